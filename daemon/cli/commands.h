@@ -1,0 +1,4 @@
+// The commands of `heaptap`. Each is defined in the file of its name.
+#pragma once
+
+#include "daemon/cli/options.h"

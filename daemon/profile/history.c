@@ -1,0 +1,98 @@
+#include "daemon/profile/history.h"
+
+#include <math.h>
+#include <string.h>
+
+static int compare_sites(const void *left, const void *right)
+{
+    uint32_t first = *(const uint32_t *)left;
+    uint32_t second = *(const uint32_t *)right;
+    return (first > second) - (first < second);
+}
+
+struct profile_snapshot *history_take(struct profile *profile, uint64_t time, uint32_t name)
+{
+    struct profile_snapshot *snapshot = array_push(&profile->snapshots);
+    size_t count = profile->changed_sites.count;
+
+    *snapshot = (struct profile_snapshot){.time = time, .name = name};
+    if (count == 0)
+        return snapshot;
+
+    // Changes are kept in order of site, so that two snapshots merge in one pass.
+    qsort(profile->changed_sites.items, count, sizeof(uint32_t), compare_sites);
+    struct snapshot_change *change = array_extend(&snapshot->changes, count);
+    array_for_each (index, &profile->changed_sites) {
+        struct profile_site *site = &profile->sites.items[*index];
+        *change++ = (struct snapshot_change){*index, site->totals.allocated, site->totals.live};
+        site->changed = false;
+    }
+    profile->changed_sites.count = 0;
+    return snapshot;
+}
+
+static void merge_into_next(struct profile *profile, size_t index)
+{
+    struct profile_snapshot *old = &profile->snapshots.items[index];
+    struct profile_snapshot *next = old + 1;
+    __typeof__(next->changes) merged = {0};
+    size_t taken = 0;
+
+    array_for_each (change, &old->changes) {
+        while (taken < next->changes.count && next->changes.items[taken].site < change->site)
+            *array_push(&merged) = next->changes.items[taken++];
+        if (taken == next->changes.count || next->changes.items[taken].site != change->site)
+            *array_push(&merged) = *change;
+    }
+    while (taken < next->changes.count)
+        *array_push(&merged) = next->changes.items[taken++];
+
+    array_free(&next->changes);
+    next->changes = merged;
+    array_free(&old->changes);
+    array_free(&old->rss);
+    memmove(old, next, (--profile->snapshots.count - index) * sizeof *old);
+}
+
+// Finds the snapshot of one kind whose removal leaves the smallest gap for its age.
+static size_t least_missed(const struct profile *profile, bool named)
+{
+    const struct profile_snapshot *snapshots = profile->snapshots.items;
+    size_t last = profile->snapshots.count - 1;
+    double now = (double)snapshots[last].time;
+    double span = now - (double)snapshots[0].time;
+    double least = INFINITY;
+    size_t choice = last;
+
+    for (size_t i = 0; i < last; i++) {
+        double before = i ? (double)snapshots[i - 1].time : 0;
+        double gap = (double)snapshots[i + 1].time - before;
+        double loss = gap / (now - (double)snapshots[i].time + span / 4 + 1);
+        if ((snapshots[i].name != 0) == named && loss < least) {
+            least = loss;
+            choice = i;
+        }
+    }
+    return choice;
+}
+
+void history_thin(struct profile *profile)
+{
+    for (;;) {
+        size_t named = 0;
+        size_t changes = 0;
+        array_for_each (snapshot, &profile->snapshots) {
+            named += snapshot->name != 0;
+            changes += snapshot->changes.count;
+        }
+
+        size_t timed = profile->snapshots.count - named;
+        bool is_heavy = changes > HISTORY_CHANGES + profile->sites.count;
+        if (timed > (is_heavy ? HISTORY_FEWEST : HISTORY_TIMED))
+            merge_into_next(profile, least_missed(profile, false));
+        else if (named > (is_heavy ? HISTORY_FEWEST : HISTORY_NAMED))
+            merge_into_next(profile, least_missed(profile, true));
+        else
+            return;
+    }
+}

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'history.c',
+  'profile.c',
+  'tally.c',
+)

@@ -1,0 +1,30 @@
+// Turns a profile's addresses into functions, files and lines. One thread uses a symbolizer, with
+// one profile; it may block on the disk, so that thread is not the event loop's.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "daemon/profile/profile.h"
+
+struct symbolizer_options {
+    const char *const *debug_folders; // searched before /usr/lib/debug; copied
+    size_t debug_folder_count;
+};
+
+struct symbolizer;
+
+struct symbolizer *symbolizer_create(const struct symbolizer_options *options);
+void symbolizer_destroy(struct symbolizer *symbolizer);
+
+// Offers an open file that may be the module's, and takes the descriptor. It is cheap, and is
+// closed at once if the module already has its file. A file whose build id differs is never used.
+void symbolizer_offer_file(struct symbolizer *symbolizer, const struct profile *profile,
+                           uint32_t module, int fd);
+
+// Sets the lines of a location from its module's file, or from a separate debug file. A location
+// for which nothing is known keeps what it had.
+void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, uint32_t location);
+
+// Names a location after a linker symbol that was found some other way, demangled if need be.
+void symbolizer_name(struct profile *profile, uint32_t location, const char *symbol);

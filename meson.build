@@ -1,0 +1,26 @@
+project('heaptap', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DHEAPTAP_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla', '-Wformat=2',
+    '-Wno-format-nonliteral', '-Wno-missing-field-initializers',
+  ),
+  language: 'c',
+)
+
+# Sources name each other from the top: "common/ring.h", "daemon/base/array.h".
+top_include = include_directories('.')
+
+if get_option('tools')
+  subdir('proto')
+  subdir('daemon')
+endif
+subdir('test')

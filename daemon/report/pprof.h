@@ -1,0 +1,39 @@
+// Writes pprof files: gzipped, symbolized, and labelled with `heap`, `pid`, `thread` and `tag`.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "daemon/profile/profile.h"
+
+// What to write for one site. Values may be negative in a difference. They are rounded to whole
+// numbers in a way that keeps the totals, and a row that comes to nothing is left out.
+struct pprof_sample {
+    uint32_t site;
+    double allocated_bytes, allocated_blocks;
+    double inuse_bytes, inuse_blocks;
+};
+
+// The sample type that a viewer shows first.
+enum pprof_type {
+    PPROF_INUSE_SPACE,
+    PPROF_INUSE_OBJECTS,
+    PPROF_ALLOC_SPACE,
+    PPROF_ALLOC_OBJECTS,
+};
+
+struct pprof_content {
+    const struct pprof_sample *samples;
+    size_t sample_count;
+    enum pprof_type default_type;
+    bool inuse_is_peak; // said in a comment, by which the file reads back as a peak
+    uint64_t duration;  // the nanoseconds that a difference covers; otherwise 0
+    // The writer adds comments of its own: the profile's notes, and that there are several heaps.
+    const char *const *comments;
+    size_t comment_count;
+};
+
+// Returns 0, or a negative errno if a write failed. The stream stays open.
+int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_content *content);

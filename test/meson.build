@@ -4,3 +4,4 @@ if not check_dep.found() or not get_option('tools')
 endif
 
 subdir('unit')
+subdir('e2e')

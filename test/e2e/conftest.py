@@ -1,0 +1,22 @@
+"""Keeps tests apart from each other and from any daemon that runs on this machine."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+import harness
+
+
+@pytest.fixture(autouse=True)
+def isolation(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    monkeypatch.chdir(tmp_path)
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "DEBUGINFOD_URLS"):
+        monkeypatch.delenv(name, raising=False)
+
+    # A socket's path must fit 108 bytes, which one under tmp_path may not.
+    with tempfile.TemporaryDirectory(prefix="heaptap-", dir="/tmp") as folder:
+        monkeypatch.setenv("HEAPTAP_SOCKET", f"{folder}/socket")
+        yield
+        harness.end_started_processes()

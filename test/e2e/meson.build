@@ -1,0 +1,17 @@
+pytest = find_program('pytest-3', 'pytest', required: get_option('tests'))
+if not pytest.found()
+  subdir_done()
+endif
+
+pytest_arguments = ['-q', '-ra', '-p', 'no:cacheprovider', meson.current_source_dir()]
+if run_command(pytest, '--help', check: false).stdout().contains('--numprocesses')
+  pytest_arguments += '--numprocesses=auto'
+endif
+
+test('e2e', pytest,
+  args: pytest_arguments,
+  env: {'HEAPTAP_BUILD': meson.project_build_root(), 'PYTHONDONTWRITEBYTECODE': '1'},
+  suite: 'e2e',
+  is_parallel: false,
+  timeout: 1800,
+)

@@ -1,0 +1,118 @@
+#include "daemon/symbols/symbol_table.h"
+
+#include <string.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/symbols/demangle.h"
+#include "daemon/symbols/range_index.h"
+
+struct symbol_table {
+    const char *names;
+    struct range_index extents; // a value is an offset in `names`, perhaps with IS_LOCAL
+};
+
+#define IS_LOCAL ((uint64_t)1 << 32)
+
+static const char *name_of(const struct symbol_table *table, const struct range *extent)
+{
+    return table->names + (uint32_t)extent->value;
+}
+
+static bool may_be_code(const GElf_Sym *symbol)
+{
+    int type = GELF_ST_TYPE(symbol->st_info);
+    return symbol->st_shndx != SHN_UNDEF &&
+           (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE);
+}
+
+static struct symbol_table *index_symbols(Elf_Data *symbols, const Elf_Data *names)
+{
+    struct symbol_table *table = memory_zeroed(1, sizeof *table);
+    table->names = names->d_buf;
+
+    GElf_Sym symbol;
+    for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+        if (!may_be_code(&symbol) || symbol.st_name >= names->d_size ||
+            !table->names[symbol.st_name])
+            continue;
+        uint64_t binding = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? IS_LOCAL : 0;
+        range_index_add(&table->extents, symbol.st_value, symbol.st_value + symbol.st_size,
+                        symbol.st_name | binding);
+    }
+
+    range_index_sort(&table->extents);
+    return table;
+}
+
+static bool is_terminated(const Elf_Data *names)
+{
+    return names && names->d_buf && names->d_size &&
+           ((const char *)names->d_buf)[names->d_size - 1] == '\0';
+}
+
+struct symbol_table *symbol_table_read(const struct elf_file *file, unsigned section_type)
+{
+    for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type != section_type)
+            continue;
+
+        Elf_Data *symbols = elf_getdata(section, NULL);
+        Elf_Data *names = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL);
+        if (symbols && is_terminated(names) && elf_file_is_unchanged(file))
+            return index_symbols(symbols, names);
+    }
+    return NULL;
+}
+
+void symbol_table_destroy(struct symbol_table *table)
+{
+    if (table)
+        range_index_free(&table->extents);
+    free(table);
+}
+
+// Exported names come first, then those with fewer leading underscores, then shorter ones.
+static bool is_better_known(const struct symbol_table *table, const struct range *left,
+                            const struct range *right)
+{
+    if ((left->value ^ right->value) & IS_LOCAL)
+        return right->value & IS_LOCAL;
+
+    const char *left_name = name_of(table, left), *right_name = name_of(table, right);
+    size_t left_size = strspn(left_name, "_"), right_size = strspn(right_name, "_");
+    if (left_size == right_size) {
+        left_size = strcspn(left_name, "@");
+        right_size = strcspn(right_name, "@");
+    }
+    return left_size != right_size ? left_size < right_size : strcmp(left_name, right_name) < 0;
+}
+
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+    const struct range *best = range_index_find(&table->extents, address, NULL);
+    if (!best)
+        return NULL;
+
+    const struct range *alias = best;
+    while ((alias = range_index_find(&table->extents, address, alias)) &&
+           alias->start == best->start)
+        if (is_better_known(table, alias, best))
+            best = alias;
+    return name_of(table, best);
+}
+
+const char *symbol_table_public_name(const struct symbol_table *table, const char *symbol)
+{
+    size_t length = demangle_stem_length(symbol);
+    if (symbol[0] != '_' || symbol[length] != '.' || demangle_is_mangled(symbol))
+        return symbol;
+
+    for (size_t i = 0; i < table->extents.ranges.count; i++) {
+        const struct range *extent = &table->extents.ranges.items[i];
+        const char *name = name_of(table, extent);
+        if (strncmp(name, symbol, length) == 0 && name[length] == '\0')
+            return symbol_table_find(table, extent->start);
+    }
+    return symbol;
+}

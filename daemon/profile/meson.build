@@ -1,5 +1,11 @@
 daemon_sources += files(
   'history.c',
+  'input.c',
   'profile.c',
+  'recording_decode.c',
+  'recording_encode.c',
+  'recording_reader.c',
+  'recording_writer.c',
   'tally.c',
 )
+daemon_deps += dependency('zlib')

@@ -8,3 +8,11 @@ foreach name : daemon_unit_tests
                         dependencies: [check_dep, daemon_dep]),
        suite: 'unit', timeout: 300)
 endforeach
+
+# The tests of the file formats share a sample profile, and read the files in test/data.
+foreach name : ['recording']
+  test(name, executable(name + '_test', name + '_test.c', 'sample_profile.c', 'main.c',
+                        c_args: '-DTEST_DATA="@0@"'.format(meson.project_source_root() / 'test/data'),
+                        dependencies: [check_dep, daemon_dep]),
+       suite: 'unit', timeout: 300)
+endforeach

@@ -1,6 +1,9 @@
 daemon_sources += files(
   'history.c',
   'input.c',
+  'load.c',
+  'pprof_fields.c',
+  'pprof_reader.c',
   'profile.c',
   'recording_decode.c',
   'recording_encode.c',

@@ -1,10 +1,16 @@
 daemon_sources += files(
   'debug_search.c',
   'demangle.c',
+  'dwarf_frames.c',
+  'dwarf_image.c',
+  'dwarf_split.c',
   'elf_file.c',
   'range_index.c',
+  'section_reader.c',
   'symbol_table.c',
   'symbolizer.c',
+  'unit_index.c',
+  'unit_set.c',
 )
 daemon_deps += [
   dependency('libdw'),

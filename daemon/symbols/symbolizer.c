@@ -6,6 +6,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/symbols/debug_search.h"
 #include "daemon/symbols/demangle.h"
+#include "daemon/symbols/dwarf_frames.h"
 #include "daemon/symbols/symbol_table.h"
 
 // What is known of one module. All but `binary` waits until one of its addresses is asked for.
@@ -14,6 +15,7 @@ struct module_files {
     bool is_loaded;
     struct elf_file *debug_file;
     struct symbol_table *symbols;
+    struct unit_set *units;
 };
 
 struct symbolizer {
@@ -33,6 +35,7 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
 
 static void close_module(struct module_files *files)
 {
+    unit_set_close(files->units);
     symbol_table_destroy(files->symbols);
     elf_file_close(files->debug_file);
     elf_file_close(files->binary);
@@ -96,19 +99,68 @@ static void load_module(struct module_files *files, struct debug_folders *folder
         files->symbols = symbol_table_read(files->binary, SHT_DYNSYM);
     if (!files->symbols)
         files->symbols = symbol_table_read(files->debug_file, SHT_DYNSYM);
+
+    files->units =
+        unit_set_open(files->debug_file ? files->debug_file : files->binary, folders, path);
 }
 
-static void name_line(struct profile *profile, struct profile_line *line, const char *symbol,
-                      const char *public_symbol)
+static uint32_t demangled_string(struct profile *profile, const char *symbol)
 {
-    char *text = demangle(public_symbol);
-    line->function = profile_string(profile, text);
+    char *text = demangle(symbol);
+    uint32_t string = profile_string(profile, text);
     free(text);
+    return string;
+}
 
-    text = memory_copy_text(symbol);
+static uint32_t unversioned_string(struct profile *profile, const char *symbol)
+{
+    char *text = memory_copy_text(symbol);
     text[strcspn(text, "@")] = '\0';
-    line->system_name = profile_string(profile, text);
+    uint32_t string = profile_string(profile, text);
     free(text);
+    return string;
+}
+
+// Takes the frame's strings.
+static struct profile_line line_of_frame(struct profile *profile, struct source_frame *frame)
+{
+    struct profile_line line = {.file = profile_string(profile, frame->file), .line = frame->line};
+
+    if (frame->symbol) {
+        line.system_name = unversioned_string(profile, frame->symbol);
+        line.function = frame->function ? profile_string(profile, frame->function)
+                                        : demangled_string(profile, frame->symbol);
+    }
+    free(frame->function);
+    free(frame->file);
+    return line;
+}
+
+// Writes up to MOST_FRAMES lines, innermost first. There are none if the function is unknown.
+static uint32_t find_lines(struct module_files *files, struct profile *profile, uint64_t address,
+                           struct profile_line *lines)
+{
+    struct source_frame frames[MOST_FRAMES];
+    size_t frame_count = files->units ? dwarf_frames_find(files->units, address, frames) : 0;
+    if (frame_count == 0)
+        frames[frame_count++] = (struct source_frame){0};
+
+    // The symbol table has the public name, and the parameters that DWARF's name may lack.
+    const char *symbol = files->symbols ? symbol_table_find(files->symbols, address) : NULL;
+    if (symbol) {
+        free(frames[0].function);
+        frames[0].function = demangle(symbol_table_public_name(files->symbols, symbol));
+        frames[0].symbol = symbol;
+    }
+
+    uint32_t count = 0;
+    struct profile_line line = {0};
+    while (frame_count > 0) {
+        line = line_of_frame(profile, &frames[--frame_count]);
+        if (line.function)
+            lines[count++] = line;
+    }
+    return line.function ? count : 0;
 }
 
 void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, uint32_t location)
@@ -123,19 +175,15 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, 
         load_module(files, &symbolizer->folders, profile_text(profile, module->path),
                     profile_text(profile, module->build_id));
 
-    const char *symbol = files->symbols ? symbol_table_find(files->symbols, place.address) : NULL;
-    struct profile_line line = {0};
-    if (symbol) {
-        name_line(profile, &line, symbol, symbol_table_public_name(files->symbols, symbol));
-        profile_set_lines(profile, location, &line, 1);
-    }
+    struct profile_line lines[MOST_FRAMES];
+    uint32_t count = find_lines(files, profile, place.address, lines);
+    if (count)
+        profile_set_lines(profile, location, lines, count);
 }
 
 void symbolizer_name(struct profile *profile, uint32_t location, const char *symbol)
 {
-    struct profile_line line = {0};
-
-    name_line(profile, &line, symbol, symbol);
+    struct profile_line line = line_of_frame(profile, &(struct source_frame){.symbol = symbol});
     if (line.function)
         profile_set_lines(profile, location, &line, 1);
 }

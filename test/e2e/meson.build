@@ -1,3 +1,5 @@
+executable('symbolize_tool', 'symbolize_tool.c', dependencies: daemon_dep)
+
 pytest = find_program('pytest-3', 'pytest', required: get_option('tests'))
 if not pytest.found()
   subdir_done()

@@ -2,3 +2,5 @@
 #pragma once
 
 #include "daemon/cli/options.h"
+
+extern const struct command REPORT_COMMAND, FLAMEGRAPH_COMMAND;

@@ -5,6 +5,8 @@
 #include "daemon/cli/commands.h"
 
 static const struct command *const COMMANDS[] = {
+    &REPORT_COMMAND,
+    &FLAMEGRAPH_COMMAND,
     NULL,
 };
 

@@ -1,3 +1,7 @@
 daemon_sources += files(
+  'flamegraph.c',
+  'input.c',
   'options.c',
+  'outputs.c',
+  'report.c',
 )

@@ -20,6 +20,8 @@ struct outputs {
 // -o, --format, --metric, --blocks and --alloc-fn. Their target is a `struct outputs`.
 extern const struct option_spec OUTPUT_OPTIONS[];
 
+option_parser option_globs; // glob_list; the option may be repeated
+
 // Says whether every path has a known format and could be written now, and changes nothing.
 int outputs_check(const struct outputs *outputs, struct error *error);
 

@@ -1,0 +1,167 @@
+#include "daemon/cli/input.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/base/units.h"
+#include "daemon/profile/load.h"
+#include "daemon/report/formats.h"
+
+const struct option_spec INPUT_OPTIONS[] = {
+    {"heap", 0, "GLOB", option_globs, offsetof(struct query, heaps),
+     "show only the heaps that match; may be repeated"},
+    {0},
+};
+
+static bool is_later(struct timespec first, struct timespec second)
+{
+    if (first.tv_sec != second.tv_sec)
+        return first.tv_sec > second.tv_sec;
+    return first.tv_nsec > second.tv_nsec;
+}
+
+static int find_newest(struct input_profile *input, struct error *error)
+{
+    struct timespec newest = {0};
+    struct stat status;
+
+    DIR *folder = opendir(".");
+    if (!folder)
+        return error_set(error, errno, "cannot look for a recording here: %m; name a file");
+
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        bool is_recording = format_of_path(entry->d_name) == &FORMATS[FORMAT_RECORDING] &&
+                            stat(entry->d_name, &status) == 0 && S_ISREG(status.st_mode);
+        if (is_recording && (!input->path || is_later(status.st_mtim, newest))) {
+            free(input->path);
+            input->path = memory_copy_text(entry->d_name);
+            newest = status.st_mtim;
+        }
+    }
+    closedir(folder);
+
+    if (!input->path)
+        return error_set(error, ENOENT,
+                         "there is no .heaptap file here; name a profile, or make one with "
+                         "'heaptap record -- COMMAND'");
+    return 0;
+}
+
+// Cuts the moment off the path and returns it. Both may hold an @, so the longest name of a file
+// that exists is the path.
+static const char *split_moment(char *path)
+{
+    if (access(path, F_OK) == 0)
+        return NULL;
+
+    for (char *at = strchr(path, '\0'); at > path; at--) {
+        if (*at != '@')
+            continue;
+        *at = '\0';
+        if (access(path, F_OK) == 0 || strcmp(path, "-") == 0)
+            return at + 1;
+        *at = '@';
+    }
+    return NULL;
+}
+
+static uint64_t distance(uint64_t first, uint64_t second)
+{
+    return first > second ? first - second : second - first;
+}
+
+// Snapshots are seldom at round times, so a time means the nearest one, or the end.
+static void pick_nearest(const struct profile *profile, uint64_t time, struct query *query)
+{
+    uint64_t least = distance(profile->duration, time);
+
+    query->moment = MOMENT_END;
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        if (distance(profile->snapshots.items[i].time, time) <= least) {
+            least = distance(profile->snapshots.items[i].time, time);
+            query->moment = MOMENT_SNAPSHOT;
+            query->snapshot = i;
+        }
+    }
+}
+
+static int pick_moment(const struct input_profile *input, const char *moment, struct query *query,
+                       struct error *error)
+{
+    const struct profile *profile = input->profile;
+    uint64_t time;
+
+    query->moment = MOMENT_END;
+    if (strcmp(moment, "end") == 0)
+        return 0;
+    if (profile->snapshots.count == 0)
+        return error_set(error, ENOENT, "%s has no snapshots; leave out '@%s'", input->path,
+                         moment);
+
+    query->moment = MOMENT_SNAPSHOT;
+    for (query->snapshot = profile->snapshots.count; query->snapshot-- > 0;) {
+        uint32_t name = profile->snapshots.items[query->snapshot].name;
+        if (name && strcmp(profile_text(profile, name), moment) == 0)
+            return 0;
+    }
+
+    if (units_parse_time(moment, &time, error) < 0)
+        return error_set(error, ENOENT,
+                         "%s has no snapshot named '%s'; try a time such as @90s, or @end",
+                         input->path, moment);
+    if (time > profile->duration)
+        return error_set(error, ERANGE, "%s covers only %s; try an earlier time than @%s, or @end",
+                         input->path, units_time(profile->duration).text, moment);
+    pick_nearest(profile, time, query);
+    return 0;
+}
+
+int input_load(struct input_profile *input, const char *operand, struct query *query,
+               struct error *error)
+{
+    *input = (struct input_profile){operand ? memory_copy_text(operand) : NULL};
+
+    const char *moment = operand ? split_moment(input->path) : NULL;
+    int result = operand ? 0 : find_newest(input, error);
+    if (result == 0)
+        result = profile_load(input->path, &input->profile, error);
+    if (result == 0 && moment)
+        result = pick_moment(input, moment, query, error);
+    return result;
+}
+
+void input_free(struct input_profile *input)
+{
+    profile_destroy(input->profile);
+    free(input->path);
+    *input = (struct input_profile){0};
+}
+
+const char *input_operand(const struct command *command, char **operands)
+{
+    if (operands[0] && operands[1])
+        options_refuse(command, "'%s' is one file too many (an output needs -o)", operands[1]);
+    return operands[0];
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat one;
+    struct stat other;
+
+    return stat(first, &one) == 0 && stat(second, &other) == 0 && S_ISREG(one.st_mode) &&
+           one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+int input_convert(const struct input_profile *input, const struct outputs *outputs,
+                  struct error *error)
+{
+    array_for_each (path, &outputs->paths)
+        if (is_same_file(input->path, *path))
+            return error_set(error, EINVAL, "%s is the input; give -o another name", *path);
+    return outputs_write(outputs, input->profile, error);
+}

@@ -1,0 +1,51 @@
+// `heaptap report`: shows a profile as text, or converts it.
+#include "daemon/cli/commands.h"
+#include "daemon/cli/input.h"
+
+static const struct option_spec TABLE_OPTIONS[] = {
+    {"top", 0, "N", option_count, offsetof(struct query, top),
+     "the rows in each table of the text (default: 10)"},
+    {0},
+};
+
+static int run_report(const struct command *command, int argc, char **argv)
+{
+    struct outputs outputs = {0};
+    struct input_profile input = {0};
+    struct error error;
+    const struct option_group groups[] = {
+        {OUTPUT_OPTIONS, &outputs},
+        {INPUT_OPTIONS, &outputs.query},
+        {TABLE_OPTIONS, &outputs.query},
+        {0},
+    };
+
+    const char *operand = input_operand(command, options_parse(command, groups, argc, argv));
+    if (outputs.paths.count == 0)
+        *array_push(&outputs.paths) = "-";
+
+    int result = outputs_check(&outputs, &error);
+    if (result == 0)
+        result = input_load(&input, operand, &outputs.query, &error);
+    if (result == 0)
+        result = input_convert(&input, &outputs, &error);
+
+    input_free(&input);
+    outputs_free(&outputs);
+    return result < 0 ? command_fail(command, &error) : 0;
+}
+
+const struct command REPORT_COMMAND = {
+    .name = "report",
+    .usage = "[OPTIONS] [FILE[@MOMENT]]",
+    .summary = "Show a profile as text, or convert it",
+    .details = INPUT_HELP
+    "\n"
+    "Examples:\n"
+    "  heaptap report                            what held the peak in the last run\n"
+    "  heaptap report --metric live              what it never freed\n"
+    "  heaptap report --metric allocated --blocks\n"
+    "  heaptap report app.heaptap@90s --heap 'pool.*'\n"
+    "  heaptap report app.heaptap -o app.pb.gz   convert it for pprof\n",
+    .run = run_report,
+};

@@ -1,0 +1,136 @@
+#include "daemon/report/formats.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/profile/pprof_reader.h"
+#include "daemon/profile/recording.h"
+#include "daemon/report/notices.h"
+#include "daemon/report/pprof.h"
+
+typedef ARRAY(struct pprof_sample) sample_list;
+typedef ARRAY(char *) comment_list;
+
+static void gather_samples(sample_list *samples, const struct selection *selection,
+                           const struct heap_part *part, enum metric inuse_metric)
+{
+    array_for_each (site, &part->sites) {
+        const struct tally *allocated = selection_tally(selection, *site, METRIC_ALLOCATED);
+        const struct tally *inuse = selection_tally(selection, *site, inuse_metric);
+        *array_push(samples) = (struct pprof_sample){*site, allocated->bytes, allocated->blocks,
+                                                     inuse->bytes, inuse->blocks};
+    }
+}
+
+static enum pprof_type default_type(const struct selection *selection)
+{
+    if (selection->metric == METRIC_ALLOCATED)
+        return selection->query->in_blocks ? PPROF_ALLOC_OBJECTS : PPROF_ALLOC_SPACE;
+    return selection->query->in_blocks ? PPROF_INUSE_OBJECTS : PPROF_INUSE_SPACE;
+}
+
+// The writer says by itself what was lost, and repeats the profile's notes.
+static void gather_comments(comment_list *comments, const struct selection *selection)
+{
+    notice_list notices = {0};
+
+    notices_of_processes(&notices, selection->profile);
+    notices_of_heaps(&notices, selection);
+    array_for_each (notice, &notices)
+        if (!notice->is_loss)
+            *array_push(comments) = memory_format(PPROF_NOTE_PREFIX "%s", notice->text);
+    notices_free(&notices);
+
+    if (selection->metric == METRIC_PEAK && selection->profile->processes.count > 1)
+        *array_push(comments) = memory_copy_text("each process is at its own peak, and pprof adds "
+                                                 "them up; pick one with -tagfocus=pid=PID");
+}
+
+static int write_pprof(FILE *stream, const struct selection *selection)
+{
+    struct selection shown = *selection;
+    comment_list comments = {0};
+    sample_list samples = {0};
+
+    // Readers of pprof take "inuse" to mean live, so it is the peak only on request.
+    if (!shown.query->has_metric && selection_has(&shown, METRIC_LIVE))
+        shown.metric = METRIC_LIVE;
+    bool is_peak = shown.metric == METRIC_PEAK;
+
+    array_for_each (heap, &shown.heaps)
+        array_for_each (part, &heap->parts)
+            gather_samples(&samples, &shown, part, is_peak ? METRIC_PEAK : METRIC_LIVE);
+    gather_comments(&comments, &shown);
+
+    struct pprof_content content = {
+        .samples = samples.items,
+        .sample_count = samples.count,
+        .default_type = default_type(&shown),
+        .inuse_is_peak = is_peak,
+        .comments = (const char *const *)comments.items,
+        .comment_count = comments.count,
+    };
+    int result = pprof_write(stream, shown.profile, &content);
+
+    array_for_each (comment, &comments)
+        free(*comment);
+    array_free(&comments);
+    array_free(&samples);
+    return result;
+}
+
+static int write_recording(FILE *stream, const struct selection *selection)
+{
+    if (fflush(stream) != 0)
+        return -errno;
+
+    struct recording_writer *writer = recording_writer_create(fileno(stream));
+    int result = recording_write(writer, selection->profile, RECORDING_WHOLE);
+    recording_writer_destroy(writer);
+    return result;
+}
+
+const struct format FORMATS[FORMAT_COUNT] = {
+    [FORMAT_TEXT] = {"text", ".txt", false, text_write},
+    [FORMAT_HTML] = {"html", ".html", false, html_write},
+    [FORMAT_SVG] = {"svg", ".svg", false, svg_write},
+    [FORMAT_FOLDED] = {"folded", ".folded", false, folded_write},
+    [FORMAT_PPROF] = {"pprof", ".pb.gz", true, write_pprof},
+    [FORMAT_RECORDING] = {"heaptap", ".heaptap", true, write_recording},
+};
+
+const struct format *format_named(const char *name)
+{
+    for (const struct format *format = FORMATS; format < FORMATS + FORMAT_COUNT; format++)
+        if (strcasecmp(name, format->name) == 0)
+            return format;
+    return NULL;
+}
+
+const struct format *format_of_path(const char *path)
+{
+    size_t length = strlen(path);
+
+    for (const struct format *format = FORMATS; format < FORMATS + FORMAT_COUNT; format++) {
+        size_t tail = strlen(format->extension);
+        if (length >= tail && strcasecmp(path + length - tail, format->extension) == 0)
+            return format;
+    }
+    return NULL;
+}
+
+char *formats_list(bool as_extensions)
+{
+    char *list = NULL;
+
+    for (size_t i = 0; i < FORMAT_COUNT; i++) {
+        const char *word = as_extensions ? FORMATS[i].extension : FORMATS[i].name;
+        const char *separator = i + 1 < FORMAT_COUNT ? ", " : " or ";
+        char *longer =
+            list ? memory_format("%s%s%s", list, separator, word) : memory_copy_text(word);
+        free(list);
+        list = longer;
+    }
+    return list;
+}

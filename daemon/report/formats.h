@@ -1,0 +1,38 @@
+// The formats that a selection can be written in.
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/report/selection.h"
+
+// Returns 0 or a negative errno. The caller must check the stream for errors too.
+typedef int format_writer(FILE *stream, const struct selection *selection);
+
+struct format {
+    const char *name;
+    const char *extension;
+    bool is_binary;
+    format_writer *write;
+};
+
+enum format_index {
+    FORMAT_TEXT,
+    FORMAT_HTML,
+    FORMAT_SVG,
+    FORMAT_FOLDED,
+    FORMAT_PPROF,
+    FORMAT_RECORDING,
+    FORMAT_COUNT,
+};
+
+extern const struct format FORMATS[FORMAT_COUNT];
+
+// These return NULL if there is no such format.
+const struct format *format_named(const char *name);
+const struct format *format_of_path(const char *path);
+
+// "text, html, ... or heaptap", or the same list of extensions. The caller frees it.
+char *formats_list(bool as_extensions);
+
+// Each is defined in the file of its name.
+format_writer text_write, html_write, svg_write, folded_write;

@@ -1,0 +1,48 @@
+// Turns a profile's locations into the frames that reports show: one for each inlined call, and
+// `module+0xoffset` where there is no name. Equal frames and equal names share an index.
+#pragma once
+
+#include "daemon/profile/profile.h"
+#include "daemon/report/query.h"
+
+struct function {
+    char *name;
+    char *short_name; // see function_name_shorten()
+    bool is_wrapper;  // the query names it
+    bool is_allocator, is_allocator_known;
+};
+
+struct frame {
+    uint32_t function;
+    uint32_t module; // the string of its path
+    uint32_t file;   // string
+    uint32_t line;
+    uint32_t is_inlined;
+};
+
+struct frames {
+    const struct profile *profile;
+    const glob_list *wrappers;
+    ARRAY(struct function) functions;
+    ARRAY(struct frame) frames;
+    struct table function_index, frame_index;
+    ARRAY(uint32_t) lists;      // each is a count, and then so many frames
+    uint32_t *list_of_location; // 0 until it is needed
+};
+
+void frames_init(struct frames *frames, const struct profile *profile, const glob_list *wrappers);
+void frames_free(struct frames *frames);
+
+// A location's frames, outermost first; there is at least one. The list lasts until the next call.
+const uint32_t *frames_of_location(struct frames *frames, uint32_t location, uint32_t *count);
+
+// A frame that stands for something other than code.
+uint32_t frames_label(struct frames *frames, const char *text);
+
+// Whether the frame is in one of the well-known allocator wrappers.
+bool frames_is_allocator(struct frames *frames, uint32_t frame);
+
+static inline const struct function *frames_function(const struct frames *frames, uint32_t frame)
+{
+    return &frames->functions.items[frames->frames.items[frame].function];
+}

@@ -1,0 +1,11 @@
+// What can be told from a function's name.
+#pragma once
+
+#include <stdbool.h>
+
+// A demangled C++ or Rust name with no return type, template arguments or parameters:
+// "void a::b<int>::c(long) const" gives "a::b::c". The caller frees it.
+char *function_name_shorten(const char *name);
+
+// Whether a shortened name is that of a well-known function that allocates only for its caller.
+bool function_name_is_allocator(const char *short_name);

@@ -1,0 +1,17 @@
+# The page's files become string literals in files.h. The scripts share one scope, in this order.
+viewer_files = {
+  'VIEWER_BODY': ['body.html'],
+  'VIEWER_STYLE': ['style.css'],
+  'VIEWER_SCRIPT': ['data.js', 'flamegraph.js', 'page.js'],
+}
+
+viewer_literals = configuration_data()
+foreach macro, names : viewer_files
+  text = ''
+  foreach name : names
+    text += import('fs').read(name)
+  endforeach
+  text = text.replace('\\', '\\\\').replace('"', '\\"').replace('?', '\\?').replace('\n', '\\n')
+  viewer_literals.set(macro, '"' + text + '"')
+endforeach
+configure_file(output: 'files.h', configuration: viewer_literals)

@@ -1,0 +1,153 @@
+#include "daemon/report/wording.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "daemon/base/memory.h"
+
+// Beyond this, an interval is too lopsided to give as one number.
+static const double WIDEST_EVEN_PERCENT = 25;
+
+// With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
+static const double UNSEEN_INTERVALS = 3;
+
+const char *wording_subject(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    const struct profile_process *first = profile->processes.items;
+
+    if (profile->processes.count == 0 || !(first->command || first->name))
+        return "heap profile";
+    return profile_text(profile, first->command ? first->command : first->name);
+}
+
+// Appends a clause to a text, and frees both.
+static char *join(char *text, const char *separator, char *clause)
+{
+    char *joined = memory_format("%s%s%s", text, *text ? separator : "", clause);
+
+    free(text);
+    free(clause);
+    return joined;
+}
+
+char *wording_circumstances(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    size_t count = profile->processes.count;
+    char *text = memory_copy_text("");
+    uint64_t rss = 0;
+
+    array_for_each (process, &profile->processes)
+        rss = process->peak_rss > rss ? process->peak_rss : rss;
+
+    if (count > 1)
+        text = join(text, " · ", memory_format("%zu processes", count));
+    else if (count == 1 && profile->processes.items[0].pid)
+        text = join(text, " · ", memory_format("pid %u", profile->processes.items[0].pid));
+    if (profile->duration)
+        text = join(text, " · ",
+                    memory_format("%s%s", units_time(profile->duration).text,
+                                  profile->is_finished ? "" : " so far"));
+    if (rss)
+        text =
+            join(text, " · ", memory_format("highest RSS seen %s", units_bytes((double)rss).text));
+    return text;
+}
+
+char *wording_sampling(const struct selected_heap *heap)
+{
+    if (heap->interval == 0)
+        return memory_copy_text("sampling interval unknown");
+    if (heap->interval == 1)
+        return memory_copy_text("every allocation counted");
+    return memory_format("sampled every %s on average", units_bytes((double)heap->interval).text);
+}
+
+char *wording_metric(const struct selection *selection, enum metric metric)
+{
+    const struct profile *profile = selection->profile;
+    const char *name = metric_name(metric);
+
+    if (metric == METRIC_PEAK)
+        return memory_copy_text("at the peak");
+    if (selection->query->moment != MOMENT_SNAPSHOT) {
+        bool is_over = metric == METRIC_LIVE && profile->is_launch && profile->is_finished;
+        return memory_copy_text(is_over ? "still live at the end" : name);
+    }
+
+    uint32_t label = profile->snapshots.items[selection->query->snapshot].name;
+    char *text = memory_format("%s %s %s", name, metric == METRIC_LIVE ? "at" : "in the first",
+                               units_time(selection->time).text);
+    return label ? join(text, " ", memory_format("(%s)", profile_text(profile, label))) : text;
+}
+
+char *wording_peak(const struct selection *selection, const struct selected_heap *heap)
+{
+    const struct heap_part *part = &heap->parts.items[0];
+    char *text = memory_copy_text("");
+
+    if (heap->totals[METRIC_PEAK].blocks == 0)
+        return text;
+
+    if (part->heap->peak_time)
+        text = join(text, " ", memory_format("at %s", units_time(part->heap->peak_time).text));
+    if (heap->parts.count > 1)
+        text = join(text, " ",
+                    memory_format("in %s (pid %u), the highest of %zu",
+                                  profile_text(selection->profile, part->process->name),
+                                  part->process->pid, heap->parts.count));
+    if (heap->widest_interval > 1)
+        text = join(text, "; ", memory_copy_text("a sampled peak runs high"));
+    return text;
+}
+
+struct units_text wording_amount(const struct tally *tally, bool in_blocks)
+{
+    struct units_text result;
+
+    if (!in_blocks)
+        return units_bytes(tally->bytes);
+    snprintf(result.text, sizeof result.text, "%.24s block%s", units_count(tally->blocks).text,
+             rint(tally->blocks) == 1 ? "" : "s");
+    return result;
+}
+
+static struct units_text relative_interval(double estimate, double variance)
+{
+    struct confidence confidence = tally_confidence(estimate, variance);
+    double below = estimate > 0 ? 100 * (1 - confidence.low / estimate) : 0;
+    double above = estimate > 0 ? 100 * (confidence.high / estimate - 1) : 0;
+    struct units_text result;
+
+    if (above > WIDEST_EVEN_PERCENT)
+        snprintf(result.text, sizeof result.text, "-%.0f%% +%.0f%%", below, fmin(above, 1e6));
+    else
+        snprintf(result.text, sizeof result.text, "±%.*f%%", above < 9.95, fmax(above, 0.1));
+    return result;
+}
+
+struct units_text wording_uncertainty(const struct selection *selection,
+                                      const struct selected_heap *heap, const struct tally *tally,
+                                      bool in_blocks)
+{
+    struct units_text result = {"no samples"};
+
+    if (heap->lost_samples || heap->lost_frees) {
+        if (heap->widest_interval == 1)
+            return (struct units_text){"incomplete"};
+    } else if (heap->widest_interval == 1 && !(selection->profile->lacks & LACKS_VARIANCE)) {
+        return (struct units_text){"exact"};
+    }
+    if (selection->profile->lacks & LACKS_VARIANCE)
+        return (struct units_text){""};
+
+    if (tally->samples && in_blocks)
+        return relative_interval(tally->blocks, tally->blocks_variance);
+    if (tally->samples)
+        return relative_interval(tally->bytes, tally->bytes_variance);
+    if (!in_blocks)
+        snprintf(result.text, sizeof result.text, "< %.20s",
+                 units_bytes(UNSEEN_INTERVALS * (double)heap->widest_interval).text);
+    return result;
+}

@@ -1,0 +1,63 @@
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/report/escape.h"
+#include "daemon/report/function_name.h"
+#include "test/unit/unit.h"
+
+static const struct {
+    enum escape language;
+    const char *text;
+    size_t limit;
+    const char *written;
+} ESCAPES[] = {
+    {ESCAPE_TERMINAL, "naïve 日本 🦀 <a;b>", SIZE_MAX, "naïve 日本 🦀 <a;b>"},
+    {ESCAPE_TERMINAL, "\033[2J\n\x7f", SIZE_MAX, "\\x1b[2J\\x0a\\x7f"},
+    {ESCAPE_TERMINAL, "\xc2\x9b \xe2\x80\xa8", SIZE_MAX, "\\u009b \\u2028"},
+    {ESCAPE_TERMINAL, "\xff \xc0\xaf \xe0\x80\xaf", SIZE_MAX, "\\xff \\xc0\\xaf \\xe0\\x80\\xaf"},
+    {ESCAPE_TERMINAL, "\xed\xa0\x80 \xe2\x82", SIZE_MAX, "\\xed\\xa0\\x80 \\xe2\\x82"},
+    {ESCAPE_FOLDED, "[u8; 4]\n", SIZE_MAX, "[u8: 4]\\x0a"},
+    {ESCAPE_MARKUP, "<a b=\"&'>\x01", SIZE_MAX, "&#60;a b=&#34;&#38;&#39;&#62;\\x01"},
+    {ESCAPE_JSON, "</script>\"\\\n\xff", SIZE_MAX, "\\u003c/script>\\u0022\\u005c\\u000a\\ufffd"},
+    {ESCAPE_TERMINAL, "日本語", 3, "日本語"},
+    {ESCAPE_TERMINAL, "日本語で", 3, "日本…"},
+    {ESCAPE_MARKUP, "a<<<", 3, "a&#60;…"},
+};
+
+static const char *const NAMES[][2] = {
+    {"void a::b<int, c<d> >::e(long, f (*)(int)) const", "a::b::e"},
+    {"operator new[](unsigned long)", "operator new[]"},
+    {"(anonymous namespace)::load(char const*)", "(anonymous namespace)::load"},
+    {"std::ostream& std::operator<< <char>(std::ostream&, char)", "std::operator<<"},
+    {"Handle<int>::operator->() const", "Handle::operator->"},
+    {"run() const::{lambda(int)#1}::operator()(int) const", "run::{lambda#1}::operator()"},
+    {"grow(int) [clone .cold]", "grow"},
+    {"<alloc::vec::Vec<T> as Clone>::clone", "<alloc::vec::Vec<T> as Clone>::clone"},
+    {"a::unclosed<int", "a::unclosed<int"},
+};
+
+START_TEST(text_stays_text_in_every_language)
+{
+    char *written;
+    size_t size;
+    FILE *stream = open_memstream(&written, &size);
+
+    escape_write_clipped(stream, ESCAPES[_i].language, ESCAPES[_i].text, ESCAPES[_i].limit);
+    fclose(stream);
+    ck_assert_str_eq(written, ESCAPES[_i].written);
+    free(written);
+}
+
+START_TEST(a_short_name_has_no_types_in_it)
+{
+    char *name = function_name_shorten(NAMES[_i][0]);
+    ck_assert_str_eq(name, NAMES[_i][1]);
+    free(name);
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, text_stays_text_in_every_language, 0, COUNT_OF(ESCAPES));
+    tcase_add_loop_test(tests, a_short_name_has_no_types_in_it, 0, COUNT_OF(NAMES));
+}

@@ -12,6 +12,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/pprof_reader.h"
+#include "daemon/report/escape.h"
 #include "proto/pprof.pb-c.h"
 
 enum { BLOCK_SIZE = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8 };
@@ -85,40 +86,20 @@ static void put(struct writer *writer, const Pprof__Profile *piece)
         flush(writer, Z_NO_FLUSH);
 }
 
-// The length of the well-formed UTF-8 character that starts `text`, or 0.
-static size_t character_size(const unsigned char *text)
-{
-    static const uint32_t LEAST[] = {0, 0, 0x80, 0x800, 0x10000};
-
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] > 0xf4)
-        return 0;
-
-    size_t size = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    uint32_t code = text[0] & 0x7f >> size;
-    for (size_t i = 1; i < size; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    return code >= LEAST[size] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? size : 0;
-}
-
-// Bytes that are not UTF-8 become U+FFFD.
+// The format requires UTF-8, and pprof prints names to a terminal as they are.
 static uint32_t text_id(struct writer *writer, const char *text)
 {
-    static const char REPLACEMENT[] = "\xef\xbf\xbd";
-    char *valid = memory_zeroed(strlen(text) + 1, strlen(REPLACEMENT));
+    char *escaped = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&escaped, &size);
 
-    for (char *end = valid; *text;) {
-        size_t size = character_size((const unsigned char *)text);
-        end = size ? mempcpy(end, text, size) : stpcpy(end, REPLACEMENT);
-        text += size ? size : 1;
-    }
+    if (stream)
+        escape_write(stream, ESCAPE_TERMINAL, text);
+    if (!stream || fclose(stream) != 0)
+        writer->status = -ENOMEM;
 
-    uint32_t id = profile_string(writer->texts, valid);
-    free(valid);
+    uint32_t id = profile_string(writer->texts, escaped);
+    free(escaped);
     return id;
 }
 
@@ -328,7 +309,7 @@ static void put_sample_types(struct writer *writer, const struct pprof_content *
 
     writer->first_column = has_allocated ? 0 : FIRST_INUSE_COLUMN;
     writer->end_column = has_inuse || !has_allocated ? COLUMNS : FIRST_INUSE_COLUMN;
-    for (unsigned i = writer->first_column; i < writer->end_column; i++) {
+    for (unsigned i = writer->first_column; i < writer->end_column && i < COLUMNS; i++) {
         Pprof__ValueType message = MESSAGE(value_type, .type = text_id(writer, TYPES[i]));
         message.unit = text_id(writer, i % 2 ? "bytes" : "count");
         PUT(writer, .n_sample_type = 1, .sample_type = (Pprof__ValueType *[]){&message});

@@ -35,20 +35,35 @@ static uint32_t identity(const struct call_tree *tree, uint32_t frame)
     return tree->flags & CALL_TREE_BY_LINE ? frame : tree->frames.frames.items[frame].function;
 }
 
+static bool merge_into(struct call_tree *tree, uint32_t index, uint32_t parent, uint32_t frame)
+{
+    struct call_node *node = &tree->nodes.items[index];
+
+    if (node->parent != parent || identity(tree, node->frame) != identity(tree, frame))
+        return false;
+    node->has_many_lines |= node->frame != frame;
+    return true;
+}
+
+// Most nodes have one child, so the first is found from its parent and only the others are indexed.
 static uint32_t child_of(struct call_tree *tree, uint32_t parent, uint32_t frame)
 {
-    uint32_t wanted = identity(tree, frame);
-    uint64_t hash = hash_pair(parent, wanted);
+    uint32_t child = tree->nodes.items[parent].first_child;
 
-    table_for_each_match (match, &tree->node_index, hash) {
-        struct call_node *node = &tree->nodes.items[match.index];
-        if (node->parent == parent && identity(tree, node->frame) == wanted) {
-            node->has_many_lines |= node->frame != frame;
-            return match.index;
-        }
+    if (child == 0) {
+        child = add_node(tree, parent, frame);
+        tree->nodes.items[parent].first_child = child;
+        return child;
     }
+    if (merge_into(tree, child, parent, frame))
+        return child;
 
-    uint32_t child = add_node(tree, parent, frame);
+    uint64_t hash = hash_pair(parent, identity(tree, frame));
+    table_for_each_match (match, &tree->node_index, hash)
+        if (merge_into(tree, match.index, parent, frame))
+            return match.index;
+
+    child = add_node(tree, parent, frame);
     table_add(&tree->node_index, hash, child);
     return child;
 }
@@ -129,6 +144,9 @@ static uint32_t add_process_root(struct call_tree *tree, const struct profile_pr
 
 static void sum_and_link(struct call_tree *tree)
 {
+    array_for_each (node, &tree->nodes)
+        node->first_child = 0;
+
     for (uint32_t index = (uint32_t)tree->nodes.count - 1; index > 0; index--) {
         struct call_node *node = &tree->nodes.items[index];
         struct call_node *parent = &tree->nodes.items[node->parent];

@@ -33,7 +33,7 @@ static struct ranked *group_of(ranking *groups, struct table *index, const struc
     if (callers != RANKING_WHOLE_STACKS) {
         uint64_t hash = hash_group(tree, node, callers);
         table_for_each_match (match, index, hash)
-            if (same_group(tree, groups->items[match.index].node, node, callers))
+            if (groups->items && same_group(tree, groups->items[match.index].node, node, callers))
                 return &groups->items[match.index];
         table_add(index, hash, (uint32_t)groups->count);
     }

@@ -49,11 +49,15 @@ static void open_on_desktop(const char *path)
     free(arguments[1]);
 }
 
-static int write_beside(const struct input_profile *input, struct outputs *outputs,
-                        struct error *error)
+static int draw(const struct input_profile *input, struct outputs *outputs, struct error *error)
 {
-    char *path = name_after(input->path, outputs->format);
+    // Set any sooner, this default would let an unknown extension pass the check.
+    if (!outputs->format)
+        outputs->format = &FORMATS[FORMAT_HTML];
+    if (outputs->paths.count)
+        return input_convert(input, outputs, error);
 
+    char *path = name_after(input->path, outputs->format);
     *array_push(&outputs->paths) = path;
     int result = input_convert(input, outputs, error);
     if (result == 0) {
@@ -67,29 +71,13 @@ static int write_beside(const struct input_profile *input, struct outputs *outpu
 static int run_flamegraph(const struct command *command, int argc, char **argv)
 {
     struct outputs outputs = {0};
-    struct input_profile input = {0};
-    struct error error;
     const struct option_group groups[] = {
         {OUTPUT_OPTIONS, &outputs},
         {INPUT_OPTIONS, &outputs.query},
         {0},
     };
 
-    const char *operand = input_operand(command, options_parse(command, groups, argc, argv));
-
-    // An unknown extension is refused before HTML becomes the default.
-    int result = outputs_check(&outputs, &error);
-    if (!outputs.format)
-        outputs.format = &FORMATS[FORMAT_HTML];
-    if (result == 0)
-        result = input_load(&input, operand, &outputs.query, &error);
-    if (result == 0)
-        result = outputs.paths.count ? input_convert(&input, &outputs, &error)
-                                     : write_beside(&input, &outputs, &error);
-
-    input_free(&input);
-    outputs_free(&outputs);
-    return result < 0 ? command_fail(command, &error) : 0;
+    return input_run(command, options_parse(command, groups, argc, argv), &outputs, draw);
 }
 
 const struct command FLAMEGRAPH_COMMAND = {

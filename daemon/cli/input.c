@@ -120,8 +120,8 @@ static int pick_moment(const struct input_profile *input, const char *moment, st
     return 0;
 }
 
-int input_load(struct input_profile *input, const char *operand, struct query *query,
-               struct error *error)
+static int load(struct input_profile *input, const char *operand, struct query *query,
+                struct error *error)
 {
     *input = (struct input_profile){operand ? memory_copy_text(operand) : NULL};
 
@@ -134,20 +134,6 @@ int input_load(struct input_profile *input, const char *operand, struct query *q
     return result;
 }
 
-void input_free(struct input_profile *input)
-{
-    profile_destroy(input->profile);
-    free(input->path);
-    *input = (struct input_profile){0};
-}
-
-const char *input_operand(const struct command *command, char **operands)
-{
-    if (operands[0] && operands[1])
-        options_refuse(command, "'%s' is one file too many (an output needs -o)", operands[1]);
-    return operands[0];
-}
-
 static bool is_same_file(const char *first, const char *second)
 {
     struct stat one;
@@ -157,11 +143,31 @@ static bool is_same_file(const char *first, const char *second)
            one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-int input_convert(const struct input_profile *input, const struct outputs *outputs,
-                  struct error *error)
+int input_convert(const struct input_profile *input, struct outputs *outputs, struct error *error)
 {
     array_for_each (path, &outputs->paths)
         if (is_same_file(input->path, *path))
             return error_set(error, EINVAL, "%s is the input; give -o another name", *path);
     return outputs_write(outputs, input->profile, error);
+}
+
+int input_run(const struct command *command, char **operands, struct outputs *outputs,
+              input_user *use)
+{
+    struct input_profile input = {0};
+    struct error error;
+
+    if (operands[0] && operands[1])
+        options_refuse(command, "'%s' is one file too many (an output needs -o)", operands[1]);
+
+    int result = outputs_check(outputs, &error);
+    if (result == 0)
+        result = load(&input, operands[0], &outputs->query, &error);
+    if (result == 0)
+        result = use(&input, outputs, &error);
+
+    profile_destroy(input.profile);
+    free(input.path);
+    outputs_free(outputs);
+    return result < 0 ? command_fail(command, &error) : 0;
 }

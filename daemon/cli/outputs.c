@@ -43,8 +43,8 @@ int option_globs(void *field, const char *value, struct error *error)
 const struct option_spec OUTPUT_OPTIONS[] = {
     {"output", 'o', "FILE", option_texts, offsetof(struct outputs, paths),
      "write FILE in the format that its extension names:\n"
-     ".heaptap, .html, .svg, .txt, .folded or .pb.gz (pprof);\n"
-     "- is standard output; may be repeated"},
+     ".heaptap, .html, .svg, .txt, .folded or .pb.gz\n"
+     "(pprof); - is standard output; may be repeated"},
     {"format", 0, "FORMAT", parse_format, offsetof(struct outputs, format),
      "the format of an output with no such extension:\n"
      "heaptap, html, svg, text, folded or pprof"},
@@ -54,7 +54,7 @@ const struct option_spec OUTPUT_OPTIONS[] = {
     {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
      "count blocks instead of bytes"},
     {"alloc-fn", 0, "GLOB", option_globs, offsetof(struct outputs, query.wrappers),
-     "charge all that this function allocates to its caller,\n"
+     "charge all that a function allocates to its caller,\n"
      "as is done for operator new, xmalloc and the like;\n"
      "may be repeated; pprof files keep whole stacks"},
     {0},

@@ -11,8 +11,6 @@ static const struct option_spec TABLE_OPTIONS[] = {
 static int run_report(const struct command *command, int argc, char **argv)
 {
     struct outputs outputs = {0};
-    struct input_profile input = {0};
-    struct error error;
     const struct option_group groups[] = {
         {OUTPUT_OPTIONS, &outputs},
         {INPUT_OPTIONS, &outputs.query},
@@ -20,19 +18,10 @@ static int run_report(const struct command *command, int argc, char **argv)
         {0},
     };
 
-    const char *operand = input_operand(command, options_parse(command, groups, argc, argv));
+    char **operands = options_parse(command, groups, argc, argv);
     if (outputs.paths.count == 0)
         *array_push(&outputs.paths) = "-";
-
-    int result = outputs_check(&outputs, &error);
-    if (result == 0)
-        result = input_load(&input, operand, &outputs.query, &error);
-    if (result == 0)
-        result = input_convert(&input, &outputs, &error);
-
-    input_free(&input);
-    outputs_free(&outputs);
-    return result < 0 ? command_fail(command, &error) : 0;
+    return input_run(command, operands, &outputs, input_convert);
 }
 
 const struct command REPORT_COMMAND = {

@@ -87,7 +87,7 @@ static void write_total(const struct terminal *terminal, const struct selected_h
     const struct selection *selection = terminal->selection;
     const struct tally *total = &heap->totals[metric];
     bool is_left_over = metric == METRIC_LIVE && selection->query->moment != MOMENT_SNAPSHOT &&
-                        selection->profile->is_finished;
+                        selection->profile->is_launch && selection->profile->is_finished;
     struct units_text blocks = units_count(total->blocks);
     char bytes[sizeof(struct units_text)];
 
@@ -124,8 +124,10 @@ void terminal_write_heap(const struct terminal *terminal, const struct selected_
 void terminal_write_title(const struct terminal *terminal, const char *title, enum metric metric)
 {
     char *when = wording_metric(terminal->selection, metric);
-    char *text = memory_format("  %s %s%s", title, when,
-                               terminal->selection->query->in_blocks ? ", in blocks" : "");
+    bool in_blocks = terminal->selection->query->in_blocks;
+    char *text = strcmp(when, metric_name(metric)) == 0
+                     ? memory_format("  %s by %s %s", title, when, in_blocks ? "blocks" : "bytes")
+                     : memory_format("  %s %s%s", title, when, in_blocks ? ", in blocks" : "");
 
     terminal_write(terminal, STYLE_BOLD, text);
     fputc('\n', terminal->stream);

@@ -4,20 +4,19 @@
 
 #include "daemon/base/memory.h"
 
-void *array_extend_untyped(void *items_field, size_t *count, size_t *capacity, size_t size,
-                           size_t added)
+void *array_extend_untyped(void *any_array, size_t size, size_t added)
 {
-    char *items;
-    memcpy(&items, items_field, sizeof items);
+    ARRAY(char) array;
+    memcpy(&array, any_array, sizeof array);
 
-    if (!items || added > *capacity - *count) {
-        *capacity = *count + added + *capacity / 2 + 4;
-        items = memory_resize(items, *capacity, size);
-        memcpy(items_field, &items, sizeof items);
+    if (!array.items || added > array.capacity - array.count) {
+        array.capacity = array.count + added + array.capacity / 2 + 4;
+        array.items = memory_resize(array.items, array.capacity, size);
     }
 
-    char *first = items + *count * size;
+    char *first = array.items + array.count * size;
     memset(first, 0, added * size);
-    *count += added;
+    array.count += added;
+    memcpy(any_array, &array, sizeof array);
     return first;
 }

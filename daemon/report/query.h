@@ -6,12 +6,6 @@
 
 #include "daemon/base/array.h"
 
-// Reports walk arrays that are const, and `&*` keeps that qualifier off the loop's own variable.
-#undef array_for_each
-#define array_for_each(item, array)                            \
-    for (__typeof__ (&*(array)->items)(item) = (array)->items; \
-         (item) && (item) < (array)->items + (array)->count; (item)++)
-
 enum metric { METRIC_PEAK, METRIC_LIVE, METRIC_ALLOCATED, METRIC_COUNT };
 
 enum moment {

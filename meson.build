@@ -19,8 +19,11 @@ add_project_arguments(
 # Sources name each other from the top: "common/ring.h", "daemon/base/array.h".
 top_include = include_directories('.')
 
+subdir('common')
+subdir('client')
 if get_option('tools')
   subdir('proto')
   subdir('daemon')
 endif
+subdir('docs')
 subdir('test')

@@ -1,0 +1,220 @@
+#include "client/core/channel.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "client/core/socket.h"
+
+enum {
+    SILENT_SECONDS = 10, // before the daemon is taken for dead
+    WAIT_STEPS = 25000,  // of WAIT_STEP each, before the program stops waiting
+    SOCKET_STRAIN = 4096,
+};
+
+static const uint64_t WAIT_STEP = MILLISECONDS(1) / 10;
+static const uint64_t CHECK_PERIOD = MILLISECONDS(100);
+static const uint64_t NARROWING_PERIOD = MILLISECONDS(250);
+
+// These two outlive a fork, unlike the channel, so that the child can let go of them.
+static struct ring_status *status;
+static struct kept_socket carrier = {.fd = -1};
+
+struct ring_status *channel_status(void)
+{
+    return status;
+}
+
+static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
+{
+    if (!status)
+        status = pages_map(RING_DATA_OFFSET);
+    if (!status || !pages_share(status, RING_DATA_OFFSET, memory, 0))
+        return false;
+    channel->ring.status = status;
+    if (ring_size == 0)
+        return true;
+
+    channel->ring.data = pages_share(NULL, ring_data_length(ring_size), memory, RING_DATA_OFFSET);
+    if (!channel->ring.data) {
+        channel_depart(channel, DEPARTURE_NO_MEMORY);
+        return false;
+    }
+    system_call(SYS_madvise, channel->ring.data, ring_data_length(ring_size), MADV_DONTFORK);
+    channel->ring.size = ring_size;
+    channel->calm_limit = ring_size / 2;
+    return true;
+}
+
+static bool is_sound(const struct welcome *welcome)
+{
+    uint32_t ring_size = welcome->ring_size;
+
+    return welcome->magic == STREAM_MAGIC && welcome->version == STREAM_VERSION &&
+           (ring_size & (ring_size - 1)) == 0 &&
+           (ring_size == 0 || ring_size >= 2 * MAX_RECORD_SIZE) && welcome->max_depth >= 1 &&
+           welcome->max_depth <= MAX_DEPTH && welcome->rule_count <= MAX_HEAP_RULES;
+}
+
+bool channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
+                  uint64_t patience, struct welcome *welcome)
+{
+    struct hello hello = {STREAM_MAGIC, STREAM_VERSION, hello_flags};
+    int memory = -1;
+
+    int fd = socket_connect(socket_path, patience);
+    if (fd < 0)
+        return false;
+    if (socket_send(fd, &hello, sizeof hello) == 0)
+        memory = socket_receive_with_file(fd, welcome, sizeof *welcome, patience);
+
+    bool is_open =
+        memory >= 0 && is_sound(welcome) && map_memory(channel, memory, welcome->ring_size);
+    if (memory >= 0)
+        system_call(SYS_close, memory);
+    if (is_open && welcome->ring_size == 0)
+        socket_keep(&carrier, fd);
+    else
+        system_call(SYS_close, fd);
+
+    if (!is_open) {
+        channel_close(channel);
+        return false;
+    }
+    channel->may_wait = welcome->may_wait;
+    channel->start_time = system_now();
+    return true;
+}
+
+void channel_forget_parent(void)
+{
+    socket_release(&carrier);
+    if (status)
+        pages_replace(status, RING_DATA_OFFSET);
+}
+
+void channel_close(struct channel *channel)
+{
+    pages_unmap(channel->ring.data, ring_data_length(channel->ring.size));
+    channel_forget_parent();
+    *channel = (struct channel){0};
+}
+
+void channel_depart(struct channel *channel, enum departure reason)
+{
+    atomic_store_explicit(&status->departure, reason, memory_order_release);
+    channel->is_broken = true;
+}
+
+static bool is_over(void)
+{
+    return atomic_load_explicit(&status->is_over, memory_order_relaxed);
+}
+
+static bool try_socket(struct channel *channel, const struct record_header *record)
+{
+    int result = socket_is_ours(&carrier) ? socket_send(carrier.fd, record, record->size) : -EBADF;
+
+    if (result < 0 && result != -EAGAIN)
+        channel_depart(channel, DEPARTURE_SOCKET_LOST);
+    return result == 0;
+}
+
+static bool try_ring(struct ring *ring, const struct record_header *record)
+{
+    uint64_t limit = record->type == RECORD_FREE ? ring->size : ring->size / 8 * 7;
+
+    if (!ring_fits(ring, record->size, limit))
+        return false;
+    ring_write(ring, record, record->size);
+    return true;
+}
+
+static bool try_send(struct channel *channel, const struct record_header *record)
+{
+    if (channel->is_broken)
+        return false;
+    return channel->ring.size ? try_ring(&channel->ring, record) : try_socket(channel, record);
+}
+
+// The wait is counted in steps, so that the time the whole job spends stopped counts as one.
+static bool wait_and_send(struct channel *channel, const struct record_header *record)
+{
+    for (int step = 0; step < WAIT_STEPS && !channel->is_broken && !is_over(); step++) {
+        system_sleep(WAIT_STEP);
+        if (try_send(channel, record))
+            return true;
+    }
+    channel->is_stalled = true;
+    channel->stalled_tail = channel->ring.tail;
+    return false;
+}
+
+// Doubles the interval each time that a further share of the ring's size is offered.
+static void add_strain(struct channel *channel, uint32_t size)
+{
+    uint32_t widening = atomic_load_explicit(&channel->widening, memory_order_relaxed);
+
+    channel->calm_since = system_now();
+    channel->strain += size;
+    if (channel->strain >= (channel->ring.size ? channel->ring.size / 32 : SOCKET_STRAIN) &&
+        widening < MAX_WIDENING) {
+        atomic_store_explicit(&channel->widening, widening + 1, memory_order_relaxed);
+        channel->strain = 0;
+    }
+}
+
+bool channel_send_under_pressure(struct channel *channel, const struct record_header *record)
+{
+    struct ring *ring = &channel->ring;
+    bool is_crowded = ring->size && !ring_fits(ring, record->size, channel->calm_limit);
+    bool is_sent = try_send(channel, record);
+
+    if (ring->size ? ring->tail != channel->stalled_tail : is_sent)
+        channel->is_stalled = false;
+    if (channel->may_wait && !channel->is_stalled)
+        return is_sent || wait_and_send(channel, record);
+
+    if (record->type == RECORD_SAMPLE && (is_crowded || !is_sent))
+        add_strain(channel, record->size);
+    return is_sent;
+}
+
+static void narrow(struct channel *channel, uint64_t now)
+{
+    uint32_t widening = atomic_load_explicit(&channel->widening, memory_order_relaxed);
+    uint32_t least = atomic_load_explicit(&status->least_widening, memory_order_relaxed);
+    struct ring *ring = &channel->ring;
+
+    if (ring->size && !ring_fits(ring, 0, ring->size / 8))
+        channel->calm_since = now;
+    for (; widening > 0 && now >= channel->calm_since + NARROWING_PERIOD; widening--)
+        channel->calm_since += NARROWING_PERIOD;
+
+    if (widening < least && least <= MAX_WIDENING)
+        widening = least;
+    atomic_store_explicit(&channel->widening, widening, memory_order_relaxed);
+}
+
+// Silence is counted in checks a second or more apart, for the same reason as a wait is in steps.
+static void watch_heartbeat(struct channel *channel, uint64_t now)
+{
+    uint32_t heartbeat = atomic_load_explicit(&status->heartbeat, memory_order_relaxed);
+
+    if (heartbeat != channel->heartbeat) {
+        channel->heartbeat = heartbeat;
+        channel->silent_checks = 0;
+        channel->silence_time = now;
+    } else if (now >= channel->silence_time + MILLISECONDS(1000)) {
+        channel->silence_time = now;
+        if (++channel->silent_checks >= SILENT_SECONDS)
+            channel_depart(channel, DEPARTURE_DAEMON_SILENT);
+    }
+}
+
+void channel_check(struct channel *channel, uint64_t now)
+{
+    channel->next_check = now + CHECK_PERIOD;
+    channel->is_broken |= is_over();
+    watch_heartbeat(channel, now);
+    narrow(channel, now);
+}

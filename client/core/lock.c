@@ -1,0 +1,67 @@
+#include "client/core/lock.h"
+
+#include <linux/futex.h>
+
+enum { SPINS = 200 };
+
+// Patience is spent in slices, so that the time a process spends stopped counts as one slice.
+static const uint64_t SLICE = MILLISECONDS(50);
+
+static bool change(struct lock *lock, uint32_t from, uint32_t to)
+{
+    return atomic_compare_exchange_strong_explicit(&lock->state, &from, to, memory_order_acquire,
+                                                   memory_order_relaxed);
+}
+
+static uint32_t peek(struct lock *lock)
+{
+    return atomic_load_explicit(&lock->state, memory_order_relaxed);
+}
+
+static bool spin(struct lock *lock)
+{
+    for (int i = 0; i < SPINS && peek(lock) != LOCK_STUCK; i++) {
+        if (peek(lock) == LOCK_FREE && change(lock, LOCK_FREE, LOCK_HELD))
+            return true;
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+    }
+    return false;
+}
+
+// Returns the patience that the wait used up: none if a release ended it, since that is progress.
+static uint64_t sleep_on(struct lock *lock)
+{
+    struct timespec slice = system_duration(SLICE);
+    uint64_t start = system_now();
+
+    if (system_call(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, LOCK_AWAITED, &slice) == 0)
+        return 0;
+    uint64_t spent = system_now() - start;
+    return spent < SLICE ? spent : SLICE;
+}
+
+bool lock_wait(struct lock *lock, uint64_t patience)
+{
+    if (spin(lock))
+        return true;
+
+    for (uint64_t waited = 0;;) {
+        uint32_t state = peek(lock);
+        if (state == LOCK_FREE) {
+            // Others may still be asleep, and the next release must wake one.
+            if (change(lock, LOCK_FREE, LOCK_AWAITED))
+                return true;
+        } else if (state == LOCK_STUCK || (waited >= patience && change(lock, state, LOCK_STUCK))) {
+            return false;
+        } else if (state == LOCK_AWAITED || change(lock, LOCK_HELD, LOCK_AWAITED)) {
+            waited += sleep_on(lock);
+        }
+    }
+}
+
+void lock_wake(struct lock *lock)
+{
+    system_call(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+}

@@ -1,0 +1,41 @@
+// A mutex whose wait is bounded. Its holder may be suspended by a garbage collector's signal, or
+// have left through longjmp() or fork(), and the program must not hang on our account.
+//
+// There are two, and no thread holds both: the session's and the unwinder's.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "client/core/system.h"
+
+enum lock_state {
+    LOCK_FREE,
+    LOCK_HELD,
+    LOCK_AWAITED,
+    LOCK_STUCK, // a waiter gave up, so nobody waits again until it is released
+};
+
+struct lock {
+    _Atomic uint32_t state; // acquired on taking the lock, released on leaving it
+};
+
+bool lock_wait(struct lock *lock, uint64_t patience);
+void lock_wake(struct lock *lock);
+
+// Returns false if the lock did not come free in about `patience` nanoseconds.
+static inline bool lock_acquire(struct lock *lock, uint64_t patience)
+{
+    uint32_t expected = LOCK_FREE;
+    return likely(atomic_compare_exchange_strong_explicit(
+               &lock->state, &expected, LOCK_HELD, memory_order_acquire, memory_order_relaxed)) ||
+           lock_wait(lock, patience);
+}
+
+static inline void lock_release(struct lock *lock)
+{
+    if (unlikely(atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) !=
+                 LOCK_HELD))
+        lock_wake(lock);
+}

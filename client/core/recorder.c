@@ -1,0 +1,267 @@
+#include "client/core/recorder.h"
+
+#include "client/core/heaps.h"
+#include "client/core/presence.h"
+#include "client/core/sampler.h"
+#include "client/core/scratch.h"
+#include "client/core/session.h"
+
+// Returns whether the thread's countdowns were drawn afresh.
+static bool refresh_if_stale(void)
+{
+    // After _Fork() the epoch is still the parent's, and only the session is wiped.
+    if (likely(presence_is_unchanged() && this_thread.epoch &&
+               atomic_load_explicit(&session.has_looked, memory_order_relaxed)))
+        return false;
+    session_refresh();
+    return true;
+}
+
+struct verdict recorder_judge_malloc(uint64_t size)
+{
+    struct countdown *countdown = &this_thread.malloc_countdown;
+
+    if (refresh_if_stale() && sampler_passes_bytes(countdown, size))
+        return (struct verdict){0};
+
+    uint64_t interval = heaps_interval(HEAP_MALLOC);
+    struct verdict verdict = {interval != 0, 0, countdown->widening, session_number()};
+    *countdown = sampler_draw(&this_thread.random, interval, session_widening());
+    return verdict;
+}
+
+struct verdict recorder_judge(uint32_t heap, uint64_t size)
+{
+    struct countdown *countdown = &this_thread.shared_countdown;
+
+    refresh_if_stale();
+    struct verdict verdict = {true, 0, countdown->widening, session_number()};
+    uint64_t rate = heaps_rate(heap);
+
+    if (rate == SAMPLER_RATE_EXACT) {
+        if (countdown->widening == 0 && session_widening() == 0)
+            return verdict;
+        if (countdown->widening > 0)
+            rate = SAMPLER_UNIT;
+    }
+    if (sampler_passes(countdown, size, rate))
+        return (struct verdict){0};
+
+    *countdown = sampler_draw(&this_thread.random, SAMPLER_UNIT, session_widening());
+    return verdict;
+}
+
+struct verdict recorder_judge_weighted(uint32_t heap)
+{
+    refresh_if_stale();
+    return (struct verdict){heaps_interval(heap) != 0, SAMPLE_WEIGHTED, 0, session_number()};
+}
+
+static void count(_Atomic uint64_t *counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+static void lose_sample(uint32_t heap, uint64_t size, struct verdict verdict)
+{
+    if (!verdict.session || verdict.session != session_number())
+        return;
+
+    struct ring_losses *losses = &channel_status()->losses[heap];
+    uint64_t interval = heaps_interval(heap) << verdict.widening;
+    count(&losses->samples, 1);
+    count(&losses->bytes, verdict.flags & SAMPLE_WEIGHTED ? size : sampler_weight(size, interval));
+}
+
+static void lose_free(uint32_t heap)
+{
+    if (session_number() && heaps_interval(heap))
+        count(&channel_status()->losses[heap].frees, 1);
+}
+
+static uint64_t session_time(uint64_t now)
+{
+    return now > session.channel.start_time ? now - session.channel.start_time : 0;
+}
+
+static bool send_free(uint32_t slot, uint64_t now)
+{
+    struct record_free record = {record_header_for(RECORD_FREE, sizeof record), slot,
+                                 session_time(now)};
+    return channel_send(&session.channel, &record.header);
+}
+
+static void send_deferred_frees(uint64_t now)
+{
+    struct live_set *live = &session.live;
+
+    while (live->first_deferred != NO_SLOT && send_free(live->first_deferred, now)) {
+        uint32_t heap = live->entries[live->first_deferred].heap;
+        count(&channel_status()->losses[heap].frees, (uint64_t)-1);
+        live_set_release_deferred(live);
+    }
+}
+
+static inline void tend_channel(uint64_t now)
+{
+    if (unlikely(now >= session.channel.next_check))
+        channel_check(&session.channel, now);
+    if (unlikely(session.live.first_deferred != NO_SLOT))
+        send_deferred_frees(now);
+}
+
+// A free that finds no room counts as lost until it is sent, in case it never is.
+static void record_free(uint32_t slot, uint64_t now)
+{
+    if (likely(send_free(slot, now))) {
+        live_set_release(&session.live, slot);
+    } else {
+        lose_free(session.live.entries[slot].heap);
+        live_set_defer(&session.live, slot);
+    }
+}
+
+static bool send_thread_name(void)
+{
+    struct record_thread record = {record_header_for(RECORD_THREAD, sizeof record)};
+
+    memcpy(record.name, this_thread.name, sizeof record.name);
+    if (!channel_send(&session.channel, &record.header))
+        return false;
+    memcpy(session.thread_name, record.name, sizeof record.name);
+    return true;
+}
+
+// Sends what the daemon must know before it can read this thread's next sample.
+static bool send_context(void)
+{
+    return (likely(!session.has_unannounced_heaps) || session_announce_heaps()) &&
+           journal_send(&session.journal, &session.channel) &&
+           (likely(memcmp(session.thread_name, this_thread.name, THREAD_NAME_SIZE) == 0) ||
+            send_thread_name());
+}
+
+static bool record_sample(struct record_sample *sample, uint64_t id, uint64_t now)
+{
+    tend_channel(now);
+
+    if (unlikely(live_filter_may_hold(sample->heap, id))) {
+        uint32_t replaced = live_set_detach(&session.live, sample->heap, id);
+        if (replaced != NO_SLOT)
+            record_free(replaced, now);
+    }
+    if (!send_context())
+        return false;
+
+    sample->time = session_time(now);
+    sample->slot = live_set_take(&session.live, sample->heap, id);
+    if (sample->slot == NO_SLOT)
+        return false;
+    if (!channel_send(&session.channel, &sample->header)) {
+        live_set_release(&session.live, sample->slot);
+        return false;
+    }
+    live_set_attach(&session.live, sample->slot);
+    return true;
+}
+
+static bool capture_and_record(struct record_sample *sample, uint64_t id, struct verdict verdict,
+                               struct origin origin)
+{
+    struct stack stack = {
+        .frames = sample->frames,
+        .limit = atomic_load_explicit(&session.max_depth, memory_order_relaxed),
+    };
+
+    stack_capture(&stack, origin);
+    sample->header =
+        record_header_for(RECORD_SAMPLE, sizeof *sample + stack.depth * sizeof *stack.frames);
+    sample->header.flags = verdict.flags | stack.cut;
+    sample->depth = (uint16_t)stack.depth;
+    sample->widening = verdict.widening;
+
+    uint64_t now = system_now();
+    thread_update_name(now);
+    if (!session_lock())
+        return false;
+    bool is_recorded = verdict.session == session_number() && record_sample(sample, id, now);
+    session_unlock();
+    return is_recorded;
+}
+
+void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
+                       struct origin origin)
+{
+    bool is_recorded = false;
+
+    if (likely(verdict.session && !this_thread.is_busy)) {
+        thread_set(&this_thread.is_busy, true);
+        struct scratch *scratch = scratch_take();
+        if (likely(scratch)) {
+            struct record_sample *sample = (void *)scratch->record;
+            sample->heap = (uint16_t)heap;
+            sample->size = size;
+            is_recorded = capture_and_record(sample, id, verdict, origin);
+            scratch_return(scratch);
+        }
+        thread_set(&this_thread.is_busy, false);
+    }
+    if (unlikely(!is_recorded))
+        lose_sample(heap, size, verdict);
+}
+
+static bool lock_for_free(uint32_t heap)
+{
+    if (unlikely(!session_number())) {
+        refresh_if_stale(); // a child of _Fork() still has its parent's filter
+        return false;
+    }
+    if (likely(session_lock()))
+        return true;
+    lose_free(heap);
+    return false;
+}
+
+static void record_free_now(uint32_t slot)
+{
+    uint64_t now = system_now();
+
+    tend_channel(now);
+    record_free(slot, now);
+}
+
+void recorder_free(uint32_t heap, uint64_t id)
+{
+    if (!lock_for_free(heap))
+        return;
+
+    uint32_t slot = session_number() ? live_set_detach(&session.live, heap, id) : NO_SLOT;
+    if (slot != NO_SLOT)
+        record_free_now(slot);
+    session_unlock();
+}
+
+struct detached recorder_detach(uint32_t heap, uint64_t id)
+{
+    if (!lock_for_free(heap))
+        return (struct detached){0};
+
+    uint64_t number = session_number();
+    uint32_t slot = number ? live_set_detach(&session.live, heap, id) : NO_SLOT;
+    session_unlock();
+    return (struct detached){slot == NO_SLOT ? 0 : number, slot, heap};
+}
+
+void recorder_settle(struct detached block, bool is_freed)
+{
+    if (!block.session || !lock_for_free(block.heap))
+        return;
+
+    if (block.session == session_number()) {
+        if (is_freed)
+            record_free_now(block.slot);
+        else
+            live_set_attach(&session.live, block.slot);
+    }
+    session_unlock();
+}

@@ -1,0 +1,84 @@
+// This process's part in a session: joining one when invited, and leaving it.
+//
+// No thread of ours watches for that. Every report call compares the presence page's epoch with
+// its thread's copy, and the first to see a change does the work here.
+#pragma once
+
+#include "client/core/channel.h"
+#include "client/core/journal.h"
+#include "client/core/live_set.h"
+#include "client/core/lock.h"
+#include "client/core/thread.h"
+
+// The kernel zeroes this in a forked child, even after a _Fork() that runs no handlers. All of it
+// is used under `lock`; the atomics may also be read without it.
+struct session {
+    _Alignas(LARGEST_PAGE) struct lock lock;
+    _Atomic bool is_settled;    // this process has its own presence file; released when set
+    _Atomic bool has_looked;    // for a session that waits for new processes; released when set
+    _Atomic uint32_t bell;      // the last that was answered; released when set
+    _Atomic uint64_t number;    // of the session, counted in this process, or 0; released when set
+    _Atomic uint32_t max_depth; // relaxed
+    _Atomic uint64_t next_seed; // relaxed
+    uint32_t invitation;
+    int pid;
+
+    struct channel channel;
+    struct live_set live;
+
+    // What the daemon has yet to hear, or heard last.
+    bool has_unannounced_heaps;
+    struct journal_cursor journal;
+    char thread_name[THREAD_NAME_SIZE];
+
+    struct welcome welcome;
+};
+
+extern HIDDEN struct session session;
+
+// How long a thread waits for the lock, and for a daemon's welcome.
+extern HIDDEN uint64_t session_patience;
+
+// Makes the process visible, and joins a session that is waiting for it.
+void session_start_up(uint32_t hello_flags);
+
+// Call these in the child of a fork, and after a heap is registered.
+void session_after_fork(void);
+void session_add_heap(uint32_t heap);
+
+// Answers the daemon's bell, and draws this thread's countdowns afresh.
+void session_refresh(void);
+
+// The rest need the lock.
+void session_end(void);
+bool session_announce_heaps(void);
+
+static inline uint64_t session_number(void)
+{
+    return atomic_load_explicit(&session.number, memory_order_acquire);
+}
+
+static inline uint32_t session_widening(void)
+{
+    return atomic_load_explicit(&session.channel.widening, memory_order_relaxed);
+}
+
+// False if the wait ran out, or this is a signal handler that interrupted the holder.
+static inline bool session_lock(void)
+{
+    if (unlikely(this_thread.is_locking))
+        return false;
+    thread_set(&this_thread.is_locking, true);
+    if (likely(lock_acquire(&session.lock, session_patience)))
+        return true;
+    thread_set(&this_thread.is_locking, false);
+    return false;
+}
+
+static inline void session_unlock(void)
+{
+    if (unlikely(session.channel.is_broken))
+        session_end();
+    lock_release(&session.lock);
+    thread_set(&this_thread.is_locking, false);
+}

@@ -1,0 +1,68 @@
+// The kernel, as the client uses it. Nothing here changes errno, is a cancellation point, calls
+// malloc, or goes through a function that the shim replaces.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+// On a declaration, lets the compiler address a variable directly instead of through the GOT.
+#define HIDDEN __attribute__((visibility("hidden")))
+
+// No page is larger than this, and no page is smaller than SMALLEST_PAGE.
+#ifdef __x86_64__
+#define LARGEST_PAGE 4096
+#else
+#define LARGEST_PAGE 65536
+#endif
+#define SMALLEST_PAGE ((uintptr_t)4096)
+
+#define MILLISECONDS(count) (UINT64_C(1000000) * (count))
+
+// system_call(SYS_name, arguments...) returns the result or a negative errno.
+#define system_call(...) SYSTEM_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define SYSTEM_CALL_PADDED(number, a, b, c, d, e, f, ...) \
+    system_call_six(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+long system_call_six(long number, long a, long b, long c, long d, long e, long f);
+
+// Zeroed private memory, or NULL.
+void *pages_map(size_t size);
+
+// The same, for a session's own use: a forked child does not get a copy.
+void *pages_map_unforked(size_t size);
+
+// Returns the new address, or NULL with the old mapping intact.
+void *pages_resize(void *pages, size_t old_size, size_t size);
+
+// Shares a file's bytes, in place of what is at `address` unless that is NULL. NULL on failure.
+void *pages_share(void *address, size_t size, int fd, uint64_t offset);
+
+// Puts zeroed private memory in place of a mapping, with no moment in which it is missing.
+void pages_replace(void *pages, size_t size);
+
+// Gives the memory back and keeps the addresses, which then read as zero.
+void pages_discard(void *pages, size_t size);
+
+void pages_unmap(void *pages, size_t size);
+
+bool system_can_read(uintptr_t address);
+uint64_t system_random(void);
+void system_sleep(uint64_t nanoseconds);
+
+static inline struct timespec system_duration(uint64_t nanoseconds)
+{
+    return (struct timespec){(time_t)(nanoseconds / MILLISECONDS(1000)),
+                             (long)(nanoseconds % MILLISECONDS(1000))};
+}
+
+static inline uint64_t system_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * MILLISECONDS(1000) + (uint64_t)now.tv_nsec;
+}

@@ -1,0 +1,91 @@
+// The malloc family. The C library's other allocating functions, and the C++ runtime's new and
+// delete, call these, so they need no definition here.
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "client/malloc/shim.h"
+
+static __attribute__((noinline)) void *malloc_slowly(size_t size, void *caller)
+{
+    struct shim_call call = {size, shim_judge(size)};
+
+    this_thread.forwarding++;
+    void *block = next.malloc(size);
+    this_thread.forwarding--;
+    if (call.verdict.is_sampled && block)
+        recorder_allocate(HEAP_MALLOC, (uintptr_t)block, size, call.verdict, ORIGIN(caller));
+    return block;
+}
+
+// Unsampled, malloc() adds 8 instructions and free() 7.
+EXPORTED void *malloc(size_t size)
+{
+    if (shim_passes(size))
+        return next.malloc(size);
+    return malloc_slowly(size, CALLER);
+}
+
+static __attribute__((noinline)) void free_slowly(void *block)
+{
+    if (block)
+        recorder_free(HEAP_MALLOC, (uintptr_t)block);
+    next.free(block);
+}
+
+EXPORTED void free(void *block)
+{
+    if (shim_may_hold(block))
+        free_slowly(block);
+    else
+        next.free(block);
+}
+
+EXPORTED void *calloc(size_t count, size_t size)
+{
+    // If this overflows, the call fails and nothing is recorded.
+    struct shim_call call = shim_enter(count * size);
+    return shim_leave(&call, next.calloc(count, size), CALLER);
+}
+
+EXPORTED void *realloc(void *block, size_t size)
+{
+    struct detached old = shim_detach(block);
+    struct shim_call call = shim_enter(size);
+    void *moved = next.realloc(block, size);
+
+    shim_settle(old, moved || size == 0);
+    return shim_leave(&call, moved, CALLER);
+}
+
+EXPORTED void *memalign(size_t alignment, size_t size)
+{
+    struct shim_call call = shim_enter(size);
+    return shim_leave(&call, next.memalign(alignment, size), CALLER);
+}
+
+EXPORTED void *aligned_alloc(size_t alignment, size_t size)
+{
+    struct shim_call call = shim_enter(size);
+    return shim_leave(&call, next.aligned_alloc(alignment, size), CALLER);
+}
+
+EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
+{
+    struct shim_call call = shim_enter(size);
+    int result = next.posix_memalign(block, alignment, size);
+
+    shim_leave(&call, result == 0 ? *block : NULL, CALLER);
+    return result;
+}
+
+EXPORTED void *valloc(size_t size)
+{
+    struct shim_call call = shim_enter(size);
+    return shim_leave(&call, next.valloc(size), CALLER);
+}
+
+EXPORTED void *pvalloc(size_t size)
+{
+    struct shim_call call = shim_enter(size);
+    return shim_leave(&call, next.pvalloc(size), CALLER);
+}

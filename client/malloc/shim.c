@@ -1,0 +1,74 @@
+#include "client/malloc/shim.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+
+#include "client/core/core.h"
+
+static void free_first(void *block)
+{
+    shim_find_allocator();
+    next.free(block);
+}
+
+// Every other entry point reaches shim_judge() first, since a new thread's countdown is 0.
+struct next_allocator next = {.free = free_first};
+
+void shim_find_allocator(void)
+{
+    if (next.malloc)
+        return;
+
+    // glibc defines all of these, and a lookup that succeeds allocates nothing.
+    int saved_errno = errno;
+    next.free = dlsym(RTLD_NEXT, "free");
+    next.calloc = dlsym(RTLD_NEXT, "calloc");
+    next.realloc = dlsym(RTLD_NEXT, "realloc");
+    next.memalign = dlsym(RTLD_NEXT, "memalign");
+    next.aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
+    next.posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
+    next.valloc = dlsym(RTLD_NEXT, "valloc");
+    next.pvalloc = dlsym(RTLD_NEXT, "pvalloc");
+    next.malloc = dlsym(RTLD_NEXT, "malloc");
+    errno = saved_errno;
+}
+
+struct verdict shim_judge(size_t size)
+{
+    if (unlikely(!next.malloc))
+        shim_find_allocator();
+
+    // A nested call may use up the gap. Gaps have no memory, so a fresh one leaves no bias.
+    struct verdict verdict = recorder_judge_malloc(size);
+    verdict.is_sampled &= !this_thread.forwarding;
+    return verdict;
+}
+
+void shim_record(const struct shim_call *call, void *block, void *caller)
+{
+    if (block)
+        recorder_allocate(HEAP_MALLOC, (uintptr_t)block, call->size, call->verdict, ORIGIN(caller));
+}
+
+// An executable that takes malloc's address has a stub of that name, which is no definition.
+static bool is_bypassed(void)
+{
+    void *first = dlsym(RTLD_DEFAULT, "malloc");
+    struct dl_find_object own;
+    ElfW(Sym) *symbol = NULL;
+    Dl_info info;
+
+    if (_dl_find_object(&next, &own) != 0 ||
+        (first >= own.dlfo_map_start && first < own.dlfo_map_end))
+        return false;
+    return dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+           symbol->st_shndx != SHN_UNDEF;
+}
+
+uint32_t shim_start(void)
+{
+    shim_find_allocator();
+    heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
+    return is_bypassed() ? HELLO_MALLOC_BYPASSED : 0;
+}

@@ -1,0 +1,105 @@
+# libunwind is loaded at run time, so only its headers are needed here.
+unwind_headers = dependency('libunwind-generic').partial_dependency(compile_args: true, includes: true)
+if not cc.has_function('_dl_find_object', prefix: '#define _GNU_SOURCE\n#include <dlfcn.h>')
+  error('heaptap needs glibc 2.35 or later')
+endif
+
+public_include = include_directories('include')
+client_args = ['-fno-plt']
+
+core_sources = common_sources + files(
+  'core/callbacks.c',
+  'core/channel.c',
+  'core/core.c',
+  'core/heap_profile.c',
+  'core/heaps.c',
+  'core/journal.c',
+  'core/live_set.c',
+  'core/lock.c',
+  'core/presence.c',
+  'core/recorder.c',
+  'core/sampler.c',
+  'core/scratch.c',
+  'core/session.c',
+  'core/socket.c',
+  'core/start_up.c',
+  'core/system.c',
+  'core/thread.c',
+  'unwind/frames.c',
+  'unwind/modules.c',
+  'unwind/notes.c',
+  'unwind/readable.c',
+  'unwind/unwinder.c',
+  'unwind/walk_plain.c',
+)
+
+can_cache_rules = host_machine.cpu_family() == 'x86_64'
+if get_option('unwinder') == 'cached' and not can_cache_rules
+  error('the cached unwinder is for x86-64; use -Dunwinder=portable')
+endif
+if can_cache_rules and get_option('unwinder') != 'portable'
+  client_args += '-DHEAPTAP_CACHED_UNWINDER'
+  core_sources += files('unwind/rule.c', 'unwind/walk_cached.c')
+endif
+
+client_internals = declare_dependency(
+  compile_args: client_args,
+  include_directories: [top_include, public_include],
+  dependencies: [unwind_headers, dependency('threads')],
+)
+
+# core.c refers to a variable from assembly, which link-time optimisation cannot see.
+core_library = static_library('core', core_sources,
+  dependencies: client_internals,
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['b_lto=false'],
+  pic: true,
+)
+
+# Lazy binding would run the loader, on the caller's stack, in the middle of a sample.
+client_link_args = ['-Wl,-z,now', '-Wl,-z,nodelete']
+
+libheaptap = shared_library('heaptap',
+  link_whole: core_library,
+  link_args: client_link_args,
+  version: '1.0.0',
+  install: true,
+)
+
+# The static library is one object whose internal names are local, so that they cannot clash with
+# the program's and its constructor is always linked.
+core_object = custom_target('core-object',
+  input: core_library,
+  output: 'core-linked.o',
+  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+)
+sealed_object = custom_target('sealed-object',
+  input: core_object,
+  output: 'heaptap.o',
+  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+)
+libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c', install: true)
+
+if get_option('malloc_shim')
+  # It holds a core of its own. `initfirst` starts it before other libraries can allocate.
+  malloc_shim = shared_library('heaptap-malloc',
+    files('malloc/malloc.c', 'malloc/shim.c'),
+    c_args: '-fno-builtin-malloc',
+    dependencies: client_internals,
+    gnu_symbol_visibility: 'hidden',
+    link_whole: core_library,
+    link_args: client_link_args + '-Wl,-z,initfirst',
+    install: true,
+  )
+endif
+
+install_headers('include/heaptap/heap_profile.h', subdir: 'heaptap')
+install_headers('include/perfetto/heap_profile.h', subdir: 'perfetto')
+import('pkgconfig').generate(
+  name: 'heaptap',
+  description: 'Reports allocations to the heaptap heap profiler',
+  libraries: ['-L${libdir}', '-lheaptap'],
+)
+
+heaptap_dep = declare_dependency(link_with: libheaptap, include_directories: public_include)
+meson.override_dependency('heaptap', heaptap_dep)

@@ -1,0 +1,127 @@
+#include "client/unwind/frames.h"
+
+#include "client/core/journal.h"
+#include "client/unwind/unwinder.h"
+
+enum { FIRST_ENTRIES = 2048, ADDRESS_BITS = 48 };
+
+static struct {
+    uint64_t mask;
+    _Alignas(sizeof(struct frame)) struct frame entry;
+} empty_table;
+
+struct frame_table *_Atomic frame_table = (struct frame_table *)&empty_table;
+
+static uint32_t count;
+
+static uint64_t key_of(uintptr_t return_address, const struct module *module)
+{
+    uint64_t tag = module->is_permanent ? 0 : module->number + 1;
+    return return_address | tag << ADDRESS_BITS;
+}
+
+static const struct frame *place(struct frame_table *table, uint64_t key, uint32_t number,
+                                 struct rule rule)
+{
+    uint64_t index = frames_hash(key);
+
+    while (atomic_load_explicit(&table->entries[index & table->mask].key, memory_order_relaxed))
+        index++;
+
+    struct frame *frame = &table->entries[index & table->mask];
+    frame->number = number;
+    frame->rule = rule;
+    atomic_store_explicit(&frame->key, key, memory_order_release);
+    return frame;
+}
+
+// Returns a table that is at most a third full with one more frame, or NULL.
+static struct frame_table *table_with_room(void)
+{
+    struct frame_table *old = atomic_load_explicit(&frame_table, memory_order_relaxed);
+
+    if (3 * (uint64_t)count < old->mask)
+        return old;
+
+    uint64_t entries = old->mask ? 4 * (old->mask + 1) : FIRST_ENTRIES;
+    struct frame_table *table = pages_map(sizeof *table + entries * sizeof(struct frame));
+    if (!table)
+        return NULL;
+
+    table->mask = entries - 1;
+    for (const struct frame *frame = old->entries; frame <= &old->entries[old->mask]; frame++) {
+        uint64_t key = atomic_load_explicit(&frame->key, memory_order_relaxed);
+        if (key)
+            place(table, key, frame->number, frame->rule);
+    }
+    atomic_store_explicit(&frame_table, table, memory_order_release);
+    return table;
+}
+
+static bool announce(const struct module *module, uintptr_t address)
+{
+    struct record_frame *record = journal_reserve(sizeof *record);
+
+    if (!record)
+        return false;
+    record->header = record_header_for(RECORD_FRAME, sizeof *record);
+    record->module = module->number;
+    record->address = address;
+    journal_commit(&record->header);
+    return true;
+}
+
+const struct frame *frames_learn(uintptr_t return_address)
+{
+    uintptr_t address = return_address - 1;
+
+    const struct module *module = return_address >> ADDRESS_BITS ? NULL : modules_add(address);
+    if (!module)
+        return NULL;
+    const struct frame *known = frames_look_up(frames_table(), key_of(return_address, module));
+    if (known)
+        return known;
+
+    if (count + 1 == MAX_FRAMES || (module == &GENERATED_CODE && !system_can_read(address)))
+        return NULL;
+    struct frame_table *table = table_with_room();
+    if (!table)
+        return NULL;
+
+#ifdef HEAPTAP_CACHED_UNWINDER
+    struct rule rule = rule_learn(address);
+#else
+    struct rule rule = {.kind = RULE_COMPLEX};
+#endif
+    // No call precedes the address to which a signal handler returns.
+    if (!announce(module, rule.kind == RULE_SIGNAL ? return_address : address))
+        return NULL;
+    return place(table, key_of(return_address, module), ++count, rule);
+}
+
+struct lesson {
+    uintptr_t return_address;
+    const struct frame *frame;
+};
+
+static void learn_job(void *argument)
+{
+    struct lesson *lesson = argument;
+    lesson->frame = frames_learn(lesson->return_address);
+}
+
+const struct frame *frames_find(uintptr_t return_address, const struct module **module)
+{
+    uintptr_t address = return_address - 1;
+    struct lesson lesson = {return_address};
+
+    if (return_address >> ADDRESS_BITS)
+        return NULL;
+    if (!*module || address < (*module)->start || address >= (*module)->end)
+        *module = modules_find(address);
+    if (*module)
+        lesson.frame = frames_look_up(frames_table(), key_of(return_address, *module));
+    if (!lesson.frame)
+        unwinder_run(learn_job, &lesson);
+    return lesson.frame;
+}

@@ -1,0 +1,33 @@
+#include "client/unwind/notes.h"
+
+#include <string.h>
+
+#include "client/core/system.h"
+
+const void *notes_find(uintptr_t bias, const ElfW(Phdr) * segment, const char *name, uint32_t type,
+                       uint32_t *size)
+{
+    uintptr_t next = bias + segment->p_vaddr;
+    uintptr_t end = next + segment->p_memsz;
+    uintptr_t padding = segment->p_align == 8 ? 7 : 3;
+    size_t name_size = strlen(name) + 1;
+
+    // Tools that rewrite binaries sometimes leave a note segment that is not loaded.
+    if (segment->p_type != PT_NOTE || next % 4 || !system_can_read(next) ||
+        !system_can_read(end - 1))
+        return NULL;
+
+    while (next + sizeof(ElfW(Nhdr)) <= end) {
+        const ElfW(Nhdr) *note = (const void *)next;
+        uintptr_t descriptor = (next + sizeof *note + note->n_namesz + padding) & ~padding;
+        if (descriptor + note->n_descsz > end)
+            break;
+        if (note->n_type == type && note->n_namesz == name_size &&
+            memcmp(note + 1, name, name_size) == 0) {
+            *size = note->n_descsz;
+            return (const void *)descriptor;
+        }
+        next = (descriptor + note->n_descsz + padding) & ~padding;
+    }
+    return NULL;
+}

@@ -1,0 +1,121 @@
+// A rule is learned by letting libunwind step once from made-up registers. Each register, and each
+// word that it loads, is a marker: an impossible address with a tag in its top byte. What it then
+// makes of the stack pointer, the return address and bp shows how it got them.
+#include "client/unwind/rule.h"
+
+#include <stddef.h>
+#include <ucontext.h>
+
+#include "client/unwind/readable.h"
+#include "client/unwind/unwinder.h"
+
+enum { TAG_SP = 0x81, TAG_BP, TAG_OTHER, TAG_FIRST_LOAD, MAX_LOADS = 64, WORD = 8 };
+
+struct probe {
+    struct unwind_target target;
+    struct readable readable;
+    uintptr_t address;
+    uintptr_t loads[MAX_LOADS]; // the address from which each marker was loaded
+    unsigned load_count;
+};
+
+static uintptr_t marker(unsigned tag)
+{
+    return (uintptr_t)tag << 56 | (uintptr_t)1 << 48;
+}
+
+static unsigned tag_of(uintptr_t value)
+{
+    return (unsigned)(value >> 56);
+}
+
+static bool read_register(struct unwind_target *target, int number, uintptr_t *value)
+{
+    if (number == UNW_X86_64_RIP)
+        *value = ((struct probe *)target)->address;
+    else if (number == UNW_X86_64_RSP)
+        *value = marker(TAG_SP);
+    else
+        *value = marker(number == UNW_X86_64_RBP ? TAG_BP : TAG_OTHER);
+    return true;
+}
+
+static bool read_memory(struct unwind_target *target, uintptr_t address, uintptr_t *value)
+{
+    struct probe *probe = (struct probe *)target;
+
+    if (tag_of(address) < TAG_SP)
+        return readable_load(&probe->readable, address, value);
+    if (probe->load_count == MAX_LOADS)
+        return false;
+    *value = marker(TAG_FIRST_LOAD + probe->load_count);
+    probe->loads[probe->load_count++] = address;
+    return true;
+}
+
+// The address from which `value` was loaded, or 0 if it is not simply a loaded word.
+static uintptr_t source_of(const struct probe *probe, uintptr_t value)
+{
+    unsigned index = tag_of(value) - TAG_FIRST_LOAD;
+    return index < probe->load_count && value == marker(tag_of(value)) ? probe->loads[index] : 0;
+}
+
+// Sets `words` to the distance from `base` to `address`, if that is whole and within the bounds.
+static bool words_between(uintptr_t base, uintptr_t address, long least, long most, long *words)
+{
+    long distance = (long)(address - base);
+
+    *words = distance / WORD;
+    return distance % WORD == 0 && *words >= least && *words <= most;
+}
+
+static uintptr_t in_signal_context(int number)
+{
+    return marker(TAG_SP) + offsetof(ucontext_t, uc_mcontext.gregs) + (size_t)number * WORD;
+}
+
+static struct rule classify(const struct probe *probe, uintptr_t cfa, uintptr_t ip, uintptr_t bp)
+{
+    const struct rule complex = {.kind = RULE_COMPLEX};
+    long cfa_words;
+    long bp_words = 0;
+
+    if (source_of(probe, cfa) == in_signal_context(REG_RSP) &&
+        source_of(probe, ip) == in_signal_context(REG_RIP) &&
+        source_of(probe, bp) == in_signal_context(REG_RBP))
+        return (struct rule){.kind = RULE_SIGNAL};
+    if (source_of(probe, ip) != cfa - WORD)
+        return complex;
+
+    if (source_of(probe, bp) == marker(TAG_BP) &&
+        words_between(marker(TAG_BP), source_of(probe, cfa), INT8_MIN, -1, &bp_words))
+        return (struct rule){.kind = RULE_REALIGNED, .bp_words = (int8_t)bp_words};
+
+    bp_words = 0;
+    if (bp != marker(TAG_BP) && !words_between(cfa, source_of(probe, bp), INT8_MIN, -1, &bp_words))
+        return complex;
+    if (words_between(marker(TAG_SP), cfa, 1, UINT16_MAX, &cfa_words))
+        return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words,
+                             cfa_words + bp_words >= 0 ? RULE_PLAIN : RULE_FROM_SP};
+    if (words_between(marker(TAG_BP), cfa, 1, UINT16_MAX, &cfa_words))
+        return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words, RULE_FROM_BP};
+    return complex;
+}
+
+struct rule rule_learn(uintptr_t address)
+{
+    struct probe probe = {.target = {read_register, read_memory}, .address = address};
+    struct unwind_target *target = &probe.target;
+
+    if (!unwinder_begin(target))
+        return (struct rule){.kind = RULE_NO_DATA};
+    int result = unwinder_step(target);
+    if (!target->has_unwind_data)
+        return (struct rule){.kind = RULE_NO_DATA};
+    if (result <= 0)
+        return (struct rule){.kind = result == 0 ? RULE_OUTERMOST : RULE_COMPLEX};
+
+    uintptr_t cfa = unwinder_register(target, UNW_X86_64_RSP);
+    uintptr_t ip = unwinder_register(target, UNW_X86_64_RIP);
+    return classify(&probe, cfa, ip, unwinder_register(target, UNW_X86_64_RBP));
+}

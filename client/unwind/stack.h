@@ -1,0 +1,29 @@
+// Captures the calling thread's stack, as numbers of frames in the journal. It needs no frame
+// pointers, reads only memory that is known to be there, and never takes the loader's lock.
+#pragma once
+
+#include <stdint.h>
+
+#include "common/record.h"
+
+struct stack {
+    uint32_t *frames; // innermost first
+    uint32_t limit;
+    uint32_t depth;
+    uint8_t cut; // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
+};
+
+// Where a walk begins: the frame of a function of ours that has not returned, and the return
+// address into the program. Frames before that address are left out.
+struct origin {
+    void *const *frame;
+    void *caller;
+};
+
+#define ORIGIN(caller) ((struct origin){__builtin_frame_address(0), (caller)})
+
+// Walks from learned rules where the build allows it, and otherwise as stack_capture_plain() does.
+void stack_capture(struct stack *stack, struct origin origin);
+
+// Asks libunwind for every step. It is slow, and holds the unwinder's lock throughout.
+void stack_capture_plain(struct stack *stack, struct origin origin);

@@ -1,0 +1,124 @@
+// Walks the stack with libunwind at every step: the portable path, the way through frames that no
+// rule describes, and the oracle of the tests.
+#include <ucontext.h>
+
+#include "client/core/scratch.h"
+#include "client/unwind/frames.h"
+#include "client/unwind/readable.h"
+#include "client/unwind/stack.h"
+#include "client/unwind/unwinder.h"
+
+enum { MOST_OWN_FRAMES = 16 };
+
+struct request {
+    struct stack *stack;
+    uintptr_t caller;
+    const ucontext_t *context;
+};
+
+struct thread_target {
+    struct unwind_target target;
+    const mcontext_t *registers;
+    struct readable readable;
+};
+
+static bool read_register(struct unwind_target *target, int number, uintptr_t *value)
+{
+    const mcontext_t *registers = ((struct thread_target *)target)->registers;
+
+#if defined(__x86_64__)
+    static const int in_dwarf_order[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                         REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                         REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    if (number < 0 || number > UNW_X86_64_RIP)
+        return false;
+    *value = (uintptr_t)registers->gregs[in_dwarf_order[number]];
+#elif defined(__aarch64__)
+    if (number < 0 || number > UNW_AARCH64_PC)
+        return false;
+    if (number >= UNW_AARCH64_SP)
+        *value = number == UNW_AARCH64_SP ? registers->sp : registers->pc;
+    else
+        *value = registers->regs[number];
+#else
+#error "heaptap unwinds on x86-64 and AArch64"
+#endif
+    return true;
+}
+
+static bool read_memory(struct unwind_target *target, uintptr_t address, uintptr_t *value)
+{
+    return readable_load(&((struct thread_target *)target)->readable, address, value);
+}
+
+static bool add_frame(struct stack *stack, uintptr_t return_address)
+{
+    const struct frame *frame = frames_learn(return_address);
+
+    if (frame)
+        stack->frames[stack->depth++] = frame->number;
+    return frame != NULL;
+}
+
+static bool reach_caller(struct unwind_target *target, uintptr_t caller)
+{
+    for (int skipped = 0; unwinder_register(target, UNW_REG_IP) != caller; skipped++)
+        if (skipped == MOST_OWN_FRAMES || unwinder_step(target) <= 0)
+            return false;
+    return true;
+}
+
+// Returns the stack's `cut`.
+static uint8_t walk_frames(struct unwind_target *target, struct stack *stack)
+{
+    for (bool is_interrupted = false; stack->depth < stack->limit;) {
+        uintptr_t sp = unwinder_register(target, UNW_REG_SP);
+        if (!add_frame(stack, unwinder_register(target, UNW_REG_IP) + is_interrupted))
+            return SAMPLE_UNWIND_FAILED;
+
+        int result = unwinder_step(target);
+        if (!target->has_unwind_data && readable_is_process_entry(sp))
+            return 0;
+        if (result <= 0)
+            return result == 0 && target->has_unwind_data ? 0 : SAMPLE_UNWIND_FAILED;
+        is_interrupted = target->has_unwind_data && unwinder_left_signal_frame(target);
+    }
+    return SAMPLE_TOO_DEEP;
+}
+
+static void walk_job(void *argument)
+{
+    struct request *request = argument;
+    struct thread_target thread = {.target = {read_register, read_memory}};
+
+    if (request->context)
+        thread.registers = &request->context->uc_mcontext;
+    if (request->context && unwinder_begin(&thread.target) &&
+        reach_caller(&thread.target, request->caller))
+        request->stack->cut = walk_frames(&thread.target, request->stack);
+    else
+        add_frame(request->stack, request->caller);
+}
+
+void stack_capture_plain(struct stack *stack, struct origin origin)
+{
+    struct scratch *scratch = scratch_find();
+    ucontext_t *context = scratch ? (ucontext_t *)scratch->record : NULL;
+    struct request request = {stack, (uintptr_t)origin.caller, context};
+
+    stack->depth = 0;
+    stack->cut = SAMPLE_UNWIND_FAILED;
+    if (context)
+        getcontext(context);
+    if (stack->limit > 0)
+        unwinder_run(walk_job, &request);
+    if (scratch)
+        scratch_return(scratch);
+}
+
+#ifndef HEAPTAP_CACHED_UNWINDER
+void stack_capture(struct stack *stack, struct origin origin)
+{
+    stack_capture_plain(stack, origin);
+}
+#endif

@@ -1,0 +1,167 @@
+// What a client and the daemon say to each other.
+//
+// The client connects and sends a hello. The daemon answers with a welcome, which carries the
+// descriptor of the shared memory in ring.h. From then on only the client speaks, in records,
+// over the socket or through the ring. Both sides are on one machine, so integers are native.
+#pragma once
+
+#include <assert.h>
+#include <stdint.h>
+
+enum {
+    STREAM_MAGIC = 0x50415448, // "HTAP"
+    STREAM_VERSION = 1,
+
+    HEAP_NAME_SIZE = 64,
+    THREAD_NAME_SIZE = 16,
+    SESSION_NAME_SIZE = 16,
+    MAX_BUILD_ID_SIZE = 32,
+    MAX_HEAP_RULES = 34,
+    MAX_DEPTH = 4096,
+    MAX_INTERVAL = 1 << 30,
+    MAX_WIDENING = 12,
+    MAX_MODULES = 1 << 14,
+    MAX_FRAMES = 1 << 22,
+    MAX_SLOTS = 1 << 30,
+    MAX_RECORD_SIZE = 20480,
+    RECORD_ALIGNMENT = 8,
+};
+
+// Heap 0 is none. The shim's heaps come after the program's, whose ids they leave alone.
+enum { LAST_PROGRAM_HEAP = 255, HEAP_MALLOC, HEAP_MMAP, HEAP_IDS = 264 };
+
+enum hello_flag {
+    HELLO_FROM_START = 1,       // it has reported nothing since it was started or forked
+    HELLO_MALLOC_BYPASSED = 2,  // another definition of malloc comes before the shim's
+    HELLO_WITHOUT_UNWINDER = 4, // libunwind could not be loaded
+};
+
+// The first two fields of the hello and of the welcome are the same in every version.
+struct hello {
+    uint32_t magic;
+    uint32_t version;
+    uint32_t flags;
+    uint32_t unused;
+};
+
+// The first rule whose glob matches a heap's name decides. With none, the heap is off.
+struct heap_rule {
+    char glob[HEAP_NAME_SIZE];
+    uint64_t interval; // 0 turns the heap off
+};
+
+// Which session a process is in. It is void once that daemon is gone.
+struct claim {
+    uint64_t daemon_start; // in clock ticks, as /proc has it
+    uint32_t daemon_pid;   // 0 for no session
+    uint32_t unused;
+    char session[SESSION_NAME_SIZE];
+};
+
+// A daemon that does not want the client closes the socket instead.
+struct welcome {
+    uint32_t magic;
+    uint32_t version;
+    struct claim claim;
+    uint64_t seed;
+    uint32_t ring_size; // a power of two, or 0 when records go over the socket
+    uint32_t max_depth;
+    uint32_t may_wait; // when the daemon falls behind, the program waits for it
+    uint32_t rule_count;
+    struct heap_rule rules[MAX_HEAP_RULES];
+};
+
+enum record_type {
+    RECORD_SAMPLE = 1,
+    RECORD_FREE,
+    RECORD_HEAP,
+    RECORD_THREAD,
+    RECORD_MODULE,
+    RECORD_FRAME,
+};
+
+struct record_header {
+    uint16_t size; // of the whole record: a multiple of RECORD_ALIGNMENT
+    uint8_t type;
+    uint8_t flags;
+};
+
+enum sample_flag {
+    SAMPLE_WEIGHTED = 1,      // `size` is a weight that the caller worked out
+    SAMPLE_TOO_DEEP = 2,      // the stack was cut at the depth limit
+    SAMPLE_UNWIND_FAILED = 4, // the stack was cut where the caller could not be found
+};
+
+// A slot names a live block until it is freed. Clients reuse slots, and take a new one only
+// when it is next in order.
+struct record_sample {
+    struct record_header header;
+    uint32_t slot;
+    uint64_t size;
+    uint64_t time; // nanoseconds since the hello
+    uint16_t heap;
+    uint16_t depth;
+    uint32_t widening; // the sample was drawn at the heap's interval times 2^widening
+    uint32_t frames[]; // innermost first
+};
+
+struct record_free {
+    struct record_header header;
+    uint32_t slot;
+    uint64_t time;
+};
+
+// Precedes the heap's samples. It is also sent for a heap that is off, with interval 0.
+struct record_heap {
+    struct record_header header;
+    uint32_t heap;
+    uint64_t interval;
+    char name[HEAP_NAME_SIZE];
+};
+
+// Names the thread that took the samples which follow.
+struct record_thread {
+    struct record_header header;
+    uint32_t unused;
+    char name[THREAD_NAME_SIZE];
+};
+
+enum module_flag {
+    MODULE_EXECUTABLE = 1,
+    MODULE_DELETED = 2, // whatever is at its path now is another file
+    MODULE_OURS = 4,    // its frames are the profiler's, and are left out of stacks
+};
+
+// Modules and frames are numbered from 1 in the order of their records, and each precedes its
+// first use.
+struct record_module {
+    struct record_header header;
+    uint32_t build_id_size;
+    uint64_t start, end, bias;
+    uint8_t build_id[MAX_BUILD_ID_SIZE];
+    char path[]; // ends with NUL
+};
+
+struct record_frame {
+    struct record_header header;
+    uint32_t module;  // 0 for generated code
+    uint64_t address; // at run time, inside the call instruction
+    char symbol[];    // optional: from the loaded symbol table, when the module's file is gone
+};
+
+static_assert(sizeof(struct hello) == 16, "wire size");
+static_assert(sizeof(struct welcome) == 2512, "wire size");
+static_assert(sizeof(struct record_sample) == 32, "wire size");
+static_assert(sizeof(struct record_free) == 16, "wire size");
+static_assert(sizeof(struct record_heap) == 80, "wire size");
+static_assert(sizeof(struct record_thread) == 24, "wire size");
+static_assert(sizeof(struct record_module) == 64, "wire size");
+static_assert(sizeof(struct record_frame) == 16, "wire size");
+static_assert(sizeof(struct record_sample) + sizeof(uint32_t[MAX_DEPTH]) <= MAX_RECORD_SIZE,
+              "the deepest stack fits in a record");
+
+static inline struct record_header record_header_for(enum record_type type, uint64_t size)
+{
+    uint64_t padded = (size + RECORD_ALIGNMENT - 1) / RECORD_ALIGNMENT * RECORD_ALIGNMENT;
+    return (struct record_header){.size = (uint16_t)padded, .type = (uint8_t)type};
+}

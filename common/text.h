@@ -1,0 +1,23 @@
+// The little text handling that a client needs. Unlike snprintf() and fnmatch(), it allocates
+// nothing, takes no lock and needs almost no stack.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A string being built in a fixed buffer. It ends with NUL after each addition.
+struct text {
+    char *buffer;
+    size_t size;
+    size_t length;
+    bool is_cut;
+};
+
+#define TEXT_IN(array) ((struct text){.buffer = (array), .size = sizeof(array)})
+
+void text_add(struct text *text, const char *more);
+void text_add_number(struct text *text, uint64_t number, unsigned base);
+
+// In `glob`, * stands for any bytes and ? for any one.
+bool text_matches(const char *glob, const char *name);

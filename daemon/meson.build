@@ -1,14 +1,24 @@
 # Each folder adds its files to daemon_sources and its libraries to daemon_deps.
-daemon_sources = [proto_sources, proto_headers]
+daemon_sources = [common_sources, proto_sources, proto_headers]
 daemon_deps = [protobuf_dep, dependency('threads'), cc.find_library('m')]
 
 subdir('base')
 subdir('profile')
 subdir('symbols')
 subdir('report')
+subdir('server')
 subdir('cli')
 
+# The tools find the shim by its place relative to themselves, so a prefix can be moved.
+bindir_to_libdir = run_command(
+  'realpath', '--canonicalize-missing', '--no-symlinks',
+  '--relative-to', get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / get_option('libdir'),
+  check: true,
+).stdout().strip()
+
 daemon_library = static_library('daemon', daemon_sources,
+  c_args: '-DHEAPTAP_BINDIR_TO_LIBDIR="@0@"'.format(bindir_to_libdir),
   include_directories: top_include,
   dependencies: daemon_deps,
 )

@@ -2,6 +2,7 @@ protoc = find_program('protoc-c', 'protoc')
 protobuf_dep = dependency('libprotobuf-c')
 
 proto_names = [
+  'control',
   'pprof',
   'recording',
 ]

@@ -3,4 +3,4 @@
 
 #include "daemon/cli/options.h"
 
-extern const struct command REPORT_COMMAND, FLAMEGRAPH_COMMAND;
+extern const struct command RECORD_COMMAND, REPORT_COMMAND, FLAMEGRAPH_COMMAND;

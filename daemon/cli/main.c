@@ -5,6 +5,7 @@
 #include "daemon/cli/commands.h"
 
 static const struct command *const COMMANDS[] = {
+    &RECORD_COMMAND,
     &REPORT_COMMAND,
     &FLAMEGRAPH_COMMAND,
     NULL,

@@ -5,6 +5,7 @@ daemon_sources += files(
   'pprof_fields.c',
   'pprof_reader.c',
   'profile.c',
+  'prune.c',
   'recording_decode.c',
   'recording_encode.c',
   'recording_reader.c',

@@ -1,0 +1,28 @@
+// The program that `record`, `exec` and `top` run: finding it, and starting it with the shim.
+#pragma once
+
+#include <signal.h>
+#include <sys/types.h>
+
+#include "daemon/base/error.h"
+
+// Exit statuses, as env(1) has them.
+enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+// Adds the malloc shim to this process's LD_PRELOAD. It is found from the running executable, in
+// the build tree or under any prefix.
+int program_preload_shim(struct error *error);
+
+// Replaces this process. If that fails, it returns EXIT_CANNOT_RUN or EXIT_NOT_FOUND.
+int program_execute(char **argv, struct error *error);
+
+// Starts it as a child, with this process's signal mask and handling as they were. From now on
+// this process gets SIGCHLD, and the signals that a user would send the program, from `signals`.
+// Returns 0 or an exit status.
+int program_start(char **argv, pid_t *pid, int *signals, struct error *error);
+
+// Why a program that did not load the shim may not have, and what to try. The caller frees it.
+char *program_explain_absence(const char *name);
+
+// The exit status that stands for a status from wait(), as a shell gives it.
+int program_exit_status(int wait_status);

@@ -1,0 +1,48 @@
+// The options that describe a session, shared by `record`, `start` and `top`.
+#pragma once
+
+#include "daemon/cli/options.h"
+#include "proto/control.pb-c.h"
+
+struct settings {
+    uint64_t interval;
+    text_list heaps;
+    text_list excluded_heaps;
+    uint64_t depth;
+    bool over_socket;
+    uint64_t seed;
+    text_list debug_folders;
+
+    uint64_t duration;
+    uint64_t every;
+    uint64_t dump_above;
+
+    ARRAY(uint32_t) pids;
+    text_list names;
+    bool all;
+
+    Control__Settings message; // made by settings_finish()
+    int folder;                // of the recording, or -1
+};
+
+enum { FINE_DEFAULT_INTERVAL = 4096, DAEMON_DEFAULT_INTERVAL = 512 << 10 };
+
+// Their target is a `struct settings`.
+extern const struct option_spec SAMPLING_OPTIONS[]; // -i, --heap and the like
+extern const struct option_spec SNAPSHOT_OPTIONS[]; // --every and --dump-above
+extern const struct option_spec TARGET_OPTIONS[];   // -p, -n, --all and -d
+
+struct settings settings_defaults(uint64_t interval);
+
+static inline bool settings_have_targets(const struct settings *settings)
+{
+    return settings->pids.count > 0 || settings->names.count > 0 || settings->all;
+}
+
+// Fills in `message`. Fails if the options make no sense together.
+int settings_finish(struct settings *settings, struct error *error);
+
+// Has the session keep its recording at `path` as it runs. Opens `folder`, which is the caller's.
+int settings_set_file(struct settings *settings, const char *path, struct error *error);
+
+void settings_free(struct settings *settings);

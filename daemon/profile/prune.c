@@ -1,0 +1,109 @@
+#include "daemon/profile/prune.h"
+
+#include "daemon/base/memory.h"
+
+static uint32_t *prune_processes(struct profile *profile, const bool *is_kept)
+{
+    uint32_t *numbers = memory_zeroed(profile->processes.count, sizeof *numbers);
+    uint32_t kept = 0;
+
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        numbers[i] = is_kept[i] ? kept++ : PROFILE_NONE;
+        if (is_kept[i])
+            profile->processes.items[numbers[i]] = profile->processes.items[i];
+    }
+    profile->processes.count = kept;
+
+    kept = 0;
+    array_for_each (note, &profile->notes) {
+        if (note->process != PROFILE_NONE && !is_kept[note->process])
+            continue;
+        if (note->process != PROFILE_NONE)
+            note->process = numbers[note->process];
+        profile->notes.items[kept++] = *note;
+    }
+    profile->notes.count = kept;
+    return numbers;
+}
+
+static uint32_t *prune_heaps(struct profile *profile, const uint32_t *processes)
+{
+    uint32_t *numbers = memory_zeroed(profile->heaps.count, sizeof *numbers);
+    uint32_t kept = 0;
+
+    for (size_t i = 0; i < profile->heaps.count; i++) {
+        struct profile_heap heap = profile->heaps.items[i];
+        heap.process = processes[heap.process];
+        numbers[i] = heap.process == PROFILE_NONE ? PROFILE_NONE : kept++;
+        if (heap.process != PROFILE_NONE)
+            profile->heaps.items[numbers[i]] = heap;
+    }
+    profile->heaps.count = kept;
+    return numbers;
+}
+
+// Keeps the stacks of the sites whose heaps are kept.
+static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
+{
+    __typeof__(profile->nodes) old = profile->nodes;
+    uint32_t *numbers = memory_zeroed(old.count, sizeof *numbers);
+
+    array_for_each (site, &profile->sites)
+        if (heaps[site->heap] != PROFILE_NONE)
+            for (uint32_t node = site->node; node && !numbers[node]; node = old.items[node].parent)
+                numbers[node] = PROFILE_NONE;
+
+    profile->nodes = (__typeof__(old)){0};
+    table_free(&profile->node_index);
+    array_push(&profile->nodes);
+    for (size_t i = 1; i < old.count; i++)
+        if (numbers[i])
+            numbers[i] = profile_node(profile, numbers[old.items[i].parent], old.items[i].location);
+    array_free(&old);
+    return numbers;
+}
+
+static uint32_t *prune_sites(struct profile *profile, const uint32_t *heaps)
+{
+    uint32_t *nodes = prune_nodes(profile, heaps);
+    __typeof__(profile->sites) old = profile->sites;
+    uint32_t *numbers = memory_zeroed(old.count, sizeof *numbers);
+
+    profile->sites = (__typeof__(old)){0};
+    profile->changed_sites.count = 0;
+    table_free(&profile->site_index);
+    for (size_t i = 0; i < old.count; i++) {
+        struct profile_site *site = &old.items[i];
+        site->heap = heaps[site->heap];
+        site->node = nodes[site->node];
+        numbers[i] = site->heap == PROFILE_NONE ? PROFILE_NONE : profile_site(profile, site);
+        if (site->heap != PROFILE_NONE)
+            profile_set_totals(profile, numbers[i], &site->totals);
+    }
+    array_free(&old);
+    free(nodes);
+    return numbers;
+}
+
+struct renumbering profile_prune(struct profile *profile, const bool *is_kept)
+{
+    struct renumbering renumbering;
+
+    array_for_each (snapshot, &profile->snapshots) {
+        array_free(&snapshot->changes);
+        array_free(&snapshot->rss);
+    }
+    profile->snapshots.count = 0;
+
+    renumbering.processes = prune_processes(profile, is_kept);
+    renumbering.heaps = prune_heaps(profile, renumbering.processes);
+    renumbering.sites = prune_sites(profile, renumbering.heaps);
+    return renumbering;
+}
+
+void renumbering_free(struct renumbering *renumbering)
+{
+    free(renumbering->processes);
+    free(renumbering->heaps);
+    free(renumbering->sites);
+}

@@ -1,0 +1,303 @@
+#include "daemon/server/client.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/server/feed.h"
+#include "daemon/server/wire.h"
+
+enum {
+    READ_STEP = 64 << 10,        // room is given back to the client this often
+    SOCKET_READ_LIMIT = 1 << 20, // more than a socket holds
+};
+
+static size_t shared_size(const struct ring *ring)
+{
+    return RING_DATA_OFFSET + ring_data_length(ring->size);
+}
+
+// Returns the memfd. The seals keep the client from shrinking it under us.
+static int create_ring(struct ring *ring)
+{
+    int fd = memfd_create("heaptap-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *memory = MAP_FAILED;
+
+    if (fd >= 0 && ftruncate(fd, (off_t)shared_size(ring)) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        memory = mmap(NULL, shared_size(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED) {
+        if (fd >= 0)
+            close(fd);
+        return -1;
+    }
+    ring->status = memory;
+    ring->data = (char *)memory + RING_DATA_OFFSET;
+    return fd;
+}
+
+static void on_ready(evutil_socket_t fd, short events, void *argument)
+{
+    struct client *client = argument;
+
+    (void)events;
+    client->has_exited |= fd == client->watch;
+    client->options.on_event(client->options.context, client);
+}
+
+static struct event *watch_descriptor(struct client *client, int fd)
+{
+    struct event *event =
+        fd < 0 ? NULL : event_new(client->options.base, fd, EV_READ | EV_PERSIST, on_ready, client);
+
+    if (event)
+        event_add(event, NULL);
+    return event;
+}
+
+static void stop_watching(int *fd, struct event **event)
+{
+    if (*event)
+        event_free(*event);
+    if (*fd >= 0)
+        close(*fd);
+    *event = NULL;
+    *fd = -1;
+}
+
+static void destroy(struct client *client)
+{
+    stop_watching(&client->socket, &client->socket_event);
+    stop_watching(&client->watch, &client->watch_event);
+    if (client->ring.status)
+        munmap(client->ring.status, shared_size(&client->ring));
+    module_files_close(&client->files);
+    intake_destroy(client->intake);
+    free(client->buffer);
+    free(client);
+}
+
+static struct client *create(const struct applicant *applicant,
+                             const struct client_options *options)
+{
+    struct client *client = memory_zeroed(1, sizeof *client);
+    const struct process *process = &applicant->process;
+
+    *client = (struct client){
+        .pid = process->pid,
+        .start = process->start,
+        .figures.pid = (uint32_t)process->pid,
+        .figures.parent_pid = (uint32_t)process->parent,
+        .figures.start_time = options->time,
+        .figures.joined_late = !(applicant->hello_flags & HELLO_FROM_START),
+        .ring.size = options->welcome->ring_size,
+        .hello_flags = applicant->hello_flags,
+        .socket = applicant->socket,
+        .watch = process_watch(process->pid),
+        .options = *options,
+    };
+    client->intake = intake_create(&(struct intake_options){options->time, options->alarm_level,
+                                                            module_files_find, &client->files});
+    module_files_open(&client->files, client->pid, applicant->rights, options->owner);
+    intake_update(client->intake)->name = memory_copy_text(process->name);
+    intake_update(client->intake)->command = memory_copy_text(process->command);
+    return client;
+}
+
+struct client *client_accept(struct applicant *applicant, const struct client_options *options)
+{
+    struct client *client = create(applicant, options);
+    int memory = create_ring(&client->ring);
+
+    // If the welcome is delivered the applicant is still alive, so its pid has not been reused.
+    applicant->socket = -1;
+    bool is_welcomed = memory >= 0 && wire_send(client->socket, options->welcome,
+                                                sizeof *options->welcome, memory) == 0;
+    if (memory >= 0)
+        close(memory);
+    if (!is_welcomed) {
+        destroy(client);
+        return NULL;
+    }
+
+    if (client->ring.size)
+        stop_watching(&client->socket, &client->socket_event);
+    else
+        client->buffer = memory_zeroed(READ_STEP, 1);
+    client->socket_event = watch_descriptor(client, client->socket);
+    client->watch_event = watch_descriptor(client, client->watch);
+    client->feed = feed_create();
+
+    if (client->hello_flags & HELLO_WITHOUT_UNWINDER)
+        update_add_note(
+            intake_update(client->intake), false,
+            "libunwind could not be loaded, so stacks have one frame; install libunwind8");
+    return client;
+}
+
+// Each of these returns 0 when it has read all there is, 1 at an alarm, or a negative errno.
+static int read_ring(struct client *client, struct error *error)
+{
+    struct ring *ring = &client->ring;
+
+    if (!ring_refresh(ring))
+        return error_set(error, EPROTO, "it overwrote its ring");
+    while (ring->tail != ring->head) {
+        size_t size;
+        size_t starts_before;
+        size_t used;
+        const char *bytes = ring_peek(ring, &size, &starts_before);
+
+        if (starts_before > READ_STEP)
+            starts_before = READ_STEP;
+        int result = intake_read(client->intake, bytes, size, starts_before, &used, error);
+        ring_consume(ring, used);
+        client->bytes_read += used;
+        if (result < 0 || intake_has_alarm(client->intake))
+            return result < 0 ? result : 1;
+        if (used == 0)
+            return error_set(error, EPROTO, "it published part of a record");
+    }
+    return 0;
+}
+
+static int read_socket(struct client *client, struct error *error)
+{
+    while (client->bytes_read < SOCKET_READ_LIMIT) {
+        size_t used;
+        int result = intake_read(client->intake, client->buffer, client->buffered, client->buffered,
+                                 &used, error);
+        client->buffered -= used;
+        client->bytes_read += used;
+        memmove(client->buffer, client->buffer + used, client->buffered);
+        if (result < 0 || intake_has_alarm(client->intake))
+            return result < 0 ? result : 1;
+        if (client->socket < 0 || client->bytes_read >= SOCKET_READ_LIMIT)
+            break;
+
+        // The end of the stream is not the end of the process, which may have called exec.
+        ssize_t received = recv(client->socket, client->buffer + client->buffered,
+                                READ_STEP - client->buffered, MSG_DONTWAIT);
+        if (received == 0 || (received < 0 && errno != EAGAIN && errno != EINTR))
+            stop_watching(&client->socket, &client->socket_event);
+        if (received <= 0)
+            break;
+        client->buffered += (size_t)received;
+    }
+    return 0;
+}
+
+static void note_departure(struct client *client, uint32_t departure)
+{
+    static const char *const reasons[] = {
+        [DEPARTURE_DAEMON_SILENT] = "the daemon was stopped for too long",
+        [DEPARTURE_SOCKET_LOST] = "the program closed our socket (the ring does not need one)",
+        [DEPARTURE_NO_MEMORY] = "the process could not get memory for it",
+    };
+
+    update_add_note(intake_update(client->intake), true, "profiling stopped early: %s",
+                    departure < COUNT_OF(reasons) ? reasons[departure] : "it overwrote its ring");
+    client->may_come_back = departure == DEPARTURE_DAEMON_SILENT;
+}
+
+void client_read(struct client *client)
+{
+    struct ring_status *status = client->ring.status;
+    uint32_t departure = atomic_load_explicit(&status->departure, memory_order_acquire);
+    struct error error;
+
+    client->bytes_read = 0;
+    if (client->is_finished)
+        return;
+    atomic_fetch_add_explicit(&status->heartbeat, 1, memory_order_relaxed);
+
+    int result = client->ring.size ? read_ring(client, &error) : read_socket(client, &error);
+    if (result < 0)
+        update_add_note(intake_update(client->intake), true,
+                        "profiling stopped early, and the process was dropped: %s", error.text);
+    else if (result == 0 && departure != DEPARTURE_NONE)
+        note_departure(client, departure);
+    client->is_finished = result < 0 || (result == 0 && (departure || client->has_exited));
+
+    if (client->has_exited && client->figures.ending == PROCESS_RUNNING)
+        client_set_exit_status(client,
+                               process_exit_status(client->pid, client->start, client->watch));
+}
+
+void client_look_in(struct client *client)
+{
+    if (client->watch < 0 && !process_is_alive(client->pid, client->start))
+        client->has_exited = true;
+}
+
+void client_set_least_widening(struct client *client, uint32_t widening)
+{
+    atomic_store_explicit(&client->ring.status->least_widening, widening, memory_order_relaxed);
+}
+
+void client_set_exit_status(struct client *client, int status)
+{
+    client->has_exited = true;
+    if (status < 0) {
+        client->figures.ending = PROCESS_ENDED;
+    } else if (WIFSIGNALED(status)) {
+        client->figures.ending = PROCESS_KILLED;
+        client->figures.ending_code = (uint32_t)WTERMSIG(status);
+    } else {
+        client->figures.ending = PROCESS_EXITED;
+        client->figures.ending_code = (uint32_t)WEXITSTATUS(status);
+    }
+}
+
+void client_take_update(struct client *client, struct update *update)
+{
+    intake_take_update(client->intake, update);
+    array_for_each (heap, &update->heaps) {
+        struct ring_losses *losses = &client->ring.status->losses[heap->id];
+        heap->figures.lost_samples = atomic_load_explicit(&losses->samples, memory_order_relaxed);
+        heap->figures.lost_bytes = atomic_load_explicit(&losses->bytes, memory_order_relaxed);
+        heap->figures.lost_frees = atomic_load_explicit(&losses->frees, memory_order_relaxed);
+    }
+
+    update->rss = client->figures.ending == PROCESS_RUNNING ? process_rss(client->pid, NULL) : 0;
+    if (update->rss > client->figures.peak_rss)
+        client->figures.peak_rss = update->rss;
+    update->process = client->figures;
+    update->feed = client->feed;
+}
+
+// Tells the user what they could have profiled, when the session's rules picked none of it.
+static void note_unpicked_heaps(const struct client *client, struct update *update)
+{
+    struct error names = {""};
+
+    for (uint32_t heap = 0; heap < HEAP_IDS; heap++) {
+        const char *name = intake_heap_name(client->intake, heap);
+        if (name && heap != HEAP_MMAP)
+            error_set(&names, 0, "%s%s%s", names.text, names.text[0] ? ", " : "", name);
+    }
+    if (names.text[0])
+        update_add_note(update, false, "--heap and --exclude-heap left none of its heaps: %s",
+                        names.text);
+}
+
+void client_close(struct client *client, uint64_t time, struct update *update)
+{
+    atomic_store_explicit(&client->ring.status->is_over, 1, memory_order_relaxed);
+    client->figures.end_time = time;
+    client_take_update(client, update);
+    update->is_last = true;
+
+    if (update->heaps.count == 0)
+        note_unpicked_heaps(client, update);
+    if (client->hello_flags & HELLO_MALLOC_BYPASSED && intake_figures(client->intake).samples == 0)
+        update_add_note(update, false,
+                        "the program defines its own malloc, which a preload cannot replace; "
+                        "report that allocator's blocks with AHeapProfile_registerHeap");
+    destroy(client);
+}

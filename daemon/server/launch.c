@@ -1,0 +1,211 @@
+#include "daemon/server/launch.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/server/listener.h"
+#include "daemon/server/wire.h"
+
+struct launch {
+    const struct launch_options *options;
+    struct launch_result *result;
+    struct event_base *base;
+    struct listener *listener;
+    struct session *session;
+    bool has_command_connected;
+    bool has_command_ended;
+};
+
+// The command may drop its privileges, so anyone may connect who knows the name. It is bound
+// under another, because /proc/net/unix shows everyone the name that a socket was bound with.
+static int listen_in(struct private_socket *socket, const char *parent)
+{
+    char folder[SOCKET_PATH_SIZE - 20];
+    char bound[SOCKET_PATH_SIZE];
+    unsigned long long secret = 0;
+
+    if (!parent || parent[0] != '/' ||
+        snprintf(folder, sizeof folder, "%s/heaptap.XXXXXX", parent) >= (int)sizeof folder)
+        return -ENAMETOOLONG;
+    if (getrandom(&secret, sizeof secret, 0) < 0 || !mkdtemp(folder))
+        return -errno;
+    snprintf(bound, sizeof bound, "%s/socket", folder);
+    snprintf(socket->path, sizeof socket->path, "%s/%016llx", folder, secret);
+
+    socket->fd = wire_listen(bound, DEFFILEMODE);
+    if (socket->fd >= 0 && rename(bound, socket->path) == 0 &&
+        chmod(folder, S_IRWXU | S_IXGRP | S_IXOTH) == 0)
+        return 0;
+
+    int result = socket->fd < 0 ? socket->fd : -errno;
+    unlink(bound);
+    private_socket_remove(socket);
+    return result;
+}
+
+int private_socket_open(struct private_socket *socket, struct error *error)
+{
+    const char *parents[] = {"/dev/shm", "/tmp", getenv("TMPDIR")};
+    int first_failure = 0;
+
+    for (size_t i = 0; i < sizeof parents / sizeof *parents; i++) {
+        int result = listen_in(socket, parents[i]);
+        if (result == 0)
+            return 0;
+        first_failure = first_failure ? first_failure : result;
+    }
+    return error_set(error, -first_failure,
+                     "cannot make a socket in /dev/shm, /tmp or $TMPDIR: %m");
+}
+
+void private_socket_remove(struct private_socket *socket)
+{
+    if (socket->fd >= 0)
+        close(socket->fd);
+    socket->fd = -1;
+    if (!socket->path[0])
+        return;
+
+    unlink(socket->path);
+    *strrchr(socket->path, '/') = '\0';
+    rmdir(socket->path);
+    socket->path[0] = '\0';
+}
+
+static void on_hello(void *context, struct applicant *applicant)
+{
+    struct launch *launch = context;
+    bool is_command = applicant->process.pid == launch->options->command;
+
+    if (launch->options->ignores_children && !is_command)
+        return;
+    launch->has_command_connected |= is_command;
+    session_retire_predecessor(launch->session, applicant);
+    session_admit(launch->session, applicant);
+}
+
+static void on_mismatch(void *context, const struct process *process, uint32_t version)
+{
+    struct error note;
+
+    error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
+              process->name, version, STREAM_VERSION);
+    session_note(((struct launch *)context)->session, true, note.text);
+}
+
+static void finish(struct launch *launch)
+{
+    struct session *session = launch->session;
+
+    if (session->state != SESSION_RUNNING)
+        return;
+
+    // From here on a new process is refused at once, instead of waiting for a welcome.
+    listener_destroy(launch->listener);
+    launch->listener = NULL;
+    if (!launch->has_command_connected)
+        session_note(session, false, launch->options->if_absent);
+
+    array_for_each (client, &session->clients) {
+        struct process process;
+        if (process_read((*client)->pid, &process) && process.start == (*client)->start)
+            *array_push(&launch->result->survivors) = process;
+    }
+    session_stop(session, "the command ended");
+}
+
+static void reap(struct launch *launch)
+{
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        struct client *client = session_find_client(launch->session, pid);
+        if (client) {
+            client_set_exit_status(client, status);
+            session_release(launch->session, client);
+        }
+        if (pid == launch->options->command) {
+            launch->result->wait_status = status;
+            launch->has_command_ended = true;
+        }
+    }
+    if (launch->has_command_ended && (pid < 0 || !launch->options->waits_for_all))
+        finish(launch);
+}
+
+static void on_signal(evutil_socket_t fd, short events, void *argument)
+{
+    struct launch *launch = argument;
+    struct signalfd_siginfo info;
+
+    (void)events;
+    if (read(fd, &info, sizeof info) != sizeof info)
+        return;
+
+    // A terminal sends Ctrl-C to the command itself. It sends a hang-up to a session's leader
+    // alone.
+    bool has_reached_command = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP;
+    if (info.ssi_signo == SIGCHLD)
+        reap(launch);
+    else if (launch->has_command_ended)
+        finish(launch);
+    else if (!has_reached_command && (pid_t)info.ssi_pid != launch->options->command)
+        kill(launch->options->command, (int)info.ssi_signo);
+}
+
+static void on_done(void *context, struct session *session, struct job *job)
+{
+    (void)job;
+    if (session->state == SESSION_ENDED)
+        event_base_loopbreak(((struct launch *)context)->base);
+}
+
+int launch_serve(const struct launch_options *options, struct launch_result *result,
+                 struct error *error)
+{
+    struct launch launch = {options, result, listener_create_base()};
+    struct rights owner = {geteuid(), getegid()};
+    struct process self;
+
+    if (!launch.base)
+        return error_set(error, errno, "cannot start an event loop: %m");
+    process_read(getpid(), &self);
+    struct session_options session_options = {
+        .base = launch.base,
+        .settings = options->settings,
+        .owner = &owner,
+        .claim = {self.start, (uint32_t)self.pid},
+        .folder = options->folder,
+        .is_launch = true,
+        .on_done = on_done,
+        .context = &launch,
+    };
+
+    int status = session_create(&launch.session, &session_options, error);
+    if (status == 0) {
+        struct listener_handlers handlers = {on_hello, on_mismatch, NULL, &launch};
+        struct event *signals =
+            event_new(launch.base, options->signals, EV_READ | EV_PERSIST, on_signal, &launch);
+        launch.listener = listener_create(launch.base, options->socket->fd, &handlers);
+        options->socket->fd = -1;
+        event_add(signals, NULL);
+        event_base_dispatch(launch.base);
+        event_free(signals);
+
+        result->profile = launch.session->profile;
+        result->write_status = launch.session->status;
+        result->write_error = launch.session->error;
+        launch.session->profile = NULL;
+        session_destroy(launch.session);
+    }
+    event_base_free(launch.base);
+    return status;
+}

@@ -1,0 +1,37 @@
+// The server of `heaptap record -- COMMAND`: one session on a private socket, which takes in every
+// process that knows of that socket, and ends with the command.
+#pragma once
+
+#include "daemon/server/session.h"
+
+// A socket in a folder of its own, with a name that others cannot list.
+struct private_socket {
+    char path[SOCKET_PATH_SIZE];
+    int fd;
+};
+
+int private_socket_open(struct private_socket *socket, struct error *error);
+void private_socket_remove(struct private_socket *socket);
+
+struct launch_options {
+    const Control__Settings *settings;
+    int folder; // of the recording, or -1; taken
+    struct private_socket *socket;
+    pid_t command;
+    int signals; // a signalfd of SIGCHLD and of the signals to pass on
+    bool ignores_children;
+    bool waits_for_all;    // the caller must be a subreaper
+    const char *if_absent; // a note for the profile, if the command never connects
+};
+
+struct launch_result {
+    int wait_status; // the command's
+    struct profile *profile;
+    ARRAY(struct process) survivors;
+    int write_status; // of the recording: 0, or a negative errno with `write_error`
+    struct error write_error;
+};
+
+// Runs the event loop until the command has ended and its profile is complete.
+int launch_serve(const struct launch_options *options, struct launch_result *result,
+                 struct error *error);

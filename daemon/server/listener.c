@@ -1,0 +1,220 @@
+#include "daemon/server/listener.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/server/wire.h"
+
+// One user cannot use up the daemon's descriptors with connections that say nothing.
+enum { MOST_PEERS_PER_USER = 256 };
+
+static const struct timeval FIRST_MESSAGE_LIMIT = {10, 0};
+static const struct timeval ACCEPT_PAUSE = {0, 50000};
+
+struct peer {
+    TAILQ_ENTRY(peer) link;
+    struct listener *listener;
+    struct event *readable, *deadline;
+    int socket, file;
+    pid_t pid;
+    struct rights rights;
+    ARRAY(uint8_t) bytes;
+};
+
+struct listener {
+    struct event_base *base;
+    struct listener_handlers handlers;
+    int socket;
+    struct event *acceptable, *pause;
+    TAILQ_HEAD(, peer) peers; // oldest first
+};
+
+static void drop(struct peer *peer)
+{
+    TAILQ_REMOVE(&peer->listener->peers, peer, link);
+    event_free(peer->readable);
+    event_free(peer->deadline);
+    if (peer->socket >= 0)
+        close(peer->socket);
+    if (peer->file >= 0)
+        close(peer->file);
+    rights_free(&peer->rights);
+    array_free(&peer->bytes);
+    free(peer);
+}
+
+// The length of the first message, as far as its bytes so far tell. 0 if they are none of ours.
+static size_t message_size(const struct peer *peer)
+{
+    struct control_header header;
+
+    if (peer->bytes.count < sizeof header)
+        return sizeof header;
+    memcpy(&header, peer->bytes.items, sizeof header);
+    if (header.magic == STREAM_MAGIC)
+        return header.size == STREAM_VERSION ? sizeof(struct hello) : sizeof header;
+    if (header.magic == CONTROL_MAGIC && header.size <= MAX_CONTROL_MESSAGE)
+        return sizeof header + header.size;
+    return 0;
+}
+
+static void deliver(struct peer *peer)
+{
+    const struct listener_handlers *handlers = &peer->listener->handlers;
+    const size_t header_size = sizeof(struct control_header);
+    struct hello hello = {0};
+
+    event_del(peer->readable);
+    memcpy(&hello, peer->bytes.items,
+           peer->bytes.count < sizeof hello ? peer->bytes.count : sizeof hello);
+
+    if (hello.magic == STREAM_MAGIC) {
+        struct applicant applicant = {peer->socket, hello.flags, .rights = &peer->rights};
+        if (!process_read(peer->pid, &applicant.process))
+            return;
+        if (hello.version == STREAM_VERSION)
+            handlers->on_hello(handlers->context, &applicant);
+        else
+            handlers->on_mismatch(handlers->context, &applicant.process, hello.version);
+        peer->socket = applicant.socket;
+    } else if (handlers->on_petition) {
+        struct petition petition = {peer->socket, peer->file, &peer->rights,
+                                    peer->bytes.items + header_size,
+                                    peer->bytes.count - header_size};
+        handlers->on_petition(handlers->context, &petition);
+        peer->socket = petition.socket;
+        peer->file = petition.file;
+    }
+}
+
+static void on_readable(evutil_socket_t fd, short events, void *argument)
+{
+    struct peer *peer = argument;
+    size_t size;
+
+    (void)fd, (void)events;
+    while ((size = message_size(peer)) > peer->bytes.count) {
+        size_t wanted = size - peer->bytes.count;
+        ssize_t received =
+            wire_receive(peer->socket, array_extend(&peer->bytes, wanted), wanted, &peer->file);
+        peer->bytes.count -= wanted - (received > 0 ? (size_t)received : 0);
+        if (received == -EAGAIN || received == -EINTR)
+            return;
+        if (received <= 0)
+            break;
+    }
+
+    if (size == peer->bytes.count)
+        deliver(peer);
+    drop(peer);
+}
+
+static void on_deadline(evutil_socket_t fd, short events, void *argument)
+{
+    (void)fd, (void)events;
+    drop(argument);
+}
+
+static void make_room_for(struct listener *listener, uid_t user)
+{
+    struct peer *oldest = NULL;
+    struct peer *peer;
+    unsigned count = 0;
+
+    TAILQ_FOREACH(peer, &listener->peers, link)
+    if (peer->rights.user == user && count++ == 0)
+        oldest = peer;
+    if (count >= MOST_PEERS_PER_USER)
+        drop(oldest);
+}
+
+static void add_peer(struct listener *listener, int socket)
+{
+    struct peer *peer = memory_zeroed(1, sizeof *peer);
+
+    *peer = (struct peer){.listener = listener, .socket = socket, .file = -1};
+    peer->readable = event_new(listener->base, socket, EV_READ | EV_PERSIST, on_readable, peer);
+    peer->deadline = evtimer_new(listener->base, on_deadline, peer);
+    event_add(peer->readable, NULL);
+    evtimer_add(peer->deadline, &FIRST_MESSAGE_LIMIT);
+
+    bool is_known = rights_of_peer(socket, &peer->rights, &peer->pid) == 0;
+    make_room_for(listener, peer->rights.user);
+    TAILQ_INSERT_TAIL(&listener->peers, peer, link);
+    if (is_known)
+        on_readable(socket, EV_READ, peer);
+    else
+        drop(peer);
+}
+
+static void on_acceptable(evutil_socket_t fd, short events, void *argument)
+{
+    enum { MOST_AT_ONCE = 16 };
+    struct listener *listener = argument;
+
+    (void)events;
+    for (int i = 0; i < MOST_AT_ONCE; i++) {
+        int socket = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (socket < 0 && errno != EAGAIN) {
+            // Out of descriptors, the socket would stay readable and the loop would spin.
+            event_del(listener->acceptable);
+            evtimer_add(listener->pause, &ACCEPT_PAUSE);
+        }
+        if (socket < 0)
+            return;
+        add_peer(listener, socket);
+    }
+}
+
+static void on_pause_over(evutil_socket_t fd, short events, void *argument)
+{
+    (void)fd, (void)events;
+    event_add(((struct listener *)argument)->acceptable, NULL);
+}
+
+struct listener *listener_create(struct event_base *base, int socket,
+                                 const struct listener_handlers *handlers)
+{
+    struct listener *listener = memory_zeroed(1, sizeof *listener);
+
+    *listener = (struct listener){base, *handlers, socket};
+    TAILQ_INIT(&listener->peers);
+    listener->acceptable = event_new(base, socket, EV_READ | EV_PERSIST, on_acceptable, listener);
+    listener->pause = evtimer_new(base, on_pause_over, listener);
+    event_add(listener->acceptable, NULL);
+    return listener;
+}
+
+void listener_destroy(struct listener *listener)
+{
+    for (struct peer *peer = TAILQ_FIRST(&listener->peers), *next; peer; peer = next) {
+        next = TAILQ_NEXT(peer, link);
+        drop(peer);
+    }
+    event_free(listener->acceptable);
+    event_free(listener->pause);
+    close(listener->socket);
+    free(listener);
+}
+
+struct event_base *listener_create_base(void)
+{
+    struct event_config *config = event_config_new();
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_IGNORE_ENV |
+                                      EVENT_BASE_FLAG_NO_CACHE_TIME);
+    struct event_base *base = event_base_new_with_config(config);
+    event_config_free(config);
+    return base;
+}

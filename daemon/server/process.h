@@ -1,0 +1,45 @@
+// What /proc tells about another process.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "daemon/profile/profile.h"
+
+struct process {
+    pid_t pid;
+    pid_t parent;
+    uint64_t start;       // in clock ticks since boot; with the pid, it names one process for good
+    uid_t user;           // effective
+    bool is_privileged;   // its user or group ids differ from one another, as under setuid
+    char name[64];        // the kernel's
+    char executable[256]; // without its folder; empty if we may not know
+    char command[1024];   // the arguments, joined by spaces
+    size_t first_argument_length;
+};
+
+// False if there is no such process, or only its zombie.
+bool process_read(pid_t pid, struct process *process);
+
+// Whether the process that started at `start` still has this pid, and is running.
+bool process_is_alive(pid_t pid, uint64_t start);
+
+// Whether a glob matches its name, its executable's name or its first argument.
+bool process_matches(const struct process *process, const char *glob);
+
+// Users may profile their own unprivileged processes, and root any.
+bool process_is_open_to(const struct process *process, uid_t user);
+
+// Resident bytes, or 0. `shared`, if not NULL, gets the part that files and shared memory make up.
+uint64_t process_rss(pid_t pid, uint64_t *shared);
+
+// The inode of its pid namespace, or 0 if we may not know; and its pid as it sees it.
+uint64_t process_pid_namespace(pid_t pid);
+pid_t process_own_pid(pid_t pid);
+
+// A descriptor that becomes readable when the process ends, or a negative errno.
+int process_watch(pid_t pid);
+
+// How a process ended, as a status from wait(). -1 if that is no longer known.
+int process_exit_status(pid_t pid, uint64_t start, int watch);

@@ -1,0 +1,34 @@
+// The processes that can be profiled, as their presence files (common/presence.h) show them.
+//
+// The files belong to their users, so nothing in them is trusted, and they are read and written
+// with system calls, not through a mapping.
+#pragma once
+
+#include "common/presence.h"
+#include "daemon/base/array.h"
+
+struct roster_entry {
+    pid_t pid; // in our pid namespace
+    uid_t file_owner;
+    int file;
+    bool follows_system; // it found its folder by default, and so knows the system's socket too
+    struct presence presence;
+};
+
+typedef void roster_visitor(void *context, const struct roster_entry *entry);
+
+// Calls `visit` for each live process whose file we can open, and sweeps stale files. With the
+// default paths, root visits every user's folder.
+void roster_visit(const struct runtime_paths *paths, roster_visitor *visit, void *context);
+
+// Whether the file may speak for a process that runs as `user`.
+bool roster_entry_is_credible(const struct roster_entry *entry, uid_t user);
+
+// The session that the process is in, or NULL if it is in none or its daemon is gone.
+const struct claim *roster_entry_claim(const struct roster_entry *entry);
+
+// Claims the process for a session, and asks it to connect at its next report call.
+void roster_invite(const struct roster_entry *entry, const struct claim *claim);
+
+// Ends its claim, and has it look at its session again.
+void roster_dismiss(const struct roster_entry *entry);

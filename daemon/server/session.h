@@ -1,0 +1,87 @@
+// One session: the processes being profiled in it, when its snapshots are taken, and its end.
+// Everything here runs on the event loop.
+#pragma once
+
+#include "daemon/server/archive.h"
+#include "daemon/server/client.h"
+#include "daemon/server/targets.h"
+
+struct session;
+
+struct session_options {
+    struct event_base *base;
+    const Control__Settings *settings;
+    const struct rights *owner;
+    struct claim claim;
+    int folder;     // of the recording, or -1; taken
+    bool is_launch; // it belongs to `heaptap record -- COMMAND`, whose programs wait for it
+
+    // Called as each job is done, after the session has seen it. After JOB_FINISH the session's
+    // state is SESSION_ENDED, and it may be destroyed.
+    void (*on_done)(void *context, struct session *session, struct job *job);
+    void *context;
+};
+
+enum session_state { SESSION_RUNNING, SESSION_ENDING, SESSION_ENDED };
+
+struct session {
+    enum session_state state;
+    struct targets targets; // set by whoever creates it; freed with it
+    struct welcome welcome;
+    struct rights owner;
+    char *file_label;
+    char *ended_because;
+    uint64_t start_time, end_time; // on the monotonic clock
+    ARRAY(struct client *) clients;
+    uint32_t least_widening;
+    ARRAY(pid_t) to_invite_again; // processes that left because they took us for dead
+
+    // What a session that has ended leaves.
+    int recording;           // a descriptor, or -1
+    struct profile *profile; // for a launch, in its place
+    int status;              // of its last write: 0, or a negative errno with `error`
+    struct error error;
+
+    struct session_options options;
+    struct archive *archive;
+    struct job *pending; // gathers last updates and notes for the next job
+    struct event *timer;
+    uint64_t delay, longest_delay;
+    uint64_t duration, snapshot_period, alarm_level;
+    uint64_t next_snapshot, next_period, next_look;
+    unsigned periods, dumps;
+    uint64_t processes_seen, past_samples, past_memory;
+};
+
+// Returns 0, or a negative errno if the settings make no sense.
+int session_create(struct session **session, const struct session_options *options,
+                   struct error *error);
+
+// It must have ended.
+void session_destroy(struct session *session);
+
+// Welcomes a process, and takes its socket.
+void session_admit(struct session *session, struct applicant *applicant);
+
+// A process that says hello again has called exec, or has given up on us, or is another with the
+// same pid. In each case the client that the session has for that pid is finished.
+void session_retire_predecessor(struct session *session, const struct applicant *applicant);
+
+struct client *session_find_client(const struct session *session, pid_t pid);
+
+// Takes the last that a client has reported, and lets it go.
+void session_release(struct session *session, struct client *client);
+
+// Adds a note about the whole session to its profile.
+void session_note(struct session *session, bool is_loss, const char *text);
+
+// Asks for a JOB_DUMP, whose snapshot is called `name` unless that is empty, or a JOB_PEEK.
+void session_request(struct session *session, enum job_kind kind, const char *name, void *waiter);
+
+// Widens every interval, from now on, to keep within the daemon's memory budget.
+void session_coarsen(struct session *session, uint32_t widening);
+
+// Lets every process go, and has the recording finished. `reason` completes "it ended because".
+void session_stop(struct session *session, const char *reason);
+
+struct intake_figures session_figures(const struct session *session);

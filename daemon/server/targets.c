@@ -1,0 +1,144 @@
+#include "daemon/server/targets.h"
+
+#include <errno.h>
+
+#include "daemon/base/memory.h"
+
+// What the roster says of one pid.
+struct finding {
+    struct process process;
+    bool is_present;
+    uint32_t version;
+    struct claim claim;
+};
+
+typedef ARRAY(struct finding) findings;
+
+static void note_entry(void *context, const struct roster_entry *entry)
+{
+    array_for_each (finding, (findings *)context) {
+        if (finding->process.pid != entry->pid ||
+            !roster_entry_is_credible(entry, finding->process.user))
+            continue;
+
+        const struct claim *claim = roster_entry_claim(entry);
+        finding->is_present = true;
+        finding->version = entry->presence.version;
+        if (claim)
+            finding->claim = *claim;
+    }
+}
+
+static int judge(const struct finding *finding, uid_t user, struct error *error)
+{
+    const struct process *process = &finding->process;
+    const struct claim *claim = &finding->claim;
+
+    if (!process_is_open_to(process, user))
+        error_set(error, EPERM, "%s; run heaptap as root",
+                  process->user == user ? "it is setuid or setgid" : "it belongs to another user");
+    else if (!finding->is_present)
+        error_set(error, ENOENT,
+                  "it has not loaded libheaptap, or has another " SOCKET_VARIABLE
+                  "; start it with 'heaptap exec'");
+    else if (finding->version != STREAM_VERSION)
+        error_set(error, EPROTO,
+                  "its libheaptap speaks version %u and this heaptap version %u; restart it with "
+                  "the library that came with this heaptap",
+                  finding->version, STREAM_VERSION);
+    else if (claim->daemon_pid && !claim->session[0])
+        error_set(error, EBUSY, "'heaptap record' (pid %u) is profiling it; wait for that to end",
+                  claim->daemon_pid);
+    else if (claim->daemon_pid)
+        error_set(error, EBUSY,
+                  "it is already in session %s of the daemon with pid %u; end that with "
+                  "'heaptap stop %s'",
+                  claim->session, claim->daemon_pid, claim->session);
+    else
+        return 0;
+    return error_set(error, errno, "cannot profile %d (%s): %s", process->pid, process->name,
+                     error->text);
+}
+
+static int resolve_pids(struct targets *targets, const Control__Settings *settings,
+                        const struct runtime_paths *paths, struct error *error)
+{
+    findings found = {0};
+    int result = 0;
+
+    for (size_t i = 0; i < settings->n_pids && result == 0; i++)
+        if (!process_read((pid_t)settings->pids[i], &array_push(&found)->process))
+            result = error_set(error, ESRCH,
+                               "cannot profile %u: there is no such process; 'heaptap ps' lists "
+                               "those that can be profiled",
+                               settings->pids[i]);
+    if (result == 0 && found.count > 0)
+        roster_visit(paths, note_entry, &found);
+
+    for (size_t i = 0; i < found.count && result == 0; i++) {
+        const struct finding *finding = &found.items[i];
+        result = judge(finding, targets->user, error);
+        *array_push(&targets->pids) =
+            (struct target_pid){finding->process.pid, finding->process.start};
+    }
+    array_free(&found);
+    return result;
+}
+
+static char *make_label(const struct targets *targets)
+{
+    struct error label = {""};
+
+    array_for_each (target, &targets->pids)
+        error_set(&label, 0, "%s, pid %d", label.text, target->pid);
+    array_for_each (name, &targets->names)
+        error_set(&label, 0, "%s, name %s", label.text, *name);
+    return memory_format("%.200s", targets->is_all || !label.text[0] ? "all" : label.text + 2);
+}
+
+int targets_resolve(struct targets *targets, const Control__Settings *settings, uid_t user,
+                    const struct runtime_paths *paths, struct error *error)
+{
+    *targets = (struct targets){.user = user, .is_all = settings->all};
+    for (size_t i = 0; i < settings->n_names; i++)
+        *array_push(&targets->names) = memory_copy_text(settings->names[i]);
+
+    int result = resolve_pids(targets, settings, paths, error);
+    if (result < 0)
+        targets_free(targets);
+    else
+        targets->label = make_label(targets);
+    return result;
+}
+
+void targets_free(struct targets *targets)
+{
+    array_for_each (name, &targets->names)
+        free(*name);
+    array_free(&targets->names);
+    array_free(&targets->pids);
+    free(targets->label);
+    targets->label = NULL;
+}
+
+bool targets_include(const struct targets *targets, const struct process *process)
+{
+    if (!process_is_open_to(process, targets->user))
+        return false;
+
+    array_for_each (target, &targets->pids)
+        if (target->pid == process->pid && target->start == process->start)
+            return true;
+    array_for_each (name, &targets->names)
+        if (process_matches(process, *name))
+            return true;
+    return targets->is_all;
+}
+
+bool targets_are_gone(const struct targets *targets)
+{
+    array_for_each (target, &targets->pids)
+        if (process_is_alive(target->pid, target->start))
+            return false;
+    return !targets_are_standing(targets);
+}

@@ -1,0 +1,74 @@
+// What one client has reported since its last update. The event loop fills one in and hands it to
+// the archive's thread, so the two share no memory.
+//
+// Modules, frames and sites keep the client's numbering: each list continues that of the update
+// before. Times are in the session's clock.
+#pragma once
+
+#include "common/record.h"
+#include "daemon/profile/profile.h"
+
+enum { MODULE_CANDIDATES = 2 };
+
+struct update_module {
+    char *path;
+    char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+    uint64_t stamp;
+    uint64_t start, end, bias;
+    bool is_executable;
+    bool is_ours;
+    int files[MODULE_CANDIDATES]; // open files that may be the module's, or -1
+};
+
+struct update_frame {
+    uint32_t module;
+    uint64_t address; // in the module's ELF addresses
+    char *symbol;     // or NULL
+};
+
+struct update_site {
+    uint32_t heap;
+    uint8_t cut;    // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
+    uint16_t depth; // so many of `stacks` are its frames, innermost first
+    char thread[THREAD_NAME_SIZE + 1];
+};
+
+struct update_totals {
+    uint32_t site;
+    struct site_totals totals;
+};
+
+struct update_heap {
+    uint32_t id;
+    char name[HEAP_NAME_SIZE];
+    struct profile_heap figures; // but for `process` and `name`
+};
+
+struct update_note {
+    char *text;
+    bool is_loss;
+};
+
+struct update {
+    struct feed *feed; // whose it is
+    bool is_last;
+
+    struct profile_process process; // but for `name` and `command`
+    char *name;                     // these two are in the first update only
+    char *command;
+    uint64_t rss;
+
+    ARRAY(struct update_module) modules;
+    ARRAY(struct update_frame) frames;
+    ARRAY(struct update_site) sites;
+    ARRAY(uint32_t) stacks;
+    ARRAY(struct update_totals) totals;
+    ARRAY(struct update_heap) heaps; // all of them
+    ARRAY(struct update_note) notes;
+};
+
+__attribute__((format(printf, 3, 4))) void update_add_note(struct update *update, bool is_loss,
+                                                           const char *format, ...);
+
+// Frees what it holds, closes its files, and leaves it zeroed.
+void update_clear(struct update *update);

@@ -1,7 +1,11 @@
 # Each NAME_test.c defines add_tests() and becomes a program of its own.
 daemon_unit_tests = [
+  'feed',
+  'history',
+  'intake',
   'report',
   'report_names',
+  'text',
   'units',
 ]
 
@@ -17,4 +21,25 @@ foreach name : ['pprof', 'recording']
                         c_args: '-DTEST_DATA="@0@"'.format(meson.project_source_root() / 'test/data'),
                         dependencies: [check_dep, daemon_dep]),
        suite: 'unit', timeout: 300)
+endforeach
+
+# These take only the client sources that they need, so that the library's constructor never runs.
+test('sampling', executable('sampling_test', 'sampling_test.c', 'main.c',
+                            files('../../client/core/sampler.c'),
+                            dependencies: [check_dep, client_internals, daemon_dep]),
+     suite: 'unit', timeout: 300)
+
+# `./dev test` also runs the suite `threads` under ThreadSanitizer.
+foreach name, sources : {
+  'live_set': ['live_set.c', 'lock.c', 'system.c'],
+  'lock': ['lock.c', 'system.c'],
+  'ring': [],
+}
+  paths = []
+  foreach source : sources
+    paths += files('../../client/core' / source)
+  endforeach
+  test(name, executable(name + '_test', name + '_test.c', 'main.c', paths,
+                        dependencies: [check_dep, client_internals]),
+       suite: ['unit', 'threads'], timeout: 300)
 endforeach

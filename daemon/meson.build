@@ -30,3 +30,4 @@ daemon_dep = declare_dependency(
 )
 
 heaptap = executable('heaptap', 'cli/main.c', dependencies: daemon_dep, install: true)
+heaptapd = executable('heaptapd', 'cli/heaptapd.c', dependencies: daemon_dep, install: true)

@@ -1,6 +1,8 @@
-// The commands of `heaptap`. Each is defined in the file of its name.
+// The commands of `heaptap`. Each is defined in the file of its name; `dump` and `stop` share
+// collect.c.
 #pragma once
 
 #include "daemon/cli/options.h"
 
-extern const struct command RECORD_COMMAND, REPORT_COMMAND, FLAMEGRAPH_COMMAND;
+extern const struct command RECORD_COMMAND, EXEC_COMMAND, START_COMMAND, DUMP_COMMAND, STOP_COMMAND,
+    REPORT_COMMAND, FLAMEGRAPH_COMMAND;

@@ -1,11 +1,16 @@
 daemon_sources += files(
   'flamegraph.c',
   'input.c',
+  'attach.c',
   'closing.c',
+  'collect.c',
+  'exec.c',
   'options.c',
   'program.c',
   'record.c',
+  'remote.c',
   'settings.c',
+  'start.c',
   'outputs.c',
   'report.c',
 )

@@ -7,6 +7,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/output_file.h"
+#include "daemon/cli/attach.h"
 #include "daemon/cli/closing.h"
 #include "daemon/cli/commands.h"
 #include "daemon/cli/program.h"
@@ -18,6 +19,7 @@ enum { MOST_SURVIVORS_NAMED = 8 };
 struct record {
     struct settings settings;
     struct outputs outputs;
+    struct remote remote;
     bool ignores_children;
     bool waits_for_all;
     char *default_output;
@@ -133,6 +135,23 @@ static int record_command(const struct command *command, struct record *record, 
     return serve_and_report(record, &options, argv[0]);
 }
 
+static void check_combination(const struct command *command, const struct record *record,
+                              const char *program)
+{
+    const struct settings *settings = &record->settings;
+
+    if (!program && !settings_have_targets(settings))
+        options_refuse(command, "there is no command to record, and no -p, -n or --all");
+    if (program && settings_have_targets(settings))
+        options_refuse(command, "give either a command ('%s') or -p, -n or --all", program);
+    if (program && (settings->duration || settings->max_size || record->remote.socket))
+        options_refuse(command,
+                       "-d, --max-size and --socket are for running processes, not a command");
+    if (!program && (record->ignores_children || record->waits_for_all))
+        options_refuse(command,
+                       "--no-children and --wait-all are for a command, not running processes");
+}
+
 static int run(const struct command *command, int argc, char **argv)
 {
     struct record record = {.settings = settings_defaults(FINE_DEFAULT_INTERVAL)};
@@ -141,17 +160,20 @@ static int run(const struct command *command, int argc, char **argv)
         {SAMPLING_OPTIONS, &record.settings},
         {RECORD_OPTIONS, &record},
         {SNAPSHOT_OPTIONS, &record.settings},
+        {TARGET_OPTIONS, &record.settings},
+        {REMOTE_OPTIONS, &record.remote},
         {0},
     };
     struct error error;
 
     char **operands = options_parse(command, groups, argc, argv);
-    if (!operands[0])
-        options_refuse(command, "there is no command to record");
+    check_combination(command, &record, operands[0]);
     if (settings_finish(&record.settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 
-    int status = record_command(command, &record, operands);
+    int status =
+        operands[0] ? record_command(command, &record, operands)
+                    : attach_and_record(command, &record.remote, &record.settings, &record.outputs);
     free(record.default_output);
     settings_free(&record.settings);
     outputs_free(&record.outputs);
@@ -160,16 +182,18 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command RECORD_COMMAND = {
     .name = "record",
-    .usage = "[OPTIONS] [--] COMMAND...",
-    .summary = "Profile a command",
+    .usage = "[OPTIONS] [--] COMMAND...\n[OPTIONS] -p PID | -n NAME | --all [-d TIME]",
+    .summary = "Profile a command, or running processes",
     .details = "The interval is 4096 bytes unless -i gives another. With no -o, the recording is\n"
                "NAME.PID.heaptap. The summary goes to standard error, and heaptap exits as the\n"
-               "command did.\n"
+               "command did. Running processes are profiled through the daemon if there is one,\n"
+               "until they end or you press Ctrl-C.\n"
                "\n"
                "Examples:\n"
                "  heaptap record -- ./server --port 8080\n"
                "  heaptap record -i 1 -o exact.heaptap -o exact.html -- ./tests\n"
-               "  heaptap record --heap 'game.*' --heap game.frame=64k -- ./game\n",
+               "  heaptap record --heap 'game.*' --heap game.frame=64k -- ./game\n"
+               "  heaptap record -p 4211 -d 30s\n",
     .runs_command = true,
     .failure_status = EXIT_OWN_FAILURE,
     .run = run,

@@ -1,14 +1,18 @@
 #include "daemon/cli/settings.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "common/record.h"
 #include "daemon/base/memory.h"
+#include "daemon/server/process.h"
 
-enum { DEFAULT_DEPTH = 512, MOST_HEAP_OPTIONS = MAX_HEAP_RULES - 2 };
+enum { DEFAULT_DEPTH = 512, DEFAULT_MAX_SIZE = 1 << 30, MOST_HEAP_OPTIONS = MAX_HEAP_RULES - 2 };
 
 static int parse_interval(void *field, const char *value, struct error *error)
 {
@@ -85,6 +89,8 @@ const struct option_spec TARGET_OPTIONS[] = {
      "such processes by name, now and as they start"},
     {"all", 0, NULL, option_flag, FIELD(all), "all such processes, now and as they start"},
     {"duration", 'd', "TIME", option_time, FIELD(duration), "end their session after this time"},
+    {"max-size", 0, "BYTES", option_bytes, FIELD(max_size),
+     "rotate their recording, so that it and up to three\nolder files stay within this size (1G)"},
     {0},
 };
 
@@ -172,12 +178,53 @@ int settings_finish(struct settings *settings, struct error *error)
     message->max_depth = (uint32_t)settings->depth;
     message->over_socket = settings->over_socket;
     message->seed = settings->seed;
+    if (settings_have_targets(settings))
+        message->max_file_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
     message->duration = settings->duration;
     message->snapshot_period = settings->every;
     message->snapshot_above = settings->dump_above;
 
     int result = make_rules(settings, error);
     return result < 0 ? result : find_debug_folders(settings, error);
+}
+
+static char *name_targets(const struct settings *settings)
+{
+    struct process process;
+    char *name;
+
+    if (settings->pids.count > 0 && process_read((pid_t)settings->pids.items[0], &process))
+        name = memory_format("%s.%d", process.name, process.pid);
+    else
+        name =
+            memory_format("%.100s", settings->names.count > 0 ? settings->names.items[0] : "all");
+
+    for (char *next = name; *next; next++)
+        if (!isalnum((unsigned char)*next) && (next == name || !strchr("-+.", *next)))
+            *next = '_';
+    return name;
+}
+
+char *settings_default_file(const struct settings *settings)
+{
+    char *name = name_targets(settings);
+    char *path = memory_format("%s.heaptap", name);
+
+    for (unsigned number = 2; access(path, F_OK) == 0; number++) {
+        free(path);
+        path = memory_format("%s-%u.heaptap", name, number);
+    }
+    free(name);
+    return path;
+}
+
+static mode_t mode_for(const char *path)
+{
+    struct stat old;
+    mode_t mask = umask(0);
+
+    umask(mask);
+    return stat(path, &old) == 0 ? old.st_mode : DEFFILEMODE & ~mask;
 }
 
 int settings_set_file(struct settings *settings, const char *path, struct error *error)
@@ -195,6 +242,7 @@ int settings_set_file(struct settings *settings, const char *path, struct error 
     if (settings->folder < 0)
         return error_set(error, errno, "cannot write %s: %m", path);
 
+    settings->message.file_mode = mode_for(real);
     settings->message.file_name = memory_copy_text(name);
     settings->message.file_label = memory_format("%s/%s", folder[1] ? folder : "", name);
     return 0;

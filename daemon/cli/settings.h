@@ -16,6 +16,7 @@ struct settings {
     uint64_t duration;
     uint64_t every;
     uint64_t dump_above;
+    uint64_t max_size;
 
     ARRAY(uint32_t) pids;
     text_list names;
@@ -30,7 +31,7 @@ enum { FINE_DEFAULT_INTERVAL = 4096, DAEMON_DEFAULT_INTERVAL = 512 << 10 };
 // Their target is a `struct settings`.
 extern const struct option_spec SAMPLING_OPTIONS[]; // -i, --heap and the like
 extern const struct option_spec SNAPSHOT_OPTIONS[]; // --every and --dump-above
-extern const struct option_spec TARGET_OPTIONS[];   // -p, -n, --all and -d
+extern const struct option_spec TARGET_OPTIONS[];   // -p, -n, --all, -d and --max-size
 
 struct settings settings_defaults(uint64_t interval);
 
@@ -41,6 +42,10 @@ static inline bool settings_have_targets(const struct settings *settings)
 
 // Fills in `message`. Fails if the options make no sense together.
 int settings_finish(struct settings *settings, struct error *error);
+
+// A name for the recording of a session on running processes, which no file here has yet. The
+// caller frees it.
+char *settings_default_file(const struct settings *settings);
 
 // Has the session keep its recording at `path` as it runs. Opens `folder`, which is the caller's.
 int settings_set_file(struct settings *settings, const char *path, struct error *error);

@@ -93,11 +93,7 @@ static void on_hello(void *context, struct applicant *applicant)
 
 static void on_mismatch(void *context, const struct process *process, uint32_t version)
 {
-    struct error note;
-
-    error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
-              process->name, version, STREAM_VERSION);
-    session_note(((struct launch *)context)->session, true, note.text);
+    session_note_mismatch(((struct launch *)context)->session, process, version);
 }
 
 static void finish(struct launch *launch)

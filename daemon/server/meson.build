@@ -1,7 +1,10 @@
 daemon_deps += dependency('libevent_core')
 daemon_sources += files(
   'archive.c',
+  'budget.c',
   'client.c',
+  'control.c',
+  'endpoint.c',
   'feed.c',
   'intake.c',
   'launch.c',
@@ -11,6 +14,7 @@ daemon_sources += files(
   'recording_file.c',
   'rights.c',
   'roster.c',
+  'server.c',
   'session.c',
   'targets.c',
   'update.c',

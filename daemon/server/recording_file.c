@@ -18,6 +18,7 @@ struct recording_file {
     char *name;
     char *label;
     char *current_name; // `name`, or NAME.partial; NULL before the first write
+    mode_t mode;
     uint64_t max_size;
 
     int fd;
@@ -28,12 +29,16 @@ struct recording_file {
 };
 
 struct recording_file *recording_file_create(int folder, const char *name, const char *label,
-                                             uint64_t max_size)
+                                             mode_t mode, uint64_t max_size)
 {
     struct recording_file *file = memory_zeroed(1, sizeof *file);
 
-    *file = (struct recording_file){folder, memory_copy_text(name), memory_copy_text(label),
-                                    .max_size = max_size, .fd = -1};
+    *file = (struct recording_file){folder,
+                                    memory_copy_text(name),
+                                    memory_copy_text(label),
+                                    .mode = mode & DEFFILEMODE,
+                                    .max_size = max_size,
+                                    .fd = -1};
     return file;
 }
 
@@ -72,7 +77,10 @@ static int write_afresh(struct recording_file *file, const struct profile *profi
     }
 
     char *temporary = memory_format(".heaptap-%d-%llx", gettid(), (unsigned long long)units_now());
-    int fd = openat(file->folder, temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, DEFFILEMODE);
+    int fd = openat(file->folder, temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+    if (fd >= 0)
+        fchmod(fd, file->mode); // it has been through the user's umask, and ours is no matter
+
     struct recording_writer *writer = fd < 0 ? NULL : recording_writer_create(fd);
     int result = writer ? recording_write(writer, profile, RECORDING_WHOLE) : -errno;
 

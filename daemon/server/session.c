@@ -197,8 +197,7 @@ static void on_job_done(void *context, struct job *job)
         archive_destroy(session->archive);
         session->archive = NULL;
     } else if (job->is_hopeless && session->state == SESSION_RUNNING) {
-        session_note(session, true, job->error.text);
-        session_stop(session, job->error.text);
+        session_abort(session, job->error.text);
     }
     session->options.on_done(session->options.context, session, job);
 }
@@ -255,7 +254,8 @@ static int start_archive(struct session *session, const Control__Settings *setti
         if (session->options.folder < 0 || strchr(settings->file_name, '/'))
             return error_set(error, EINVAL, "the recording needs a folder, and a name in it");
         options.file = recording_file_create(session->options.folder, settings->file_name,
-                                             settings->file_label, settings->max_file_size);
+                                             settings->file_label, settings->file_mode,
+                                             settings->max_file_size);
         session->options.folder = -1;
     }
     session->archive = archive_create(session->options.base, &options);
@@ -376,6 +376,15 @@ void session_note(struct session *session, bool is_loss, const char *text)
     *array_push(&session->pending->notes) = (struct update_note){memory_copy_text(text), is_loss};
 }
 
+void session_note_mismatch(struct session *session, const struct process *process, uint32_t version)
+{
+    struct error note;
+
+    error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
+              process->name, version, STREAM_VERSION);
+    session_note(session, true, note.text);
+}
+
 void session_request(struct session *session, enum job_kind kind, const char *name, void *waiter)
 {
     char *snapshot_name = NULL;
@@ -407,8 +416,21 @@ void session_stop(struct session *session, const char *reason)
         client->has_exited |= !process_is_alive(client->pid, client->start);
         session_release(session, client);
     }
+    if (session->processes_seen == 0 && !session->options.is_launch)
+        session_note(session, false,
+                     "no process joined the session: a process joins at its next allocation, and "
+                     "must have loaded libheaptap; 'heaptap ps' lists those that have");
     session->end_time = units_now();
     submit(session, JOB_FINISH, NULL, NULL);
+}
+
+void session_abort(struct session *session, const char *reason)
+{
+    struct error note;
+
+    error_set(&note, 0, "the session ended early because %s", reason);
+    session_note(session, true, note.text);
+    session_stop(session, reason);
 }
 
 struct intake_figures session_figures(const struct session *session)

@@ -34,6 +34,7 @@ struct session {
     uint64_t start_time, end_time; // on the monotonic clock
     ARRAY(struct client *) clients;
     uint32_t least_widening;
+    bool is_failing;              // its file could not be written, and the log has said so
     ARRAY(pid_t) to_invite_again; // processes that left because they took us for dead
 
     // What a session that has ended leaves.
@@ -75,6 +76,9 @@ void session_release(struct session *session, struct client *client);
 // Adds a note about the whole session to its profile.
 void session_note(struct session *session, bool is_loss, const char *text);
 
+void session_note_mismatch(struct session *session, const struct process *process,
+                           uint32_t version);
+
 // Asks for a JOB_DUMP, whose snapshot is called `name` unless that is empty, or a JOB_PEEK.
 void session_request(struct session *session, enum job_kind kind, const char *name, void *waiter);
 
@@ -83,5 +87,8 @@ void session_coarsen(struct session *session, uint32_t widening);
 
 // Lets every process go, and has the recording finished. `reason` completes "it ended because".
 void session_stop(struct session *session, const char *reason);
+
+// The same, when the session cannot go on. Its profile gives the reason.
+void session_abort(struct session *session, const char *reason);
 
 struct intake_figures session_figures(const struct session *session);

@@ -121,18 +121,23 @@ void targets_free(struct targets *targets)
     targets->label = NULL;
 }
 
+bool targets_name_pid(const struct targets *targets, const struct process *process)
+{
+    array_for_each (target, &targets->pids)
+        if (target->pid == process->pid && target->start == process->start)
+            return true;
+    return false;
+}
+
 bool targets_include(const struct targets *targets, const struct process *process)
 {
     if (!process_is_open_to(process, targets->user))
         return false;
 
-    array_for_each (target, &targets->pids)
-        if (target->pid == process->pid && target->start == process->start)
-            return true;
     array_for_each (name, &targets->names)
         if (process_matches(process, *name))
             return true;
-    return targets->is_all;
+    return targets->is_all || targets_name_pid(targets, process);
 }
 
 bool targets_are_gone(const struct targets *targets)

@@ -27,6 +27,8 @@ void targets_free(struct targets *targets);
 
 bool targets_include(const struct targets *targets, const struct process *process);
 
+bool targets_name_pid(const struct targets *targets, const struct process *process);
+
 // Whether processes that start later can be among them.
 static inline bool targets_are_standing(const struct targets *targets)
 {

@@ -1,0 +1,264 @@
+#include "daemon/server/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/base/units.h"
+#include "daemon/server/wire.h"
+
+enum { MOST_WAITERS_PER_SESSION = 16, MOST_LISTED = 128, LONGEST_SNAPSHOT_NAME = 64 };
+
+// A connection that is owed a reply about a session.
+struct waiter {
+    struct server *server;
+    struct session *session;
+    int socket;
+    bool collects;        // the session is forgotten once this has its recording
+    struct event *closed; // for a tied session
+};
+
+static void describe(Control__Session *entry, const struct session *session)
+{
+    bool is_running = session->state == SESSION_RUNNING;
+
+    control__session__init(entry);
+    entry->id = (char *)session->welcome.claim.session;
+    entry->user = session->owner.user;
+    entry->targets = session->targets.label;
+    entry->file = session->file_label;
+    entry->age = (is_running ? units_now() : session->end_time) - session->start_time;
+    entry->processes = (uint32_t)session->clients.count;
+    entry->samples = session_figures(session).samples;
+    if (!is_running)
+        entry->ended_because = session->ended_because;
+}
+
+// A peer that does not read its reply loses it. Replies fit in a socket's buffer.
+static void send_reply(int socket, Control__Reply *reply, int recording)
+{
+    char path[32];
+
+    // Each reader gets a position of its own in the file, and no right to write.
+    snprintf(path, sizeof path, "/proc/self/fd/%d", recording);
+    int copy = recording < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    reply->version = CONTROL_VERSION;
+    wire_send_message(socket, &reply->base, copy);
+    if (copy >= 0)
+        close(copy);
+}
+
+static void reply_about(int socket, const struct session *session, int recording, const char *error,
+                        const char *snapshot_name)
+{
+    Control__Reply reply = CONTROL__REPLY__INIT;
+    Control__Session entry;
+    Control__Session *entries[] = {&entry};
+
+    describe(&entry, session);
+    reply.sessions = entries;
+    reply.n_sessions = 1;
+    if (error)
+        reply.error = (char *)error;
+    if (snapshot_name)
+        reply.snapshot_name = (char *)snapshot_name;
+    send_reply(socket, &reply, recording);
+}
+
+static void reply_with_end(int socket, const struct session *session)
+{
+    reply_about(socket, session, session->recording,
+                session->status < 0 ? session->error.text : NULL, NULL);
+}
+
+static struct waiter *add_waiter(struct server *server, struct session *session,
+                                 struct petition *petition)
+{
+    struct waiter *waiter = memory_zeroed(1, sizeof *waiter);
+
+    *waiter = (struct waiter){server, session, petition->socket};
+    petition->socket = -1;
+    *array_push(&server->waiters) = waiter;
+    return waiter;
+}
+
+static void remove_waiter(struct server *server, struct waiter *waiter)
+{
+    size_t index = 0;
+
+    while (server->waiters.items[index] != waiter)
+        index++;
+    server->waiters.items[index] = server->waiters.items[--server->waiters.count];
+    if (waiter->closed)
+        event_free(waiter->closed);
+    close(waiter->socket);
+    free(waiter);
+}
+
+void control_job_done(struct server *server, struct session *session, struct job *job)
+{
+    struct waiter *waiter = job->waiter;
+
+    if (!waiter)
+        return;
+    reply_about(waiter->socket, session, job->result, job->status < 0 ? job->error.text : NULL,
+                job->snapshot_name);
+    remove_waiter(server, waiter);
+}
+
+void control_session_ended(struct server *server, struct session *session)
+{
+    bool is_collected = false;
+
+    for (size_t i = server->waiters.count; i-- > 0;) {
+        struct waiter *waiter = server->waiters.items[i];
+        if (waiter->session == session) {
+            reply_with_end(waiter->socket, session);
+            is_collected |= waiter->collects;
+            remove_waiter(server, waiter);
+        }
+    }
+    if (is_collected)
+        server_forget_session(server, session);
+}
+
+static void list_sessions(const struct server *server, const struct petition *petition)
+{
+    Control__Reply reply = CONTROL__REPLY__INIT;
+    Control__Session entries[MOST_LISTED];
+    Control__Session *pointers[MOST_LISTED];
+    uid_t user = petition->rights->user;
+
+    reply.sessions = pointers;
+    array_for_each (session, &server->sessions) {
+        if ((user == 0 || (*session)->owner.user == user) && reply.n_sessions < MOST_LISTED) {
+            describe(&entries[reply.n_sessions], *session);
+            pointers[reply.n_sessions] = &entries[reply.n_sessions];
+            reply.n_sessions++;
+        }
+    }
+    send_reply(petition->socket, &reply, -1);
+}
+
+static void on_tie_cut(evutil_socket_t fd, short events, void *argument)
+{
+    struct waiter *waiter = argument;
+
+    (void)fd, (void)events;
+    server_stop_session(waiter->server, waiter->session, "the command that started it ended it");
+}
+
+static int start_session(struct server *server, struct petition *petition,
+                         const Control__Request *request, struct error *error)
+{
+    const Control__Settings *settings = request->settings;
+    struct session *session;
+    int folder = petition->file;
+
+    if (!settings || (!settings->n_pids && !settings->n_names && !settings->all))
+        return error_set(error, EINVAL, "a session needs a target: -p, -n or --all");
+    petition->file = -1;
+    int result = server_start_session(server, settings, petition->rights, folder, &session, error);
+    if (result < 0)
+        return result;
+
+    reply_about(petition->socket, session, -1, NULL, NULL);
+    if (request->is_tied) {
+        struct waiter *waiter = add_waiter(server, session, petition);
+        waiter->collects = true;
+        waiter->closed = event_new(server->base, waiter->socket, EV_READ, on_tie_cut, waiter);
+        event_add(waiter->closed, NULL);
+    }
+    return 0;
+}
+
+static int check_waiters(const struct server *server, const struct session *session,
+                         struct error *error)
+{
+    unsigned count = 0;
+
+    array_for_each (waiter, &server->waiters)
+        count += (*waiter)->session == session;
+    if (count >= MOST_WAITERS_PER_SESSION)
+        return error_set(error, EBUSY, "session %s has %u requests waiting; try again later",
+                         session->welcome.claim.session, count);
+    return 0;
+}
+
+static int act_on_session(struct server *server, struct petition *petition,
+                          const Control__Request *request, struct error *error)
+{
+    struct session *session = server_find_session(server, request->session, petition->rights->user);
+    bool stops = request->action == CONTROL__REQUEST__ACTION__STOP;
+
+    if (!session)
+        return error_set(error, ENOENT,
+                         "you have no session '%.32s'; 'heaptap sessions' lists them",
+                         request->session);
+    if (strlen(request->snapshot_name) > LONGEST_SNAPSHOT_NAME)
+        return error_set(error, EINVAL, "a snapshot's name may have %d bytes",
+                         LONGEST_SNAPSHOT_NAME);
+    if (check_waiters(server, session, error) < 0)
+        return -EBUSY;
+
+    struct waiter *waiter = add_waiter(server, session, petition);
+    waiter->collects = stops;
+    if (session->state == SESSION_ENDED)
+        control_session_ended(server, session);
+    else if (stops)
+        server_stop_session(server, session, "it was stopped");
+    else if (session->state == SESSION_RUNNING)
+        session_request(session,
+                        request->action == CONTROL__REQUEST__ACTION__DUMP ? JOB_DUMP : JOB_PEEK,
+                        request->snapshot_name, waiter);
+    return 0;
+}
+
+static int dispatch(struct server *server, struct petition *petition,
+                    const Control__Request *request, struct error *error)
+{
+    uid_t user = petition->rights->user;
+
+    if (!request)
+        return error_set(error, EPROTO, "the daemon could not read the request");
+    if (request->version != CONTROL_VERSION)
+        return error_set(error, EPROTO,
+                         "the daemon speaks version %u and this heaptap version %u; restart "
+                         "heaptapd from the same release as heaptap",
+                         CONTROL_VERSION, request->version);
+    if (geteuid() != 0 && user != geteuid())
+        return error_set(error, EPERM,
+                         "this daemon serves user %u alone; run heaptap as that user, or start a "
+                         "daemon of your own",
+                         geteuid());
+
+    switch (request->action) {
+    case CONTROL__REQUEST__ACTION__LIST:
+        list_sessions(server, petition);
+        return 0;
+    case CONTROL__REQUEST__ACTION__START:
+        return start_session(server, petition, request, error);
+    case CONTROL__REQUEST__ACTION__DUMP:
+    case CONTROL__REQUEST__ACTION__PEEK:
+    case CONTROL__REQUEST__ACTION__STOP:
+        return act_on_session(server, petition, request, error);
+    default:
+        return error_set(error, EPROTO, "the daemon does not know that request; restart heaptapd");
+    }
+}
+
+void control_handle(struct server *server, struct petition *petition)
+{
+    Control__Request *request = control__request__unpack(NULL, petition->size, petition->bytes);
+    struct error error;
+
+    if (dispatch(server, petition, request, &error) < 0) {
+        Control__Reply reply = CONTROL__REPLY__INIT;
+        reply.error = error.text;
+        send_reply(petition->socket, &reply, -1);
+    }
+    control__request__free_unpacked(request, NULL);
+}

@@ -13,8 +13,8 @@
             ck_abort_msg("failed: %s", #condition); \
     } while (0)
 
-// Seed it with srandom().
+// Seed it with srandom(). random() gives 31 bits.
 static inline uint32_t random_below(uint64_t bound)
 {
-    return (uint32_t)((uint64_t)random() % bound);
+    return (uint32_t)((uint64_t)random() * bound >> 31);
 }

@@ -83,7 +83,14 @@ libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c',
 if get_option('malloc_shim')
   # It holds a core of its own. `initfirst` starts it before other libraries can allocate.
   malloc_shim = shared_library('heaptap-malloc',
-    files('malloc/malloc.c', 'malloc/shim.c'),
+    files(
+      'malloc/library.c',
+      'malloc/malloc.c',
+      'malloc/patches.c',
+      'malloc/redirect.c',
+      'malloc/shim.c',
+      'malloc/wrappers.c',
+    ),
     c_args: '-fno-builtin-malloc',
     dependencies: client_internals,
     gnu_symbol_visibility: 'hidden',

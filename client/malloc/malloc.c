@@ -1,5 +1,5 @@
 // The malloc family. The C library's other allocating functions, and the C++ runtime's new and
-// delete, call these, so they need no definition here.
+// delete, call these, so they need no definition here. Other allocators' do not: see redirect.h.
 #include <malloc.h>
 #include <stdlib.h>
 

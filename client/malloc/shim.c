@@ -5,6 +5,7 @@
 #include <link.h>
 
 #include "client/core/core.h"
+#include "client/malloc/redirect.h"
 
 static void free_first(void *block)
 {
@@ -69,6 +70,7 @@ static bool is_bypassed(void)
 uint32_t shim_start(void)
 {
     shim_find_allocator();
+    redirect_allocator();
     heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
     return is_bypassed() ? HELLO_MALLOC_BYPASSED : 0;
 }

@@ -1,0 +1,150 @@
+#include "client/malloc/library.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#if defined(__x86_64__)
+enum { CALL_SLOT = R_X86_64_JUMP_SLOT, GOT_SLOT = R_X86_64_GLOB_DAT, DATA_SLOT = R_X86_64_64 };
+#elif defined(__aarch64__)
+enum {
+    CALL_SLOT = R_AARCH64_JUMP_SLOT,
+    GOT_SLOT = R_AARCH64_GLOB_DAT,
+    DATA_SLOT = R_AARCH64_ABS64
+};
+#else
+#define UNKNOWN_RELOCATIONS
+enum { CALL_SLOT = -1, GOT_SLOT = -2, DATA_SLOT = -3 };
+#endif
+
+struct search {
+    bool (*visit)(const struct library *library, void *context);
+    void *context;
+    size_t visited;
+};
+
+static void read_entry(struct library *library, const ElfW(Dyn) * entry)
+{
+    // The loader adds the base to these addresses, unless the dynamic section is read-only.
+    uintptr_t value = entry->d_un.d_ptr;
+    void *table = (void *)(value < library->base ? library->base + value : value);
+
+    if (entry->d_tag == DT_SYMTAB)
+        library->symbols = table;
+    else if (entry->d_tag == DT_STRTAB)
+        library->names = table;
+    else if (entry->d_tag == DT_GNU_HASH)
+        library->gnu_hash = table;
+    else if (entry->d_tag == DT_HASH)
+        library->old_hash = table;
+    else if (entry->d_tag == DT_RELA)
+        library->data.entries = table;
+    else if (entry->d_tag == DT_RELASZ)
+        library->data.count = value / sizeof(ElfW(Rela));
+    else if (entry->d_tag == DT_JMPREL)
+        library->calls.entries = table;
+    else if (entry->d_tag == DT_PLTRELSZ)
+        library->calls.count = value / sizeof(ElfW(Rela));
+}
+
+static int visit_module(struct dl_phdr_info *module, size_t size, void *context)
+{
+    struct search *search = context;
+    struct library library = {module->dlpi_addr, module->dlpi_phdr, module->dlpi_phnum,
+                              .is_executable = search->visited++ == 0};
+
+    (void)size;
+    for (size_t i = 0; i < library.segment_count; i++) {
+        if (library.segments[i].p_type != PT_DYNAMIC)
+            continue;
+        const ElfW(Dyn) *entry = (void *)(library.base + library.segments[i].p_vaddr);
+        for (; entry->d_tag != DT_NULL; entry++)
+            read_entry(&library, entry);
+    }
+    return library.symbols && library.names && search->visit(&library, search->context);
+}
+
+bool library_search(bool (*visit)(const struct library *library, void *context), void *context)
+{
+#ifdef UNKNOWN_RELOCATIONS
+    visit = NULL;
+#endif
+    return visit && dl_iterate_phdr(visit_module, &(struct search){visit, context});
+}
+
+static bool defines(const struct library *library, uint32_t index, const char *name)
+{
+    const ElfW(Sym) *symbol = &library->symbols[index];
+    return symbol->st_shndx != SHN_UNDEF && strcmp(library->names + symbol->st_name, name) == 0;
+}
+
+static ElfW(Sym) * find_by_gnu_hash(const struct library *library, const char *name)
+{
+    const struct {
+        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+        uintptr_t filter[];
+    } *table = (const void *)library->gnu_hash;
+    const uint32_t *buckets = (const uint32_t *)&table->filter[table->filter_words];
+    const uint32_t *chains = &buckets[table->bucket_count];
+
+    uint32_t hash = 5381;
+    for (const char *letter = name; *letter; letter++)
+        hash = hash * 33 + (unsigned char)*letter;
+
+    uint32_t index = table->bucket_count ? buckets[hash % table->bucket_count] : 0;
+    for (bool is_last = index == 0; !is_last; index++) {
+        uint32_t link = chains[index - table->first_symbol];
+        if ((link | 1) == (hash | 1) && defines(library, index, name))
+            return &library->symbols[index];
+        is_last = link & 1;
+    }
+    return NULL;
+}
+
+ElfW(Sym) * library_find(const struct library *library, const char *name)
+{
+    if (library->gnu_hash)
+        return find_by_gnu_hash(library, name);
+
+    uint32_t symbol_count = library->old_hash ? library->old_hash[1] : 0;
+    for (uint32_t index = 0; index < symbol_count; index++)
+        if (defines(library, index, name))
+            return &library->symbols[index];
+    return NULL;
+}
+
+int library_protection(const struct library *library, const void *address)
+{
+    uintptr_t page_mask = ~(getauxval(AT_PAGESZ) - 1);
+    uintptr_t offset = (uintptr_t)address - library->base;
+    int protection = PROT_NONE;
+
+    for (size_t i = 0; i < library->segment_count; i++) {
+        const ElfW(Phdr) *segment = &library->segments[i];
+        uintptr_t start = segment->p_vaddr;
+        uintptr_t end = start + segment->p_memsz;
+
+        // The loader rounds both ends of this range down.
+        if (segment->p_type == PT_GNU_RELRO && offset >= (start & page_mask) &&
+            offset < (end & page_mask))
+            return PROT_READ;
+        if (segment->p_type == PT_LOAD && offset >= start && offset < end)
+            protection = (segment->p_flags & PF_R ? PROT_READ : 0) |
+                         (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+bool relocation_is_call(const ElfW(Rela) * relocation)
+{
+    return (int)ELF64_R_TYPE(relocation->r_info) == CALL_SLOT;
+}
+
+bool relocation_is_pointer(const ElfW(Rela) * relocation)
+{
+    int type = (int)ELF64_R_TYPE(relocation->r_info);
+
+    return (type == CALL_SLOT || type == GOT_SLOT || type == DATA_SLOT) &&
+           relocation->r_offset % sizeof(void *) == 0;
+}

@@ -12,7 +12,7 @@ static __attribute__((noinline)) void *malloc_slowly(size_t size, void *caller)
     this_thread.forwarding++;
     void *block = next.malloc(size);
     this_thread.forwarding--;
-    if (call.verdict.is_sampled && block)
+    if (call.verdict.is_sampled && block && !shim_ignores(caller))
         recorder_allocate(HEAP_MALLOC, (uintptr_t)block, size, call.verdict, ORIGIN(caller));
     return block;
 }

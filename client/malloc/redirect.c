@@ -180,8 +180,15 @@ void redirect_allocator(void)
             *WRAPPERS[i].original = (entry_point *)winner_of(WRAPPERS[i].name);
     library_search(plan_bound_words, &plan);
 
+    bool is_redirected = patches_apply(&plan.patches);
+    if (!plan.allocator.symbols)
+        return;
+
+    // jemalloc's aligned new reaches the shim unaided, but its sized delete does not.
+    if (!is_redirected)
+        shim_ignore_module(plan.allocator.symbols);
+
     // A library between us and the allocator may build its malloc() on a redirected function.
-    if (patches_apply(&plan.patches) && plan.allocator.symbols &&
-        !holds(&plan.allocator, next.malloc))
+    if (is_redirected && !holds(&plan.allocator, next.malloc))
         wrappers_guard_next_malloc();
 }

@@ -46,9 +46,21 @@ struct verdict shim_judge(size_t size)
     return verdict;
 }
 
+struct ignored_code ignored_code;
+
+void shim_ignore_module(const void *address)
+{
+    struct dl_find_object module;
+
+    if (_dl_find_object((void *)address, &module) == 0) {
+        ignored_code.start = (uintptr_t)module.dlfo_map_start;
+        ignored_code.size = (uintptr_t)module.dlfo_map_end - ignored_code.start;
+    }
+}
+
 void shim_record(const struct shim_call *call, void *block, void *caller)
 {
-    if (block)
+    if (block && !shim_ignores(caller))
         recorder_allocate(HEAP_MALLOC, (uintptr_t)block, call->size, call->verdict, ORIGIN(caller));
 }
 

@@ -37,6 +37,18 @@ static inline bool shim_passes(size_t size)
 
 struct verdict shim_judge(size_t size);
 
+// Stops counting what the module at this address allocates, because its frees cannot be seen.
+void shim_ignore_module(const void *address);
+
+extern HIDDEN struct ignored_code {
+    uintptr_t start, size;
+} ignored_code;
+
+static inline bool shim_ignores(const void *caller)
+{
+    return unlikely((uintptr_t)caller - ignored_code.start < ignored_code.size);
+}
+
 // One call of the real allocator. That may call its own entry points through ours, and those calls
 // must not count again.
 struct shim_call {

@@ -66,7 +66,7 @@ STEP shape_STORE(struct call call, size_t size)
     uintptr_t error = forward_guarded(call);
 
     if ((int)error == 0)
-        count(call, (uintptr_t) * (void **)call.a, size);
+        count(call, *(uintptr_t *)call.a, size);
     return error;
 }
 

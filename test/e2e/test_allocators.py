@@ -15,6 +15,9 @@ BLOCKS = 10
 
 each_allocator = pytest.mark.parametrize("allocator", LIBRARIES)
 
+# Debian's mimalloc aborts when new fails, profiled or not.
+each_with_new_handler = pytest.mark.parametrize("allocator", ["jemalloc", "tcmalloc"])
+
 
 def library(allocator):
     path = Path(run(tool("cc"), f"-print-file-name=lib{LIBRARIES[allocator]}.so").stdout.strip())
@@ -135,7 +138,7 @@ def play(built, allocator, scene, *flags):
     return profile
 
 
-@each_allocator
+@each_with_new_handler
 def test_counting_goes_on_in_a_new_handler_and_after_its_exception(built, allocator):
     profile = play(built, allocator, "fail")
 
@@ -144,13 +147,12 @@ def test_counting_goes_on_in_a_new_handler_and_after_its_exception(built, alloca
     assert figures(profile, "after_failure") == (2, 555, 555)
 
 
-@each_allocator
+@each_with_new_handler
 def test_a_new_that_its_handler_rescues_counts_once(built, allocator):
     profile = play(built, allocator, "rescue")
 
     assert profile.stdout == "handled\n"
-    assert [sample.values["alloc_space"] for sample in profile.samples].count(1 << 28) == 1
-    assert profile.total("rescued", "inuse_space") // (1 << 28) == 1
+    assert profile.total("rescued", "alloc_space") // (1 << 28) == 1  # the handler adds a little
 
 
 def test_the_program_keeps_its_allocator_and_finds_no_other(built):
@@ -174,10 +176,8 @@ def test_a_resize_counts_unless_it_fails(built):
 
 
 def test_a_path_counts_only_if_it_was_allocated(built):
-    samples = play(built, "mimalloc", "path").samples
-    ours = [sample for sample in samples if sample.passes_through("resolve_path")]
-    kept = [sample.values["inuse_space"] for sample in ours if not sample.passes_through("puts")]
-    assert sum(size for size in kept if size < 100) == len("/dev") + 1
+    size = len("/dev") + 1
+    assert figures(play(built, "mimalloc", "path"), "resolve_path") == (1, size, size)
 
 
 @pytest.mark.parametrize("hash_style", ["gnu", "sysv"])

@@ -125,8 +125,8 @@ extern "C" SITE void resolve_path()
 {
     char buffer[4096];
 
-    puts(call<char *>("mi_realpath", "/dev/../dev", (char *)nullptr));
-    puts(call<char *>("mi_realpath", "/dev/../dev", buffer));
+    keep(call<char *>("mi_realpath", "/dev/../dev", (char *)nullptr));
+    keep(call<char *>("mi_realpath", "/dev/../dev", buffer));
 }
 
 int main(int, char **argv)

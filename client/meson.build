@@ -85,7 +85,7 @@ if get_option('malloc_shim')
   malloc_shim = shared_library('heaptap-malloc',
     files(
       'malloc/library.c',
-      'malloc/malloc.c',
+      'malloc/fork.c', 'malloc/malloc.c',
       'malloc/patches.c',
       'malloc/redirect.c',
       'malloc/shim.c',

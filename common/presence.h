@@ -56,8 +56,9 @@ struct presence {
 
     // Written by the client.
     uint64_t pid_namespace; // the inode of /proc/self/ns/pid, or 0; the file's name has the pid
+    uint32_t join_error;    // the errno with which it last failed to reach a daemon, or 0
     uint32_t heap_count;
-    char heap_names[4028]; // each with its NUL, as many as fit
+    char heap_names[4024]; // each with its NUL, as many as fit
 };
 
 static_assert(sizeof(struct presence) == 4096, "wire size");

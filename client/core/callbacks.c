@@ -39,7 +39,7 @@ static void check_daemon(void)
     if (!session_lock())
         return;
     if (session_number())
-        channel_check(&session.channel, system_now());
+        session_tend(system_now());
     session_unlock();
 }
 

@@ -7,17 +7,17 @@
 
 enum {
     SILENT_SECONDS = 10, // before the daemon is taken for dead
-    WAIT_STEPS = 25000,  // of WAIT_STEP each, before the program stops waiting
     SOCKET_STRAIN = 4096,
 };
 
+static const uint64_t LONGEST_WAIT = MILLISECONDS(4000);
 static const uint64_t WAIT_STEP = MILLISECONDS(1) / 10;
 static const uint64_t CHECK_PERIOD = MILLISECONDS(100);
 static const uint64_t NARROWING_PERIOD = MILLISECONDS(250);
 
 // These two outlive a fork, unlike the channel, so that the child can let go of them.
 static struct ring_status *status;
-static struct kept_socket carrier = {.fd = -1};
+static struct own_socket carrier = {.fd = -1};
 
 struct ring_status *channel_status(void)
 {
@@ -55,47 +55,51 @@ static bool is_sound(const struct welcome *welcome)
            welcome->max_depth <= MAX_DEPTH && welcome->rule_count <= MAX_HEAP_RULES;
 }
 
-bool channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                  uint64_t patience, struct welcome *welcome)
+static int shake_hands(struct channel *channel, const char *socket_path, uint32_t hello_flags,
+                       uint64_t patience, struct welcome *welcome)
 {
     struct hello hello = {STREAM_MAGIC, STREAM_VERSION, hello_flags};
     int memory = -1;
 
-    int fd = socket_connect(socket_path, patience);
-    if (fd < 0)
-        return false;
-    if (socket_send(fd, &hello, sizeof hello) == 0)
-        memory = socket_receive_with_file(fd, welcome, sizeof *welcome, patience);
-
-    bool is_open =
-        memory >= 0 && is_sound(welcome) && map_memory(channel, memory, welcome->ring_size);
+    int result = socket_connect(&carrier, socket_path, patience);
+    if (result == 0)
+        result = socket_send(&carrier, &hello, sizeof hello);
+    if (result == 0)
+        result = socket_receive(&carrier, welcome, sizeof *welcome, &memory, patience);
+    if (result == 0 && !is_sound(welcome))
+        result = -EPROTO;
+    if (result == 0 && !map_memory(channel, memory, welcome->ring_size))
+        result = -ENOMEM;
     if (memory >= 0)
         system_call(SYS_close, memory);
-    if (is_open && welcome->ring_size == 0)
-        socket_keep(&carrier, fd);
-    else
-        system_call(SYS_close, fd);
-
-    if (!is_open) {
-        channel_close(channel);
-        return false;
-    }
-    channel->may_wait = welcome->may_wait;
-    channel->start_time = system_now();
-    return true;
+    return result;
 }
 
-void channel_forget_parent(void)
+int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
+                 uint64_t patience, struct welcome *welcome)
 {
-    socket_release(&carrier);
+    socket_close(&carrier); // a parent's
+
+    int result = shake_hands(channel, socket_path, hello_flags, patience, welcome);
+    if (result < 0 || welcome->ring_size != 0)
+        socket_close(&carrier);
+    channel->may_wait = result == 0 && welcome->may_wait;
+    channel->start_time = system_now();
+    return result;
+}
+
+void channel_count_lost_child(void)
+{
     if (status)
-        pages_replace(status, RING_DATA_OFFSET);
+        atomic_fetch_add_explicit(&status->lost_children, 1, memory_order_relaxed);
 }
 
 void channel_close(struct channel *channel)
 {
     pages_unmap(channel->ring.data, ring_data_length(channel->ring.size));
-    channel_forget_parent();
+    socket_close(&carrier);
+    if (status)
+        pages_replace(status, RING_DATA_OFFSET);
     *channel = (struct channel){0};
 }
 
@@ -112,7 +116,7 @@ static bool is_over(void)
 
 static bool try_socket(struct channel *channel, const struct record_header *record)
 {
-    int result = socket_is_ours(&carrier) ? socket_send(carrier.fd, record, record->size) : -EBADF;
+    int result = socket_send(&carrier, record, record->size);
 
     if (result < 0 && result != -EAGAIN)
         channel_depart(channel, DEPARTURE_SOCKET_LOST);
@@ -136,11 +140,10 @@ static bool try_send(struct channel *channel, const struct record_header *record
     return channel->ring.size ? try_ring(&channel->ring, record) : try_socket(channel, record);
 }
 
-// The wait is counted in steps, so that the time the whole job spends stopped counts as one.
 static bool wait_and_send(struct channel *channel, const struct record_header *record)
 {
-    for (int step = 0; step < WAIT_STEPS && !channel->is_broken && !is_over(); step++) {
-        system_sleep(WAIT_STEP);
+    for (uint64_t waited = 0; waited < LONGEST_WAIT && !channel->is_broken && !is_over();) {
+        waited += system_sleep(WAIT_STEP);
         if (try_send(channel, record))
             return true;
     }
@@ -174,12 +177,14 @@ bool channel_send_under_pressure(struct channel *channel, const struct record_he
     if (channel->may_wait && !channel->is_stalled)
         return is_sent || wait_and_send(channel, record);
 
+    if (is_crowded || !is_sent)
+        atomic_store_explicit(&status->is_strained, 1, memory_order_relaxed);
     if (record->type == RECORD_SAMPLE && (is_crowded || !is_sent))
         add_strain(channel, record->size);
     return is_sent;
 }
 
-static void narrow(struct channel *channel, uint64_t now)
+static void narrow(struct channel *channel, uint64_t now, bool has_frees_waiting)
 {
     uint32_t widening = atomic_load_explicit(&channel->widening, memory_order_relaxed);
     uint32_t least = atomic_load_explicit(&status->least_widening, memory_order_relaxed);
@@ -190,12 +195,14 @@ static void narrow(struct channel *channel, uint64_t now)
     for (; widening > 0 && now >= channel->calm_since + NARROWING_PERIOD; widening--)
         channel->calm_since += NARROWING_PERIOD;
 
+    if (widening <= least && !has_frees_waiting)
+        atomic_store_explicit(&status->is_strained, 0, memory_order_relaxed);
     if (widening < least && least <= MAX_WIDENING)
         widening = least;
     atomic_store_explicit(&channel->widening, widening, memory_order_relaxed);
 }
 
-// Silence is counted in checks a second or more apart, for the same reason as a wait is in steps.
+// Silence is counted in checks a second or more apart, so that a stop of the whole job is one.
 static void watch_heartbeat(struct channel *channel, uint64_t now)
 {
     uint32_t heartbeat = atomic_load_explicit(&status->heartbeat, memory_order_relaxed);
@@ -211,10 +218,10 @@ static void watch_heartbeat(struct channel *channel, uint64_t now)
     }
 }
 
-void channel_check(struct channel *channel, uint64_t now)
+void channel_check(struct channel *channel, uint64_t now, bool has_frees_waiting)
 {
     channel->next_check = now + CHECK_PERIOD;
     channel->is_broken |= is_over();
     watch_heartbeat(channel, now);
-    narrow(channel, now);
+    narrow(channel, now, has_frees_waiting);
 }

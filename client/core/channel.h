@@ -24,15 +24,16 @@ struct channel {
     uint64_t silence_time;
 };
 
-// Connects and waits up to `patience` nanoseconds for the daemon's welcome. False if there is no
-// daemon, or it does not want this process.
-bool channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                  uint64_t patience, struct welcome *welcome);
+// Connects and waits up to `patience` nanoseconds for the daemon's welcome. Returns 0 or a negative
+// errno, which is -EPIPE if the daemon does not want this process. Close the channel either way.
+int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
+                 uint64_t patience, struct welcome *welcome);
 
+// In a forked child, this also lets go of what it inherited of its parent's channel.
 void channel_close(struct channel *channel);
 
-// In a forked child: lets go of what it inherited of its parent's channel.
-void channel_forget_parent(void);
+// Before that, a child that could not connect can still say so through its parent's status.
+void channel_count_lost_child(void);
 
 bool channel_send_under_pressure(struct channel *channel, const struct record_header *record);
 
@@ -49,7 +50,7 @@ static inline bool channel_send(struct channel *channel, const struct record_hea
 
 // Narrows the interval when there is room again, and sets `is_broken` if the daemon has ended the
 // session or died. Call it when `now` reaches `next_check`.
-void channel_check(struct channel *channel, uint64_t now);
+void channel_check(struct channel *channel, uint64_t now, bool has_frees_waiting);
 
 // Tells the daemon why the client is leaving, and sets `is_broken`.
 void channel_depart(struct channel *channel, enum departure reason);

@@ -26,5 +26,8 @@ extern HIDDEN const struct core *_Atomic chosen_core;
 // Returns the primary. The first call chooses it, under the loader's lock.
 const struct core *core_primary(void);
 
+// The child's fork handler. The others are unwinder_before_fork() and unwinder_after_fork().
+void core_after_fork_in_child(void);
+
 // Defined by the shim. It finds the real allocator, adds its heaps and returns its hello flags.
 __attribute__((weak)) HIDDEN uint32_t shim_start(void);

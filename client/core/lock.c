@@ -4,9 +4,6 @@
 
 enum { SPINS = 200 };
 
-// Patience is spent in slices, so that the time a process spends stopped counts as one slice.
-static const uint64_t SLICE = MILLISECONDS(50);
-
 static bool change(struct lock *lock, uint32_t from, uint32_t to)
 {
     return atomic_compare_exchange_strong_explicit(&lock->state, &from, to, memory_order_acquire,
@@ -33,13 +30,12 @@ static bool spin(struct lock *lock)
 // Returns the patience that the wait used up: none if a release ended it, since that is progress.
 static uint64_t sleep_on(struct lock *lock)
 {
-    struct timespec slice = system_duration(SLICE);
+    struct timespec slice = system_duration(LONGEST_STEP);
     uint64_t start = system_now();
 
     if (system_call(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, LOCK_AWAITED, &slice) == 0)
         return 0;
-    uint64_t spent = system_now() - start;
-    return spent < SLICE ? spent : SLICE;
+    return system_waited_since(start);
 }
 
 bool lock_wait(struct lock *lock, uint64_t patience)

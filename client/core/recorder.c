@@ -11,7 +11,7 @@ static bool refresh_if_stale(void)
 {
     // After _Fork() the epoch is still the parent's, and only the session is wiped.
     if (likely(presence_is_unchanged() && this_thread.epoch &&
-               atomic_load_explicit(&session.has_looked, memory_order_relaxed)))
+               atomic_load_explicit(&session.is_settled, memory_order_relaxed)))
         return false;
     session_refresh();
     return true;
@@ -79,41 +79,16 @@ static void lose_free(uint32_t heap)
         count(&channel_status()->losses[heap].frees, 1);
 }
 
-static uint64_t session_time(uint64_t now)
-{
-    return now > session.channel.start_time ? now - session.channel.start_time : 0;
-}
-
-static bool send_free(uint32_t slot, uint64_t now)
-{
-    struct record_free record = {record_header_for(RECORD_FREE, sizeof record), slot,
-                                 session_time(now)};
-    return channel_send(&session.channel, &record.header);
-}
-
-static void send_deferred_frees(uint64_t now)
-{
-    struct live_set *live = &session.live;
-
-    while (live->first_deferred != NO_SLOT && send_free(live->first_deferred, now)) {
-        uint32_t heap = live->entries[live->first_deferred].heap;
-        count(&channel_status()->losses[heap].frees, (uint64_t)-1);
-        live_set_release_deferred(live);
-    }
-}
-
 static inline void tend_channel(uint64_t now)
 {
-    if (unlikely(now >= session.channel.next_check))
-        channel_check(&session.channel, now);
-    if (unlikely(session.live.first_deferred != NO_SLOT))
-        send_deferred_frees(now);
+    if (unlikely(now >= session.channel.next_check || session.live.first_deferred != NO_SLOT))
+        session_tend(now);
 }
 
 // A free that finds no room counts as lost until it is sent, in case it never is.
 static void record_free(uint32_t slot, uint64_t now)
 {
-    if (likely(send_free(slot, now))) {
+    if (likely(session_send_free(slot, now))) {
         live_set_release(&session.live, slot);
     } else {
         lose_free(session.live.entries[slot].heap);

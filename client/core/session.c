@@ -1,5 +1,6 @@
 #include "client/core/session.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -51,26 +52,59 @@ bool session_announce_heaps(void)
     return true;
 }
 
+void session_tend(uint64_t now)
+{
+    struct live_set *live = &session.live;
+
+    while (live->first_deferred != NO_SLOT && session_send_free(live->first_deferred, now)) {
+        uint32_t heap = live->entries[live->first_deferred].heap;
+        atomic_fetch_sub_explicit(&channel_status()->losses[heap].frees, 1, memory_order_relaxed);
+        live_set_release_deferred(live);
+    }
+    if (now >= session.channel.next_check)
+        channel_check(&session.channel, now, live->first_deferred != NO_SLOT);
+}
+
+static bool is_claim_unchanged(void)
+{
+    return memcmp(&presence_page.shared.claim, &session.welcome.claim, sizeof(struct claim)) == 0;
+}
+
+// A daemon invites an unclaimed process again, if it still wants it.
+static void give_up_claim(void)
+{
+    presence_page.shared.claim.daemon_pid = 0;
+}
+
 void session_end(void)
 {
+    if (atomic_load_explicit(&channel_status()->departure, memory_order_relaxed) ==
+            DEPARTURE_DAEMON_SILENT &&
+        is_claim_unchanged())
+        give_up_claim();
+
     atomic_store_explicit(&session.number, 0, memory_order_release);
     apply_rules_to_all();
     live_set_close(&session.live);
     channel_close(&session.channel);
 }
 
-static bool join(const char *socket, uint32_t flags)
+// Returns 0 or a negative errno. After a failure the caller closes the channel.
+static int join(const char *socket, uint32_t flags)
 {
-    if (!socket || !channel_open(&session.channel, socket, process_flags | flags, session_patience,
-                                 &session.welcome))
-        return false;
-    if (!live_set_open(&session.live)) {
-        channel_depart(&session.channel, DEPARTURE_NO_MEMORY);
-        channel_close(&session.channel);
-        return false;
-    }
+    int result = socket ? channel_open(&session.channel, socket, process_flags | flags,
+                                       session_patience, &session.welcome)
+                        : -ENOENT;
 
-    presence_page.shared.claim = session.welcome.claim;
+    if (result == 0 && !live_set_open(&session.live)) {
+        channel_depart(&session.channel, DEPARTURE_NO_MEMORY);
+        result = -ENOMEM;
+    }
+    if (result == 0 || result == -ENOMEM) // another try would only fail again
+        presence_page.shared.claim = session.welcome.claim;
+    if (result < 0)
+        return result;
+
     session.journal = (struct journal_cursor){0};
     memset(session.thread_name, 0, sizeof session.thread_name);
     atomic_store_explicit(&session.max_depth, session.welcome.max_depth, memory_order_relaxed);
@@ -78,20 +112,28 @@ static bool join(const char *socket, uint32_t flags)
     atomic_store_explicit(&session.number, ++sessions_joined, memory_order_release);
     apply_rules_to_all();
     session_announce_heaps();
-    return true;
+    return 0;
 }
 
 static void join_from_start(void)
 {
     const char *own = presence_socket(INVITER_OWN);
     const char *system = presence_socket(INVITER_SYSTEM);
+    int result = -EPIPE;
 
-    if (join(presence_record_socket(), HELLO_FROM_START))
-        return;
-    if (presence_is_wanted_by(own) && join(own, HELLO_FROM_START))
-        return;
-    if (system && strcmp(system, own) != 0 && presence_is_wanted_by(system))
-        join(system, HELLO_FROM_START);
+    if (presence_record_socket())
+        result = join(presence_record_socket(), HELLO_FROM_START);
+    if (result < 0 && result != -EPIPE && result != -ENOMEM)
+        channel_count_lost_child();
+
+    const char *daemons[] = {own, system && own && strcmp(system, own) == 0 ? NULL : system};
+    for (int i = 0; i < 2 && result < 0; i++) {
+        channel_close(&session.channel);
+        if (presence_is_wanted_by(daemons[i]))
+            result = join(daemons[i], HELLO_FROM_START);
+    }
+    if (result < 0)
+        channel_close(&session.channel);
 }
 
 static void list_heap(uint32_t heap)
@@ -101,17 +143,29 @@ static void list_heap(uint32_t heap)
     apply_rules(heap);
 }
 
-// Gives a new process, forked or just started, a presence of its own and no session.
+// Gives a new process, forked or just started, a presence of its own, and joins a session that
+// waits for it. This is not put off until it allocates: by then it may be in a sandbox.
 static void settle(void)
 {
     session.pid = getpid();
-    channel_forget_parent();
     live_filter_reject_all();
     presence_create();
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++)
         if (heaps_is_registered(heap))
             list_heap(heap);
+    join_from_start();
     atomic_store_explicit(&session.is_settled, true, memory_order_release);
+}
+
+static void accept_invitation(enum inviter inviter)
+{
+    int result = join(presence_socket(inviter), 0);
+
+    presence_page.shared.join_error = result == -EPIPE ? 0 : (uint32_t)-result;
+    if (result < 0)
+        channel_close(&session.channel);
+    if (result < 0 && result != -ENOMEM)
+        give_up_claim();
 }
 
 static void answer_bell(void)
@@ -121,43 +175,46 @@ static void answer_bell(void)
     uint32_t number = atomic_load_explicit(&invitation->number, memory_order_relaxed);
     bool is_invited = number != 0 && number != session.invitation;
 
-    // A daemon invites only a process whose last session is over, or whose last daemon is dead.
-    if (session_number() &&
-        (is_invited || atomic_load_explicit(&channel_status()->is_over, memory_order_relaxed)))
-        session_end();
-
     session.invitation = number;
-    if (!atomic_load_explicit(&session.has_looked, memory_order_relaxed))
-        join_from_start();
-    if (is_invited && !session_number())
-        join(presence_socket(invitation->inviter), 0);
+    if (session_number()) {
+        session.channel.next_check = 0;
+        session_tend(system_now());
 
-    atomic_store_explicit(&session.has_looked, true, memory_order_release);
+        // A daemon can invite a process that is just joining it unasked.
+        if (is_invited && !session.channel.is_broken && !is_claim_unchanged())
+            channel_depart(&session.channel, DEPARTURE_INVITED_ELSEWHERE);
+        if (session.channel.is_broken)
+            session_end();
+    }
+    if (is_invited && !session_number())
+        accept_invitation(invitation->inviter);
     atomic_store_explicit(&session.bell, bell, memory_order_release);
+}
+
+static bool is_settled(void)
+{
+    return atomic_load_explicit(&session.is_settled, memory_order_acquire);
 }
 
 static bool is_answered(void)
 {
-    return atomic_load_explicit(&session.has_looked, memory_order_acquire) &&
+    return is_settled() &&
            atomic_load_explicit(&session.bell, memory_order_acquire) == presence_bell();
 }
 
-// Returns false if the bell is left for another call to answer.
-static bool catch_up(void)
+// It may leave the bell for another call to answer.
+static void catch_up(void)
 {
-    if (is_answered())
-        return true;
-    if (!atomic_load_explicit(&is_started, memory_order_acquire) || !session_lock())
-        return false;
+    if (is_answered() || !atomic_load_explicit(&is_started, memory_order_acquire) ||
+        !session_lock())
+        return;
 
-    if (!atomic_load_explicit(&session.is_settled, memory_order_relaxed))
-        settle();
     // The child of vfork() shares our memory, but the daemon would take it for another process.
-    bool is_own_process = session.pid == getpid();
-    if (is_own_process)
+    if (!is_settled())
+        settle();
+    else if (!is_answered() && session.pid == getpid())
         answer_bell();
     session_unlock();
-    return is_own_process;
 }
 
 static void draw_countdowns(void)
@@ -187,9 +244,8 @@ void session_refresh(void)
 void session_add_heap(uint32_t heap)
 {
     // Without the lock the heap is not profiled until the next fork, but the program goes on.
-    if (!catch_up() && !atomic_load_explicit(&session.is_settled, memory_order_acquire))
-        return;
-    if (!session_lock())
+    catch_up();
+    if (!is_settled() || !session_lock())
         return;
 
     if (!heaps[heap].is_listed) {
@@ -206,7 +262,7 @@ void session_after_fork(void)
     // For kernels and emulators that ignore MADV_WIPEONFORK.
     memset(&session, 0, sizeof session);
     this_thread.name_time = 0;
-    settle();
+    catch_up();
 }
 
 void session_start_up(uint32_t hello_flags)

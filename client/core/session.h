@@ -14,8 +14,7 @@
 // is used under `lock`; the atomics may also be read without it.
 struct session {
     _Alignas(LARGEST_PAGE) struct lock lock;
-    _Atomic bool is_settled;    // this process has its own presence file; released when set
-    _Atomic bool has_looked;    // for a session that waits for new processes; released when set
+    _Atomic bool is_settled;    // it has its own presence, and has looked for a session; released
     _Atomic uint32_t bell;      // the last that was answered; released when set
     _Atomic uint64_t number;    // of the session, counted in this process, or 0; released when set
     _Atomic uint32_t max_depth; // relaxed
@@ -49,10 +48,26 @@ void session_add_heap(uint32_t heap);
 // Answers the daemon's bell, and draws this thread's countdowns afresh.
 void session_refresh(void);
 
-// The rest need the lock.
+// These need the lock.
 void session_end(void);
 bool session_announce_heaps(void);
 
+// Sends the frees that were waiting for room, and checks the channel if that is due.
+void session_tend(uint64_t now);
+
+static inline uint64_t session_time(uint64_t now)
+{
+    return now > session.channel.start_time ? now - session.channel.start_time : 0;
+}
+
+static inline bool session_send_free(uint32_t slot, uint64_t now)
+{
+    struct record_free record = {record_header_for(RECORD_FREE, sizeof record), slot,
+                                 session_time(now)};
+    return channel_send(&session.channel, &record.header);
+}
+
+// These do not.
 static inline uint64_t session_number(void)
 {
     return atomic_load_explicit(&session.number, memory_order_acquire);

@@ -15,59 +15,81 @@
 // Higher numbers would make the kernel grow the process's descriptor table.
 enum { HIGHEST_DESCRIPTOR = 1023, DESCRIPTOR_MARGIN = 8 };
 
-// Patience is spent in steps, so that the time a process spends stopped counts as one step.
 static const uint64_t STEP = MILLISECONDS(10);
 
-int socket_connect(const char *path, uint64_t patience)
+static int move_high(int fd)
+{
+    struct rlimit limit = {0};
+
+    system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
+    long highest = limit.rlim_cur > HIGHEST_DESCRIPTOR ? HIGHEST_DESCRIPTOR : (long)limit.rlim_cur;
+    long moved = system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, highest - DESCRIPTOR_MARGIN);
+    if (moved < 0)
+        return fd;
+    system_call(SYS_close, fd);
+    return (int)moved;
+}
+
+static bool is_ours(const struct own_socket *socket)
+{
+    struct stat status = {0};
+
+    return socket->fd >= 0 && system_call(SYS_fstat, socket->fd, &status) == 0 &&
+           status.st_dev == socket->device && status.st_ino == socket->inode;
+}
+
+int socket_connect(struct own_socket *socket, const char *path, uint64_t patience)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct text name = TEXT_IN(address.sun_path);
+    struct stat status = {0};
 
-    text_add(&name, path);
+    text_add(&TEXT_IN(address.sun_path), path);
     int fd = (int)system_call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fd;
+    fd = move_high(fd);
+    system_call(SYS_fstat, fd, &status);
+    *socket = (struct own_socket){fd, status.st_dev, status.st_ino};
 
-    for (uint64_t waited = 0;; waited += STEP) {
+    for (uint64_t waited = 0; is_ours(socket); waited += system_sleep(STEP)) {
         int result = (int)system_call(SYS_connect, fd, &address, sizeof address);
-        if (result == 0)
-            return fd;
-        if (result != -EAGAIN || waited >= patience) {
-            system_call(SYS_close, fd);
+        if (result != -EAGAIN || waited >= patience) // else the listener's backlog is full
             return result;
-        }
-        system_sleep(STEP); // the listener's backlog is full
     }
+    return -EBADF;
 }
 
-int socket_send(int fd, const void *bytes, size_t size)
+int socket_send(const struct own_socket *socket, const void *bytes, size_t size)
 {
-    // The kernel never splits a message as small as a record.
-    long sent = system_call(SYS_sendto, fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (!is_ours(socket))
+        return -EBADF;
 
+    // The kernel never splits a message as small as a record.
+    long sent = system_call(SYS_sendto, socket->fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0)
         return (int)sent;
     return (size_t)sent == size ? 0 : -EIO;
 }
 
-static bool wait_readable(int fd, uint64_t patience)
+static int wait_readable(const struct own_socket *socket, uint64_t patience)
 {
-    struct pollfd wanted = {.fd = fd, .events = POLLIN};
-    struct timespec left = system_duration(STEP);
+    struct pollfd wanted = {.fd = socket->fd, .events = POLLIN};
 
     for (uint64_t waited = 0; waited < patience;) {
-        long result = system_call(SYS_ppoll, &wanted, 1, &left);
-        if (result == -EINTR)
-            continue; // with what is left of the step
-        if (result != 0)
-            return result > 0;
-        waited += STEP;
-        left = system_duration(STEP);
+        struct timespec step = system_duration(STEP);
+        uint64_t start = system_now();
+        long result = system_call(SYS_ppoll, &wanted, 1, &step);
+        if (!is_ours(socket))
+            return -EBADF;
+        if (result != 0 && result != -EINTR)
+            return result > 0 ? 0 : (int)result;
+        waited += system_waited_since(start);
     }
-    return false;
+    return -ETIMEDOUT;
 }
 
-int socket_receive_with_file(int fd, void *bytes, size_t size, uint64_t patience)
+int socket_receive(const struct own_socket *socket, void *bytes, size_t size, int *file,
+                   uint64_t patience)
 {
     _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))] = {0};
     struct iovec part = {bytes, size};
@@ -77,51 +99,24 @@ int socket_receive_with_file(int fd, void *bytes, size_t size, uint64_t patience
         .msg_control = control,
         .msg_controllen = sizeof control,
     };
-    int file;
 
-    if (!wait_readable(fd, patience))
-        return -1;
-    long received = system_call(SYS_recvmsg, fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    int result = wait_readable(socket, patience);
+    if (result < 0)
+        return result;
+    long received = system_call(SYS_recvmsg, socket->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (received <= 0)
+        return received == 0 || received == -ECONNRESET ? -EPIPE : (int)received;
+
     struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (received <= 0 || !header || header->cmsg_type != SCM_RIGHTS ||
-        header->cmsg_len != sizeof control)
-        return -1;
-
-    memcpy(&file, CMSG_DATA(header), sizeof file);
-    if ((size_t)received == size)
-        return file;
-    system_call(SYS_close, file);
-    return -1;
+    if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != sizeof control)
+        return message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
+    memcpy(file, CMSG_DATA(header), sizeof *file);
+    return (size_t)received == size ? 0 : -EPROTO;
 }
 
-void socket_keep(struct kept_socket *kept, int fd)
+void socket_close(struct own_socket *socket)
 {
-    struct rlimit limit = {0};
-    struct stat status = {0};
-
-    system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
-    long highest = limit.rlim_cur > HIGHEST_DESCRIPTOR ? HIGHEST_DESCRIPTOR : (long)limit.rlim_cur;
-    long moved = system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, highest - DESCRIPTOR_MARGIN);
-    if (moved >= 0) {
-        system_call(SYS_close, fd);
-        fd = (int)moved;
-    }
-
-    system_call(SYS_fstat, fd, &status);
-    *kept = (struct kept_socket){fd, status.st_dev, status.st_ino};
-}
-
-bool socket_is_ours(const struct kept_socket *kept)
-{
-    struct stat status = {0};
-
-    return kept->fd >= 0 && system_call(SYS_fstat, kept->fd, &status) == 0 &&
-           status.st_dev == kept->device && status.st_ino == kept->inode;
-}
-
-void socket_release(struct kept_socket *kept)
-{
-    if (socket_is_ours(kept))
-        system_call(SYS_close, kept->fd);
-    kept->fd = -1;
+    if (is_ours(socket))
+        system_call(SYS_close, socket->fd);
+    socket->fd = -1;
 }

@@ -46,7 +46,7 @@ static void stay_loaded(void)
         dlopen(own->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-static void after_fork_in_child(void)
+void core_after_fork_in_child(void)
 {
     unwinder_after_fork();
     session_after_fork();
@@ -71,7 +71,7 @@ __attribute__((constructor(101))) static void start_up(int argc, char **argv, ch
         flags |= HELLO_WITHOUT_UNWINDER;
     dlerror(); // leaves the program no message of ours
 
-    pthread_atfork(unwinder_before_fork, unwinder_after_fork, after_fork_in_child);
+    pthread_atfork(unwinder_before_fork, unwinder_after_fork, core_after_fork_in_child);
     session_start_up(flags);
     errno = saved_errno;
 }

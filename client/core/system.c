@@ -83,8 +83,17 @@ uint64_t system_random(void)
     return (system_now() ^ (uint64_t)system_call(SYS_gettid) << 40) * 0x9e3779b97f4a7c15;
 }
 
-void system_sleep(uint64_t nanoseconds)
+uint64_t system_waited_since(uint64_t start)
+{
+    uint64_t spent = system_now() - start;
+    return spent < LONGEST_STEP ? spent : LONGEST_STEP;
+}
+
+uint64_t system_sleep(uint64_t nanoseconds)
 {
     struct timespec duration = system_duration(nanoseconds);
+    uint64_t start = system_now();
+
     system_call(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &duration);
+    return system_waited_since(start);
 }

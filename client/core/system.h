@@ -52,7 +52,15 @@ void pages_unmap(void *pages, size_t size);
 
 bool system_can_read(uintptr_t address);
 uint64_t system_random(void);
-void system_sleep(uint64_t nanoseconds);
+
+// What a wait that began at `start` takes out of a bounded wait. It is capped, so that the time a
+// process spends stopped, as by Ctrl-Z, counts for little. So wait in steps of at most
+// LONGEST_STEP.
+#define LONGEST_STEP MILLISECONDS(50)
+uint64_t system_waited_since(uint64_t start);
+
+// Returns the same for this sleep.
+uint64_t system_sleep(uint64_t nanoseconds);
 
 static inline struct timespec system_duration(uint64_t nanoseconds)
 {

@@ -198,11 +198,11 @@ static void note_departure(struct client *client, uint32_t departure)
         [DEPARTURE_DAEMON_SILENT] = "the daemon was stopped for too long",
         [DEPARTURE_SOCKET_LOST] = "the program closed our socket (the ring does not need one)",
         [DEPARTURE_NO_MEMORY] = "the process could not get memory for it",
+        [DEPARTURE_INVITED_ELSEWHERE] = "another daemon's session took the process",
     };
 
     update_add_note(intake_update(client->intake), true, "profiling stopped early: %s",
                     departure < COUNT_OF(reasons) ? reasons[departure] : "it overwrote its ring");
-    client->may_come_back = departure == DEPARTURE_DAEMON_SILENT;
 }
 
 void client_read(struct client *client)
@@ -240,6 +240,11 @@ void client_set_least_widening(struct client *client, uint32_t widening)
     atomic_store_explicit(&client->ring.status->least_widening, widening, memory_order_relaxed);
 }
 
+bool client_is_strained(const struct client *client)
+{
+    return atomic_load_explicit(&client->ring.status->is_strained, memory_order_relaxed);
+}
+
 void client_set_exit_status(struct client *client, int status)
 {
     client->has_exited = true;
@@ -263,6 +268,12 @@ void client_take_update(struct client *client, struct update *update)
         heap->figures.lost_bytes = atomic_load_explicit(&losses->bytes, memory_order_relaxed);
         heap->figures.lost_frees = atomic_load_explicit(&losses->frees, memory_order_relaxed);
     }
+
+    if (atomic_load_explicit(&client->ring.status->lost_children, memory_order_relaxed))
+        update_add_note(
+            update, true,
+            "a child that it forked could not reach the daemon, and is missing (as after "
+            "chroot, or with no free descriptor)");
 
     update->rss = client->figures.ending == PROCESS_RUNNING ? process_rss(client->pid, NULL) : 0;
     if (update->rss > client->figures.peak_rss)

@@ -36,7 +36,6 @@ struct client {
 
     // Set by client_read().
     bool is_finished;    // there will be no more records
-    bool may_come_back;  // it left because it took us for dead
     uint64_t bytes_read; // by the last call
     struct profile_process figures;
 
@@ -63,6 +62,9 @@ void client_read(struct client *client);
 void client_look_in(struct client *client);
 
 void client_set_least_widening(struct client *client, uint32_t widening);
+
+// Whether it has yet to recover from our falling behind.
+bool client_is_strained(const struct client *client);
 
 // Records how the process ended, from a status as wait() gives it.
 void client_set_exit_status(struct client *client, int status);

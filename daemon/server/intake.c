@@ -10,7 +10,12 @@ enum {
     MAX_STACKS = 1 << 26,
     CACHED_WEIGHTS = 1024,
     STACK_CUTS = SAMPLE_TOO_DEEP | SAMPLE_UNWIND_FAILED,
-    MEMORY_PER_SITE = 900, // here, in the profile and in its history
+    MOST_OPEN_MODULES = 1024, // in one update
+
+    // Here, in the profile and in its history.
+    MEMORY_PER_SITE = 900,
+    MEMORY_PER_FRAME = 100,
+    MEMORY_PER_ALIAS = 32,
 };
 
 struct heap {
@@ -53,6 +58,7 @@ struct intake {
     struct update update;
     uint64_t samples;
     uint64_t alarm;
+    uint64_t other_memory; // than that of sites and blocks
 
     struct heap *heaps[HEAP_IDS];
     ARRAY(struct module) modules;
@@ -223,6 +229,7 @@ static uint32_t find_site(struct intake *intake, const struct record_sample *sam
             return intake->aliases.items[match.index].site;
 
     uint32_t site = add_site(intake, sample, frames);
+    intake->other_memory += MEMORY_PER_ALIAS + sample->depth * sizeof(uint32_t);
     if (site != PROFILE_NONE) {
         table_add(&intake->alias_index, hash, (uint32_t)intake->aliases.count);
         *array_push(&intake->aliases) = (struct alias){hash, site};
@@ -359,7 +366,9 @@ static const char *read_module(struct intake *intake, const char *bytes, size_t 
     };
     for (size_t i = 0; i < record.build_id_size; i++)
         snprintf(&module->build_id[2 * i], 3, "%02x", record.build_id[i]);
-    if (!module->is_ours && intake->options.open_module)
+    intake->other_memory += size;
+    if (!module->is_ours && intake->options.open_module &&
+        intake->update.modules.count <= MOST_OPEN_MODULES)
         intake->options.open_module(intake->options.context, module,
                                     record.header.flags & MODULE_DELETED);
 
@@ -376,10 +385,12 @@ static const char *read_frame(struct intake *intake, const char *bytes, size_t s
     struct record_frame record;
 
     memcpy(&record, bytes, sizeof record);
-    if (record.module >= intake->modules.count || intake->frame_identities.count == MAX_FRAMES)
+    if (record.module >= intake->modules.count || intake->frame_identities.count == MAX_FRAMES ||
+        size > sizeof record + MAX_SYMBOL_SIZE)
         return "a frame that makes no sense";
 
     const struct module *module = &intake->modules.items[record.module];
+    intake->other_memory += MEMORY_PER_FRAME + size;
     uint64_t address = record.address - module->bias;
     *array_push(&intake->update.frames) = (struct update_frame){
         record.module, address,
@@ -486,8 +497,8 @@ struct intake_figures intake_figures(const struct intake *intake)
 {
     return (struct intake_figures){
         .samples = intake->samples,
-        .memory =
-            intake->sites.count * MEMORY_PER_SITE + intake->blocks.count * sizeof(struct block),
+        .memory = intake->other_memory + intake->sites.count * MEMORY_PER_SITE +
+                  intake->blocks.count * sizeof(struct block),
     };
 }
 

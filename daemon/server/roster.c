@@ -138,7 +138,7 @@ const struct claim *roster_entry_claim(const struct roster_entry *entry)
     return NULL;
 }
 
-static void ring_bell(const struct roster_entry *entry)
+void roster_ring_bell(const struct roster_entry *entry)
 {
     const size_t offset = offsetof(struct presence, bell);
     uint32_t bell = atomic_load_explicit(&entry->presence.bell, memory_order_relaxed) + 1;
@@ -167,7 +167,7 @@ static void write_and_ring(const struct roster_entry *entry, uint32_t number,
                       offsetof(__typeof__(fields), claim),
                   "one write covers both");
     if (pwrite(entry->file, &fields, sizeof fields, offsetof(struct presence, invitation)) > 0)
-        ring_bell(entry);
+        roster_ring_bell(entry);
 }
 
 void roster_invite(const struct roster_entry *entry, const struct claim *claim)

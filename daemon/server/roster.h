@@ -30,5 +30,8 @@ const struct claim *roster_entry_claim(const struct roster_entry *entry);
 // Claims the process for a session, and asks it to connect at its next report call.
 void roster_invite(const struct roster_entry *entry, const struct claim *claim);
 
+// Has it look at its session at its next report call.
+void roster_ring_bell(const struct roster_entry *entry);
+
 // Ends its claim, and has it look at its session again.
 void roster_dismiss(const struct roster_entry *entry);

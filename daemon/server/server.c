@@ -47,15 +47,27 @@ static struct session *choose_session(const struct server *server, const struct 
     return choice;
 }
 
-static bool take_pid(struct session *session, pid_t pid)
+// With a very wide interval it would be long before the process looked at its ring by itself.
+static void nudge_if_strained(const struct session *session, const struct roster_entry *entry)
 {
-    array_for_each (entry, &session->to_invite_again) {
-        if (*entry == pid) {
-            *entry = session->to_invite_again.items[--session->to_invite_again.count];
-            return true;
-        }
+    const struct client *client = session_find_client(session, entry->pid);
+
+    if (client && client_is_strained(client))
+        roster_ring_bell(entry);
+}
+
+static void invite(struct session *session, const struct roster_entry *entry,
+                   const struct process *process)
+{
+    struct error note;
+
+    if (entry->presence.join_error) {
+        error_set(&note, (int)(entry->presence.join_error & 0xfff),
+                  "%s (pid %d) could not reach the daemon's socket when it was asked to (%m)",
+                  process->name, process->pid);
+        session_note(session, true, note.text);
     }
-    return false;
+    roster_invite(entry, &session->welcome.claim);
 }
 
 static void consider_entry(void *context, const struct roster_entry *entry)
@@ -69,14 +81,16 @@ static void consider_entry(void *context, const struct roster_entry *entry)
 
     if (entry->presence.version != STREAM_VERSION || (!is_ours && roster_entry_claim(entry)))
         return;
-    if (current && current->state == SESSION_RUNNING && !take_pid(current, entry->pid))
+    if (current && current->state == SESSION_RUNNING) {
+        nudge_if_strained(current, entry);
         return;
+    }
 
     bool is_known =
         process_read(entry->pid, &process) && roster_entry_is_credible(entry, process.user);
     struct session *next = is_known ? choose_session(server, &process) : NULL;
     if (next)
-        roster_invite(entry, &next->welcome.claim);
+        invite(next, entry, &process);
     else if (is_ours)
         roster_dismiss(entry);
 }

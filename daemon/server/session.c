@@ -84,8 +84,6 @@ void session_release(struct session *session, struct client *client)
     pid_t pid = client->pid;
     session->past_samples += figures.samples;
     session->past_memory += figures.memory / 2; // the profile keeps its part
-    if (client->may_come_back)
-        *array_push(&session->to_invite_again) = pid;
 
     size_t index = 0;
     while (session->clients.items[index] != client)
@@ -120,13 +118,13 @@ static void on_client_event(void *context, struct client *client)
         session_release(context, client);
 }
 
-// An announced module's file is open until the archive has it.
-static bool holds_files(const struct session *session)
+// What should not wait for a snapshot. A module's file is open until the archive has it.
+static bool has_urgent_news(const struct session *session)
 {
     array_for_each (client, &session->clients)
         if (intake_update((*client)->intake)->modules.count > 0)
             return true;
-    return session->pending->updates.count > 0;
+    return session->pending->updates.count > 0 || session->pending->notes.count > 0;
 }
 
 static void take_due_snapshot(struct session *session, uint64_t time)
@@ -141,7 +139,7 @@ static void take_due_snapshot(struct session *session, uint64_t time)
     } else if (time >= session->next_snapshot &&
                (session->clients.count > 0 || session->pending->updates.count > 0)) {
         submit(session, JOB_SNAPSHOT, NULL, NULL);
-    } else if (holds_files(session)) {
+    } else if (has_urgent_news(session)) {
         submit(session, JOB_UPDATE, NULL, NULL);
     }
 }
@@ -311,7 +309,6 @@ void session_destroy(struct session *session)
     targets_free(&session->targets);
     rights_free(&session->owner);
     array_free(&session->clients);
-    array_free(&session->to_invite_again);
     free(session->file_label);
     free(session->ended_because);
     free(session);
@@ -373,6 +370,11 @@ struct client *session_find_client(const struct session *session, pid_t pid)
 
 void session_note(struct session *session, bool is_loss, const char *text)
 {
+    if (!session->pending)
+        return;
+    array_for_each (note, &session->pending->notes)
+        if (strcmp(note->text, text) == 0)
+            return;
     *array_push(&session->pending->notes) = (struct update_note){memory_copy_text(text), is_loss};
 }
 

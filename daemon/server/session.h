@@ -34,8 +34,7 @@ struct session {
     uint64_t start_time, end_time; // on the monotonic clock
     ARRAY(struct client *) clients;
     uint32_t least_widening;
-    bool is_failing;              // its file could not be written, and the log has said so
-    ARRAY(pid_t) to_invite_again; // processes that left because they took us for dead
+    bool is_failing; // its file could not be written, and the log has said so
 
     // What a session that has ended leaves.
     int recording;           // a descriptor, or -1
@@ -61,7 +60,7 @@ int session_create(struct session **session, const struct session_options *optio
 // It must have ended.
 void session_destroy(struct session *session);
 
-// Welcomes a process, and takes its socket.
+// Welcomes a process, and takes its socket. This and session_request() need a running session.
 void session_admit(struct session *session, struct applicant *applicant);
 
 // A process that says hello again has called exec, or has given up on us, or is another with the

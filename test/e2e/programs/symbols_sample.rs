@@ -14,5 +14,7 @@ mod shop {
 }
 
 fn main() {
-    std::hint::black_box(shop::sell(std::env::args().count()));
+    let sold = shop::sell(std::env::args().count());
+    // Stable in older compilers too, unlike black_box.
+    std::mem::forget(unsafe { std::ptr::read_volatile(&sold) });
 }

@@ -1,0 +1,31 @@
+// _Fork() runs no fork handlers. The core would notice the fork only at the child's next sample,
+// and miss what came before, so ours are run here. They are safe in a signal handler, as _Fork()
+// is.
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "client/core/core.h"
+#include "client/malloc/shim.h"
+#include "client/unwind/unwinder.h"
+
+static pid_t (*next_fork)(void);
+
+__attribute__((constructor)) static void find_next_fork(void)
+{
+    next_fork = dlsym(RTLD_NEXT, "_Fork");
+}
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's name
+EXPORTED pid_t _Fork(void)
+{
+    if (!next_fork)
+        find_next_fork();
+
+    unwinder_before_fork();
+    pid_t child = next_fork();
+    if (child == 0)
+        core_after_fork_in_child();
+    else
+        unwinder_after_fork();
+    return child;
+}

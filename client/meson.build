@@ -8,6 +8,8 @@ public_include = include_directories('include')
 client_args = ['-fno-plt']
 
 core_sources = common_sources + files(
+  'core/block_order.c',
+  'core/block_table.c',
   'core/callbacks.c',
   'core/channel.c',
   'core/core.c',
@@ -16,6 +18,7 @@ core_sources = common_sources + files(
   'core/journal.c',
   'core/live_set.c',
   'core/lock.c',
+  'core/mappings.c',
   'core/presence.c',
   'core/recorder.c',
   'core/sampler.c',
@@ -26,6 +29,7 @@ core_sources = common_sources + files(
   'core/system.c',
   'core/thread.c',
   'unwind/frames.c',
+  'unwind/library.c',
   'unwind/modules.c',
   'unwind/notes.c',
   'unwind/readable.c',
@@ -84,8 +88,9 @@ if get_option('malloc_shim')
   # It holds a core of its own. `initfirst` starts it before other libraries can allocate.
   malloc_shim = shared_library('heaptap-malloc',
     files(
-      'malloc/library.c',
-      'malloc/fork.c', 'malloc/malloc.c',
+      'malloc/fork.c',
+      'malloc/malloc.c',
+      'malloc/mmap.c',
       'malloc/patches.c',
       'malloc/redirect.c',
       'malloc/shim.c',

@@ -35,6 +35,7 @@ enum hello_flag {
     HELLO_FROM_START = 1,       // it has reported nothing since it was started or forked
     HELLO_MALLOC_BYPASSED = 2,  // another definition of malloc comes before the shim's
     HELLO_WITHOUT_UNWINDER = 4, // libunwind could not be loaded
+    HELLO_ALLOCATOR_UNSEEN = 8, // the allocator's own entry points could not be redirected
 };
 
 // The first two fields of the hello and of the welcome are the same in every version.
@@ -79,6 +80,7 @@ enum record_type {
     RECORD_THREAD,
     RECORD_MODULE,
     RECORD_FRAME,
+    RECORD_TRIM,
 };
 
 struct record_header {
@@ -110,6 +112,16 @@ struct record_free {
     struct record_header header;
     uint32_t slot;
     uint64_t time;
+};
+
+// A block has lost part of itself. If it lost its middle, the second part is a block of its own.
+struct record_trim {
+    struct record_header header;
+    uint32_t slot;
+    uint64_t size;
+    uint64_t second_size; // 0 if there is no second part
+    uint32_t second_slot;
+    uint32_t unused;
 };
 
 // Precedes the heap's samples. It is also sent for a heap that is off, with interval 0.
@@ -154,6 +166,7 @@ static_assert(sizeof(struct hello) == 16, "wire size");
 static_assert(sizeof(struct welcome) == 2512, "wire size");
 static_assert(sizeof(struct record_sample) == 32, "wire size");
 static_assert(sizeof(struct record_free) == 16, "wire size");
+static_assert(sizeof(struct record_trim) == 32, "wire size");
 static_assert(sizeof(struct record_heap) == 80, "wire size");
 static_assert(sizeof(struct record_thread) == 24, "wire size");
 static_assert(sizeof(struct record_module) == 64, "wire size");

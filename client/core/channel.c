@@ -125,7 +125,9 @@ static bool try_socket(struct channel *channel, const struct record_header *reco
 
 static bool try_ring(struct ring *ring, const struct record_header *record)
 {
-    uint64_t limit = record->type == RECORD_FREE ? ring->size : ring->size / 8 * 7;
+    uint64_t limit = record->type == RECORD_FREE || record->type == RECORD_TRIM
+                         ? ring->size
+                         : ring->size / 8 * 7;
 
     if (!ring_fits(ring, record->size, limit))
         return false;

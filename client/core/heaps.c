@@ -53,6 +53,8 @@ void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, u
 {
     uint64_t interval = choose_interval(&heaps[heap], rules, count);
 
+    if (interval && heap == HEAP_MMAP)
+        interval = 1;
     heaps[heap].session = interval ? session : 0;
     heaps[heap].is_announced = false;
     atomic_store_explicit(&heaps[heap].interval, interval, memory_order_relaxed);

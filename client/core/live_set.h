@@ -1,19 +1,13 @@
 // The sampled blocks that are still live, so that only their frees leave the process.
 //
 // In front is a counting filter that any thread may read with no lock, and that rejects most
-// other blocks in one load. Behind it is an exact hash table, used under the session's lock. A
-// block's index in the table is its slot, the name by which the daemon knows it:
-//
-//     unused --take--> detached --attach--> live --detach--> detached --release--> unused
-//                                                                `--defer--> waiting for room
+// other blocks in one load. Behind it is a block table, used under the session's lock, whose slots
+// are the names by which the daemon knows the blocks.
 #pragma once
 
 #include <stdatomic.h>
 
-#include "client/core/system.h"
-#include "common/record.h"
-
-#define NO_SLOT UINT32_MAX
+#include "client/core/block_table.h"
 
 // A cell is 1 plus the number of live blocks that hash to it. Any other value than FILTER_EMPTY
 // means "look in the table", so a filter that has been discarded, and reads as zeros, is safe for a
@@ -59,22 +53,11 @@ static inline bool live_filter_may_hold(uint32_t heap, uint64_t id)
 void live_filter_reject_all(void);
 void live_filter_admit_all(void);
 
-struct live_entry {
-    uint64_t id;
-    uint32_t next; // in its bucket, or among the unused or the deferred slots
-    uint16_t heap;
-};
-
 // A process has one open at a time, since there is one filter.
 struct live_set {
-    struct live_entry *entries;
-    uint32_t *buckets;
-    uint32_t capacity; // of `entries`
-    uint32_t taken;    // slots that were ever used
-    uint32_t count;    // live blocks
-    uint32_t grow_at;
+    struct block_table table;
     uint32_t level; // the filter has 2^level cells
-    uint32_t first_unused;
+    uint32_t grow_at;
     uint32_t first_deferred;
 };
 
@@ -82,29 +65,30 @@ struct live_set {
 bool live_set_open(struct live_set *set);
 void live_set_close(struct live_set *set);
 
-// Returns a slot for a block, or NO_SLOT if there is no memory.
-uint32_t live_set_take(struct live_set *set, uint32_t heap, uint64_t id);
-void live_set_attach(struct live_set *set, uint32_t slot);
+// These four are the block table's, and keep the filter in step with it.
+static inline uint32_t live_set_take(struct live_set *set, uint32_t heap, uint64_t id)
+{
+    return block_table_take(&set->table, heap, id);
+}
 
-// Returns the block's slot, or NO_SLOT if it is not live.
+void live_set_attach(struct live_set *set, uint32_t slot);
 uint32_t live_set_detach(struct live_set *set, uint32_t heap, uint64_t id);
 
 static inline void live_set_release(struct live_set *set, uint32_t slot)
 {
-    set->entries[slot].next = set->first_unused;
-    set->first_unused = slot;
+    block_table_release(&set->table, slot);
 }
 
 // Keeps a freed block's slot, as `first_deferred`, until its free can be recorded.
 static inline void live_set_defer(struct live_set *set, uint32_t slot)
 {
-    set->entries[slot].next = set->first_deferred;
+    set->table.entries[slot].next = set->first_deferred;
     set->first_deferred = slot;
 }
 
 static inline void live_set_release_deferred(struct live_set *set)
 {
     uint32_t slot = set->first_deferred;
-    set->first_deferred = set->entries[slot].next;
+    set->first_deferred = set->table.entries[slot].next;
     live_set_release(set, slot);
 }

@@ -1,7 +1,7 @@
 // A mutex whose wait is bounded. Its holder may be suspended by a garbage collector's signal, or
 // have left through longjmp() or fork(), and the program must not hang on our account.
 //
-// There are two, and no thread holds both: the session's and the unwinder's.
+// No thread holds both the session's and the unwinder's. That of the mappings comes before either.
 #pragma once
 
 #include <stdatomic.h>

@@ -1,5 +1,6 @@
 #include "client/core/recorder.h"
 
+#include "client/core/block_order.h"
 #include "client/core/heaps.h"
 #include "client/core/presence.h"
 #include "client/core/sampler.h"
@@ -73,7 +74,7 @@ static void lose_sample(uint32_t heap, uint64_t size, struct verdict verdict)
     count(&losses->bytes, verdict.flags & SAMPLE_WEIGHTED ? size : sampler_weight(size, interval));
 }
 
-static void lose_free(uint32_t heap)
+void recorder_lose_free(uint32_t heap)
 {
     if (session_number() && heaps_interval(heap))
         count(&channel_status()->losses[heap].frees, 1);
@@ -91,7 +92,7 @@ static void record_free(uint32_t slot, uint64_t now)
     if (likely(session_send_free(slot, now))) {
         live_set_release(&session.live, slot);
     } else {
-        lose_free(session.live.entries[slot].heap);
+        recorder_lose_free(session.live.table.entries[slot].heap);
         live_set_defer(&session.live, slot);
     }
 }
@@ -125,7 +126,8 @@ static bool record_sample(struct record_sample *sample, uint64_t id, uint64_t no
         if (replaced != NO_SLOT)
             record_free(replaced, now);
     }
-    if (!send_context())
+    if (!send_context() ||
+        (unlikely(sample->heap == HEAP_MMAP) && !block_order_start(&session.live.table, HEAP_MMAP)))
         return false;
 
     sample->time = session_time(now);
@@ -136,6 +138,8 @@ static bool record_sample(struct record_sample *sample, uint64_t id, uint64_t no
         live_set_release(&session.live, sample->slot);
         return false;
     }
+    if (unlikely(sample->heap == HEAP_MMAP))
+        session.live.table.nodes[sample->slot].span = sample->size - 1;
     live_set_attach(&session.live, sample->slot);
     return true;
 }
@@ -185,7 +189,7 @@ void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict
         lose_sample(heap, size, verdict);
 }
 
-static bool lock_for_free(uint32_t heap)
+bool recorder_lock(uint32_t heap)
 {
     if (unlikely(!session_number())) {
         refresh_if_stale(); // a child of _Fork() still has its parent's filter
@@ -193,11 +197,11 @@ static bool lock_for_free(uint32_t heap)
     }
     if (likely(session_lock()))
         return true;
-    lose_free(heap);
+    recorder_lose_free(heap);
     return false;
 }
 
-static void record_free_now(uint32_t slot)
+void recorder_record_free(uint32_t slot)
 {
     uint64_t now = system_now();
 
@@ -207,18 +211,18 @@ static void record_free_now(uint32_t slot)
 
 void recorder_free(uint32_t heap, uint64_t id)
 {
-    if (!lock_for_free(heap))
+    if (!recorder_lock(heap))
         return;
 
     uint32_t slot = session_number() ? live_set_detach(&session.live, heap, id) : NO_SLOT;
     if (slot != NO_SLOT)
-        record_free_now(slot);
+        recorder_record_free(slot);
     session_unlock();
 }
 
 struct detached recorder_detach(uint32_t heap, uint64_t id)
 {
-    if (!lock_for_free(heap))
+    if (!recorder_lock(heap))
         return (struct detached){0};
 
     uint64_t number = session_number();
@@ -229,12 +233,12 @@ struct detached recorder_detach(uint32_t heap, uint64_t id)
 
 void recorder_settle(struct detached block, bool is_freed)
 {
-    if (!block.session || !lock_for_free(block.heap))
+    if (!block.session || !recorder_lock(block.heap))
         return;
 
     if (block.session == session_number()) {
         if (is_freed)
-            record_free_now(block.slot);
+            recorder_record_free(block.slot);
         else
             live_set_attach(&session.live, block.slot);
     }

@@ -43,3 +43,9 @@ struct detached {
 
 struct detached recorder_detach(uint32_t heap, uint64_t id);
 void recorder_settle(struct detached block, bool is_freed);
+
+// For those who free blocks in other ways. If recorder_lock() fails there is no session, or it has
+// counted a lost free. The session may have ended by the time that it succeeds.
+bool recorder_lock(uint32_t heap);
+void recorder_record_free(uint32_t slot); // a detached block's; needs the lock
+void recorder_lose_free(uint32_t heap);

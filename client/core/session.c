@@ -57,7 +57,7 @@ void session_tend(uint64_t now)
     struct live_set *live = &session.live;
 
     while (live->first_deferred != NO_SLOT && session_send_free(live->first_deferred, now)) {
-        uint32_t heap = live->entries[live->first_deferred].heap;
+        uint32_t heap = live->table.entries[live->first_deferred].heap;
         atomic_fetch_sub_explicit(&channel_status()->losses[heap].frees, 1, memory_order_relaxed);
         live_set_release_deferred(live);
     }

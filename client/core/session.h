@@ -19,6 +19,7 @@ struct session {
     _Atomic uint64_t number;    // of the session, counted in this process, or 0; released when set
     _Atomic uint32_t max_depth; // relaxed
     _Atomic uint64_t next_seed; // relaxed
+    struct lock mapping_lock;   // of mappings.c; taken before the others
     uint32_t invitation;
     int pid;
 

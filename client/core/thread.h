@@ -29,6 +29,7 @@ struct thread {
     bool stack_is_measured; // stack_low is the very bottom
     bool is_busy;           // in our slow path, so a report comes from a signal handler
     bool is_locking;        // holds the session's lock, or is about to
+    bool is_mapping;        // holds the lock of the mappings, or is about to
     uint32_t forwarding;    // in the real allocator, whose calls to itself are not the program's
 };
 

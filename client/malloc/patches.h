@@ -2,7 +2,7 @@
 // start-up, when there is one thread. Start from a zeroed struct.
 #pragma once
 
-#include "client/malloc/library.h"
+#include "client/unwind/library.h"
 
 struct patches {
     struct patch *items;

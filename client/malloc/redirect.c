@@ -167,13 +167,13 @@ static bool plan_bound_words(const struct library *library, void *context)
     return false;
 }
 
-void redirect_allocator(void)
+bool redirect_allocator(void)
 {
     struct plan plan = {.lowest = UINTPTR_MAX};
 
     library_search(plan_symbols, &plan);
     if (!plan.highest)
-        return;
+        return true;
 
     for (size_t i = 0; i < WRAPPER_COUNT; i++)
         if (WRAPPERS[i].role == ROLE_INNER)
@@ -182,7 +182,7 @@ void redirect_allocator(void)
 
     bool is_redirected = patches_apply(&plan.patches);
     if (!plan.allocator.symbols)
-        return;
+        return true;
 
     // jemalloc's aligned new reaches the shim unaided, but its sized delete does not.
     if (!is_redirected)
@@ -191,4 +191,5 @@ void redirect_allocator(void)
     // A library between us and the allocator may build its malloc() on a redirected function.
     if (is_redirected && !holds(&plan.allocator, next.malloc))
         wrappers_guard_next_malloc();
+    return is_redirected;
 }

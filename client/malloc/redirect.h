@@ -3,6 +3,8 @@
 // weak mallocx that it has jemalloc. docs/malloc-shim.md says what is covered.
 #pragma once
 
+#include <stdbool.h>
+
 // Call it once, after shim_find_allocator() and before the program runs. It changes nothing
-// unless it can change everything.
-void redirect_allocator(void);
+// unless it can change everything, and returns false if an allocator is left unseen.
+bool redirect_allocator(void);

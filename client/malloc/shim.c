@@ -82,7 +82,10 @@ static bool is_bypassed(void)
 uint32_t shim_start(void)
 {
     shim_find_allocator();
-    redirect_allocator();
+    shim_find_mapping_functions();
     heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
-    return is_bypassed() ? HELLO_MALLOC_BYPASSED : 0;
+    heaps_add_builtin(HEAP_MMAP, "mmap", true);
+
+    uint32_t flags = redirect_allocator() ? 0 : HELLO_ALLOCATOR_UNSEEN;
+    return flags | (is_bypassed() ? HELLO_MALLOC_BYPASSED : 0);
 }

@@ -27,6 +27,7 @@ extern HIDDEN struct next_allocator {
 
 // Fills in `next`, if that has not been done. The loader can allocate before any constructor runs.
 void shim_find_allocator(void);
+void shim_find_mapping_functions(void);
 
 // True if the block is not a sample. Otherwise the caller must ask shim_judge().
 static inline bool shim_passes(size_t size)

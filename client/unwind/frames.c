@@ -1,6 +1,9 @@
 #include "client/unwind/frames.h"
 
+#include <string.h>
+
 #include "client/core/journal.h"
+#include "client/unwind/library.h"
 #include "client/unwind/unwinder.h"
 
 enum { FIRST_ENTRIES = 2048, ADDRESS_BITS = 48 };
@@ -60,11 +63,15 @@ static struct frame_table *table_with_room(void)
 
 static bool announce(const struct module *module, uintptr_t address)
 {
-    struct record_frame *record = journal_reserve(sizeof *record);
+    const char *symbol = module->is_deleted ? library_function_at(address) : NULL;
+    size_t length = symbol && strlen(symbol) < MAX_SYMBOL_SIZE ? strlen(symbol) : 0;
+    struct record_frame *record = journal_reserve(sizeof *record + length);
 
     if (!record)
         return false;
-    record->header = record_header_for(RECORD_FRAME, sizeof *record);
+    record->header = record_header_for(RECORD_FRAME, sizeof *record + length);
+    if (length)
+        memcpy(record->symbol, symbol, length);
     record->module = module->number;
     record->address = address;
     journal_commit(&record->header);
@@ -88,13 +95,15 @@ const struct frame *frames_learn(uintptr_t return_address)
     if (!table)
         return NULL;
 
-#ifdef HEAPTAP_CACHED_UNWINDER
-    struct rule rule = rule_learn(address);
-#else
     struct rule rule = {.kind = RULE_COMPLEX};
+#ifdef HEAPTAP_CACHED_UNWINDER
+    rule = rule_learn(address);
 #endif
-    // No call precedes the address to which a signal handler returns.
-    if (!announce(module, rule.kind == RULE_SIGNAL ? return_address : address))
+    // No call precedes the address to which a signal handler or a fiber returns.
+    bool is_fiber_entry = unwinder_is_fiber_entry(return_address);
+    if (is_fiber_entry)
+        rule.kind = RULE_OUTERMOST;
+    if (!announce(module, is_fiber_entry || rule.kind == RULE_SIGNAL ? return_address : address))
         return NULL;
     return place(table, key_of(return_address, module), ++count, rule);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/single_threaded.h>
+#include <ucontext.h>
 
 #include "client/core/lock.h"
 #include "client/core/thread.h"
@@ -39,6 +40,7 @@ static struct {
     unw_addr_space_t space;
 } library;
 
+static uintptr_t fiber_entry;
 static struct lock lock;
 static __thread bool is_held_for_fork __attribute__((tls_model("initial-exec")));
 
@@ -129,6 +131,26 @@ static void touch_thread_locals(void *handle)
         find_variable(module_and_offset);
 }
 
+static void never_run(void) {}
+
+static void find_fiber_entry(void)
+{
+    uintptr_t stack[32] = {0};
+    ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+
+    makecontext(&context, never_run, 0);
+#ifdef __x86_64__
+    fiber_entry = *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+#else
+    fiber_entry = context.uc_mcontext.regs[UNW_AARCH64_X30];
+#endif
+}
+
+bool unwinder_is_fiber_entry(uintptr_t return_address)
+{
+    return return_address == fiber_entry;
+}
+
 bool unwinder_start(bool is_first)
 {
     unw_accessors_t accessors = {
@@ -140,6 +162,7 @@ bool unwinder_start(bool is_first)
     };
 
     modules_start(is_first);
+    find_fiber_entry();
     void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
         return false;

@@ -25,6 +25,10 @@ struct unwind_target {
 // `is_first` says that no other constructor has run.
 bool unwinder_start(bool is_first);
 
+// Whether this is where the function given to makecontext() returns to. The unwind data of the byte
+// before it is another function's.
+bool unwinder_is_fiber_entry(uintptr_t return_address);
+
 // Runs `job` under the unwinder's lock. False if the lock could not be had.
 bool unwinder_run(void (*job)(void *argument), void *argument);
 

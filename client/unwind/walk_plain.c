@@ -73,8 +73,11 @@ static uint8_t walk_frames(struct unwind_target *target, struct stack *stack)
 {
     for (bool is_interrupted = false; stack->depth < stack->limit;) {
         uintptr_t sp = unwinder_register(target, UNW_REG_SP);
-        if (!add_frame(stack, unwinder_register(target, UNW_REG_IP) + is_interrupted))
+        uintptr_t return_address = unwinder_register(target, UNW_REG_IP) + is_interrupted;
+        if (!add_frame(stack, return_address))
             return SAMPLE_UNWIND_FAILED;
+        if (unwinder_is_fiber_entry(return_address))
+            return 0;
 
         int result = unwinder_step(target);
         if (!target->has_unwind_data && readable_is_process_entry(sp))

@@ -65,6 +65,8 @@ const struct option_spec SAMPLING_OPTIONS[] = {
     {"heap", 0, "GLOB[=BYTES]", option_texts, FIELD(heaps),
      "profile only these heaps, at their own interval if\none is given; malloc's is libc.malloc"},
     {"exclude-heap", 0, "GLOB", option_texts, FIELD(excluded_heaps), "leave these heaps out"},
+    {"mmap", 0, NULL, option_flag, FIELD(has_mappings),
+     "add the heap mmap: the program's own anonymous\nmappings"},
     {"depth", 0, "FRAMES", parse_depth, FIELD(depth), "the most frames a stack keeps (512)"},
     {"transport", 0, "ring|socket", parse_transport, FIELD(over_socket),
      "how records leave the process (ring)"},
@@ -146,6 +148,8 @@ static int make_rules(struct settings *settings, struct error *error)
             result = add_rule(message, *glob, strlen(*glob), 0, error);
     for (size_t i = settings->heaps.count; i-- > 0 && result == 0;)
         result = add_picking_rule(message, settings->heaps.items[i], settings->interval, error);
+    if (result == 0 && settings->has_mappings)
+        result = add_picking_rule(message, "mmap", settings->interval, error);
     if (result == 0 && settings->heaps.count == 0)
         result = add_picking_rule(message, "*", settings->interval, error);
     return result;

@@ -8,6 +8,7 @@ struct settings {
     uint64_t interval;
     text_list heaps;
     text_list excluded_heaps;
+    bool has_mappings;
     uint64_t depth;
     bool over_socket;
     uint64_t seed;

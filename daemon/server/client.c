@@ -137,6 +137,10 @@ struct client *client_accept(struct applicant *applicant, const struct client_op
         update_add_note(
             intake_update(client->intake), false,
             "libunwind could not be loaded, so stacks have one frame; install libunwind8");
+    if (client->hello_flags & HELLO_ALLOCATOR_UNSEEN)
+        update_add_note(intake_update(client->intake), true,
+                        "the allocator's own entry points, such as its operator new, could not be "
+                        "redirected, so only the malloc family is counted");
     return client;
 }
 

@@ -252,6 +252,19 @@ static void raise_heap(struct intake *intake, struct heap *heap, double bytes, u
     }
 }
 
+static bool is_live(const struct intake *intake, uint32_t slot)
+{
+    return slot < intake->blocks.count && intake->blocks.items[slot].is_live;
+}
+
+// Whether a new block may have this slot.
+static bool prepare_slot(struct intake *intake, uint32_t slot)
+{
+    if (slot == intake->blocks.count && slot < MAX_SLOTS)
+        array_push(&intake->blocks);
+    return slot < intake->blocks.count && !is_live(intake, slot);
+}
+
 // Each of these readers returns NULL, or what is wrong with the record.
 static const char *read_sample(struct intake *intake, const char *bytes, size_t size)
 {
@@ -265,9 +278,7 @@ static const char *read_sample(struct intake *intake, const char *bytes, size_t 
     if (intake->aliases.count == MAX_STACKS)
         return "more than 67 million distinct stacks";
 
-    if (sample.slot == intake->blocks.count && sample.slot < MAX_SLOTS)
-        array_push(&intake->blocks);
-    if (sample.slot >= intake->blocks.count || intake->blocks.items[sample.slot].is_live)
+    if (!prepare_slot(intake, sample.slot))
         return "a sample in a slot that is not free";
     uint32_t index = find_site(intake, &sample, bytes + sizeof sample);
     if (index == PROFILE_NONE)
@@ -298,8 +309,7 @@ static const char *read_free(struct intake *intake, const char *bytes, size_t si
     struct record_free record;
 
     memcpy(&record, bytes, sizeof record);
-    if (size != sizeof record || record.slot >= intake->blocks.count ||
-        !intake->blocks.items[record.slot].is_live)
+    if (size != sizeof record || !is_live(intake, record.slot))
         return "the free of a block that is not live";
 
     struct block *block = &intake->blocks.items[record.slot];
@@ -311,6 +321,39 @@ static const char *read_free(struct intake *intake, const char *bytes, size_t si
     tally_remove(&site->live, weight);
     site->lifetimes[lifetime_bucket(lifetime)] += weight->blocks;
     site->heap->live_bytes -= weight->bytes;
+    return NULL;
+}
+
+static void count_as_live(struct intake *intake, const struct block *block, bool is_added)
+{
+    struct site *site = open_site(intake, block->site);
+    const struct tally *weight = weight_of(block, site->heap->figures.interval);
+
+    (is_added ? tally_add : tally_remove)(&site->live, weight);
+    site->heap->live_bytes += is_added ? weight->bytes : -weight->bytes;
+}
+
+static const char *read_trim(struct intake *intake, const char *bytes, size_t size)
+{
+    struct record_trim record;
+
+    memcpy(&record, bytes, sizeof record);
+    if (size != sizeof record || !is_live(intake, record.slot) ||
+        (record.second_size && !prepare_slot(intake, record.second_slot)))
+        return "a trim of a block that is not live";
+    struct block *block = &intake->blocks.items[record.slot];
+    if (record.size > block->size || record.second_size > block->size - record.size)
+        return "a trim that makes a block larger";
+
+    count_as_live(intake, block, false);
+    block->size = record.size;
+    count_as_live(intake, block, true);
+    if (record.second_size) {
+        struct block *second = &intake->blocks.items[record.second_slot];
+        *second = *block;
+        second->size = record.second_size;
+        count_as_live(intake, second, true);
+    }
     return NULL;
 }
 
@@ -409,6 +452,7 @@ static const char *read_record(struct intake *intake, struct record_header heade
     } readers[] = {
         [RECORD_SAMPLE] = {read_sample, sizeof(struct record_sample)},
         [RECORD_FREE] = {read_free, sizeof(struct record_free)},
+        [RECORD_TRIM] = {read_trim, sizeof(struct record_trim)},
         [RECORD_HEAP] = {read_heap, sizeof(struct record_heap)},
         [RECORD_THREAD] = {read_thread, sizeof(struct record_thread)},
         [RECORD_MODULE] = {read_module, sizeof(struct record_module)},

@@ -93,7 +93,7 @@ START_TEST(the_set_agrees_with_an_array_while_it_grows_and_empties)
         (model.is_live[block] ? free_block : allocate_block)(block);
         if (random_below(500) == 0)
             release_deferred();
-        expect(set.count == model.live);
+        expect(set.table.count == model.live);
     }
     ck_assert_uint_ge(set.level, first_level + 3);
 
@@ -112,7 +112,7 @@ START_TEST(the_filter_rejects_four_in_five_other_blocks_at_any_size)
     ck_assert(live_set_open(&set));
     for (uint32_t block = 0; block < BLOCKS; block++) {
         insert(heap_of(block), id_of(block));
-        if (set.count + 1 < set.grow_at)
+        if (set.table.count + 1 < set.grow_at)
             continue;
         int admitted = 0;
         for (int i = 0; i < PROBES; i++)
@@ -209,7 +209,7 @@ START_TEST(readers_with_no_lock_never_miss_a_block_while_the_filter_grows)
 
     for (int i = 0; i < READERS; i++)
         pthread_join(readers[i], NULL);
-    ck_assert_uint_eq(set.count, BLOCKS / 2);
+    ck_assert_uint_eq(set.table.count, BLOCKS / 2);
     live_set_close(&set);
 }
 

@@ -31,7 +31,8 @@ test('sampling', executable('sampling_test', 'sampling_test.c', 'main.c',
 
 # `./dev test` also runs the suite `threads` under ThreadSanitizer.
 foreach name, sources : {
-  'live_set': ['live_set.c', 'lock.c', 'system.c'],
+  'block_order': ['block_order.c', 'block_table.c', 'system.c'],
+  'live_set': ['block_order.c', 'block_table.c', 'live_set.c', 'lock.c', 'system.c'],
   'lock': ['lock.c', 'system.c'],
   'ring': [],
 }

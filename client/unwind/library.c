@@ -1,5 +1,6 @@
-#include "client/malloc/library.h"
+#include "client/unwind/library.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -47,6 +48,13 @@ static void read_entry(struct library *library, const ElfW(Dyn) * entry)
         library->calls.count = value / sizeof(ElfW(Rela));
 }
 
+static bool read_entries(struct library *library, const ElfW(Dyn) * entry)
+{
+    for (; entry->d_tag != DT_NULL; entry++)
+        read_entry(library, entry);
+    return library->symbols && library->names;
+}
+
 static int visit_module(struct dl_phdr_info *module, size_t size, void *context)
 {
     struct search *search = context;
@@ -54,14 +62,11 @@ static int visit_module(struct dl_phdr_info *module, size_t size, void *context)
                               .is_executable = search->visited++ == 0};
 
     (void)size;
-    for (size_t i = 0; i < library.segment_count; i++) {
-        if (library.segments[i].p_type != PT_DYNAMIC)
-            continue;
-        const ElfW(Dyn) *entry = (void *)(library.base + library.segments[i].p_vaddr);
-        for (; entry->d_tag != DT_NULL; entry++)
-            read_entry(&library, entry);
-    }
-    return library.symbols && library.names && search->visit(&library, search->context);
+    for (size_t i = 0; i < library.segment_count; i++)
+        if (library.segments[i].p_type == PT_DYNAMIC &&
+            read_entries(&library, (void *)(library.base + library.segments[i].p_vaddr)))
+            return search->visit(&library, search->context);
+    return 0;
 }
 
 bool library_search(bool (*visit)(const struct library *library, void *context), void *context)
@@ -78,12 +83,14 @@ static bool defines(const struct library *library, uint32_t index, const char *n
     return symbol->st_shndx != SHN_UNDEF && strcmp(library->names + symbol->st_name, name) == 0;
 }
 
+struct gnu_hash_table {
+    uint32_t bucket_count, first_symbol, filter_words, filter_shift;
+    uintptr_t filter[];
+};
+
 static ElfW(Sym) * find_by_gnu_hash(const struct library *library, const char *name)
 {
-    const struct {
-        uint32_t bucket_count, first_symbol, filter_words, filter_shift;
-        uintptr_t filter[];
-    } *table = (const void *)library->gnu_hash;
+    const struct gnu_hash_table *table = (const void *)library->gnu_hash;
     const uint32_t *buckets = (const uint32_t *)&table->filter[table->filter_words];
     const uint32_t *chains = &buckets[table->bucket_count];
 
@@ -110,6 +117,40 @@ ElfW(Sym) * library_find(const struct library *library, const char *name)
     for (uint32_t index = 0; index < symbol_count; index++)
         if (defines(library, index, name))
             return &library->symbols[index];
+    return NULL;
+}
+
+// A GNU hash table does not say, but its last chain ends with the last symbol.
+static uint32_t count_symbols(const struct library *library)
+{
+    const struct gnu_hash_table *table = (const void *)library->gnu_hash;
+    uint32_t last = 0;
+
+    if (!table)
+        return library->old_hash ? library->old_hash[1] : 0;
+
+    const uint32_t *buckets = (const uint32_t *)&table->filter[table->filter_words];
+    for (uint32_t i = 0; i < table->bucket_count; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    while (last && !(buckets[table->bucket_count + last - table->first_symbol] & 1))
+        last++;
+    return last + 1;
+}
+
+const char *library_function_at(uintptr_t address)
+{
+    struct dl_find_object found;
+
+    if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_link_map->l_ld)
+        return NULL;
+    struct library library = {.base = found.dlfo_link_map->l_addr};
+    uint32_t count =
+        read_entries(&library, found.dlfo_link_map->l_ld) ? count_symbols(&library) : 0;
+
+    for (const ElfW(Sym) *symbol = library.symbols; count > 0; symbol++, count--)
+        if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
+            address - library.base - symbol->st_value < symbol->st_size)
+            return library.names + symbol->st_name;
     return NULL;
 }
 

@@ -29,6 +29,9 @@ bool library_search(bool (*visit)(const struct library *library, void *context),
 // The module's own definition of a name, or NULL.
 ElfW(Sym) * library_find(const struct library *library, const char *name);
 
+// The exported function that holds an address, or NULL. It takes no lock, and is linear.
+const char *library_function_at(uintptr_t address);
+
 // The PROT_ flags that the loader gave an address, or PROT_NONE if it is not in this module.
 int library_protection(const struct library *library, const void *address);
 

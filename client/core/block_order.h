@@ -1,0 +1,37 @@
+// An ordered index of one heap's blocks in a block table, for questions about ranges of ids. It is
+// a treap whose nodes know how far their subtree reaches, so each call takes logarithmic time.
+// Only the heaps that need it pay for it.
+#pragma once
+
+#include "client/core/block_table.h"
+
+struct order_node {
+    uint32_t left, right;
+    uint64_t span;  // the block's last id less its first: 0, unless set before it is attached
+    uint64_t reach; // the last id of any block in this subtree
+};
+
+// Orders the heap from now on. The first call takes a pass over the table. False if there is no
+// memory.
+bool block_order_start(struct block_table *table, uint32_t heap);
+
+// The block with the lowest id from `first` to `last`, or NO_SLOT.
+uint32_t block_order_first(const struct block_table *table, uint32_t heap, uint64_t first,
+                           uint64_t last);
+
+// The lowest block that has any of its span from `first` to `last`, or NO_SLOT.
+uint32_t block_order_overlap(const struct block_table *table, uint32_t heap, uint64_t first,
+                             uint64_t last);
+
+// The last id that a block covers.
+static inline uint64_t block_order_last(const struct block_table *table, uint32_t slot)
+{
+    uint64_t last;
+    return __builtin_add_overflow(table->entries[slot].id, table->nodes[slot].span, &last)
+               ? UINT64_MAX
+               : last;
+}
+
+// For block_table.c.
+void block_order_insert(struct block_table *table, uint32_t slot);
+void block_order_remove(struct block_table *table, uint32_t slot);

@@ -35,6 +35,7 @@ void profile_destroy(struct profile *profile)
     array_free(&profile->heaps);
     array_free(&profile->sites);
     array_free(&profile->notes);
+    array_free(&profile->findings);
     array_free(&profile->snapshots);
     array_free(&profile->changed_sites);
 

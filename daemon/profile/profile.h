@@ -9,7 +9,7 @@
 // the empty stack. Times are nanoseconds since `start_time`. Strings are whatever bytes the
 // profiled program supplied; whoever writes one out escapes it.
 //
-// Read the arrays freely. Add to `processes`, `heaps` and `notes` directly, and to the others
+// Read the arrays freely. Add to `processes`, `heaps` and `findings` directly, and to the others
 // through the functions here. One thread uses a profile at a time.
 #pragma once
 
@@ -79,10 +79,12 @@ struct profile_heap {
     uint64_t interval;        // as asked for; 1 is exact and 0 unknown
     uint64_t widest_interval; // greater than `interval` if sampling was coarsened for a while
     uint64_t peak_time;
-    uint64_t peak_number;  // counts the times that its live bytes set a record
-    uint64_t lost_samples; // allocations that were sampled but could not be recorded
-    uint64_t lost_bytes;   // what those stood for
-    uint64_t lost_frees;   // frees not recorded: up to so many samples are wrongly live
+    uint64_t peak_number;   // counts the times that its live bytes set a record
+    uint64_t lost_samples;  // allocations that were sampled but could not be recorded
+    uint64_t lost_bytes;    // what those stood for
+    uint64_t lost_frees;    // frees not recorded: up to so many samples are wrongly live
+    uint64_t capacity;      // bytes that its allocator last said it had reserved; 0 if unknown
+    uint64_t peak_capacity; // the most that it said
 };
 
 // Bucket i holds sizes up to 16 * 4^i bytes, or lifetimes under 10^(i+1) microseconds.
@@ -116,6 +118,15 @@ struct profile_note {
     uint32_t process; // or PROFILE_NONE
     uint32_t text;    // string: a clause in lower case with no full stop
     bool is_loss;     // the figures lack something because of it
+};
+
+// A misuse that a heap's checks caught, such as a double free.
+struct profile_finding {
+    uint32_t heap;
+    uint32_t text;       // string: a clause in lower case with no full stop
+    uint32_t node;       // the stack of the call that was wrong; may be empty
+    uint32_t other_node; // that of the earlier call that the text speaks of; may be empty
+    uint64_t time;
 };
 
 struct snapshot_change {
@@ -163,6 +174,7 @@ struct profile {
     ARRAY(struct profile_heap) heaps;
     ARRAY(struct profile_site) sites;
     ARRAY(struct profile_note) notes;
+    ARRAY(struct profile_finding) findings;
     ARRAY(struct profile_snapshot) snapshots; // oldest first
 
     ARRAY(uint32_t) changed_sites; // those whose `changed` is set

@@ -42,7 +42,13 @@ static uint32_t *prune_heaps(struct profile *profile, const uint32_t *processes)
     return numbers;
 }
 
-// Keeps the stacks of the sites whose heaps are kept.
+static void mark_stack(const struct profile *profile, uint32_t node, uint32_t *marks)
+{
+    for (; node && !marks[node]; node = profile->nodes.items[node].parent)
+        marks[node] = PROFILE_NONE;
+}
+
+// Keeps the stacks of the sites and findings whose heaps are kept.
 static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
 {
     __typeof__(profile->nodes) old = profile->nodes;
@@ -50,8 +56,13 @@ static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
 
     array_for_each (site, &profile->sites)
         if (heaps[site->heap] != PROFILE_NONE)
-            for (uint32_t node = site->node; node && !numbers[node]; node = old.items[node].parent)
-                numbers[node] = PROFILE_NONE;
+            mark_stack(profile, site->node, numbers);
+    array_for_each (finding, &profile->findings) {
+        if (heaps[finding->heap] != PROFILE_NONE) {
+            mark_stack(profile, finding->node, numbers);
+            mark_stack(profile, finding->other_node, numbers);
+        }
+    }
 
     profile->nodes = (__typeof__(old)){0};
     table_free(&profile->node_index);
@@ -63,9 +74,19 @@ static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
     return numbers;
 }
 
-static uint32_t *prune_sites(struct profile *profile, const uint32_t *heaps)
+static void prune_findings(struct profile *profile, const uint32_t *heaps, const uint32_t *nodes)
 {
-    uint32_t *nodes = prune_nodes(profile, heaps);
+    size_t kept = 0;
+
+    array_for_each (old, &profile->findings)
+        if (heaps[old->heap] != PROFILE_NONE)
+            profile->findings.items[kept++] = (struct profile_finding){
+                heaps[old->heap], old->text, nodes[old->node], nodes[old->other_node], old->time};
+    profile->findings.count = kept;
+}
+
+static uint32_t *prune_sites(struct profile *profile, const uint32_t *heaps, const uint32_t *nodes)
+{
     __typeof__(profile->sites) old = profile->sites;
     uint32_t *numbers = memory_zeroed(old.count, sizeof *numbers);
 
@@ -81,7 +102,6 @@ static uint32_t *prune_sites(struct profile *profile, const uint32_t *heaps)
             profile_set_totals(profile, numbers[i], &site->totals);
     }
     array_free(&old);
-    free(nodes);
     return numbers;
 }
 
@@ -97,7 +117,11 @@ struct renumbering profile_prune(struct profile *profile, const bool *is_kept)
 
     renumbering.processes = prune_processes(profile, is_kept);
     renumbering.heaps = prune_heaps(profile, renumbering.processes);
-    renumbering.sites = prune_sites(profile, renumbering.heaps);
+
+    uint32_t *nodes = prune_nodes(profile, renumbering.heaps);
+    renumbering.sites = prune_sites(profile, renumbering.heaps, nodes);
+    prune_findings(profile, renumbering.heaps, nodes);
+    free(nodes);
     return renumbering;
 }
 

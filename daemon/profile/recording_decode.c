@@ -204,6 +204,8 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
         .lost_samples = message->lost_samples,
         .lost_bytes = message->lost_bytes,
         .lost_frees = message->lost_frees,
+        .capacity = message->capacity,
+        .peak_capacity = message->peak_capacity,
     };
     return NULL;
 }
@@ -241,6 +243,19 @@ static const char *decode_note(struct profile *profile, const Recording__Note *m
 
     *array_push(&profile->notes) =
         (struct profile_note){message->process_plus_one - 1, message->text, message->is_loss};
+    return NULL;
+}
+
+static const char *decode_finding(struct profile *profile, const Recording__Finding *message)
+{
+    if (profile->findings.count >= INPUT_MOST_OWNERS)
+        return TOO_LARGE;
+    if (message->heap >= profile->heaps.count || !is_string(profile, message->text) ||
+        message->node >= profile->nodes.count || message->other_node >= profile->nodes.count)
+        return "a finding refers to a missing heap, string or stack";
+
+    *array_push(&profile->findings) = (struct profile_finding){
+        message->heap, message->text, message->node, message->other_node, message->time};
     return NULL;
 }
 
@@ -411,6 +426,8 @@ static const char *decode_owners(struct profile *profile, const Recording__Chunk
         problem = decode_sites(profile, chunk->sites);
     for (size_t i = 0; !problem && i < chunk->n_notes; i++)
         problem = decode_note(profile, chunk->notes[i]);
+    for (size_t i = 0; !problem && i < chunk->n_findings; i++)
+        problem = decode_finding(profile, chunk->findings[i]);
     return problem;
 }
 

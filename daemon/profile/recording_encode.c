@@ -28,7 +28,7 @@ struct recording_encoder {
     void *context;
 
     // What has been given out.
-    size_t strings, modules, locations, nodes, sites, notes;
+    size_t strings, modules, locations, nodes, sites, notes, findings;
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_heap) heaps;
 
@@ -187,7 +187,8 @@ static void encode_heaps(struct recording_encoder *encoder, const struct profile
                 .interval = heap->interval, .widest_interval = heap->widest_interval,
                 .peak_time = heap->peak_time, .peak_number = heap->peak_number,
                 .lost_samples = heap->lost_samples, .lost_bytes = heap->lost_bytes,
-                .lost_frees = heap->lost_frees);
+                .lost_frees = heap->lost_frees, .capacity = heap->capacity,
+                .peak_capacity = heap->peak_capacity);
         }
         if (count == MESSAGES || (count && i + 1 == profile->heaps.count)) {
             EMIT(encoder, .n_heaps = count, .heaps = list);
@@ -232,6 +233,16 @@ static void encode_notes(struct recording_encoder *encoder, const struct profile
     EMIT(encoder, .n_notes = count, .notes = list);
 }
 
+static void encode_finding(struct recording_encoder *encoder, const struct profile_finding *finding)
+{
+    Recording__Finding message =
+        MESSAGE(finding, .heap = finding->heap, .text = finding->text, .node = finding->node,
+                .other_node = finding->other_node, .time = finding->time);
+    Recording__Finding *list[] = {&message};
+
+    EMIT(encoder, .n_findings = 1, .findings = list);
+}
+
 static void encode_entries(struct recording_encoder *encoder, const struct profile *profile)
 {
     while (encoder->strings < profile->strings.count)
@@ -248,6 +259,8 @@ static void encode_entries(struct recording_encoder *encoder, const struct profi
         encode_sites(encoder, profile);
     while (encoder->notes < profile->notes.count)
         encode_notes(encoder, profile);
+    while (encoder->findings < profile->findings.count)
+        encode_finding(encoder, &profile->findings.items[encoder->findings++]);
 }
 
 // Rounding can leave a huge sum a little below zero once most of it is taken away again, and that

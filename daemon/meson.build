@@ -8,6 +8,7 @@ subdir('symbols')
 subdir('report')
 subdir('server')
 subdir('cli')
+subdir('systemd')
 
 # The tools find the shim by its place relative to themselves, so a prefix can be moved.
 bindir_to_libdir = run_command(

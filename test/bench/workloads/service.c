@@ -53,14 +53,14 @@ FRAME leak(void)
 
 static void (*const TURNS[4])(unsigned path, int level);
 
-#define TURN(name)                                                                                 \
-    FRAME name(unsigned path, int level)                                                           \
-    {                                                                                              \
-        if (level == LEVELS)                                                                       \
-            leak();                                                                                \
-        else                                                                                       \
-            TURNS[path % 4](path / 4, level + 1);                                                  \
-        NO_TAIL_CALL();                                                                            \
+#define TURN(name)                                \
+    FRAME name(unsigned path, int level)          \
+    {                                             \
+        if (level == LEVELS)                      \
+            leak();                               \
+        else                                      \
+            TURNS[path % 4](path / 4, level + 1); \
+        NO_TAIL_CALL();                           \
     }
 
 TURN(north)

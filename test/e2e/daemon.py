@@ -9,13 +9,14 @@
 """
 
 import functools
+import json
 import os
 import select
 import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pprof
 from harness import (
@@ -70,6 +71,24 @@ def profile_from(*arguments: Argument) -> Profile:
     return Profile(result.stdout, result.stderr, pprof.read(output))
 
 
+def listing(command: str) -> list[dict[str, Any]]:
+    """What `ps` or `sessions` lists."""
+    return list(json.loads(heaptap(command, "--json").stdout))
+
+
+def process_status(pid: int) -> dict[str, str]:
+    """The first word of each field of /proc/PID/status; empty if there is no such process."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    except (FileNotFoundError, ProcessLookupError):
+        return {}
+    return {words[0].rstrip(":"): words[1] for words in map(str.split, lines) if words[1:]}
+
+
+def resident_bytes(pid: int) -> int:
+    return int(process_status(pid)["VmRSS"]) * 1024
+
+
 @dataclass
 class Session:
     id: str
@@ -79,6 +98,11 @@ class Session:
 
     def stop(self, *options: Argument) -> Profile:
         return profile_from("stop", self.id, *options)
+
+    def ended_because(self) -> str | None:
+        [entry] = (entry for entry in listing("sessions") if entry["id"] == self.id)
+        reason: str | None = entry["ended_because"]
+        return reason
 
 
 def start_session(*options: Argument, interval: Argument = 1) -> Session:
@@ -130,6 +154,9 @@ class Puppet:
 
     def churn(self, site: str, count: int, size: int = 100, heap: str = "main") -> int:
         return int(self.ask("churn", site, heap, count, size))
+
+    def scatter(self, site: str, count: int, size: int = 100, heap: str = "main") -> int:
+        return int(self.ask("scatter", site, heap, count, size))
 
     def free(self, site: str, heap: str = "main") -> None:
         self.ask("free", site, heap)

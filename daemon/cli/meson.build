@@ -14,6 +14,7 @@ daemon_sources += files(
   'sessions.c',
   'settings.c',
   'start.c',
+  'symbolize.c',
   'outputs.c',
   'report.c',
 )

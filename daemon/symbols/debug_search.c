@@ -82,6 +82,13 @@ static void try_build_id(struct search *search, const char *folder)
         try_path(search, memory_format("%s/.build-id/%.2s/%s.debug", folder, id, id + 2));
 }
 
+static void try_servers(struct search *search, struct debuginfod *servers)
+{
+    char *path = servers && !search->is_done ? debuginfod_fetch(servers, search->build_id) : NULL;
+    if (path)
+        try_path(search, path);
+}
+
 static bool read_link(const struct elf_file *file, const char *section, struct file_link *link)
 {
     GElf_Shdr header;
@@ -136,6 +143,7 @@ struct elf_file *debug_search_module(struct debug_folders *folders, const char *
     }
     if (has_link)
         try_debug_link(&search, folders, path, link.name);
+    try_servers(&search, folders->debuginfod);
     return search.found;
 }
 
@@ -162,6 +170,7 @@ struct elf_file *debug_search_shared(struct debug_folders *folders, const char *
         try_path(&search,
                  memory_format("%s/%s", *folder, packaged ? packaged : basename(link.name)));
     }
+    try_servers(&search, folders->debuginfod);
 
     free(real_path);
     free(build_id);

@@ -1,12 +1,14 @@
-// Finds the separate files that hold a module's debug information, on the local disk only. A file
-// is returned only if its build id or checksum proves that it belongs.
+// Finds the separate files that hold a module's debug information. A file is returned only if its
+// build id or checksum proves that it belongs.
 #pragma once
 
 #include "daemon/base/array.h"
+#include "daemon/symbols/debuginfod.h"
 #include "daemon/symbols/elf_file.h"
 
 struct debug_folders {
-    ARRAY(char *) paths; // in the order of search
+    ARRAY(char *) paths;           // in the order of search
+    struct debuginfod *debuginfod; // asked last; NULL keeps the search to the local disk
 };
 
 bool debug_search_has_dwarf(const struct elf_file *file);

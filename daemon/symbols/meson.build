@@ -1,10 +1,12 @@
 daemon_sources += files(
   'debug_search.c',
+  'debuginfod.c',
   'demangle.c',
   'dwarf_frames.c',
   'dwarf_image.c',
   'dwarf_split.c',
   'elf_file.c',
+  'late_naming.c',
   'range_index.c',
   'section_reader.c',
   'symbol_table.c',

@@ -30,6 +30,7 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
     for (size_t i = 0; options && i < options->debug_folder_count; i++)
         *array_push(&symbolizer->folders.paths) = memory_copy_text(options->debug_folders[i]);
     *array_push(&symbolizer->folders.paths) = memory_copy_text("/usr/lib/debug");
+    symbolizer->folders.debuginfod = options ? options->debuginfod : NULL;
     return symbolizer;
 }
 
@@ -104,6 +105,34 @@ static void load_module(struct module_files *files, struct debug_folders *folder
         unit_set_open(files->debug_file ? files->debug_file : files->binary, folders, path);
 }
 
+static struct module_files *loaded_files(struct symbolizer *symbolizer,
+                                         const struct profile *profile, uint32_t module)
+{
+    const struct profile_module *entry = &profile->modules.items[module];
+    struct module_files *files = files_of(symbolizer, module);
+
+    if (!files->is_loaded)
+        load_module(files, &symbolizer->folders, profile_text(profile, entry->path),
+                    profile_text(profile, entry->build_id));
+    return files;
+}
+
+const struct elf_file *symbolizer_search(struct symbolizer *symbolizer,
+                                         const struct profile *profile, uint32_t module)
+{
+    const struct profile_module *entry = &profile->modules.items[module];
+    struct module_files *files = files_of(symbolizer, module);
+
+    close_module(files);
+    files->binary = entry->build_id ? elf_file_open(profile_text(profile, entry->path)) : NULL;
+    if (files->binary &&
+        strcmp(files->binary->build_id, profile_text(profile, entry->build_id)) != 0)
+        close_module(files);
+
+    files = loaded_files(symbolizer, profile, module);
+    return files->debug_file ? files->debug_file : files->binary;
+}
+
 static uint32_t demangled_string(struct profile *profile, const char *symbol)
 {
     char *text = demangle(symbol);
@@ -136,10 +165,10 @@ static struct profile_line line_of_frame(struct profile *profile, struct source_
     return line;
 }
 
-// Writes up to MOST_FRAMES lines, innermost first. There are none if the function is unknown.
-static uint32_t find_lines(struct module_files *files, struct profile *profile, uint64_t address,
-                           struct profile_line *lines)
+uint32_t symbolizer_lines(struct symbolizer *symbolizer, struct profile *profile, uint32_t module,
+                          uint64_t address, struct profile_line *lines)
 {
+    struct module_files *files = loaded_files(symbolizer, profile, module);
     struct source_frame frames[MOST_FRAMES];
     size_t frame_count = files->units ? dwarf_frames_find(files->units, address, frames) : 0;
     if (frame_count == 0)
@@ -169,14 +198,8 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, 
     if (place.module == 0)
         return;
 
-    const struct profile_module *module = &profile->modules.items[place.module];
-    struct module_files *files = files_of(symbolizer, place.module);
-    if (!files->is_loaded)
-        load_module(files, &symbolizer->folders, profile_text(profile, module->path),
-                    profile_text(profile, module->build_id));
-
     struct profile_line lines[MOST_FRAMES];
-    uint32_t count = find_lines(files, profile, place.address, lines);
+    uint32_t count = symbolizer_lines(symbolizer, profile, place.module, place.address, lines);
     if (count)
         profile_set_lines(profile, location, lines, count);
 }

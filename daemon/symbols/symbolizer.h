@@ -6,12 +6,15 @@
 #include <stdint.h>
 
 #include "daemon/profile/profile.h"
+#include "daemon/symbols/debuginfod.h"
 
 struct symbolizer_options {
     const char *const *debug_folders; // searched before /usr/lib/debug; copied
     size_t debug_folder_count;
+    struct debuginfod *debuginfod; // or NULL; it must outlive the symbolizer
 };
 
+struct elf_file;
 struct symbolizer;
 
 struct symbolizer *symbolizer_create(const struct symbolizer_options *options);
@@ -21,6 +24,15 @@ void symbolizer_destroy(struct symbolizer *symbolizer);
 // closed at once if the module already has its file. A file whose build id differs is never used.
 void symbolizer_offer_file(struct symbolizer *symbolizer, const struct profile *profile,
                            uint32_t module, int fd);
+
+// In place of an offer, looks for the module's files by its build id, at its own path too. Returns
+// the one that says most, which the symbolizer keeps, or NULL.
+const struct elf_file *symbolizer_search(struct symbolizer *symbolizer,
+                                         const struct profile *profile, uint32_t module);
+
+// Writes up to MOST_FRAMES lines for an ELF address, innermost first, and returns how many.
+uint32_t symbolizer_lines(struct symbolizer *symbolizer, struct profile *profile, uint32_t module,
+                          uint64_t address, struct profile_line *lines);
 
 // Sets the lines of a location from its module's file, or from a separate debug file. A location
 // for which nothing is known keeps what it had.

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, PROGRAMS, compile_program, finish, run, start, tool
+from named_program import build_id
 
 SYMBOLIZE = BUILD / "test/e2e/symbolize_tool"
 Frame = namedtuple("Frame", "function symbol file line")
@@ -19,11 +20,6 @@ Frame = namedtuple("Frame", "function symbol file line")
 def build(*flags, compiler="gcc", output="sample"):
     source = "symbols_sample.cc" if compiler.endswith("++") else "symbols_sample.c"
     return compile_program(source, "-Wl,--build-id", *flags, compiler=compiler, output=output)
-
-
-def build_id(path):
-    found = re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)
-    return found[1] if found else "-"
 
 
 def extents(path, *flags):

@@ -173,7 +173,8 @@ static uint32_t register_heap(struct heap *heap, bool has_callbacks)
         AHeapInfo_setEnabledCallback(info, on_enable, heap);
         AHeapInfo_setDisabledCallback(info, on_disable, heap);
     }
-    return heap->id = AHeapProfile_registerHeap(info);
+    heap->id = AHeapProfile_registerHeap(info);
+    return heap->id;
 }
 
 static SITE void at_start(void)

@@ -4,4 +4,5 @@ if not check_dep.found() or not get_option('tools')
 endif
 
 subdir('unit')
+subdir('fuzz')
 subdir('e2e')

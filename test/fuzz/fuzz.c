@@ -1,0 +1,70 @@
+#include "test/fuzz/fuzz.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/profile/load.h"
+#include "daemon/report/formats.h"
+
+void fuzz_fail(const char *what, const char *why)
+{
+    fprintf(stderr, "%s: %s\n", what, why);
+    abort();
+}
+
+// Takes one of `count` alternatives out of `choice`.
+static size_t pick(size_t *choice, size_t count)
+{
+    size_t picked = *choice % count;
+
+    *choice /= count;
+    return picked;
+}
+
+static void write_report(const struct profile *profile, const struct query *query, size_t format)
+{
+    struct selection selection = {0};
+    struct error error;
+    FILE *nowhere = fopen("/dev/null", "we");
+
+    REQUIRE(nowhere);
+    if (selection_make(&selection, profile, query, &error) == 0)
+        FORMATS[format].write(nowhere, &selection);
+    selection_free(&selection);
+    fclose(nowhere);
+}
+
+void fuzz_report(const struct profile *profile, size_t choice)
+{
+    struct query query = {.has_metric = true};
+
+    write_report(profile, &(struct query){0}, FORMAT_TEXT);
+
+    size_t format = pick(&choice, FORMAT_COUNT);
+    query.metric = (enum metric)pick(&choice, METRIC_COUNT);
+    query.in_blocks = pick(&choice, 2);
+    if (profile->snapshots.count > 0 && pick(&choice, 2)) {
+        query.moment = MOMENT_SNAPSHOT;
+        query.snapshot = pick(&choice, profile->snapshots.count);
+    }
+    write_report(profile, &query, format);
+}
+
+void fuzz_load(const uint8_t *bytes, size_t size)
+{
+    int file = memfd_create("input", MFD_CLOEXEC);
+    struct profile *profile;
+    struct error error = {""};
+    char path[32];
+
+    REQUIRE(write(file, bytes, size) == (ssize_t)size);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+    if (profile_load(path, &profile, &error) == 0) {
+        fuzz_report(profile, size);
+        profile_destroy(profile);
+    } else {
+        REQUIRE(error.text[0]);
+    }
+    close(file);
+}

@@ -1,0 +1,94 @@
+// An input is what a client sends after its hello. It arrives in pieces, each of which goes through
+// the intake and the feed into a recording. Whatever a client sends, that recording must open: it
+// holds the other clients' profiles too.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "daemon/profile/history.h"
+#include "daemon/profile/recording.h"
+#include "daemon/server/feed.h"
+#include "daemon/server/intake.h"
+#include "test/fuzz/fuzz.h"
+
+enum { PIECE_SIZE = 512, ALARM_LEVEL = 1 << 20 };
+
+struct pipeline {
+    struct intake *intake;
+    struct feed *feed;
+    struct symbolizer *symbolizer;
+    struct profile *profile;
+    struct recording_writer *writer;
+};
+
+static void archive_update(struct pipeline *pipeline)
+{
+    struct profile *profile = pipeline->profile;
+    struct update update;
+
+    intake_take_update(pipeline->intake, &update);
+    feed_apply(pipeline->feed, &update, profile, pipeline->symbolizer);
+    update_clear(&update);
+
+    history_take(profile, ++profile->duration, 0);
+    if (recording_writer_size(pipeline->writer) == 0)
+        REQUIRE(recording_write(pipeline->writer, profile, RECORDING_WHOLE) == 0);
+    else
+        REQUIRE(recording_append(pipeline->writer, profile) == 0);
+    history_thin(profile);
+}
+
+static void send_stream(struct pipeline *pipeline, const char *bytes, size_t size)
+{
+    struct error error;
+    size_t used;
+    int result;
+
+    do {
+        result = intake_read(pipeline->intake, bytes, size, PIECE_SIZE, &used, &error);
+        REQUIRE(used <= size);
+        bytes += used;
+        size -= used;
+        intake_take_alarm(pipeline->intake);
+        archive_update(pipeline);
+    } while (result == 0 && used > 0 && size > 0);
+}
+
+static void read_back(int file, const struct profile *written, size_t choice)
+{
+    struct profile *profile;
+    struct error error;
+
+    lseek(file, 0, SEEK_SET);
+    if (recording_read(file, "of the stream", &profile, &error) < 0)
+        fuzz_fail("recording_read", error.text);
+
+    REQUIRE(profile->sites.count == written->sites.count);
+    for (size_t i = 0; i < profile->sites.count; i++)
+        REQUIRE(profile->sites.items[i].totals.allocated.bytes ==
+                written->sites.items[i].totals.allocated.bytes);
+    fuzz_report(profile, choice);
+    profile_destroy(profile);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    int file = memfd_create("recording", MFD_CLOEXEC);
+    struct pipeline pipeline = {
+        .intake = intake_create(&(struct intake_options){.alarm_level = ALARM_LEVEL}),
+        .feed = feed_create(),
+        .symbolizer = symbolizer_create(&(struct symbolizer_options){0}),
+        .profile = profile_create(),
+        .writer = recording_writer_create(file),
+    };
+
+    send_stream(&pipeline, (const char *)bytes, size);
+    read_back(file, pipeline.profile, size / RECORD_ALIGNMENT);
+
+    recording_writer_destroy(pipeline.writer);
+    symbolizer_destroy(pipeline.symbolizer);
+    profile_destroy(pipeline.profile);
+    feed_destroy(pipeline.feed);
+    intake_destroy(pipeline.intake);
+    close(file);
+    return 0;
+}

@@ -15,6 +15,9 @@ daemon_sources += files(
   'settings.c',
   'start.c',
   'symbolize.c',
+  'top.c',
+  'top_command.c',
+  'top_session.c',
   'outputs.c',
   'report.c',
 )

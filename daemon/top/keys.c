@@ -1,0 +1,116 @@
+#include "daemon/top/keys.h"
+
+#include <curses.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+
+enum { ESCAPE = 27, DELETE = 127, CONTROL_L = 12 };
+
+static void keep_heap(struct view *view, const char *name)
+{
+    free(view->heap_name);
+    view->heap_name = memory_copy_text(name);
+}
+
+static void move_cursor(struct view *view, ptrdiff_t distance)
+{
+    ptrdiff_t last = (ptrdiff_t)view->rows.count - 1;
+    ptrdiff_t place = (ptrdiff_t)view->cursor + distance;
+
+    place = place > last ? last : place;
+    view->cursor = place > 0 ? (size_t)place : 0;
+    view->cursor_key = place > 0 ? view->rows.items[place].key : 0;
+}
+
+static void open_row(struct view *view)
+{
+    if (view->rows.count == 0 || !view->rows.items[view->cursor].callers[0])
+        return;
+
+    const struct row *row = &view->rows.items[view->cursor];
+    *array_push(&view->path) = (struct opened_frame){row->key, memory_copy_text(row->name)};
+    keep_heap(view, view->heap->name);
+    view->cursor_key = 0;
+    view_rebuild(view);
+}
+
+static void close_frame(struct view *view)
+{
+    struct opened_frame *last = &view->path.items[--view->path.count];
+
+    view->cursor_key = last->key;
+    free(last->name);
+}
+
+static void go_back(struct view *view)
+{
+    if (view->path.count == 0)
+        return;
+    close_frame(view);
+    view_rebuild(view);
+}
+
+static void step_heap(struct view *view, int step)
+{
+    const struct selected_heap *heaps = view->now.selection.heaps.items;
+    ptrdiff_t count = (ptrdiff_t)view->heaps.count;
+
+    if (count < 2)
+        return;
+    while (view->path.count > 0)
+        close_frame(view);
+    keep_heap(view, heaps[(view->heap - heaps + step + count) % count].name);
+    view->cursor_key = 0;
+    view_rebuild(view);
+}
+
+static void sort_by(struct view *view, enum column order)
+{
+    view->order = order;
+    view->has_chosen_order = true;
+    view->cursor_key = 0;
+    view_rebuild(view);
+}
+
+static void act(struct view *view, int key)
+{
+    static const char sort_keys[] = "lprb"; // in the order of the columns
+    const char *sort_key = key > 0 && key < DELETE ? strchr(sort_keys, key) : NULL;
+    ptrdiff_t page = (ptrdiff_t)view->rows_per_page;
+    ptrdiff_t all = (ptrdiff_t)view->rows.count;
+
+    if (sort_key)
+        sort_by(view, (enum column)(sort_key - sort_keys));
+    else if (key == KEY_UP || key == 'k')
+        move_cursor(view, -1);
+    else if (key == KEY_DOWN || key == 'j')
+        move_cursor(view, 1);
+    else if (key == KEY_PPAGE || key == KEY_NPAGE)
+        move_cursor(view, key == KEY_PPAGE ? -page : page);
+    else if (key == KEY_HOME || key == KEY_END)
+        move_cursor(view, key == KEY_HOME ? -all : all);
+    else if (key == '\n' || key == KEY_ENTER || key == KEY_RIGHT)
+        open_row(view);
+    else if (key == KEY_LEFT || key == KEY_BACKSPACE || key == DELETE || key == ESCAPE)
+        go_back(view);
+    else if (key == '\t' || key == KEY_BTAB)
+        step_heap(view, key == '\t' ? 1 : -1);
+    else if (key == '?' || key == 'h')
+        view->shows_help = true;
+}
+
+bool keys_handle(struct view *view)
+{
+    for (int key; (key = getch()) != ERR;) {
+        if (key == KEY_RESIZE || key == CONTROL_L)
+            clearok(curscr, true);
+        else if (view->shows_help)
+            view->shows_help = false;
+        else if (key == 'q')
+            return false;
+        else
+            act(view, key);
+    }
+    return true;
+}

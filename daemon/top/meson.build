@@ -1,0 +1,10 @@
+daemon_sources += files(
+  'keys.c',
+  'layout.c',
+  'plain.c',
+  'rows.c',
+  'screen.c',
+  'stop.c',
+  'view.c',
+)
+daemon_deps += dependency('ncursesw')

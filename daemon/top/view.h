@@ -1,0 +1,49 @@
+// What `heaptap top` shows: the last two profiles of a session, and where the user is in them.
+//
+//     profiles -> view -> rows -> layout -> screen
+//                  ^        `---> plain lines
+//                 keys
+#pragma once
+
+#include "daemon/report/notices.h"
+#include "daemon/top/rows.h"
+
+struct picture {
+    struct profile *profile; // or NULL
+    struct selection selection;
+};
+
+// A zeroed one has nothing to show yet.
+struct view {
+    struct picture before, now;
+    char *ending; // how the target or the session ended; NULL while it runs
+
+    // The user's choices. Call view_rebuild() after changing the first four.
+    char *heap_name; // NULL follows the largest heap
+    frame_path path;
+    enum column order;
+    uint64_t cursor_key; // 0 follows the first row
+    bool has_chosen_order;
+    bool shows_help;
+
+    // What follows from them.
+    const struct selected_heap *heap; // NULL if there is none
+    row_list heaps;
+    row_list rows;
+    notice_list notices; // losses first
+    size_t cursor;
+
+    // Kept by the layout.
+    size_t first_row, rows_per_page;
+};
+
+// Takes the profile.
+void view_show(struct view *view, struct profile *profile);
+
+// No more profiles will come. `reason` is shown unless the profile tells how its process ended.
+void view_end(struct view *view, const char *reason);
+
+void view_rebuild(struct view *view);
+void view_free(struct view *view);
+
+struct span view_span(const struct view *view);

@@ -11,9 +11,32 @@
 #include "daemon/profile/load.h"
 #include "daemon/report/formats.h"
 
+static int parse_pid(void *field, const char *value, struct error *error)
+{
+    struct query *query = field;
+    uint64_t pid;
+
+    if (option_count(&pid, value, error) < 0 || pid > INT32_MAX)
+        return error_set(error, EINVAL, "'%s' is not a process id", value);
+    *array_push(&query->pids) = (uint32_t)pid;
+    return 0;
+}
+
 const struct option_spec INPUT_OPTIONS[] = {
     {"heap", 0, "GLOB", option_globs, offsetof(struct query, heaps),
-     "show only the heaps that match; may be repeated"},
+     "only the heaps that match; this and the other\n"
+     "filters may be repeated"},
+    {"pid", 0, "PID", parse_pid, 0, "only this process"},
+    {"thread", 0, "GLOB", option_globs, offsetof(struct query, threads),
+     "only what threads of this name allocated"},
+    {"tag", 0, "GLOB", option_globs, offsetof(struct query, tags), "only blocks with this tag"},
+    {"focus", 0, "REGEX", option_globs, offsetof(struct query, patterns[FILTER_FOCUS]),
+     "only stacks with a function, file or module that\n"
+     "matches"},
+    {"ignore", 0, "REGEX", option_globs, offsetof(struct query, patterns[FILTER_IGNORE]),
+     "leave out such stacks"},
+    {"hide", 0, "REGEX", option_globs, offsetof(struct query, patterns[FILTER_HIDE]),
+     "leave out such frames, and charge their callers"},
     {0},
 };
 
@@ -120,8 +143,8 @@ static int pick_moment(const struct input_profile *input, const char *moment, st
     return 0;
 }
 
-static int load(struct input_profile *input, const char *operand, struct query *query,
-                struct error *error)
+int input_load(struct input_profile *input, const char *operand, struct query *query,
+               struct error *error)
 {
     *input = (struct input_profile){operand ? memory_copy_text(operand) : NULL};
 
@@ -134,7 +157,7 @@ static int load(struct input_profile *input, const char *operand, struct query *
     return result;
 }
 
-static bool is_same_file(const char *first, const char *second)
+bool input_is_same_file(const char *first, const char *second)
 {
     struct stat one;
     struct stat other;
@@ -146,7 +169,7 @@ static bool is_same_file(const char *first, const char *second)
 int input_convert(const struct input_profile *input, struct outputs *outputs, struct error *error)
 {
     array_for_each (path, &outputs->paths)
-        if (is_same_file(input->path, *path))
+        if (input_is_same_file(input->path, *path))
             return error_set(error, EINVAL, "%s is the input; give -o another name", *path);
     return outputs_write(outputs, input->profile, error);
 }
@@ -162,7 +185,7 @@ int input_run(const struct command *command, char **operands, struct outputs *ou
 
     int result = outputs_check(outputs, &error);
     if (result == 0)
-        result = load(&input, operands[0], &outputs->query, &error);
+        result = input_load(&input, operands[0], &outputs->query, &error);
     if (result == 0)
         result = use(&input, outputs, &error);
 

@@ -14,8 +14,15 @@ struct input_profile {
     "here. FILE@90s picks the snapshot nearest to a time, FILE@NAME a named one, and\n" \
     "FILE@end the end. Sampled figures come with their 95% interval.\n"
 
-// --heap. Its target is a `struct query`.
+// --heap and the other filters. Their target is a `struct query`.
 extern const struct option_spec INPUT_OPTIONS[];
+
+// Reads FILE[@MOMENT], or the newest recording here if `operand` is NULL, and sets the query's
+// moment. The caller frees the path and the profile, after a failure too.
+int input_load(struct input_profile *input, const char *operand, struct query *query,
+               struct error *error);
+
+bool input_is_same_file(const char *first, const char *second);
 
 typedef int input_user(const struct input_profile *input, struct outputs *outputs,
                        struct error *error);

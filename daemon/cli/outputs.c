@@ -77,7 +77,9 @@ bool outputs_is_recording(const struct outputs *outputs, const char *path)
 static int check_format(const struct outputs *outputs, const char *path, struct error *error)
 {
     const struct format *format = format_for(outputs, path);
-    bool is_part = outputs->query.heaps.count || outputs->query.moment == MOMENT_SNAPSHOT;
+    const struct query *query = &outputs->query;
+    bool is_part = query->heaps.count || query->pids.count || query_filters_sites(query) ||
+                   query->patterns[FILTER_HIDE].count || query->moment == MOMENT_SNAPSHOT;
 
     if (!format) {
         char *extensions = formats_list(true);
@@ -161,5 +163,10 @@ void outputs_free(struct outputs *outputs)
 {
     array_free(&outputs->paths);
     array_free(&outputs->query.heaps);
+    array_free(&outputs->query.threads);
+    array_free(&outputs->query.tags);
+    array_free(&outputs->query.pids);
     array_free(&outputs->query.wrappers);
+    for (enum stack_filter filter = 0; filter < FILTER_COUNT; filter++)
+        array_free(&outputs->query.patterns[filter]);
 }

@@ -42,7 +42,7 @@ static void gather_comments(comment_list *comments, const struct selection *sele
             *array_push(comments) = memory_format(PPROF_NOTE_PREFIX "%s", notice->text);
     notices_free(&notices);
 
-    if (selection->metric == METRIC_PEAK && selection->profile->processes.count > 1)
+    if (selection->metric == METRIC_PEAK && selection->processes.count > 1)
         *array_push(comments) = memory_copy_text("each process is at its own peak, and pprof adds "
                                                  "them up; pick one with -tagfocus=pid=PID");
 }

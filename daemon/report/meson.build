@@ -1,6 +1,7 @@
 daemon_sources += files(
   'call_tree.c',
   'escape.c',
+  'filter.c',
   'flame.c',
   'folded.c',
   'formats.c',

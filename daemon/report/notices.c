@@ -98,12 +98,22 @@ void notices_of_processes(notice_list *notices, const struct profile *profile)
     add_endings(notices, profile);
 }
 
+static void add_filters(notice_list *notices, const struct query *query)
+{
+    char *filters = filter_describe(query);
+
+    if (*filters)
+        add(notices, false, memory_format("filtered by %s", filters));
+    free(filters);
+}
+
 void notices_of_profile(notice_list *notices, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
 
     add_notes(notices, profile);
     notices_of_processes(notices, profile);
+    add_filters(notices, selection->query);
 
     if (profile->heaps.count > 0)
         return;
@@ -175,7 +185,9 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
     bool is_rough = shown->samples < FEW_SAMPLES &&
                     shown->bytes_variance * FEW_SAMPLES * 4 > shown->bytes * shown->bytes;
 
-    if (is_empty && is_sampled)
+    if (is_empty && query_filters_sites(selection->query))
+        add(notices, false, memory_copy_text("no recorded allocation passes the filters"));
+    else if (is_empty && is_sampled)
         add(notices, false,
             memory_format("no samples: too few bytes were allocated for an interval of %s; "
                           "record with -i 1 to see every allocation",

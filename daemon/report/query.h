@@ -16,13 +16,32 @@ enum moment {
 
 typedef ARRAY(const char *) glob_list;
 
+// What a regular expression does to the stacks that have a frame that matches it.
+enum stack_filter {
+    FILTER_FOCUS,  // keeps only those
+    FILTER_IGNORE, // leaves them out
+    FILTER_HIDE,   // keeps them, without that frame
+    FILTER_COUNT,
+};
+
+// An empty list filters nothing, and any one entry of a list may match.
 struct query {
     bool has_metric;
     enum metric metric;
     bool in_blocks;
     enum moment moment;
-    size_t snapshot;    // its index, with MOMENT_SNAPSHOT
-    glob_list heaps;    // none means all
-    glob_list wrappers; // functions whose blocks are charged to their callers
-    uint64_t top;       // the rows in a table; 0 means the usual number
+    size_t snapshot; // its index, with MOMENT_SNAPSHOT
+    glob_list heaps, threads, tags;
+    ARRAY(uint32_t) pids;
+    glob_list patterns[FILTER_COUNT]; // extended regular expressions
+    glob_list wrappers;               // functions whose blocks are charged to their callers
+    uint64_t top;                     // the rows in a table; 0 means the usual number
+    bool as_tree;                     // text shows the call tree in place of its tables
 };
+
+// Whether it leaves out some of the sites of a process's heap.
+static inline bool query_filters_sites(const struct query *query)
+{
+    return query->threads.count || query->tags.count || query->patterns[FILTER_FOCUS].count ||
+           query->patterns[FILTER_IGNORE].count;
+}

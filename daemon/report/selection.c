@@ -1,12 +1,15 @@
 #include "daemon/report/selection.h"
 
 #include <errno.h>
-#include <fnmatch.h>
+#include <math.h>
 #include <string.h>
 
 #include "daemon/base/memory.h"
 
 static const struct tally NOTHING;
+
+// With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
+static const double UNSEEN_SAMPLES = 3;
 
 const char *metric_name(enum metric metric)
 {
@@ -39,6 +42,26 @@ const struct tally *selection_tally(const struct selection *selection, uint32_t 
     if (selection->profile->lacks & LACKS_PEAK)
         return &NOTHING;
     return profile_site_peak(selection->profile, entry);
+}
+
+double selection_unseen_bytes(const struct selected_heap *heap)
+{
+    return heap->widest_interval > 1 ? UNSEEN_SAMPLES * (double)heap->widest_interval : 0;
+}
+
+struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
+                                       bool in_blocks)
+{
+    double estimate = in_blocks ? tally->blocks : tally->bytes;
+    double unseen = selection_unseen_bytes(heap);
+    struct confidence confidence =
+        tally_confidence(estimate, in_blocks ? tally->blocks_variance : tally->bytes_variance);
+
+    // Unseen blocks are taken to be of the size of those seen, and of one byte if none was.
+    if (in_blocks && unseen > 0 && tally->bytes > 0)
+        unseen = fmax(UNSEEN_SAMPLES, unseen * tally->blocks / tally->bytes);
+    confidence.high = fmax(confidence.high, estimate + unseen);
+    return confidence;
 }
 
 static enum metric usual_metric(const struct selection *selection)
@@ -79,12 +102,34 @@ static void replay_history(struct selection *selection)
             selection->past[change->site] = change;
 }
 
-static bool is_wanted(const struct query *query, const char *name)
+static bool has_wanted_pid(const struct query *query, const struct profile_process *process)
 {
-    array_for_each (glob, &query->heaps)
-        if (strcmp(*glob, name) == 0 || fnmatch(*glob, name, 0) == 0)
+    array_for_each (pid, &query->pids)
+        if (*pid == process->pid)
             return true;
-    return query->heaps.count == 0;
+    return query->pids.count == 0;
+}
+
+// Returns a flag for each process, which the caller frees.
+static bool *pick_processes(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    bool *flags = memory_zeroed(profile->processes.count + 1, sizeof *flags);
+
+    array_for_each (site, &profile->sites)
+        flags[profile->heaps.items[site->heap].process] = true;
+    array_for_each (heap, &profile->heaps)
+        flags[heap->process] |= heap->lost_samples > 0;
+
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        const struct profile_process *process = &profile->processes.items[i];
+        bool is_passing =
+            !flags[i] && process->ending == PROCESS_REPLACED && profile->processes.count > 1;
+        flags[i] = !is_passing && has_wanted_pid(selection->query, process);
+        if (flags[i])
+            *array_push(&selection->processes) = process;
+    }
+    return flags;
 }
 
 static struct selected_heap *heap_named(struct selection *selection, struct table *index,
@@ -103,13 +148,14 @@ static struct selected_heap *heap_named(struct selection *selection, struct tabl
     return heap;
 }
 
-static void gather_heaps(struct selection *selection)
+static void gather_heaps(struct selection *selection, const bool *is_picked)
 {
     const struct profile *profile = selection->profile;
     struct table index = {0};
 
     array_for_each (heap, &profile->heaps) {
-        if (!is_wanted(selection->query, profile_text(profile, heap->name)))
+        if (!is_picked[heap->process] ||
+            !filter_globs_allow(&selection->query->heaps, profile_text(profile, heap->name)))
             continue;
         struct selected_heap *selected = heap_named(selection, &index, heap->name);
         *array_push(&selected->parts) =
@@ -129,7 +175,7 @@ static void gather_sites(struct selection *selection)
 
     for (uint32_t site = 0; site < profile->sites.count; site++) {
         struct heap_part *part = parts[profile->sites.items[site].heap];
-        if (!part)
+        if (!part || !filter_keeps(&selection->filter, &profile->sites.items[site]))
             continue;
         *array_push(&part->sites) = site;
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
@@ -192,16 +238,35 @@ static int refuse_heaps(const struct selection *selection, struct error *error)
                      glob, profile_text(profile, profile->heaps.items[0].name));
 }
 
+static int refuse_pids(const struct selection *selection, struct error *error)
+{
+    const struct profile *profile = selection->profile;
+    uint32_t pid = selection->query->pids.items[0];
+
+    if (profile->processes.count == 0 || profile->processes.items[0].pid == 0)
+        return error_set(error, ENOENT, "this profile names no process; leave out --pid %u", pid);
+    return error_set(error, ENOENT, "no process has pid %u; try %u, or leave out --pid for all",
+                     pid, profile->processes.items[0].pid);
+}
+
 int selection_make(struct selection *selection, const struct profile *profile,
                    const struct query *query, struct error *error)
 {
     *selection = (struct selection){.profile = profile, .query = query, .time = profile->duration};
 
     int result = choose_metric(selection, error);
+    if (result == 0)
+        result = filter_make(&selection->filter, profile, query, error);
     if (result < 0)
         return result;
+    if (selection->filter.view)
+        selection->profile = selection->filter.view;
 
-    gather_heaps(selection);
+    bool *is_picked = pick_processes(selection);
+    gather_heaps(selection, is_picked);
+    free(is_picked);
+    if (selection->processes.count == 0 && query->pids.count)
+        return refuse_pids(selection, error);
     if (selection->heaps.count == 0)
         return query->heaps.count ? refuse_heaps(selection, error) : 0;
 
@@ -225,4 +290,6 @@ void selection_free(struct selection *selection)
     array_free(&selection->heaps);
     free((void *)selection->past);
     selection->past = NULL;
+    array_free(&selection->processes);
+    filter_free(&selection->filter);
 }

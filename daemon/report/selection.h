@@ -8,6 +8,7 @@
 
 #include "daemon/base/error.h"
 #include "daemon/profile/profile.h"
+#include "daemon/report/filter.h"
 #include "daemon/report/query.h"
 
 struct heap_part {
@@ -27,16 +28,20 @@ struct selected_heap {
 };
 
 struct selection {
-    const struct profile *profile;
+    const struct profile *profile; // without the frames that the query hides
     const struct query *query;
     enum metric metric;                  // the one to show, where only one is shown
     uint64_t time;                       // of the moment
     ARRAY(struct selected_heap) heaps;   // the largest first
     const struct snapshot_change **past; // each site's state at a snapshot; otherwise NULL
+    // Those that the query picks. One that only forked and ran another program is left out.
+    ARRAY(const struct profile_process *) processes;
+    struct filter filter;
 };
 
-// Fails if the profile has no such metric, or no heap that matches. The profile and the query must
-// outlive the selection, unchanged. It may be freed after a failure too.
+// Fails if a pattern is malformed, or the profile has no such metric, or no heap or process that
+// matches (-ENOENT). The profile and the query must outlive the selection, unchanged. It may be
+// freed after a failure too.
 int selection_make(struct selection *selection, const struct profile *profile,
                    const struct query *query, struct error *error);
 void selection_free(struct selection *selection);
@@ -45,6 +50,14 @@ bool selection_has(const struct selection *selection, enum metric metric);
 
 const struct tally *selection_tally(const struct selection *selection, uint32_t site,
                                     enum metric metric);
+
+// The 95% interval of a tally of the heap's. Blocks that got no sample add no variance, so in a
+// sampled heap the upper bound is at least three samples' worth above the estimate.
+struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
+                                       bool in_blocks);
+
+// The bytes that sampling misses altogether in 5% of runs; 0 in an exact heap.
+double selection_unseen_bytes(const struct selected_heap *heap);
 
 // The tally's bytes or blocks, whichever the query counts.
 static inline double selection_amount(const struct selection *selection, const struct tally *tally)

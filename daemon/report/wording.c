@@ -8,14 +8,13 @@
 // Beyond this, an interval is too lopsided to give as one number.
 static const double WIDEST_EVEN_PERCENT = 25;
 
-// With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
-static const double UNSEEN_INTERVALS = 3;
-
 const char *wording_subject(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
     const struct profile_process *first = profile->processes.items;
 
+    if (selection->query->pids.count && selection->processes.count)
+        first = selection->processes.items[0];
     if (profile->processes.count == 0 || !(first->command || first->name))
         return "heap profile";
     return profile_text(profile, first->command ? first->command : first->name);
@@ -34,17 +33,17 @@ static char *join(char *text, const char *separator, char *clause)
 char *wording_circumstances(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    size_t count = profile->processes.count;
+    size_t count = selection->processes.count;
     char *text = memory_copy_text("");
     uint64_t rss = 0;
 
-    array_for_each (process, &profile->processes)
-        rss = process->peak_rss > rss ? process->peak_rss : rss;
+    array_for_each (process, &selection->processes)
+        rss = (*process)->peak_rss > rss ? (*process)->peak_rss : rss;
 
     if (count > 1)
         text = join(text, " · ", memory_format("%zu processes", count));
-    else if (count == 1 && profile->processes.items[0].pid)
-        text = join(text, " · ", memory_format("pid %u", profile->processes.items[0].pid));
+    else if (count == 1 && selection->processes.items[0]->pid)
+        text = join(text, " · ", memory_format("pid %u", selection->processes.items[0]->pid));
     if (profile->duration)
         text = join(text, " · ",
                     memory_format("%s%s", units_time(profile->duration).text,
@@ -113,9 +112,8 @@ struct units_text wording_amount(const struct tally *tally, bool in_blocks)
     return result;
 }
 
-static struct units_text relative_interval(double estimate, double variance)
+static struct units_text relative_interval(double estimate, struct confidence confidence)
 {
-    struct confidence confidence = tally_confidence(estimate, variance);
     double below = estimate > 0 ? 100 * (1 - confidence.low / estimate) : 0;
     double above = estimate > 0 ? 100 * (confidence.high / estimate - 1) : 0;
     struct units_text result;
@@ -142,12 +140,10 @@ struct units_text wording_uncertainty(const struct selection *selection,
     if (selection->profile->lacks & LACKS_VARIANCE)
         return (struct units_text){""};
 
-    if (tally->samples && in_blocks)
-        return relative_interval(tally->blocks, tally->blocks_variance);
+    struct confidence confidence = selection_confidence(heap, tally, in_blocks);
     if (tally->samples)
-        return relative_interval(tally->bytes, tally->bytes_variance);
+        return relative_interval(in_blocks ? tally->blocks : tally->bytes, confidence);
     if (!in_blocks)
-        snprintf(result.text, sizeof result.text, "< %.20s",
-                 units_bytes(UNSEEN_INTERVALS * (double)heap->widest_interval).text);
+        snprintf(result.text, sizeof result.text, "< %.20s", units_bytes(confidence.high).text);
     return result;
 }

@@ -51,3 +51,11 @@ struct confidence tally_confidence(double estimate, double variance)
     double reach = sqrt(Z_95 * Z_95 * variance + shift * shift);
     return (struct confidence){estimate + shift - reach, estimate + shift + reach};
 }
+
+double tally_change_variance(double before, double after, double born)
+{
+    // Blocks that were retagged can make `born` too low, or negative.
+    double arrived = fmax(fmin(born, after), fmax(after - before, 0));
+    double left = before + arrived - after;
+    return arrived + left;
+}

@@ -27,6 +27,11 @@ struct tally tally_of_weighted_sample(uint64_t weight, uint64_t interval);
 // The 95% score interval of an estimate. It has no width when the variance is 0.
 struct confidence tally_confidence(double estimate, double variance);
 
+// The variance of a change in what is live, from its variance at two moments and that of what was
+// allocated between them. Blocks that were live at both add nothing. It errs on the high side when
+// blocks were both born and freed in between.
+double tally_change_variance(double before, double after, double born);
+
 static inline void tally_add(struct tally *sum, const struct tally *part)
 {
     sum->bytes += part->bytes;

@@ -21,6 +21,7 @@ void call_tree_free(struct call_tree *tree)
     frames_free(&tree->frames);
     array_free(&tree->nodes);
     array_free(&tree->path);
+    table_free(&tree->node_index);
     free(tree->visits);
 }
 
@@ -158,14 +159,31 @@ static void sum_and_link(struct call_tree *tree)
     }
 }
 
+static void forget_index(struct call_tree *tree)
+{
+    table_free(&tree->node_index);
+    tree->node_index = (struct table){0};
+}
+
+void call_tree_begin(struct call_tree *tree, const char *root_name)
+{
+    forget_index(tree);
+    tree->nodes.count = 0;
+    begin_pass(tree, add_node(tree, 0, frames_label(&tree->frames, root_name)));
+}
+
+uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
+{
+    return node_of_stack(tree, 0, stack);
+}
+
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric)
 {
     bool only_highest = metric == METRIC_PEAK && (tree->flags & CALL_TREE_HIGHEST_PEAK);
     size_t part_count = only_highest ? 1 : heap->parts.count;
 
     tree->has_process_roots = metric == METRIC_PEAK && part_count > 1;
-    tree->nodes.count = 0;
-    begin_pass(tree, add_node(tree, 0, frames_label(&tree->frames, heap->name)));
+    call_tree_begin(tree, heap->name);
 
     for (size_t i = 0; i < part_count; i++) {
         const struct heap_part *part = &heap->parts.items[i];
@@ -173,8 +191,7 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
         add_sites(tree, root, part, metric);
     }
 
-    table_free(&tree->node_index);
-    tree->node_index = (struct table){0};
+    forget_index(tree);
     sum_and_link(tree);
 }
 

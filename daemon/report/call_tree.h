@@ -45,6 +45,11 @@ void call_tree_free(struct call_tree *tree);
 // Replaces the nodes.
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric);
 
+// For a caller that keeps its own figures: call_tree_begin() replaces the nodes with a root, and
+// call_tree_place() returns the node to charge for a stack of the profile, adding those it needs.
+void call_tree_begin(struct call_tree *tree, const char *root_name);
+uint32_t call_tree_place(struct call_tree *tree, uint32_t stack);
+
 // What the node allocated itself.
 struct tally call_tree_self(const struct call_tree *tree, uint32_t node);
 

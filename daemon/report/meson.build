@@ -1,5 +1,6 @@
 daemon_sources += files(
   'call_tree.c',
+  'diff.c',
   'escape.c',
   'filter.c',
   'flame.c',
@@ -7,15 +8,18 @@ daemon_sources += files(
   'formats.c',
   'frames.c',
   'function_name.c',
+  'growth.c',
   'html.c',
   'notices.c',
   'pprof.c',
   'ranking.c',
   'selection.c',
   'summary.c',
+  'suspects.c',
   'svg.c',
   'terminal.c',
   'text.c',
+  'trends.c',
   'wording.c',
 )
 

@@ -215,11 +215,16 @@ void notices_of_heaps(notice_list *notices, const struct selection *selection)
     array_for_each (heap, &selection->heaps) {
         size_t first = notices->count;
         notices_of_heap(notices, selection, heap);
-        for (size_t i = first; i < notices->count; i++) {
-            char *text = notices->items[i].text;
-            notices->items[i].text = memory_format("%s: %s", heap->name, text);
-            free(text);
-        }
+        notices_prefix(notices, first, heap->name);
+    }
+}
+
+void notices_prefix(notice_list *notices, size_t first, const char *name)
+{
+    for (size_t i = first; i < notices->count; i++) {
+        char *text = notices->items[i].text;
+        notices->items[i].text = memory_format("%s: %s", name, text);
+        free(text);
     }
 }
 

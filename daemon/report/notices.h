@@ -22,6 +22,9 @@ void notices_of_processes(notice_list *notices, const struct profile *profile);
 // Those of every selected heap, each starting with the heap's name.
 void notices_of_heaps(notice_list *notices, const struct selection *selection);
 
+// Puts a name and a colon before each notice from the one at `first` on.
+void notices_prefix(notice_list *notices, size_t first, const char *name);
+
 void notices_free(notice_list *notices);
 
 // "warning" or "note".

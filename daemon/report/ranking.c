@@ -26,21 +26,38 @@ static bool same_group(const struct call_tree *tree, uint32_t first, uint32_t se
     return true;
 }
 
-static struct ranked *group_of(ranking *groups, struct table *index, const struct call_tree *tree,
-                               uint32_t node, uint32_t callers)
+uint32_t grouping_index(struct grouping *grouping, uint32_t node)
 {
-    // Each node is a different stack already.
-    if (callers != RANKING_WHOLE_STACKS) {
-        uint64_t hash = hash_group(tree, node, callers);
-        table_for_each_match (match, index, hash)
-            if (groups->items && same_group(tree, groups->items[match.index].node, node, callers))
-                return &groups->items[match.index];
-        table_add(index, hash, (uint32_t)groups->count);
+    const struct call_tree *tree = grouping->tree;
+    bool is_whole = grouping->callers == RANKING_WHOLE_STACKS;
+    uint64_t hash = is_whole ? hash_pair(node, 0) : hash_group(tree, node, grouping->callers);
+
+    table_for_each_match (match, &grouping->index, hash) {
+        uint32_t first = grouping->nodes.items[match.index];
+        if (is_whole ? first == node : same_group(tree, first, node, grouping->callers))
+            return match.index;
     }
 
-    struct ranked *group = array_push(groups);
-    group->node = node;
-    return group;
+    table_add(&grouping->index, hash, (uint32_t)grouping->nodes.count);
+    *array_push(&grouping->nodes) = node;
+    return (uint32_t)grouping->nodes.count - 1;
+}
+
+void grouping_free(struct grouping *grouping)
+{
+    array_free(&grouping->nodes);
+    table_free(&grouping->index);
+}
+
+static struct ranked *group_of(ranking *groups, struct grouping *grouping, uint32_t node)
+{
+    // Each node is a different stack already.
+    size_t index =
+        grouping->callers == RANKING_WHOLE_STACKS ? groups->count : grouping_index(grouping, node);
+
+    if (index >= groups->count)
+        array_push(groups)->node = node;
+    return &groups->items[index];
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -56,7 +73,7 @@ static int compare_groups(const void *left, const void *right)
 ranking ranking_make(const struct call_tree *tree, uint32_t callers)
 {
     ranking groups = {0};
-    struct table index = {0};
+    struct grouping grouping = {tree, callers};
 
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
         struct tally self = call_tree_self(tree, node);
@@ -64,12 +81,12 @@ ranking ranking_make(const struct call_tree *tree, uint32_t callers)
         if (amount == 0)
             continue;
 
-        struct ranked *group = group_of(&groups, &index, tree, node, callers);
+        struct ranked *group = group_of(&groups, &grouping, node);
         tally_add(&group->tally, &self);
         group->amount += amount;
     }
 
-    table_free(&index);
+    grouping_free(&grouping);
     if (groups.count)
         qsort(groups.items, groups.count, sizeof *groups.items, compare_groups);
     return groups;

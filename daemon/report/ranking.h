@@ -5,6 +5,19 @@
 
 #define RANKING_WHOLE_STACKS UINT32_MAX
 
+// Numbers the groups of stacks that share their innermost frame and the names of so many callers.
+// Set the first two fields and zero the rest.
+struct grouping {
+    const struct call_tree *tree;
+    uint32_t callers;
+    ARRAY(uint32_t) nodes; // the first of each group
+    struct table index;
+};
+
+// Groups are numbered from 0 in the order that they are first seen.
+uint32_t grouping_index(struct grouping *grouping, uint32_t node);
+void grouping_free(struct grouping *grouping);
+
 struct ranked {
     uint32_t node; // the innermost frame of one of its stacks
     struct tally tally;

@@ -8,9 +8,6 @@
 
 static const struct tally NOTHING;
 
-// With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
-static const double UNSEEN_SAMPLES = 3;
-
 const char *metric_name(enum metric metric)
 {
     static const char *const names[METRIC_COUNT] = {"peak", "live", "allocated"};
@@ -46,7 +43,7 @@ const struct tally *selection_tally(const struct selection *selection, uint32_t 
 
 double selection_unseen_bytes(const struct selected_heap *heap)
 {
-    return heap->widest_interval > 1 ? UNSEEN_SAMPLES * (double)heap->widest_interval : 0;
+    return heap->widest_interval > 1 ? SELECTION_UNSEEN_SAMPLES * (double)heap->widest_interval : 0;
 }
 
 struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
@@ -59,7 +56,7 @@ struct confidence selection_confidence(const struct selected_heap *heap, const s
 
     // Unseen blocks are taken to be of the size of those seen, and of one byte if none was.
     if (in_blocks && unseen > 0 && tally->bytes > 0)
-        unseen = fmax(UNSEEN_SAMPLES, unseen * tally->blocks / tally->bytes);
+        unseen = fmax(SELECTION_UNSEEN_SAMPLES, unseen * tally->blocks / tally->bytes);
     confidence.high = fmax(confidence.high, estimate + unseen);
     return confidence;
 }

@@ -11,6 +11,9 @@
 #include "daemon/report/filter.h"
 #include "daemon/report/query.h"
 
+// With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
+enum { SELECTION_UNSEEN_SAMPLES = 3 };
+
 struct heap_part {
     const struct profile_heap *heap;
     const struct profile_process *process;

@@ -236,11 +236,12 @@ def test_a_download_of_another_build_gives_no_names(server):
     assert {build_id(library), build_id(host)} <= missing_ids(result) & set(server.asked)
 
 
-def test_a_silent_server_is_waited_for_once_and_local_files_still_count(server):
+@pytest.mark.parametrize("limit", ["DEBUGINFOD_TIMEOUT", "DEBUGINFOD_MAXTIME"])
+def test_a_silent_server_is_waited_for_once_and_local_files_still_count(server, limit):
     _, host, _ = record_stripped()
     os.rename(next(Path("debug").rglob(f"{build_id(host)[2:]}.debug")), "host.debug")
     server.is_silent = True
-    server.env["DEBUGINFOD_MAXTIME"] = 1
+    server.env[limit] = 1
 
     result = heaptap("symbolize", "--debuginfod", "--debug-dir", ".", env=server.env)
     assert "debuginfod failed: Connection timed out" in result.stderr

@@ -117,21 +117,25 @@ DEFINE_SITE(site_c, 2)
 
 static bool (*const sites[SITES])(const struct order *) = {site_a, site_b, site_c};
 
-// Each bit of `path` picks one of two calls, so that each path is a stack of its own.
-static SITE bool descend(const struct order *order, uint64_t path, unsigned depth)
-{
-    bool is_sampled;
+static bool descend(const struct order *order, uint64_t path, unsigned depth);
 
+#define DEFINE_TURN(name)                                                           \
+    static SITE bool name(const struct order *order, uint64_t path, unsigned depth) \
+    {                                                                               \
+        bool is_sampled = descend(order, path >> 1, depth - 1);                     \
+        keep(NULL);                                                                 \
+        return is_sampled;                                                          \
+    }
+
+DEFINE_TURN(turn_left)
+DEFINE_TURN(turn_right)
+
+// Each bit of `path` picks a turn, so that each path is a stack of its own.
+static bool descend(const struct order *order, uint64_t path, unsigned depth)
+{
     if (depth == 0)
         return sites[order->site](order);
-    if (path & 1) {
-        is_sampled = descend(order, path >> 1, depth - 1);
-        keep(heaps);
-    } else {
-        is_sampled = descend(order, path >> 1, depth - 1);
-        keep(NULL);
-    }
-    return is_sampled;
+    return (path & 1 ? turn_left : turn_right)(order, path, depth);
 }
 
 static uint64_t allocate(const struct order *order)

@@ -116,7 +116,7 @@ static void check_combination(const struct command *command, const struct settin
         count++;
     int ids = count - command_words;
 
-    if (ids > 1 || (ids == 1 && strchr(operands[0], '/')))
+    if (operands[0] && ids > 0 && (ids > 1 || strchr(operands[0], '/')))
         options_refuse(command, "'%s' is not a session; put -- before a command", operands[0]);
     if (ids + (command_words > 0) + settings_have_targets(settings) != 1)
         options_refuse(command, "give one of a session's id, -p or -n, or -- and a command");

@@ -34,6 +34,20 @@ static void put_losses_first(notice_list *notices)
     }
 }
 
+// A failure is among the notices too, and the ending need not be said twice.
+static void drop_notice(notice_list *notices, const char *text)
+{
+    size_t kept = 0;
+
+    array_for_each (notice, notices) {
+        if (strcmp(notice->text, text) == 0)
+            free(notice->text);
+        else
+            notices->items[kept++] = *notice;
+    }
+    notices->count = kept;
+}
+
 static void gather_notices(struct view *view)
 {
     const struct selection *selection = &view->now.selection;
@@ -46,6 +60,8 @@ static void gather_notices(struct view *view)
         notices_of_heaps(&view->notices, selection);
     else if (view->heap)
         notices_of_heap(&view->notices, selection, view->heap);
+    if (view->ending)
+        drop_notice(&view->notices, view->ending);
     put_losses_first(&view->notices);
 }
 
@@ -114,20 +130,25 @@ static const struct profile_process *main_process(const struct profile *profile)
     return found;
 }
 
-void view_end(struct view *view, const char *reason)
+static char *describe_ending(const struct profile *profile, const char *reason)
 {
-    const struct profile *profile = view->now.profile;
     const struct profile_process *process = profile ? main_process(profile) : NULL;
 
-    if (process && process->ending == PROCESS_EXITED)
-        view->ending = memory_format("%s exited with status %u",
-                                     profile_text(profile, process->name), process->ending_code);
-    else if (process && process->ending == PROCESS_KILLED)
-        view->ending =
-            memory_format("%s was killed by signal %u (%s)", profile_text(profile, process->name),
-                          process->ending_code, strsignal((int)process->ending_code));
-    else
-        view->ending = memory_copy_text(reason);
+    if (!process || (process->ending != PROCESS_EXITED && process->ending != PROCESS_KILLED))
+        return memory_copy_text(reason);
+
+    const char *name = profile_text(profile, process->name);
+    uint32_t code = process->ending_code;
+    if (process->ending == PROCESS_EXITED)
+        return memory_format("%s (pid %u) exited with status %u", name, process->pid, code);
+    return memory_format("%s (pid %u) was killed by signal %u (%s)", name, process->pid, code,
+                         strsignal((int)code));
+}
+
+void view_end(struct view *view, const char *reason)
+{
+    view->ending = describe_ending(view->now.profile, reason);
+    drop_notice(&view->notices, view->ending);
 }
 
 void view_free(struct view *view)

@@ -149,7 +149,7 @@ def test_quitting_ends_the_command_and_prints_its_output(terminal, program, key,
 def test_a_command_keeps_redirected_input_and_gives_its_status(terminal, program):
     Path("orders").write_text("ax")
     terminal.top("-i", 1, "--", program, redirection="< orders")
-    terminal.shows(r"ended: top_target exited with status 3.*▾PEAK.*use_scratch")
+    terminal.shows(r"ended: top_target [^\n]* exited with status 3.*▾PEAK.*use_scratch")
     terminal.press("q")
     terminal.is_restored(3)
 
@@ -169,7 +169,7 @@ def test_the_picture_outlasts_resizes_and_the_process(terminal, target):
     terminal.shows(r"█+\S? +make_buffer")
 
     target.kill()
-    terminal.shows(r"ended: top_target was killed by signal 9.*4\.00 MiB[^\n]*make_buffer")
+    terminal.shows(r"ended: [^\n]* killed by signal 9.*4\.00 MiB[^\n]*make_buffer")
     terminal.press("q")
     terminal.is_restored(0)
     assert list(Path().rglob("*.heaptap")) == []
@@ -197,7 +197,8 @@ def test_a_pipe_gets_plain_lines_until_the_command_ends(program):
     output = heaptap("top", "-i", 1, "--", program, stdin="aax", status=3).stdout
     assert re.search(r"live +8\.00 MiB +peak +8\.00 MiB .* blocks +4 +site make_buffer", output)
     assert re.search(r"live +\d.* heap " + re.escape(POOL), output)
-    assert output.endswith("ended: top_target exited with status 3\n")
+    assert re.search(r"\nended: top_target \(pid \d+\) exited with status 3\n\Z", output)
+    assert "exited" not in output.rsplit("\n\n", 1)[-1].split("ended: ")[0]
     assert "\x1b" not in output
 
 

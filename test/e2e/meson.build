@@ -1,4 +1,7 @@
 executable('symbolize_tool', 'symbolize_tool.c', dependencies: daemon_dep)
+if get_option('malloc_shim')
+  subdir('shims')
+endif
 
 pytest = find_program('pytest-3', 'pytest', required: get_option('tests'))
 if not pytest.found()

@@ -1,11 +1,12 @@
 // An input is what a client sends after its hello. It arrives in pieces, each of which goes through
 // the intake and the feed into a recording. Whatever a client sends, that recording must open: it
 // holds the other clients' profiles too.
+#include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "daemon/profile/history.h"
-#include "daemon/profile/recording.h"
+#include "daemon/profile/recording_format.h"
 #include "daemon/server/feed.h"
 #include "daemon/server/intake.h"
 #include "test/fuzz/fuzz.h"
@@ -65,7 +66,7 @@ static void read_back(int file, const struct profile *written, size_t choice)
     REQUIRE(profile->sites.count == written->sites.count);
     for (size_t i = 0; i < profile->sites.count; i++)
         REQUIRE(profile->sites.items[i].totals.allocated.bytes ==
-                written->sites.items[i].totals.allocated.bytes);
+                fmin(written->sites.items[i].totals.allocated.bytes, RECORDING_MOST_AMOUNT));
     fuzz_report(profile, choice);
     profile_destroy(profile);
 }

@@ -151,7 +151,10 @@ struct record_module {
     struct record_header header;
     uint32_t build_id_size;
     uint64_t start, end, bias;
-    uint8_t build_id[MAX_BUILD_ID_SIZE];
+    union {
+        uint8_t build_id[MAX_BUILD_ID_SIZE];
+        uint64_t inode; // of its file, when it has no build id; 0 if unknown
+    };
     char path[]; // ends with NUL
 };
 

@@ -37,6 +37,8 @@ struct ring_status {
     // Written by the client.
     _Alignas(CACHE_LINE) _Atomic uint64_t head; // released after a record; the daemon acquires it
     _Alignas(CACHE_LINE) _Atomic uint32_t departure; // released after its last record, likewise
+    _Atomic uint32_t has_joined;
+    _Atomic uint32_t has_called_exit;
     _Atomic uint32_t is_strained;   // it has widened its interval, or has frees waiting
     _Atomic uint32_t lost_children; // forked, and could not connect
     struct ring_losses losses[HEAP_IDS];

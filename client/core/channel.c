@@ -31,6 +31,7 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
     if (!status || !pages_share(status, RING_DATA_OFFSET, memory, 0))
         return false;
     channel->ring.status = status;
+    atomic_store_explicit(&status->has_joined, 1, memory_order_relaxed);
     if (ring_size == 0)
         return true;
 

@@ -13,9 +13,9 @@
 
 #include "common/text.h"
 
-// A process that is killed, or calls exec or _exit, leaves its file behind. A daemon removes such
-// files, but there may be none, so one new process in so many does it too.
-enum { SWEEP_ONE_IN = 128, SWEEP_BUFFER_SIZE = 32768 };
+// A process leaves its file behind. A daemon removes such files, but there may be none, so one new
+// process in so many does it too.
+enum { SWEEP_ONE_IN = 32, SWEEP_BUFFER_SIZE = 32768 };
 
 union presence_page presence_page;
 
@@ -24,8 +24,7 @@ static char record_socket[SOCKET_PATH_SIZE];
 static bool is_unreachable; // the chosen socket's path is too long
 
 static struct runtime_paths paths;
-static char file_name[40];
-static pid_t file_owner;
+static bool has_file;
 
 // The path is made absolute, since the program may change its folder.
 static bool read_path(const char *variable, struct text path)
@@ -75,6 +74,7 @@ static bool may_write_file(void)
 
 static void create_file(int folder, uint64_t random)
 {
+    char file_name[40];
     struct text name = TEXT_IN(file_name);
 
     text_add(&name, PRESENCE_PREFIX);
@@ -93,7 +93,7 @@ static void create_file(int folder, uint64_t random)
         system_call(SYS_write, file, &presence_page, sizeof(struct presence)) ==
             sizeof(struct presence) &&
         pages_share(&presence_page, sizeof presence_page, file, 0))
-        file_owner = getpid();
+        has_file = true;
     else
         system_call(SYS_unlinkat, folder, file_name, 0);
     system_call(SYS_close, file);
@@ -115,7 +115,7 @@ void presence_create(void)
     atomic_store_explicit(&presence_page.shared.changes, (uint32_t)(random >> 34) + 1,
                           memory_order_release);
 
-    file_owner = 0;
+    has_file = false;
     runtime_paths_find(&paths, chosen_socket, user);
     int folder = is_unreachable || !may_write_file() ? -1 : runtime_folder_open(&paths, user);
     if (folder >= 0) {
@@ -125,19 +125,6 @@ void presence_create(void)
         system_call(SYS_close, folder);
     }
     errno = saved_errno;
-}
-
-void presence_remove(void)
-{
-    char buffer[sizeof paths.folder + sizeof file_name];
-    struct text path = TEXT_IN(buffer);
-
-    if (file_owner != getpid())
-        return;
-    text_add(&path, paths.folder);
-    text_add(&path, "/");
-    text_add(&path, file_name);
-    system_call(SYS_unlinkat, AT_FDCWD, buffer, 0);
 }
 
 void presence_announce_change(void)
@@ -178,7 +165,7 @@ bool presence_is_wanted_by(const char *socket)
     struct text path = TEXT_IN(buffer);
 
     // A default folder that we could not use may be someone else's, and so may a socket in it.
-    if (!socket || (paths.is_default && !file_owner && strcmp(socket, SYSTEM_SOCKET) != 0))
+    if (!socket || (paths.is_default && !has_file && strcmp(socket, SYSTEM_SOCKET) != 0))
         return false;
     text_add(&path, socket);
     text_add(&path, STANDING_SUFFIX);

@@ -33,7 +33,6 @@ void presence_configure(void);
 
 // Makes this process's file. In a forked child it takes the place of the parent's.
 void presence_create(void);
-void presence_remove(void);
 
 // Makes every thread look at the session again. It releases the caller's earlier writes.
 void presence_announce_change(void);

@@ -7,15 +7,30 @@
 #include "client/core/scratch.h"
 #include "client/core/session.h"
 
-// Returns whether the thread's countdowns were drawn afresh.
-static bool refresh_if_stale(void)
+// A child of a raw clone() has its parent's epoch, and finds its session wiped only when a
+// countdown that it inherited runs out. Drawing that again would throw away the sample that is due.
+static bool refresh_after_clone(void)
 {
-    // After _Fork() the epoch is still the parent's, and only the session is wiped.
-    if (likely(presence_is_unchanged() && this_thread.epoch &&
-               atomic_load_explicit(&session.is_settled, memory_order_relaxed)))
-        return false;
+    struct countdown inherited[] = {this_thread.malloc_countdown, this_thread.shared_countdown};
+    uint64_t interval = heaps_interval(HEAP_MALLOC);
+
     session_refresh();
-    return true;
+    if (interval != heaps_interval(HEAP_MALLOC))
+        return true;
+    this_thread.malloc_countdown = inherited[0];
+    this_thread.shared_countdown = inherited[1];
+    return false;
+}
+
+// Returns whether the thread's countdowns were drawn afresh.
+static inline bool refresh_if_stale(void)
+{
+    if (unlikely(!presence_is_unchanged() || !this_thread.epoch)) {
+        session_refresh();
+        return true;
+    }
+    return unlikely(!atomic_load_explicit(&session.is_settled, memory_order_relaxed)) &&
+           refresh_after_clone();
 }
 
 struct verdict recorder_judge_malloc(uint64_t size)
@@ -192,7 +207,7 @@ void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict
 bool recorder_lock(uint32_t heap)
 {
     if (unlikely(!session_number())) {
-        refresh_if_stale(); // a child of _Fork() still has its parent's filter
+        refresh_if_stale(); // a child of clone() still has its parent's filter
         return false;
     }
     if (likely(session_lock()))

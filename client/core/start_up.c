@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "client/core/core.h"
-#include "client/core/presence.h"
 #include "client/core/session.h"
 #include "client/unwind/unwinder.h"
 
@@ -76,8 +75,10 @@ __attribute__((constructor(101))) static void start_up(int argc, char **argv, ch
     errno = saved_errno;
 }
 
-// The session goes on: other destructors have yet to allocate and free.
+// The session goes on, since other destructors have yet to allocate and free. The presence file is
+// left for a sweep: by now a sandbox may forbid the call that would remove it.
 __attribute__((destructor)) static void shut_down(void)
 {
-    presence_remove();
+    if (session_number())
+        atomic_store_explicit(&channel_status()->has_called_exit, 1, memory_order_relaxed);
 }

@@ -6,6 +6,7 @@
 #include <link.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/stat.h>
 
 #include "client/core/core.h"
 #include "client/core/journal.h"
@@ -213,6 +214,12 @@ static void describe(struct module *module, struct record_module *record,
     record->bias = map->l_addr;
     record->build_id_size = module->build_id_size;
     memcpy(record->build_id, module->build_id, sizeof record->build_id);
+
+    // The file may be replaced before the daemon opens it.
+    struct stat file = {0};
+    if (!module->build_id_size &&
+        system_call(SYS_newfstatat, AT_FDCWD, record->path, &file, 0) == 0)
+        record->inode = file.st_ino;
 }
 
 const struct module *modules_add(uintptr_t address)

@@ -28,6 +28,14 @@ static inline bool readable_load(struct readable *range, uintptr_t address, uint
     return true;
 }
 
+// Code with no unwind data may still keep a frame pointer. One that is not just above the stack
+// pointer is taken for data.
+static inline bool readable_may_be_frame(uintptr_t frame_pointer, uintptr_t stack_pointer)
+{
+    enum { REACH = 16384 };
+    return frame_pointer - stack_pointer <= REACH;
+}
+
 // What is known already of this thread's own stack.
 static inline struct readable readable_own_stack(void)
 {

@@ -89,7 +89,8 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     (void)space;
     if (writes)
         return -UNW_EINVAL;
-    if (address >= target->module_start && address + sizeof *value <= target->module_end) {
+    if (address >= target->module_start && address < target->module_end &&
+        target->module_end - address >= sizeof *value) {
         memcpy(value, (const void *)address, sizeof *value);
         return 0;
     }

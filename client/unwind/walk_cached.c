@@ -9,7 +9,6 @@
 enum {
     WORD = 8,
     MOST_OWN_FRAMES = 16,
-    FRAME_POINTER_REACH = 16384, // a bp further from sp than this is taken for data
 };
 
 struct walk {
@@ -67,7 +66,7 @@ static enum step take_step(struct walk *walk, struct rule rule)
     case RULE_NO_DATA:
         if (readable_is_process_entry(walk->sp))
             return STEP_AT_END;
-        if (walk->bp - walk->sp > FRAME_POINTER_REACH)
+        if (!readable_may_be_frame(walk->bp, walk->sp))
             return STEP_FAILED;
         return leave_frame(walk, walk->bp + 2 * (uintptr_t)WORD, -2);
     default:

@@ -1,5 +1,6 @@
 // Walks the stack with libunwind at every step: the portable path, the way through frames that no
 // rule describes, and the oracle of the tests.
+#include <string.h>
 #include <ucontext.h>
 
 #include "client/core/scratch.h"
@@ -13,12 +14,12 @@ enum { MOST_OWN_FRAMES = 16 };
 struct request {
     struct stack *stack;
     uintptr_t caller;
-    const ucontext_t *context;
+    ucontext_t *context;
 };
 
 struct thread_target {
     struct unwind_target target;
-    const mcontext_t *registers;
+    mcontext_t *registers;
     struct readable readable;
 };
 
@@ -68,23 +69,68 @@ static bool reach_caller(struct unwind_target *target, uintptr_t caller)
     return true;
 }
 
-// Returns the stack's `cut`.
-static uint8_t walk_frames(struct unwind_target *target, struct stack *stack)
+#ifdef __x86_64__
+#define FRAME_POINTER UNW_X86_64_RBP
+
+// libunwind's own guess at such a frame can invent a caller, so the cursor is started again from
+// the caller's registers. It then stands inside the call, as if it had been interrupted there.
+static bool follow_frame_pointer(struct thread_target *thread, uintptr_t bp, uintptr_t sp)
 {
-    for (bool is_interrupted = false; stack->depth < stack->limit;) {
+    greg_t *registers = thread->registers->gregs;
+    uintptr_t saved[2];
+
+    if (!readable_may_be_frame(bp, sp) || !readable_load(&thread->readable, bp, &saved[0]) ||
+        !readable_load(&thread->readable, bp + sizeof bp, &saved[1]))
+        return false;
+    memset(registers, 0, sizeof(gregset_t));
+    registers[REG_RBP] = (greg_t)saved[0];
+    registers[REG_RIP] = (greg_t)(saved[1] - 1);
+    registers[REG_RSP] = (greg_t)(bp + sizeof saved);
+    return unwinder_begin(&thread->target);
+}
+#else
+#define FRAME_POINTER UNW_AARCH64_X29
+
+// Here a frame pointer does not tell where the caller's frame begins.
+static bool follow_frame_pointer(struct thread_target *thread, uintptr_t bp, uintptr_t sp)
+{
+    (void)thread, (void)bp, (void)sp;
+    return false;
+}
+#endif
+
+// Returns as unwinder_step() does. `is_exact` says whether the cursor is then at an instruction,
+// and not at a return address.
+static int step(struct thread_target *thread, uintptr_t sp, bool *is_exact)
+{
+    struct unwind_target *target = &thread->target;
+    uintptr_t bp = unwinder_register(target, FRAME_POINTER);
+    int result = unwinder_step(target);
+
+    *is_exact = !target->has_unwind_data || unwinder_left_signal_frame(target);
+    if (target->has_unwind_data)
+        return result;
+    if (readable_is_process_entry(sp))
+        return 0;
+    return follow_frame_pointer(thread, bp, sp) ? 1 : -1;
+}
+
+// Returns the stack's `cut`.
+static uint8_t walk_frames(struct thread_target *thread, struct stack *stack)
+{
+    struct unwind_target *target = &thread->target;
+
+    for (bool is_exact = false; stack->depth < stack->limit;) {
         uintptr_t sp = unwinder_register(target, UNW_REG_SP);
-        uintptr_t return_address = unwinder_register(target, UNW_REG_IP) + is_interrupted;
-        if (!add_frame(stack, return_address))
-            return SAMPLE_UNWIND_FAILED;
-        if (unwinder_is_fiber_entry(return_address))
+        uintptr_t return_address = unwinder_register(target, UNW_REG_IP) + is_exact;
+        if (return_address == 0)
             return 0;
 
-        int result = unwinder_step(target);
-        if (!target->has_unwind_data && readable_is_process_entry(sp))
-            return 0;
+        int result = unwinder_is_fiber_entry(return_address) ? 0 : step(thread, sp, &is_exact);
+        if (!add_frame(stack, return_address))
+            return SAMPLE_UNWIND_FAILED;
         if (result <= 0)
-            return result == 0 && target->has_unwind_data ? 0 : SAMPLE_UNWIND_FAILED;
-        is_interrupted = target->has_unwind_data && unwinder_left_signal_frame(target);
+            return result == 0 ? 0 : SAMPLE_UNWIND_FAILED;
     }
     return SAMPLE_TOO_DEEP;
 }
@@ -98,7 +144,7 @@ static void walk_job(void *argument)
         thread.registers = &request->context->uc_mcontext;
     if (request->context && unwinder_begin(&thread.target) &&
         reach_caller(&thread.target, request->caller))
-        request->stack->cut = walk_frames(&thread.target, request->stack);
+        request->stack->cut = walk_frames(&thread, request->stack);
     else
         add_frame(request->stack, request->caller);
 }

@@ -58,6 +58,8 @@ char *wording_sampling(const struct selected_heap *heap)
 {
     if (heap->interval == 0)
         return memory_copy_text("sampling interval unknown");
+    if (heap->interval == 1 && (heap->widest_interval > 1 || heap->lost_samples))
+        return memory_copy_text("asked to count every allocation, but could not");
     if (heap->interval == 1)
         return memory_copy_text("every allocation counted");
     return memory_format("sampled every %s on average", units_bytes((double)heap->interval).text);
@@ -125,6 +127,12 @@ static struct units_text relative_interval(double estimate, struct confidence co
     return result;
 }
 
+static bool loss_exceeds_error(const struct selected_heap *heap, const struct tally *tally)
+{
+    double lost = (double)heap->lost_bytes + (double)heap->lost_frees * (double)heap->interval;
+    return lost > selection_confidence(heap, tally, false).high - tally->bytes;
+}
+
 struct units_text wording_uncertainty(const struct selection *selection,
                                       const struct selected_heap *heap, const struct tally *tally,
                                       bool in_blocks)
@@ -132,7 +140,8 @@ struct units_text wording_uncertainty(const struct selection *selection,
     struct units_text result = {"no samples"};
 
     if (heap->lost_samples || heap->lost_frees) {
-        if (heap->widest_interval == 1)
+        // An interval tells of sampling alone, so it would mislead beside a larger loss.
+        if (heap->widest_interval == 1 || loss_exceeds_error(heap, tally))
             return (struct units_text){"incomplete"};
     } else if (heap->widest_interval == 1 && !(selection->profile->lacks & LACKS_VARIANCE)) {
         return (struct units_text){"exact"};

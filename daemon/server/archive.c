@@ -152,9 +152,14 @@ static void take_snapshot(struct archive *archive, struct job *job)
     if (file)
         job->status = recording_file_update(file, archive->profile, &job->error);
     history_thin(archive->profile);
+}
 
-    // A snapshot that someone waits for must not be rotated away before they have it.
-    if (file && job->kind == JOB_SNAPSHOT && recording_file_is_full(file)) {
+// Only just after a snapshot does the file hold all that is about to be forgotten.
+static void rotate_if_full(struct archive *archive, struct job *job)
+{
+    struct recording_file *file = archive->options.file;
+
+    if (file && job->status == 0 && recording_file_is_full(file)) {
         forget_past(archive);
         job->status = recording_file_rotate(file, archive->profile, &job->error);
         job->is_hopeless = job->status == -EFBIG;
@@ -203,6 +208,8 @@ static void run_job(struct archive *archive, struct job *job)
         take_snapshot(archive, job);
     if (job->kind == JOB_DUMP || job->kind == JOB_PEEK)
         write_result(archive, job);
+    if (job->kind == JOB_SNAPSHOT || job->kind == JOB_DUMP)
+        rotate_if_full(archive, job);
     if (job->kind == JOB_FINISH)
         finish(archive, job);
 }

@@ -8,9 +8,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/presence.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/units.h"
 #include "daemon/server/feed.h"
 #include "daemon/server/wire.h"
+
+#define EXEC_ADVICE                                                                       \
+    "the new program is not in this profile: it is static or setuid, or lost LD_PRELOAD " \
+    "and " RECORD_VARIABLE " from its environment"
 
 enum {
     READ_STEP = 64 << 10,        // room is given back to the client this often
@@ -95,6 +101,8 @@ static struct client *create(const struct applicant *applicant,
         .figures.parent_pid = (uint32_t)process->parent,
         .figures.start_time = options->time,
         .figures.joined_late = !(applicant->hello_flags & HELLO_FROM_START),
+        .executable = process_executable(process->pid),
+        .last_seen = options->time,
         .ring.size = options->welcome->ring_size,
         .hello_flags = applicant->hello_flags,
         .socket = applicant->socket,
@@ -104,6 +112,7 @@ static struct client *create(const struct applicant *applicant,
     client->intake = intake_create(&(struct intake_options){options->time, options->alarm_level,
                                                             module_files_find, &client->files});
     module_files_open(&client->files, client->pid, applicant->rights, options->owner);
+    memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);
     intake_update(client->intake)->command = memory_copy_text(process->command);
     return client;
@@ -233,10 +242,52 @@ void client_read(struct client *client)
                                process_exit_status(client->pid, client->start, client->watch));
 }
 
-void client_look_in(struct client *client)
+static bool has_joined(const struct client *client)
 {
+    return atomic_load_explicit(&client->ring.status->has_joined, memory_order_relaxed) ||
+           intake_figures(client->intake).samples > 0;
+}
+
+static void note_failure_to_join(struct client *client)
+{
+    update_add_note(intake_update(client->intake), true,
+                    "the process could not join: it had no descriptor or no memory to spare");
+}
+
+// A program that joins after exec says hello well within this time.
+void client_look_in(struct client *client, uint64_t time)
+{
+    const uint64_t grace = 2 * SECOND;
+    uint64_t executable = process_executable(client->pid);
+
     if (client->watch < 0 && !process_is_alive(client->pid, client->start))
         client->has_exited = true;
+    if (has_joined(client) &&
+        (!executable || !client->executable || executable == client->executable))
+        client->last_seen = time;
+    if (client->has_exited || client->is_finished || time - client->last_seen < grace)
+        return;
+
+    client_read(client);
+    client->is_finished = true;
+    if (!has_joined(client)) {
+        note_failure_to_join(client);
+        return;
+    }
+    client->figures.ending = PROCESS_REPLACED;
+    update_add_note(intake_update(client->intake), true, "it called exec, and " EXEC_ADVICE);
+}
+
+// Most programs that replace a profiled one end before client_look_in() can tell.
+static void note_other_name(struct client *client)
+{
+    char name[sizeof client->name];
+
+    if (!atomic_load_explicit(&client->ring.status->has_called_exit, memory_order_relaxed) &&
+        process_last_name(client->pid, client->start, name, sizeof name) &&
+        strcmp(name, client->name) != 0)
+        update_add_note(intake_update(client->intake), false,
+                        "it ended under the name %s; if it called exec, " EXEC_ADVICE, name);
 }
 
 void client_set_least_widening(struct client *client, uint32_t widening)
@@ -252,6 +303,9 @@ bool client_is_strained(const struct client *client)
 void client_set_exit_status(struct client *client, int status)
 {
     client->has_exited = true;
+    if (status >= 0 && WIFEXITED(status))
+        note_other_name(client);
+
     if (status < 0) {
         client->figures.ending = PROCESS_ENDED;
     } else if (WIFSIGNALED(status)) {
@@ -305,6 +359,8 @@ void client_close(struct client *client, uint64_t time, struct update *update)
 {
     atomic_store_explicit(&client->ring.status->is_over, 1, memory_order_relaxed);
     client->figures.end_time = time;
+    if (!has_joined(client) && client->figures.ending != PROCESS_RUNNING)
+        note_failure_to_join(client);
     client_take_update(client, update);
     update->is_last = true;
 

@@ -43,8 +43,11 @@ struct client {
     struct module_files files;
     struct ring ring;
     uint32_t hello_flags;
-    int socket; // -1 unless records come over it
-    int watch;  // a pidfd, or -1
+    char name[PROCESS_NAME_SIZE];
+    uint64_t executable; // as process_executable() had it
+    uint64_t last_seen;  // running that, and joined
+    int socket;          // -1 unless records come over it
+    int watch;           // a pidfd, or -1
     bool has_exited;
     struct event *socket_event, *watch_event;
     char *buffer; // of the socket's bytes
@@ -58,8 +61,9 @@ struct client *client_accept(struct applicant *applicant, const struct client_op
 // Takes in what the process has reported so far, or up to an alarm (intake_take_alarm()).
 void client_read(struct client *client);
 
-// Checks on a process that has no pidfd, as on kernels before 5.3.
-void client_look_in(struct client *client);
+// Finishes a client that never joined, or has become a program that we do not hear from. It also
+// checks on a process that has no pidfd, as on kernels before 5.3.
+void client_look_in(struct client *client, uint64_t time);
 
 void client_set_least_widening(struct client *client, uint32_t widening);
 

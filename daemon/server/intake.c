@@ -400,6 +400,7 @@ static const char *read_module(struct intake *intake, const char *bytes, size_t 
     struct update_module *module = array_push(&intake->update.modules);
     *module = (struct update_module){
         .path = copy_text(bytes + sizeof record, size - sizeof record),
+        .inode = record.build_id_size ? 0 : record.inode,
         .start = record.start,
         .end = record.end,
         .bias = record.bias,

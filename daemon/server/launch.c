@@ -117,23 +117,26 @@ static void finish(struct launch *launch)
     session_stop(session, "the command ended");
 }
 
+// The child is looked at before it is reaped, while /proc still has its name.
 static void reap(struct launch *launch)
 {
-    int status;
-    pid_t pid;
+    siginfo_t child = {0};
+    int result;
 
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
-        struct client *client = session_find_client(launch->session, pid);
+    while ((result = waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT)) == 0 && child.si_pid) {
+        int status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : child.si_status;
+        struct client *client = session_find_client(launch->session, child.si_pid);
         if (client) {
             client_set_exit_status(client, status);
             session_release(launch->session, client);
         }
-        if (pid == launch->options->command) {
+        if (child.si_pid == launch->options->command) {
             launch->result->wait_status = status;
             launch->has_command_ended = true;
         }
+        waitpid(child.si_pid, NULL, 0);
     }
-    if (launch->has_command_ended && (pid < 0 || !launch->options->waits_for_all))
+    if (launch->has_command_ended && (result < 0 || !launch->options->waits_for_all))
         finish(launch);
 }
 

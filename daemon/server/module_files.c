@@ -113,6 +113,13 @@ void module_files_find(void *context, struct update_module *module, bool is_dele
     struct module_files *files = context;
     int by_path = is_deleted ? -1 : open_by_path(files, module->path);
     int loaded = -1;
+    struct stat status;
+
+    if (by_path >= 0 && !module->build_id[0] &&
+        (fstat(by_path, &status) < 0 || status.st_ino != module->inode)) {
+        close(by_path);
+        by_path = -1;
+    }
 
     if (module->build_id[0] || by_path < 0) {
         loaded = module->is_executable ? files->executable : open_mapped(files, module);

@@ -153,6 +153,28 @@ bool process_is_alive(pid_t pid, uint64_t start)
     return read_running(pid, &line) && stat_number(&line, STAT_START) == start;
 }
 
+bool process_last_name(pid_t pid, uint64_t start, char *name, size_t size)
+{
+    struct stat_line line;
+
+    read_running(pid, &line);
+    const char *first = strchr(line.text, '(');
+    if (!first || stat_number(&line, STAT_START) != start)
+        return false;
+    snprintf(name, size, "%.*s", (int)(strrchr(line.text, ')') - first - 1), first + 1);
+    return true;
+}
+
+// Cached attributes will do, and do not wait for a file server.
+uint64_t process_executable(pid_t pid)
+{
+    struct statx status;
+
+    if (statx(AT_FDCWD, path_of(pid, "exe").text, AT_STATX_DONT_SYNC, STATX_INO, &status) < 0)
+        return 0;
+    return status.stx_ino;
+}
+
 bool process_matches(const struct process *process, const char *glob)
 {
     char first[sizeof process->command];

@@ -7,15 +7,17 @@
 
 #include "daemon/profile/profile.h"
 
+enum { PROCESS_NAME_SIZE = 64 };
+
 struct process {
     pid_t pid;
     pid_t parent;
-    uint64_t start;       // in clock ticks since boot; with the pid, it names one process for good
-    uid_t user;           // effective
-    bool is_privileged;   // its user or group ids differ from one another, as under setuid
-    char name[64];        // the kernel's
-    char executable[256]; // without its folder; empty if we may not know
-    char command[1024];   // the arguments, joined by spaces
+    uint64_t start;     // in clock ticks since boot; with the pid, it names one process for good
+    uid_t user;         // effective
+    bool is_privileged; // its user or group ids differ from one another, as under setuid
+    char name[PROCESS_NAME_SIZE]; // the kernel's
+    char executable[256];         // without its folder; empty if we may not know
+    char command[1024];           // the arguments, joined by spaces
     size_t first_argument_length;
 };
 
@@ -24,6 +26,12 @@ bool process_read(pid_t pid, struct process *process);
 
 // Whether the process that started at `start` still has this pid, and is running.
 bool process_is_alive(pid_t pid, uint64_t start);
+
+// The kernel's name for that process, which may be a zombie. False if it is gone.
+bool process_last_name(pid_t pid, uint64_t start, char *name, size_t size);
+
+// A number for the file that it is running, or 0 if we may not know.
+uint64_t process_executable(pid_t pid);
 
 // Whether a glob matches its name, its executable's name or its first argument.
 bool process_matches(const struct process *process, const char *glob);

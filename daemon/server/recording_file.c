@@ -149,11 +149,9 @@ static char *older_name(const struct recording_file *file, int age)
     return memory_format("%.*s.%d%s", stem, file->name, age, dot ? dot : "");
 }
 
-// Keeps the most recent of the older files that leave the current one its share.
-static void remove_excess(const struct recording_file *file)
+// Keeps the most recent of the older files that leave `total` bytes for the current one.
+static void remove_excess(const struct recording_file *file, uint64_t total)
 {
-    uint64_t total = size_limit(file);
-
     for (int age = 1; age <= OLDER_FILES; age++) {
         char *name = older_name(file, age);
         struct stat status;
@@ -180,8 +178,11 @@ int recording_file_rotate(struct recording_file *file, const struct profile *pro
     if (result < 0)
         return fail(file, -result, error);
     file->rotated_size = file->size;
-    remove_excess(file);
-    if (size_limit(file) > file->max_size)
+
+    // A session that has outgrown its budget ends here, and its history is then all that it has.
+    bool has_outgrown = size_limit(file) > file->max_size;
+    remove_excess(file, has_outgrown ? 0 : size_limit(file));
+    if (has_outgrown)
         return error_set(error, EFBIG, "its profile takes %s, which is too much for --max-size %s",
                          units_bytes((double)file->size).text,
                          units_bytes((double)file->max_size).text);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
@@ -12,6 +13,7 @@ enum {
     LARGE_RING = 8 << 20,
     SMALL_RING = 1 << 20,
     SNAPSHOTS_PER_AGE = 50,
+    MANY_SITES = 32768,
 };
 
 static const uint64_t SHORTEST_DELAY = MILLISECOND / 4;
@@ -45,7 +47,7 @@ static void submit(struct session *session, enum job_kind kind, char *name, void
     array_for_each (client, &session->clients)
         client_take_update(*client, array_push(&job->updates));
 
-    if (kind != JOB_PEEK)
+    if (kind == JOB_SNAPSHOT)
         session->next_snapshot = job->time + clamp(job->time / SNAPSHOTS_PER_AGE,
                                                    SHORTEST_SNAPSHOT_GAP, LONGEST_SNAPSHOT_GAP);
     session->pending = kind == JOB_FINISH ? NULL : job_create();
@@ -127,11 +129,23 @@ static bool has_urgent_news(const struct session *session)
     return session->pending->updates.count > 0 || session->pending->notes.count > 0;
 }
 
+static bool has_many_new_sites(const struct session *session)
+{
+    array_for_each (client, &session->clients)
+        if (intake_update((*client)->intake)->sites.count >= MANY_SITES)
+            return true;
+    return false;
+}
+
 static void take_due_snapshot(struct session *session, uint64_t time)
 {
-    // While the archive is busy, changes gather in the intakes, where they take no more room.
-    if (archive_backlog(session->archive) > 0)
+    // While the archive is busy, changes gather in the intakes, where they take no more room. New
+    // stacks must be handed over anyway, and a great many at once would hold up the loop.
+    if (archive_backlog(session->archive) > 0) {
+        if (has_many_new_sites(session))
+            submit(session, JOB_UPDATE, NULL, NULL);
         return;
+    }
 
     if (session->snapshot_period && time >= session->next_period) {
         session->next_period = (time / session->snapshot_period + 1) * session->snapshot_period;
@@ -170,7 +184,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
     if (time >= session->next_look) {
         session->next_look = time + LOOK_PERIOD;
         array_for_each (client, &session->clients)
-            client_look_in(*client);
+            client_look_in(*client, time);
         if (!session->options.is_launch && session->clients.count == 0 &&
             targets_are_gone(&session->targets)) {
             session_stop(session, "its processes ended");
@@ -198,6 +212,16 @@ static void on_job_done(void *context, struct job *job)
         session_abort(session, job->error.text);
     }
     session->options.on_done(session->options.context, session, job);
+}
+
+// The ring is a memfd, and so counts as a file.
+static void shrink_to_file_limit(uint32_t *ring_size)
+{
+    struct rlimit limit = {RLIM_INFINITY};
+
+    getrlimit(RLIMIT_FSIZE, &limit);
+    while (*ring_size && RING_DATA_OFFSET + ring_data_length(*ring_size) > limit.rlim_cur)
+        *ring_size = *ring_size > SMALL_RING / 16 ? *ring_size / 2 : 0;
 }
 
 static int prepare_welcome(struct session *session, const Control__Settings *settings,
@@ -229,6 +253,7 @@ static int prepare_welcome(struct session *session, const Control__Settings *set
     welcome->claim = session->options.claim;
     welcome->seed = settings->seed ? settings->seed : hash_pair(session->start_time, 0);
     welcome->ring_size = settings->over_socket ? 0 : is_fine ? LARGE_RING : SMALL_RING;
+    shrink_to_file_limit(&welcome->ring_size);
     welcome->max_depth = settings->max_depth;
     welcome->may_wait = session->options.is_launch;
     welcome->rule_count = (uint32_t)settings->n_heaps;
@@ -333,7 +358,7 @@ void session_admit(struct session *session, struct applicant *applicant)
         if (process_is_alive(applicant->process.pid, applicant->process.start))
             session_note(session, true,
                          "a process could not be taken in: the daemon was too slow for it, or "
-                         "lacked descriptors or memory");
+                         "lacked descriptors or memory, or ulimit -f is under 128 KiB");
         return;
     }
 

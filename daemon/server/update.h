@@ -13,6 +13,7 @@ enum { MODULE_CANDIDATES = 2 };
 struct update_module {
     char *path;
     char build_id[2 * MAX_BUILD_ID_SIZE + 1];
+    uint64_t inode; // of its file, when it has no build id; 0 if unknown
     uint64_t stamp;
     uint64_t start, end, bias;
     bool is_executable;

@@ -70,6 +70,8 @@ def test_the_interval_widens_and_what_is_recorded_and_lost_adds_up(daemon, puppe
     profile = session.stop()
 
     assert re.search(r"lost [\d,]+ samples, standing for", profile.stderr)
+    assert "every allocation counted" not in profile.stderr
+    assert re.search(r"^  live .* incomplete ", profile.stderr, re.MULTILINE)
     recorded, lost = profile.total("site_a", "inuse_space"), snapshots.lost_bytes(FILE)
     assert recorded > 0 and lost > 0
     assert recorded + lost == pytest.approx(FLOOD_COUNT * FLOOD_SIZE, rel=0.015)

@@ -1,6 +1,7 @@
 """Snapshots, and the recording that a session keeps up to date."""
 
 import contextlib
+import random
 from pathlib import Path
 
 import pytest
@@ -160,3 +161,27 @@ def test_a_profile_that_cannot_fit_the_budget_ends_its_session_with_the_reason(p
     session = start_session("-p", puppet.pid, "-o", FILE, "--max-size", "16k")
     puppet.scatter("site_a", 20_000)
     assert "too much for --max-size" in wait_until(session.ended_because)
+
+
+def test_a_session_that_ends_for_its_size_keeps_its_snapshots(puppet):
+    session = start_session("-p", puppet.pid, "-o", FILE, "--max-size", "64k")
+    puppet.allocate("site_a", 3, 100)
+    session.dump("--name", "early")
+    puppet.scatter("site_b", 20_000)
+    assert "--max-size" in wait_until(session.ended_because)
+    session.stop()
+    assert any("early" in snapshots.named(file) for file in Path().glob("*.heaptap"))
+
+
+def test_frequent_dumps_do_not_put_off_rotation(puppet):
+    budget = 24 << 10
+    session = start_session("-p", puppet.pid, "-o", FILE, "--max-size", budget)
+    # By then timed snapshots are 60 ms apart, which is longer than a dump takes.
+    puppet.allocate("site_a")
+    wait_until(lambda: Path(FILE).exists() and snapshots.read(FILE)[-1].time_ns > 3e9)
+    names = random.Random(1)
+    for _ in range(150):
+        puppet.churn("site_b", 1)
+        session.dump("--name", names.randbytes(32).hex())
+    session.stop()
+    assert sum(file.stat().st_size for file in Path().glob("*.heaptap")) <= budget

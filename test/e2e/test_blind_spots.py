@@ -1,0 +1,44 @@
+"""Where heaptap cannot see all, it still harms nothing, and says what it missed."""
+
+from pathlib import Path
+
+from harness import HEAPTAP, compile_program, heaptap, record, run, tool
+
+
+def test_short_lived_children_of_a_raw_clone_are_sampled_without_bias():
+    profile = record(compile_program("raw_clones.c"), interval=4096, options=["--seed", 1])
+    # 1,200 blocks sampled with chance 0.217 have a standard deviation of 5.5%.
+    assert abs(profile.total("in_child", "inuse_space") / 1_200_000 - 1) < 4 * 0.055
+
+
+def test_a_program_may_exit_inside_a_sandbox():
+    program = compile_program("sandboxed_exit.c")
+    assert heaptap("exec", program).stdout == "buffered until exit\n"
+    assert record(program).stdout == "buffered until exit\n"
+
+
+def test_a_short_program_that_is_run_without_the_shim_is_named():
+    profile = record(tool("env"), "-i", tool("true"))
+    assert "it ended under the name true; if it called exec" in profile.stderr
+
+
+def test_a_long_program_that_is_run_without_the_shim_is_a_loss():
+    shell = f"exec env -i {tool('sleep')} 4"
+    assert "it called exec, and the new program is not in" in record("sh", "-c", shell).stderr
+
+
+def test_a_low_file_size_limit_only_makes_the_ring_smaller():
+    program = compile_program("one_block.c")
+    summary = run(tool("prlimit"), "--fsize=200000", HEAPTAP, "record", "-i", 1, program).stderr
+    assert "exact" in summary and "warning" not in summary
+
+
+def test_a_library_with_no_build_id_never_gets_names_from_its_replacement():
+    flags = ["-shared", "-fPIC", "-Wl,--build-id=none"]
+    for _ in range(4):
+        compile_program("symbols_library.c", *flags, output="libnamed.so")
+        compile_program("symbols_library.c", *flags, "-DRENAME", output="other.so")
+        program = compile_program("replaces_library.c", "-L.", "-lnamed", f"-Wl,-rpath,{Path.cwd()}")
+        profile = record(program)
+        assert profile.total("main", "inuse_space") == 4242
+        assert "impostor" not in str(profile.samples)

@@ -8,6 +8,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
+#include "daemon/cli/progress.h"
 #include "daemon/profile/load.h"
 #include "daemon/report/formats.h"
 
@@ -143,21 +144,7 @@ static int pick_moment(const struct input_profile *input, const char *moment, st
     return 0;
 }
 
-int input_load(struct input_profile *input, const char *operand, struct query *query,
-               struct error *error)
-{
-    *input = (struct input_profile){operand ? memory_copy_text(operand) : NULL};
-
-    const char *moment = operand ? split_moment(input->path) : NULL;
-    int result = operand ? 0 : find_newest(input, error);
-    if (result == 0)
-        result = profile_load(input->path, &input->profile, error);
-    if (result == 0 && moment)
-        result = pick_moment(input, moment, query, error);
-    return result;
-}
-
-bool input_is_same_file(const char *first, const char *second)
+static bool is_same_file(const char *first, const char *second)
 {
     struct stat one;
     struct stat other;
@@ -166,12 +153,58 @@ bool input_is_same_file(const char *first, const char *second)
            one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
-int input_convert(const struct input_profile *input, struct outputs *outputs, struct error *error)
+static int read_profile(struct input_profile *input, const struct input_profile *other,
+                        struct error *error)
+{
+    if (other &&
+        (strcmp(input->path, other->path) == 0 || is_same_file(input->path, other->path))) {
+        input->profile = other->profile;
+        return 0;
+    }
+
+    // A pipe may be slow because a profiled program is still using the terminal.
+    if (strcmp(input->path, "-") != 0)
+        progress_begin("reading", input->path);
+    int result = profile_load(input->path, &input->profile, error);
+    progress_end();
+    return result;
+}
+
+int input_load_beside(struct input_profile *input, const struct input_profile *other,
+                      const char *operand, struct query *query, struct error *error)
+{
+    *input = (struct input_profile){operand ? memory_copy_text(operand) : NULL};
+
+    const char *moment = operand ? split_moment(input->path) : NULL;
+    int result = operand ? 0 : find_newest(input, error);
+    if (result == 0)
+        result = read_profile(input, other, error);
+    if (result == 0 && moment)
+        result = pick_moment(input, moment, query, error);
+    return result;
+}
+
+int input_load(struct input_profile *input, const char *operand, struct query *query,
+               struct error *error)
+{
+    return input_load_beside(input, NULL, operand, query, error);
+}
+
+int input_spare(const struct input_profile *input, const struct outputs *outputs,
+                struct error *error)
 {
     array_for_each (path, &outputs->paths)
-        if (input_is_same_file(input->path, *path))
+        if (is_same_file(input->path, *path))
             return error_set(error, EINVAL, "%s is the input; give -o another name", *path);
-    return outputs_write(outputs, input->profile, error);
+    return 0;
+}
+
+int input_convert(const struct input_profile *input, struct outputs *outputs, struct error *error)
+{
+    int result = input_spare(input, outputs, error);
+
+    outputs->shows_progress = true;
+    return result < 0 ? result : outputs_write(outputs, input->profile, error);
 }
 
 int input_run(const struct command *command, char **operands, struct outputs *outputs,

@@ -22,7 +22,13 @@ extern const struct option_spec INPUT_OPTIONS[];
 int input_load(struct input_profile *input, const char *operand, struct query *query,
                struct error *error);
 
-bool input_is_same_file(const char *first, const char *second);
+// The same, but if the file is that of `other`, the two share one profile.
+int input_load_beside(struct input_profile *input, const struct input_profile *other,
+                      const char *operand, struct query *query, struct error *error);
+
+// Fails if one of the outputs is the input.
+int input_spare(const struct input_profile *input, const struct outputs *outputs,
+                struct error *error);
 
 typedef int input_user(const struct input_profile *input, struct outputs *outputs,
                        struct error *error);

@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include "daemon/base/output_file.h"
+#include "daemon/cli/progress.h"
 #include "daemon/report/formats.h"
 
-static int parse_format(void *field, const char *value, struct error *error)
+int option_format(void *field, const char *value, struct error *error)
 {
     const struct format **format = field;
 
@@ -45,7 +46,7 @@ const struct option_spec OUTPUT_OPTIONS[] = {
      "write FILE in the format that its extension names:\n"
      ".heaptap, .html, .svg, .txt, .folded or .pb.gz\n"
      "(pprof); - is standard output; may be repeated"},
-    {"format", 0, "FORMAT", parse_format, offsetof(struct outputs, format),
+    {"format", 0, "FORMAT", option_format, offsetof(struct outputs, format),
      "the format of an output with no such extension:\n"
      "heaptap, html, svg, text, folded or pprof"},
     {"metric", 0, "METRIC", parse_metric, offsetof(struct outputs, query),
@@ -60,7 +61,9 @@ const struct option_spec OUTPUT_OPTIONS[] = {
     {0},
 };
 
-static const struct format *format_for(const struct outputs *outputs, const char *path)
+const struct option_spec *const VIEW_OPTIONS = &OUTPUT_OPTIONS[2];
+
+const struct format *outputs_format_of(const struct outputs *outputs, const char *path)
 {
     const struct format *format = format_of_path(path);
 
@@ -71,12 +74,12 @@ static const struct format *format_for(const struct outputs *outputs, const char
 
 bool outputs_is_recording(const struct outputs *outputs, const char *path)
 {
-    return format_for(outputs, path) == &FORMATS[FORMAT_RECORDING];
+    return outputs_format_of(outputs, path) == &FORMATS[FORMAT_RECORDING];
 }
 
 static int check_format(const struct outputs *outputs, const char *path, struct error *error)
 {
-    const struct format *format = format_for(outputs, path);
+    const struct format *format = outputs_format_of(outputs, path);
     const struct query *query = &outputs->query;
     bool is_part = query->heaps.count || query->pids.count || query_filters_sites(query) ||
                    query->patterns[FILTER_HIDE].count || query->moment == MOMENT_SNAPSHOT;
@@ -113,8 +116,20 @@ int outputs_check(const struct outputs *outputs, struct error *error)
     return 0;
 }
 
-static int write_file(const struct format *format, const char *path,
-                      const struct selection *selection, struct error *error)
+// Text for a terminal or a pager is held back until the progress line has gone.
+static void show_progress(const struct outputs *outputs, const char *path, FILE *stream)
+{
+    static char held[1 << 20];
+
+    if (strcmp(path, "-") != 0)
+        progress_begin("writing", path);
+    else if (outputs_format_of(outputs, path) == &FORMATS[FORMAT_TEXT] &&
+             setvbuf(stream, held, _IOFBF, sizeof held) == 0)
+        progress_begin("preparing", "the report");
+}
+
+int outputs_write_with(const struct outputs *outputs, const char *path, content_writer *write,
+                       const void *content, struct error *error)
 {
     struct output_file file;
 
@@ -122,13 +137,22 @@ static int write_file(const struct format *format, const char *path,
     if (result < 0)
         return result;
 
-    result = format->write(file.stream, selection);
+    if (outputs->shows_progress)
+        show_progress(outputs, path, file.stream);
+    result = write(file.stream, outputs, path, content);
+    progress_end();
     if (result == 0)
         return output_file_commit(&file, error);
 
     error_set(error, -result, "cannot write %s: %m", file.path);
     output_file_discard(&file);
     return result;
+}
+
+static int write_selection(FILE *stream, const struct outputs *outputs, const char *path,
+                           const void *selection)
+{
+    return outputs_format_of(outputs, path)->write(stream, selection);
 }
 
 int outputs_write_one(const struct outputs *outputs, const char *path,
@@ -142,7 +166,7 @@ int outputs_write_one(const struct outputs *outputs, const char *path,
 
     result = selection_make(&selection, profile, &outputs->query, error);
     if (result == 0)
-        result = write_file(format_for(outputs, path), path, &selection, error);
+        result = outputs_write_with(outputs, path, write_selection, &selection, error);
     selection_free(&selection);
     return result;
 }

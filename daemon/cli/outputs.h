@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "daemon/base/error.h"
 #include "daemon/cli/options.h"
@@ -15,21 +16,37 @@ struct outputs {
     text_list paths;
     const struct format *format; // for paths whose extension names none; "-" is otherwise text
     struct query query;
+    bool shows_progress; // on a terminal, while a file takes long
 };
 
 // -o, --format, --metric, --blocks and --alloc-fn. Their target is a `struct outputs`.
 extern const struct option_spec OUTPUT_OPTIONS[];
 
-option_parser option_globs; // glob_list; the option may be repeated
+// The last three of those.
+extern const struct option_spec *const VIEW_OPTIONS;
+
+option_parser option_format; // const struct format *
+option_parser option_globs;  // glob_list; the option may be repeated
 
 // Says whether every path has a known format and could be written now, and changes nothing.
 int outputs_check(const struct outputs *outputs, struct error *error);
+
+// Returns NULL if the path has no known format.
+const struct format *outputs_format_of(const struct outputs *outputs, const char *path);
 
 bool outputs_is_recording(const struct outputs *outputs, const char *path);
 
 // Writes one file, whole or not at all. `path` need not be among the paths.
 int outputs_write_one(const struct outputs *outputs, const char *path,
                       const struct profile *profile, struct error *error);
+
+// Returns 0 or a negative errno.
+typedef int content_writer(FILE *stream, const struct outputs *outputs, const char *path,
+                           const void *content);
+
+// The same, for content other than a selection.
+int outputs_write_with(const struct outputs *outputs, const char *path, content_writer *write,
+                       const void *content, struct error *error);
 
 // Writes every path, even after one has failed, and returns the first failure.
 int outputs_write(const struct outputs *outputs, const struct profile *profile,

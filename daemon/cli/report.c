@@ -4,7 +4,10 @@
 
 static const struct option_spec TABLE_OPTIONS[] = {
     {"top", 0, "N", option_count, offsetof(struct query, top),
-     "the rows in each table of the text (default: 10)"},
+     "the rows in each table of the text (default: 10\n"
+     "sites, and 5 stacks or suspects)"},
+    {"tree", 0, NULL, option_flag, offsetof(struct query, as_tree),
+     "show the text as a call tree, in place of tables"},
     {0},
 };
 
@@ -31,10 +34,11 @@ const struct command REPORT_COMMAND = {
     .details = INPUT_HELP
     "\n"
     "Examples:\n"
-    "  heaptap report                            what held the peak in the last run\n"
+    "  heaptap report                            the last run's peak, leaks and churn\n"
     "  heaptap report --metric live              what it never freed\n"
     "  heaptap report --metric allocated --blocks\n"
     "  heaptap report app.heaptap@90s --heap 'pool.*'\n"
+    "  heaptap report --tree --focus '^parse_' --hide '^std::'\n"
     "  heaptap report app.heaptap -o app.pb.gz   convert it for pprof\n",
     .run = run_report,
 };

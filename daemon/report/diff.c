@@ -5,6 +5,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/report/call_tree.h"
+#include "daemon/report/wording.h"
 
 static const double Z_95 = 1.959964;
 
@@ -269,6 +270,34 @@ void diff_free(struct diff *diff)
     array_free(&diff->functions);
     array_free(&diff->heaps);
     notices_free(&diff->notices);
+}
+
+char *diff_describe(const struct diff *diff)
+{
+    char *text = memory_format("%s %s", metric_name(diff->after->metric),
+                               diff->after->query->in_blocks ? "blocks" : "bytes");
+
+    if (!is_one_run(diff) || diff->after->metric == METRIC_PEAK)
+        return text;
+    return wording_join(text, ", ",
+                        memory_format("%s → %s", units_time(diff->before->time).text,
+                                      units_time(diff->after->time).text));
+}
+
+char *diff_describe_heap(const struct diff *diff, const struct diff_heap *heap)
+{
+    if (!heap->before || !heap->after)
+        return memory_format("only in %s", heap->before ? diff->before_name : diff->after_name);
+    if (!heap->has_margins)
+        return memory_copy_text("sampling error unknown: a pprof file does not give it");
+
+    char *text = wording_sampling(heap->before);
+    if (heap->before->interval == heap->after->interval)
+        return text;
+    text = wording_join(text, " → ", wording_sampling(heap->after));
+    if (diff->after->metric == METRIC_PEAK)
+        text = wording_join(text, "; ", memory_copy_text("a sampled peak runs high"));
+    return text;
 }
 
 double diff_margin(const struct diff_heap *heap, const struct change *change)

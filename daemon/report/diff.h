@@ -50,6 +50,10 @@ struct diff {
 void diff_make(struct diff *diff);
 void diff_free(struct diff *diff);
 
+// "live bytes, 10.0 s → 42.0 s" and "sampled every 4.00 KiB on average". The caller frees them.
+char *diff_describe(const struct diff *diff);
+char *diff_describe_heap(const struct diff *diff, const struct diff_heap *heap);
+
 // Half the width of the change's 95% interval.
 double diff_margin(const struct diff_heap *heap, const struct change *change);
 

@@ -13,12 +13,12 @@ struct folder {
     ARRAY(uint32_t) path;
 };
 
-// The format has no comments, so what was lost is said in the name of the root.
+// The format has no comments, so losses and findings are said in the name of the root.
 static void write_root(const struct folder *folder)
 {
     escape_write(folder->stream, ESCAPE_FOLDED, call_tree_function(&folder->tree, 0)->name);
     array_for_each (notice, &folder->notices) {
-        if (!notice->is_loss)
+        if (!notice->is_loss && !notice->is_finding)
             continue;
         fputs(" [", folder->stream);
         escape_write(folder->stream, ESCAPE_FOLDED, notice->text);

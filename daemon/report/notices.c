@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/report/findings.h"
 #include "daemon/report/wording.h"
 
 enum {
@@ -205,6 +206,7 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
 void notices_of_heap(notice_list *notices, const struct selection *selection,
                      const struct selected_heap *heap)
 {
+    findings_of_heap(notices, selection, heap);
     add_losses(notices, heap);
     add_cut_stacks(notices, selection, heap);
     add_thin_sampling(notices, selection, heap);

@@ -1,12 +1,13 @@
-// What a reader must know before trusting the figures: losses, abnormal endings, thin sampling, and
-// why there is nothing to show. Every format shows these.
+// What a reader must know before trusting the figures: findings, losses, abnormal endings, thin
+// sampling, and why there is nothing to show. Every format shows these.
 #pragma once
 
 #include "daemon/report/selection.h"
 
 struct notice {
-    char *text;   // a clause with no full stop; it may quote the profiled program
-    bool is_loss; // the figures lack something because of it
+    char *text;      // a clause with no full stop; it may quote the profiled program
+    bool is_loss;    // the figures lack something because of it
+    bool is_finding; // a check caught the program misusing the heap
 };
 
 typedef ARRAY(struct notice) notice_list;
@@ -27,8 +28,10 @@ void notices_prefix(notice_list *notices, size_t first, const char *name);
 
 void notices_free(notice_list *notices);
 
-// "warning" or "note".
+// "finding", "warning" or "note".
 static inline const char *notice_kind(const struct notice *notice)
 {
+    if (notice->is_finding)
+        return "finding";
     return notice->is_loss ? "warning" : "note";
 }

@@ -7,18 +7,6 @@ enum { SITES = 3, CALLERS = 2 };
 // Sites with a smaller share are left to the full report.
 static const double LEAST_SHARE = 0.01;
 
-static void write_site(const struct terminal *terminal, const struct call_tree *tree, uint32_t node)
-{
-    terminal_write_function(terminal, STYLE_PLAIN, tree, node);
-    terminal_write_place(terminal, tree, node);
-
-    for (int i = 0; i < CALLERS && (node = tree->nodes.items[node].parent); i++) {
-        terminal_write(terminal, STYLE_FAINT, " ← ");
-        terminal_write_function(terminal, STYLE_PLAIN, tree, node);
-    }
-    fputc('\n', terminal->stream);
-}
-
 static void write_top_sites(const struct terminal *terminal, struct call_tree *tree,
                             const struct selected_heap *heap, enum metric metric)
 {
@@ -33,7 +21,7 @@ static void write_top_sites(const struct terminal *terminal, struct call_tree *t
         if (i > 0 && sites.items[i].amount < LEAST_SHARE * total->bytes)
             break;
         terminal_write_figures(terminal, heap, &sites.items[i].tally, total);
-        write_site(terminal, tree, sites.items[i].node);
+        terminal_write_site(terminal, tree, sites.items[i].node, CALLERS);
     }
     array_free(&sites);
 }
@@ -48,7 +36,7 @@ static void write_heaps(const struct terminal *terminal)
         double live = heap->totals[METRIC_LIVE].bytes;
         double peak = heap->totals[METRIC_PEAK].bytes;
 
-        terminal_write_heap(terminal, heap);
+        terminal_write_heap(terminal, heap, heap->parts.items[0].heap->peak_capacity > 0);
         write_top_sites(terminal, &tree, heap, selection->metric);
 
         // What a run left behind is worth a table, unless it is a trifle or the peak over again.

@@ -5,9 +5,10 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/report/escape.h"
+#include "daemon/report/findings.h"
 #include "daemon/report/wording.h"
 
-enum { LONGEST_SUBJECT = 72, LONGEST_NAME = 100, UNCERTAINTY_WIDTH = 11 };
+enum { SHORTEST_SUBJECT = 40, SHORTEST_CLIP = 8 };
 
 struct terminal terminal_open(FILE *stream, const struct selection *selection)
 {
@@ -47,38 +48,91 @@ static void write_aside(const struct terminal *terminal, char *text)
     free(text);
 }
 
-static void write_notices(const struct terminal *terminal, notice_list *notices)
+void terminal_write_fitted(const struct terminal *terminal, enum style style, const char *separator,
+                           const char *text, size_t *room)
+{
+    size_t length = strlen(text);
+    size_t needed = strlen(separator) + (length < SHORTEST_CLIP ? length : SHORTEST_CLIP);
+
+    if (length == 0)
+        return;
+    if (*room < needed) {
+        *room = 0;
+        return;
+    }
+    if (*separator)
+        *room -= write_clipped(terminal, STYLE_FAINT, separator, *room);
+    *room -= write_clipped(terminal, style, text, *room);
+}
+
+void terminal_write_faint_line(const struct terminal *terminal, char *text)
+{
+    terminal_write(terminal, STYLE_FAINT, text);
+    fputc('\n', terminal->stream);
+    free(text);
+}
+
+// Gives each of a finding's stacks a line of its own.
+static void write_finding(const struct terminal *terminal, const char *finding)
+{
+    static const char *const marks[] = {FINDING_CALL, FINDING_EARLIER_CALL};
+    char *text = memory_copy_text(finding);
+    char *line = text;
+
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        char *mark = strstr(line, marks[i]);
+        if (!mark)
+            continue;
+        *mark = '\0';
+        terminal_write(terminal, STYLE_PLAIN, line);
+        fputs("\n   ", terminal->stream);
+        line = mark + 1;
+    }
+    terminal_write(terminal, STYLE_PLAIN, line);
+    free(text);
+}
+
+void terminal_write_notices(const struct terminal *terminal, const notice_list *notices)
 {
     array_for_each (notice, notices) {
+        bool is_grave = notice->is_loss || notice->is_finding;
+
         fputs("  ", terminal->stream);
-        terminal_write(terminal, notice->is_loss ? STYLE_WARNING : STYLE_BOLD, notice_kind(notice));
+        terminal_write(terminal, is_grave ? STYLE_WARNING : STYLE_BOLD, notice_kind(notice));
         fputs(": ", terminal->stream);
-        terminal_write(terminal, STYLE_PLAIN, notice->text);
+        if (notice->is_finding)
+            write_finding(terminal, notice->text);
+        else
+            terminal_write(terminal, STYLE_PLAIN, notice->text);
         fputc('\n', terminal->stream);
     }
-    notices_free(notices);
 }
 
 void terminal_write_heading(const struct terminal *terminal)
 {
     notice_list notices = {0};
+    char *circumstances = wording_circumstances(terminal->selection);
+    size_t taken = strlen(circumstances) + 2;
 
-    write_clipped(terminal, STYLE_BOLD, wording_subject(terminal->selection), LONGEST_SUBJECT);
-    write_aside(terminal, wording_circumstances(terminal->selection));
+    write_clipped(terminal, STYLE_BOLD, wording_subject(terminal->selection),
+                  taken + SHORTEST_SUBJECT < TERMINAL_WIDTH ? TERMINAL_WIDTH - taken
+                                                            : SHORTEST_SUBJECT);
+    write_aside(terminal, circumstances);
     fputc('\n', terminal->stream);
 
     notices_of_profile(&notices, terminal->selection);
-    write_notices(terminal, &notices);
+    terminal_write_notices(terminal, &notices);
+    notices_free(&notices);
 }
 
-static void write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
-                              const struct tally *tally, bool in_blocks)
+void terminal_write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
+                                const struct tally *tally, bool in_blocks)
 {
     struct units_text text = wording_uncertainty(terminal->selection, heap, tally, in_blocks);
 
     fputc(' ', terminal->stream);
-    size_t width = write_clipped(terminal, STYLE_FAINT, text.text, UNCERTAINTY_WIDTH);
-    fprintf(terminal->stream, "%*s", (int)(UNCERTAINTY_WIDTH - width), "");
+    size_t width = write_clipped(terminal, STYLE_FAINT, text.text, TERMINAL_UNCERTAINTY_WIDTH);
+    fprintf(terminal->stream, "%*s", (int)(TERMINAL_UNCERTAINTY_WIDTH - width), "");
 }
 
 static void write_total(const struct terminal *terminal, const struct selected_heap *heap,
@@ -94,14 +148,25 @@ static void write_total(const struct terminal *terminal, const struct selected_h
     snprintf(bytes, sizeof bytes, "%10s", units_bytes(total->bytes).text);
     fprintf(terminal->stream, "  %-11s", is_left_over ? "still live" : metric_name(metric));
     terminal_write(terminal, STYLE_BOLD, bytes);
-    write_uncertainty(terminal, heap, total, false);
+    terminal_write_uncertainty(terminal, heap, total, false);
     fprintf(terminal->stream, "%11s block%s", blocks.text, strcmp(blocks.text, "1") ? "s" : "");
     if (metric == METRIC_PEAK)
         write_aside(terminal, wording_peak(selection, heap));
     fputc('\n', terminal->stream);
 }
 
-void terminal_write_heap(const struct terminal *terminal, const struct selected_heap *heap)
+static void write_footprint(const struct terminal *terminal, const struct selected_heap *heap)
+{
+    char *text = wording_footprint(terminal->selection, heap);
+
+    if (*text)
+        fprintf(terminal->stream, "  %-11s%*s%s\n", "footprint",
+                10 - (int)(strstr(text, " requested") - text), "", text);
+    free(text);
+}
+
+void terminal_write_heap(const struct terminal *terminal, const struct selected_heap *heap,
+                         bool with_footprint)
 {
     notice_list notices = {0};
     bool has_figures = false;
@@ -116,9 +181,12 @@ void terminal_write_heap(const struct terminal *terminal, const struct selected_
     for (enum metric metric = 0; has_figures && metric < METRIC_COUNT; metric++)
         if (selection_has(terminal->selection, metric))
             write_total(terminal, heap, metric);
+    if (has_figures && with_footprint)
+        write_footprint(terminal, heap);
 
     notices_of_heap(&notices, terminal->selection, heap);
-    write_notices(terminal, &notices);
+    terminal_write_notices(terminal, &notices);
+    notices_free(&notices);
 }
 
 void terminal_write_title(const struct terminal *terminal, const char *title, enum metric metric)
@@ -135,6 +203,25 @@ void terminal_write_title(const struct terminal *terminal, const char *title, en
     free(when);
 }
 
+void terminal_write_subheading(const struct terminal *terminal, const char *title)
+{
+    fputs("\n  ", terminal->stream);
+    terminal_write(terminal, STYLE_BOLD, title);
+    fputc('\n', terminal->stream);
+}
+
+size_t terminal_row_limit(const struct terminal *terminal, size_t usual)
+{
+    return terminal->selection->query->top ? terminal->selection->query->top : usual;
+}
+
+void terminal_write_more(const struct terminal *terminal, size_t count)
+{
+    if (count)
+        terminal_write_faint_line(terminal, memory_format("%*s%s more", TERMINAL_FIGURES_WIDTH, "",
+                                                          units_count((double)count).text));
+}
+
 void terminal_write_figures(const struct terminal *terminal, const struct selected_heap *heap,
                             const struct tally *tally, const struct tally *whole)
 {
@@ -144,29 +231,7 @@ void terminal_write_figures(const struct terminal *terminal, const struct select
     double total = selection_amount(selection, whole);
 
     fprintf(terminal->stream, "  %6.1f%% %13s", total ? 100 * amount / total : 0,
-            in_blocks ? units_count(amount).text : units_bytes(amount).text);
-    write_uncertainty(terminal, heap, tally, in_blocks);
+            wording_number(amount, in_blocks).text);
+    terminal_write_uncertainty(terminal, heap, tally, in_blocks);
     fputc(' ', terminal->stream);
-}
-
-void terminal_write_function(const struct terminal *terminal, enum style style,
-                             const struct call_tree *tree, uint32_t node)
-{
-    write_clipped(terminal, style, call_tree_function(tree, node)->short_name, LONGEST_NAME);
-}
-
-void terminal_write_place(const struct terminal *terminal, const struct call_tree *tree,
-                          uint32_t node)
-{
-    const struct profile *profile = terminal->selection->profile;
-    const struct frame *frame = call_tree_frame(tree, node);
-    const char *file = basename(profile_text(profile, frame->file));
-    const char *module = basename(profile_text(profile, frame->module));
-    const char *name = call_tree_function(tree, node)->name;
-    size_t length = strlen(module);
-
-    if (*file && frame->line)
-        write_aside(terminal, memory_format("%s:%u", file, frame->line));
-    else if (*file || strncmp(name, module, length) != 0 || name[length] != '+')
-        write_aside(terminal, memory_copy_text(*file ? file : module));
 }

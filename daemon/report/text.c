@@ -1,128 +1,184 @@
-// The text report: for each heap its totals, its heaviest sites and its heaviest call stacks.
+// The text report. For each heap: its totals, what holds its memory, what keeps growing, what
+// churns, and its heaviest call stacks.
 #include "daemon/base/memory.h"
 #include "daemon/report/formats.h"
-#include "daemon/report/terminal.h"
+#include "daemon/report/text_parts.h"
 #include "daemon/report/wording.h"
 
-enum { USUAL_ROWS = 10, MOST_FRAMES = 12 };
+enum { USUAL_ROWS = 10, USUAL_STACKS = 5, MOST_FRAMES = 12 };
 
-typedef void row_writer(const struct terminal *terminal, const struct call_tree *tree,
-                        uint32_t node);
-
-struct listing {
-    const char *title;
-    uint32_t callers;
-    row_writer *write_row;
+struct tag_total {
+    uint32_t tag;
+    struct tally tally;
+    double amount;
 };
 
-static size_t row_limit(const struct selection *selection)
+typedef ARRAY(struct tag_total) tag_list;
+
+static void write_rest(const struct terminal *terminal, const struct selected_heap *heap,
+                       const struct tally *rest, size_t count)
 {
-    return selection->query->top ? selection->query->top : USUAL_ROWS;
+    if (count == 0)
+        return;
+    terminal_write_figures(terminal, heap, rest, &heap->totals[terminal->selection->metric]);
+    terminal_write_faint_line(terminal, memory_format("%s more", units_count((double)count).text));
 }
 
-static void write_frame(const struct terminal *terminal, const struct call_tree *tree,
-                        uint32_t node)
+static void write_ranking(const struct terminal *terminal, const struct call_tree *tree,
+                          const struct selected_heap *heap, bool of_stacks)
 {
-    terminal_write_function(terminal, STYLE_PLAIN, tree, node);
-    terminal_write_place(terminal, tree, node);
-    if (call_tree_frame(tree, node)->is_inlined)
-        terminal_write(terminal, STYLE_FAINT, " (inlined)");
-    fputc('\n', terminal->stream);
-}
-
-static void write_faint_line(const struct terminal *terminal, char *text)
-{
-    terminal_write(terminal, STYLE_FAINT, text);
-    fputc('\n', terminal->stream);
-    free(text);
-}
-
-static void write_stack(const struct terminal *terminal, const struct call_tree *tree,
-                        uint32_t node)
-{
-    size_t depth = 1;
-
-    write_frame(terminal, tree, node);
-    for (; (node = tree->nodes.items[node].parent); depth++) {
-        if (depth >= MOST_FRAMES)
-            continue;
-        fprintf(terminal->stream, "%*s", TERMINAL_FIGURES_WIDTH, "");
-        terminal_write(terminal, STYLE_FAINT, "← ");
-        write_frame(terminal, tree, node);
-    }
-    if (depth > MOST_FRAMES)
-        write_faint_line(terminal, memory_format("%*s← %zu more", TERMINAL_FIGURES_WIDTH, "",
-                                                 depth - MOST_FRAMES));
-}
-
-static void write_listing(const struct terminal *terminal, const struct call_tree *tree,
-                          const struct selected_heap *heap, const struct listing *listing)
-{
-    const struct tally *total = &tree->nodes.items[0].total;
-    size_t limit = row_limit(terminal->selection);
-    ranking rows = ranking_make(tree, listing->callers);
+    enum metric metric = terminal->selection->metric;
+    size_t limit = terminal_row_limit(terminal, of_stacks ? USUAL_STACKS : USUAL_ROWS);
+    ranking rows = ranking_make(tree, of_stacks ? RANKING_WHOLE_STACKS : 0);
     struct tally rest = {0};
+    size_t row = 0;
 
     if (rows.count) {
         fputc('\n', terminal->stream);
-        terminal_write_title(terminal, listing->title, terminal->selection->metric);
+        terminal_write_title(terminal, of_stacks ? "Top stacks" : "Top sites", metric);
     }
-    for (size_t i = 0; i < rows.count && i < limit; i++) {
-        terminal_write_figures(terminal, heap, &rows.items[i].tally, total);
-        listing->write_row(terminal, tree, rows.items[i].node);
+    for (; row < rows.count && row < limit; row++) {
+        terminal_write_figures(terminal, heap, &rows.items[row].tally, &heap->totals[metric]);
+        if (of_stacks)
+            terminal_write_stack(terminal, tree, rows.items[row].node, MOST_FRAMES);
+        else
+            terminal_write_frame(terminal, tree, rows.items[row].node, TERMINAL_NAMES_WIDTH);
     }
 
-    for (size_t i = limit; i < rows.count; i++)
+    for (size_t i = row; i < rows.count; i++)
         tally_add(&rest, &rows.items[i].tally);
-    if (rows.count > limit) {
-        terminal_write_figures(terminal, heap, &rest, total);
-        write_faint_line(terminal,
-                         memory_format("%s more", units_count((double)(rows.count - limit)).text));
-    }
+    write_rest(terminal, heap, &rest, rows.count - row);
     array_free(&rows);
 }
 
 // The tables that follow are of the highest peak alone, so this one shows what they leave out.
 static void write_peaks(const struct terminal *terminal, const struct selected_heap *heap)
 {
-    size_t limit = row_limit(terminal->selection);
+    size_t limit = terminal_row_limit(terminal, USUAL_ROWS);
+    size_t row = 0;
 
-    fputc('\n', terminal->stream);
-    terminal_write(terminal, STYLE_BOLD, "  Each process's own peak, against the highest");
-    fputc('\n', terminal->stream);
-    for (size_t i = 0; i < heap->parts.count && i < limit; i++) {
-        const struct heap_part *part = &heap->parts.items[i];
+    terminal_write_subheading(terminal, "Each process's own peak, against the highest");
+    for (; row < heap->parts.count && row < limit; row++) {
+        const struct heap_part *part = &heap->parts.items[row];
         terminal_write_figures(terminal, heap, &part->totals[METRIC_PEAK],
                                &heap->totals[METRIC_PEAK]);
         terminal_write(terminal, STYLE_PLAIN,
                        profile_text(terminal->selection->profile, part->process->name));
-        write_faint_line(terminal, memory_format("  pid %u%s", part->process->pid,
-                                                 i == 0 ? ", shown below" : ""));
+        terminal_write_faint_line(terminal, memory_format("  pid %u%s", part->process->pid,
+                                                          row == 0 ? ", shown below" : ""));
     }
-    if (heap->parts.count > limit)
-        write_faint_line(terminal, memory_format("%*s%zu more", TERMINAL_FIGURES_WIDTH, "",
-                                                 heap->parts.count - limit));
+    terminal_write_more(terminal, heap->parts.count - row);
+}
+
+static int compare_tags(const void *left, const void *right)
+{
+    const struct tag_total *first = left;
+    const struct tag_total *second = right;
+
+    if (first->amount != second->amount)
+        return first->amount > second->amount ? -1 : 1;
+    return (first->tag > second->tag) - (first->tag < second->tag);
+}
+
+static struct tag_total *total_of_tag(tag_list *tags, struct table *index, uint32_t tag)
+{
+    table_for_each_match (match, index, hash_pair(tag, 0))
+        if (tags->items && tags->items[match.index].tag == tag)
+            return &tags->items[match.index];
+
+    table_add(index, hash_pair(tag, 0), (uint32_t)tags->count);
+    struct tag_total *total = array_push(tags);
+    total->tag = tag;
+    return total;
+}
+
+static tag_list rank_tags(const struct selection *selection, const struct selected_heap *heap)
+{
+    size_t part_count = selection->metric == METRIC_PEAK ? 1 : heap->parts.count;
+    struct table index = {0};
+    tag_list tags = {0};
+
+    for (size_t i = 0; i < part_count; i++) {
+        array_for_each (site, &heap->parts.items[i].sites) {
+            const struct tally *tally = selection_tally(selection, *site, selection->metric);
+            if (selection_amount(selection, tally) == 0)
+                continue;
+            struct tag_total *total =
+                total_of_tag(&tags, &index, selection->profile->sites.items[*site].tag);
+            tally_add(&total->tally, tally);
+            total->amount = selection_amount(selection, &total->tally);
+        }
+    }
+
+    table_free(&index);
+    if (tags.count)
+        qsort(tags.items, tags.count, sizeof *tags.items, compare_tags);
+    return tags;
+}
+
+static void write_tags(const struct terminal *terminal, const struct selected_heap *heap)
+{
+    const struct selection *selection = terminal->selection;
+    size_t limit = terminal_row_limit(terminal, USUAL_ROWS);
+    tag_list tags = rank_tags(selection, heap);
+    struct tally rest = {0};
+    size_t row = 0;
+
+    if (tags.count == 1 && tags.items[0].tag == 0)
+        tags.count = 0;
+    if (tags.count) {
+        fputc('\n', terminal->stream);
+        terminal_write_title(terminal, "Tags", selection->metric);
+    }
+    for (; row < tags.count && row < limit; row++) {
+        uint32_t tag = tags.items[row].tag;
+        terminal_write_figures(terminal, heap, &tags.items[row].tally,
+                               &heap->totals[selection->metric]);
+        terminal_write(terminal, tag ? STYLE_PLAIN : STYLE_FAINT,
+                       tag ? profile_text(selection->profile, tag) : "[no tag]");
+        fputc('\n', terminal->stream);
+    }
+
+    for (size_t i = row; i < tags.count; i++)
+        tally_add(&rest, &tags.items[i].tally);
+    write_rest(terminal, heap, &rest, tags.count - row);
+    array_free(&tags);
+}
+
+static void write_heap(const struct terminal *terminal, struct call_tree *tree,
+                       const struct selected_heap *heap)
+{
+    const struct selection *selection = terminal->selection;
+    bool has_figures =
+        heap->totals[METRIC_ALLOCATED].blocks > 0 || heap->totals[selection->metric].bytes > 0;
+
+    terminal_write_heap(terminal, heap, true);
+    if (selection->metric == METRIC_PEAK && heap->parts.count > 1 &&
+        heap->totals[METRIC_PEAK].bytes > 0)
+        write_peaks(terminal, heap);
+    write_tags(terminal, heap);
+
+    call_tree_build(tree, heap, selection->metric);
+    if (selection->query->as_tree) {
+        text_write_tree(terminal, tree, heap);
+        return;
+    }
+    write_ranking(terminal, tree, heap, false);
+    if (has_figures)
+        text_write_trends(terminal, heap);
+    write_ranking(terminal, tree, heap, true);
 }
 
 int text_write(FILE *stream, const struct selection *selection)
 {
-    static const struct listing sites = {"Top sites", 0, write_frame};
-    static const struct listing stacks = {"Top stacks", RANKING_WHOLE_STACKS, write_stack};
     struct terminal terminal = terminal_open(stream, selection);
     struct call_tree tree;
 
     terminal_write_heading(&terminal);
-    call_tree_init(&tree, selection, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
-    array_for_each (heap, &selection->heaps) {
-        terminal_write_heap(&terminal, heap);
-        if (selection->metric == METRIC_PEAK && heap->parts.count > 1 &&
-            heap->totals[METRIC_PEAK].bytes > 0)
-            write_peaks(&terminal, heap);
-
-        call_tree_build(&tree, heap, selection->metric);
-        write_listing(&terminal, &tree, heap, &sites);
-        write_listing(&terminal, &tree, heap, &stacks);
-    }
+    call_tree_init(&tree, selection,
+                   CALL_TREE_HIGHEST_PEAK | (selection->query->as_tree ? 0 : CALL_TREE_BY_LINE));
+    array_for_each (heap, &selection->heaps)
+        write_heap(&terminal, &tree, heap);
     call_tree_free(&tree);
     return 0;
 }

@@ -20,8 +20,7 @@ const char *wording_subject(const struct selection *selection)
     return profile_text(profile, first->command ? first->command : first->name);
 }
 
-// Appends a clause to a text, and frees both.
-static char *join(char *text, const char *separator, char *clause)
+char *wording_join(char *text, const char *separator, char *clause)
 {
     char *joined = memory_format("%s%s%s", text, *text ? separator : "", clause);
 
@@ -41,16 +40,17 @@ char *wording_circumstances(const struct selection *selection)
         rss = (*process)->peak_rss > rss ? (*process)->peak_rss : rss;
 
     if (count > 1)
-        text = join(text, " · ", memory_format("%zu processes", count));
+        text = wording_join(text, " · ", memory_format("%zu processes", count));
     else if (count == 1 && selection->processes.items[0]->pid)
-        text = join(text, " · ", memory_format("pid %u", selection->processes.items[0]->pid));
-    if (profile->duration)
-        text = join(text, " · ",
-                    memory_format("%s%s", units_time(profile->duration).text,
-                                  profile->is_finished ? "" : " so far"));
-    if (rss)
         text =
-            join(text, " · ", memory_format("highest RSS seen %s", units_bytes((double)rss).text));
+            wording_join(text, " · ", memory_format("pid %u", selection->processes.items[0]->pid));
+    if (profile->duration)
+        text = wording_join(text, " · ",
+                            memory_format("%s%s", units_time(profile->duration).text,
+                                          profile->is_finished ? "" : " so far"));
+    if (rss)
+        text = wording_join(text, " · ",
+                            memory_format("highest RSS seen %s", units_bytes((double)rss).text));
     return text;
 }
 
@@ -80,7 +80,8 @@ char *wording_metric(const struct selection *selection, enum metric metric)
     uint32_t label = profile->snapshots.items[selection->query->snapshot].name;
     char *text = memory_format("%s %s %s", name, metric == METRIC_LIVE ? "at" : "in the first",
                                units_time(selection->time).text);
-    return label ? join(text, " ", memory_format("(%s)", profile_text(profile, label))) : text;
+    return label ? wording_join(text, " ", memory_format("(%s)", profile_text(profile, label)))
+                 : text;
 }
 
 char *wording_peak(const struct selection *selection, const struct selected_heap *heap)
@@ -92,15 +93,72 @@ char *wording_peak(const struct selection *selection, const struct selected_heap
         return text;
 
     if (part->heap->peak_time)
-        text = join(text, " ", memory_format("at %s", units_time(part->heap->peak_time).text));
+        text =
+            wording_join(text, " ", memory_format("at %s", units_time(part->heap->peak_time).text));
     if (heap->parts.count > 1)
-        text = join(text, " ",
-                    memory_format("in %s (pid %u), the highest of %zu",
-                                  profile_text(selection->profile, part->process->name),
-                                  part->process->pid, heap->parts.count));
+        text = wording_join(text, " ",
+                            memory_format("in %s (pid %u), the highest of %zu",
+                                          profile_text(selection->profile, part->process->name),
+                                          part->process->pid, heap->parts.count));
     if (heap->widest_interval > 1)
-        text = join(text, "; ", memory_copy_text("a sampled peak runs high"));
+        text = wording_join(text, "; ", memory_copy_text("a sampled peak runs high"));
     return text;
+}
+
+// The parts' resident sizes in the last snapshot that has any by the selection's moment.
+static uint64_t resident_bytes(const struct selection *selection, const struct selected_heap *heap)
+{
+    const struct profile *profile = selection->profile;
+    size_t count = selection->past ? selection->query->snapshot + 1 : profile->snapshots.count;
+    uint64_t bytes = 0;
+
+    while (count > 0 && profile->snapshots.items[count - 1].rss.count == 0)
+        count--;
+    if (count == 0)
+        return 0;
+
+    array_for_each (rss, &profile->snapshots.items[count - 1].rss)
+        array_for_each (part, &heap->parts)
+            bytes += part->heap->process == rss->process ? rss->bytes : 0;
+    return bytes;
+}
+
+char *wording_footprint(const struct selection *selection, const struct selected_heap *heap)
+{
+    bool at_peak = selection->metric != METRIC_LIVE && selection_has(selection, METRIC_PEAK);
+    const struct heap_part *highest = &heap->parts.items[0];
+    uint64_t rss = at_peak ? highest->process->peak_rss : resident_bytes(selection, heap);
+    uint64_t capacity = at_peak ? highest->heap->peak_capacity : 0;
+
+    if (!at_peak && !selection->past)
+        array_for_each (part, &heap->parts)
+            capacity += part->heap->capacity;
+    if (rss == 0 && capacity == 0)
+        return memory_copy_text("");
+
+    char *text = memory_format(
+        "%s requested", units_bytes(heap->totals[at_peak ? METRIC_PEAK : METRIC_LIVE].bytes).text);
+    if (capacity)
+        text = wording_join(text, " · ",
+                            memory_format("%s reserved", units_bytes((double)capacity).text));
+    if (rss)
+        text = wording_join(text, " · ",
+                            memory_format("%s resident (RSS)", units_bytes((double)rss).text));
+    return at_peak ? wording_join(text, ", ", memory_copy_text("each at its highest")) : text;
+}
+
+struct units_text wording_number(double amount, bool in_blocks)
+{
+    return in_blocks ? units_count(amount) : units_bytes(amount);
+}
+
+struct units_text wording_change(double amount, bool in_blocks)
+{
+    struct units_text result;
+
+    snprintf(result.text, sizeof result.text, "%s%.30s", amount > 0 ? "+" : "",
+             wording_number(amount, in_blocks).text);
+    return result;
 }
 
 struct units_text wording_amount(const struct tally *tally, bool in_blocks)

@@ -20,6 +20,17 @@ char *wording_metric(const struct selection *selection, enum metric metric);
 // When and where a heap's peak was, and that a sampled one runs high. It may be empty.
 char *wording_peak(const struct selection *selection, const struct selected_heap *heap);
 
+// "12.0 MiB requested · 16.0 MiB reserved · 21.5 MiB resident (RSS)". It is empty if the profile
+// has neither of the last two.
+char *wording_footprint(const struct selection *selection, const struct selected_heap *heap);
+
+// Appends a clause to a text, and frees both.
+char *wording_join(char *text, const char *separator, char *clause);
+
+// "1.50 MiB" or "1,234"; a change has a sign too.
+struct units_text wording_number(double amount, bool in_blocks);
+struct units_text wording_change(double amount, bool in_blocks);
+
 // "1.50 MiB" or "1,234 blocks".
 struct units_text wording_amount(const struct tally *tally, bool in_blocks);
 

@@ -14,6 +14,7 @@ import pprof
 from harness import (
     HEAPTAP, ROOT, TRANSPORTS, compile_program, finish, heaptap, run, start, tool, wait_until,
 )
+from shims import heaptap_with_shim
 
 OWN_FAILURE = 125
 PROGRAM_STATUS = 7
@@ -262,3 +263,38 @@ def test_an_option_past_its_limit_is_refused_with_that_limit(option, most, beyon
     heaptap("record", option, most, "--", "true")
     result = heaptap("record", option, beyond, "--", "echo", "ran", status=OWN_FAILURE)
     assert limit in result.stderr and not result.stdout
+
+
+# ---- A client that cannot get memory -----------------------------------------------------------
+
+HUNGRY_BLOCKS = {
+    ("many_blocks", "alloc_objects"): 20_000,
+    ("many_blocks", "inuse_objects"): 10_000,
+    ("many_frames", "inuse_objects"): 512,
+    ("in_thread", "inuse_objects"): 100,
+    ("in_child", "inuse_objects"): 100,
+}
+
+
+@pytest.mark.parametrize("failures", [1, 2**30], ids=["once", "for-good"])
+def test_each_of_the_clients_requests_for_memory_can_fail(failures):
+    program = compile_program("hungry.c")
+    starved = heaptap_with_shim("starved")
+    faults = []
+
+    for request in itertools.count(1):
+        result = run(
+            starved, "record", "-i", 1, "-o", "out.pb.gz", "--", program, status=None,
+            env={"STARVE_FIRST": request, "STARVE_LAST": request + failures - 1},
+        )
+        samples = pprof.read(Path("out.pb.gz"))
+        is_exact = all(pprof.total(samples, *key) == count for key, count in HUNGRY_BLOCKS.items())
+        is_explained = re.search("warning: |stacks are cut short", result.stderr)
+        if result.returncode != PROGRAM_STATUS or not (is_exact or is_explained):
+            faults.append(f"request {request}, status {result.returncode}:\n{result.stderr}")
+        if not Path("starved").exists():
+            break
+        Path("starved").rmdir()
+
+    assert not faults, "\n".join(faults)
+    assert request > 5 and is_exact and not is_explained

@@ -132,7 +132,7 @@ class Oracle:
     "plain", "realigned 100", "deep 100", "deep 1000", "signals", "alternate", "fibers",
     "small_thread 4096",
     *(pytest.param(kind, marks=x86_only)
-      for kind in ("described_junk", "single_steps")),
+      for kind in ("generated", "generated_junk", "described_junk", "single_steps")),
 ])
 def test_the_cached_walk_equals_libunwinds(program, arguments):
     Oracle().assert_walks_agree(program, *arguments.split())

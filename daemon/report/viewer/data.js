@@ -1,154 +1,103 @@
-// The profile as html.c writes it, and its figures in words.
-/* exported PROFILE, unpackBoxes, formatAmount, formatShare, formatUncertainty */
+// The profile as the html*.c files write it. Everything refers to everything else by index.
+/* exported PROFILE, FUNCTIONS, FRAMES, LAST_MOMENT, CHANGE_LENGTH */
 "use strict";
 
 /** @typedef {"bytes" | "blocks"} Unit */
+/** @typedef {"peak" | "live" | "allocated"} Metric */
 /** @typedef {{text: string, isLoss: boolean}} Notice */
-/** @typedef {{amount: string, uncertainty: string}} Headline */
+
+/** @typedef {number[]} Tally Bytes, blocks, and the standard error of each. It may be empty. */
 
 /**
- * One metric of one heap.
- * @typedef {object} Graph
- * @property {string} metric
- * @property {string} when
- * @property {string} [remark]
- * @property {Headline} bytes
- * @property {Headline} blocks
- * @property {boolean} hasProcessRoots The root's callees are processes, whose figures do not add.
- * @property {number[]} boxes Each before its callees, as seven numbers: depth, frame, line, bytes,
- *     blocks, and the standard errors of those two. Frame -1 sums small calls, and "line" counts them.
+ * The blocks of one heap and process that share a stack, a thread and a tag.
+ * @typedef {object} Site
+ * @property {number} heap
+ * @property {number} process
+ * @property {number} stack
+ * @property {number} thread A string.
+ * @property {number} tag A string.
+ * @property {Tally} peak
+ * @property {Tally} live
+ * @property {Tally} allocated
+ * @property {number[]} sizes Blocks in each bucket.
+ * @property {number[]} lifetimes
+ * @property {Tally} [before] In a diff: the old amounts, with the standard errors of the change.
  */
 
-/** @typedef {{name: string, sampling: string, notices: Notice[], graphs: Graph[]}} Heap */
+/**
+ * @typedef {object} Moment
+ * @property {number} time In seconds.
+ * @property {string} name
+ * @property {number[]} changes Since the moment before: each is a site, then its whole live and
+ *     allocated tallies.
+ * @property {number[]} rss Pairs of a process and its resident bytes.
+ */
+
+/** @typedef {{name: string, label: string, trail: string[], figure: string, detail: string, share: number}} Answer */
+/** @typedef {{rows: Answer[], remark: string}} Answers */
+/** @typedef {{text: string, time: number, heap: number, process: number, stack: number, otherStack: number}} Finding */
+/** @typedef {{process: number, peakTime: number, capacity: number, peakCapacity: number}} Part */
+
+/**
+ * @typedef {object} Heap
+ * @property {string} name
+ * @property {string} sampling
+ * @property {string} precision "sampled", or else the word that stands beside every figure.
+ * @property {number} unseen So many bytes may have had no sample. In a diff it is in the diff's unit.
+ * @property {Notice[]} notices
+ * @property {Part[]} parts One for each process, the highest peak first.
+ * @property {{peak: Answers, growth: Answers, churn: Answers}} [answers] A diff has none.
+ */
 
 /**
  * @typedef {object} Profile
  * @property {string} subject
  * @property {string} circumstances
- * @property {string} metric The one to show first.
+ * @property {boolean} isDiff A diff has one metric, one unit and no moments.
+ * @property {Metric} metric The one to show first.
  * @property {Unit} unit
+ * @property {Partial<Record<Metric, string>>} metrics Those that it has, each with its caption.
  * @property {Notice[]} notices
+ * @property {string[]} processes
  * @property {Heap[]} heaps
- * @property {number[][]} frames The strings of its name, short name, module and file; 1 if inlined.
+ * @property {Finding[]} findings The first of them, if there are many.
+ * @property {number} findingCount
+ * @property {Site[]} sites
+ * @property {Moment[]} moments The first is the start. The last is the end, which the sites describe.
+ * @property {number[]} stacks Pairs of the caller's stack and a frame. Stack 0 is empty.
+ * @property {number[][]} frames Its function, the strings of its module and file, its line, and 1 if inlined.
+ * @property {[string, string, Role][]} functions Its name, its short name if that differs, and its role.
  * @property {string[]} strings
  */
 
-/** @typedef {{name: string, label: string, module: string, file: string, isInlined: boolean}} Frame */
-
 /**
- * @typedef {object} Box
- * @property {Frame} frame
- * @property {number} line 0 if it is unknown, or there are several.
- * @property {number} depth
- * @property {Box | null} caller
- * @property {Box[]} callees
- * @property {boolean} isCode
- * @property {boolean} hasTotal False where a figure would add the peaks of processes.
- * @property {number} bytes
- * @property {number} blocks
- * @property {number} bytesError
- * @property {number} blocksError
+ * An allocator folds away at the inner end of a stack, and a wrapper with all that it calls.
+ * A label is not code.
+ * @typedef {"" | "allocator" | "wrapper" | "label"} Role
  */
+
+/** @typedef {{index: number, name: string, shortName: string, role: Role}} Routine */
+/** @typedef {{routine: Routine, module: string, file: string, line: number, isInlined: boolean}} Frame */
 
 /** @type {Profile} */
 const PROFILE = JSON.parse(document.getElementById("data")?.textContent ?? "");
 
+const LAST_MOMENT = PROFILE.moments.length - 1;
+const CHANGE_LENGTH = 9;
+
+/** @type {Routine[]} */
+const FUNCTIONS = PROFILE.functions.map(([name, shortName, role], index) => ({
+  index,
+  name,
+  shortName: shortName || name,
+  role,
+}));
+
 /** @type {Frame[]} */
-const FRAMES = PROFILE.frames.map((fields) => {
-  const [name, label, module, file] = fields.map((index) => PROFILE.strings[index]);
-  return { name, label, module, file, isInlined: fields[4] === 1 };
-});
-
-/**
- * @param {string} name
- * @returns {Frame}
- */
-function labelFrame(name) {
-  return { name, label: name, module: "", file: "", isInlined: false };
-}
-
-/**
- * @param {Graph} graph
- * @returns {Box[]} The root first, and each box before its callees.
- */
-function unpackBoxes(graph) {
-  /** @type {Box[]} */
-  const boxes = [];
-  /** @type {Box[]} */
-  const path = [];
-
-  for (let at = 0; at < graph.boxes.length; at += 7) {
-    const [depth, frame, line, bytes, blocks, bytesError, blocksError] = graph.boxes.slice(at, at + 7);
-    const isSum = frame < 0;
-    const caller = depth > 0 ? path[depth - 1] : null;
-    path[depth] = {
-      frame: isSum ? labelFrame(`[${line} small call${line === 1 ? "" : "s"}]`) : FRAMES[frame],
-      line: isSum ? 0 : line,
-      depth,
-      caller,
-      callees: [],
-      isCode: !isSum && depth > Number(graph.hasProcessRoots),
-      hasTotal: !graph.hasProcessRoots || depth > Number(isSum),
-      bytes,
-      blocks,
-      bytesError,
-      blocksError,
-    };
-    caller?.callees.push(path[depth]);
-    boxes.push(path[depth]);
-  }
-
-  if (graph.hasProcessRoots) {
-    boxes[0].frame = labelFrame(`${boxes[0].frame.name}: each process at its own peak`);
-  }
-  return boxes;
-}
-
-/**
- * @param {number} amount
- * @param {Unit} unit
- */
-function formatAmount(amount, unit) {
-  if (unit === "blocks") {
-    const count = Math.round(amount);
-    return `${count.toLocaleString("en")} block${count === 1 ? "" : "s"}`;
-  }
-
-  const names = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-  let power = 0;
-  for (; amount >= 1023.5 && power < names.length - 1; power++) {
-    amount /= 1024;
-  }
-  return `${power > 0 && amount < 999.5 ? amount.toPrecision(3) : amount.toFixed(0)} ${names[power]}`;
-}
-
-/**
- * @param {number} part
- * @param {number} whole
- */
-function formatShare(part, whole) {
-  const percent = whole > 0 ? (100 * part) / whole : 0;
-  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
-}
-
-/**
- * The 95% score interval, worded as in the other reports.
- * @param {Graph} graph
- * @param {Box} box
- * @param {Unit} unit
- */
-function formatUncertainty(graph, box, unit) {
-  const ofWhole = graph[unit].uncertainty;
-  if (!ofWhole.includes("%")) {
-    return ofWhole;
-  }
-
-  const spread = (1.959964 * (unit === "bytes" ? box.bytesError : box.blocksError)) / (box[unit] || 1);
-  const shift = spread ** 2 / 2;
-  const reach = Math.hypot(spread, shift);
-  const above = 100 * (reach + shift);
-  if (above > 25) {
-    return `-${(100 * (reach - shift)).toFixed(0)}% +${above.toFixed(0)}%`;
-  }
-  return `±${Math.max(above, 0.1).toFixed(above < 9.95 ? 1 : 0)}%`;
-}
+const FRAMES = PROFILE.frames.map(([routine, module, file, line, isInlined]) => ({
+  routine: FUNCTIONS[routine],
+  module: PROFILE.strings[module],
+  file: PROFILE.strings[file],
+  line,
+  isInlined: isInlined === 1,
+}));

@@ -1,12 +1,52 @@
-// Draws boxes on a canvas, callers above callees. The canvas is only as tall as the window and is
-// drawn again as it scrolls, so stacks may be of any depth.
+// Draws boxes on a canvas, the root at the top. The canvas is only as tall as its place on the page
+// and is drawn again as it scrolls, so stacks may be of any depth.
 /* exported Flamegraph */
 
-const ROW_HEIGHT = 20;
+const ROW_HEIGHT = 19;
 const TEXT_PADDING = 5;
-const NARROWEST_BOX = 0.4;
+const NARROWEST_BOX = 0.5;
+const FLAME_FONT = "12px ui-monospace, Menlo, 'DejaVu Sans Mono', monospace";
 
 /** @typedef {{box: Box, left: number, width: number}} Placed */
+/** @typedef {{scene: Scene, focus: Box, marked: Set<Routine> | null}} Picture */
+/** @typedef {(name: string) => string} Theme */
+
+/** @param {string} text */
+function hashText(text) {
+  let hash = 0x811c9dc5;
+  for (let at = 0; at < text.length; at++) {
+    hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+  }
+  return hash >>> 8;
+}
+
+/**
+ * Orange against blue, and shades of one warm range, stay apart for every kind of colour blindness.
+ * @param {Picture} picture
+ * @param {Box} box
+ * @param {Theme} theme
+ */
+function colourOf({ scene, marked }, { routine, sum }, theme) {
+  if (marked && !(routine && marked.has(routine))) {
+    return theme("--box-unmatched");
+  }
+  if (scene.isChange) {
+    const strength = Math.abs(sum.amount) / Math.max(sum.before, sum.before + sum.amount, 1);
+    const colour = theme(sum.amount > 0 ? "--box-grew" : "--box-shrank");
+    const isSure = sum.amount !== 0 && !isWithinError(scene, sum);
+    return isSure ? `rgb(${colour} / ${0.45 + 0.55 * strength})` : theme("--box-plain");
+  }
+  if (marked) {
+    return theme("--box-matched");
+  }
+  if (!routine || routine.role === "label") {
+    return theme("--box-plain");
+  }
+
+  const hash = hashText(routine.shortName);
+  const lightness = Number(theme("--box-lightness")) + (hash % 7) - 3;
+  return `hsl(${16 + ((hash >>> 4) % 26)} ${theme("--box-saturation")}% ${lightness}%)`;
+}
 
 class Flamegraph {
   /**
@@ -18,132 +58,181 @@ class Flamegraph {
     this.scroller = scroller;
     this.extent = extent;
     this.canvas = canvas;
-    /** @type {Placed[][]} */
+    /** @type {Picture | null} */
+    this.picture = null;
+    /** @type {Placed[][]} The first holds the focus, which takes the whole width. */
     this.rows = [];
-    /** @type {Box | null} The box that takes the whole width. */
-    this.focus = null;
-    /** @type {Unit} */
-    this.unit = "bytes";
-    /** @type {Set<Frame> | null} */
-    this.matches = null;
-    /** @type {Box | null} */
+    /** @type {Placed | null} Under the mouse, or the keyboard's cursor. */
     this.pointed = null;
 
     scroller.addEventListener("scroll", () => this.draw());
-    new ResizeObserver(() => this.show(this.focus, this.unit)).observe(scroller);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.draw());
+    new ResizeObserver(() => this.picture && this.show(this.picture)).observe(scroller);
   }
 
-  /**
-   * @param {Box | null} focus
-   * @param {Unit} unit
-   */
-  show(focus, unit) {
-    this.focus = focus;
-    this.unit = unit;
-    this.rows = focus && focus[unit] > 0 ? this.layOut(focus) : [];
-    this.extent.style.height = `${(this.rows.length + 1) * ROW_HEIGHT}px`;
+  /** @param {Picture} picture */
+  show(picture) {
+    if (picture.focus.address !== this.picture?.focus.address) {
+      this.scroller.scrollTop = 0;
+    }
+    this.picture = picture;
+    this.pointed = null;
+    this.rows = picture.focus.sum.width > 0 ? this.layOut(picture.focus) : [];
+    this.extent.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.draw();
   }
 
   /** @param {Box} focus */
   layOut(focus) {
-    const whole = this.scroller.clientWidth;
-    const scale = whole / focus[this.unit];
+    const scale = this.scroller.clientWidth / focus.sum.width;
     /** @type {Placed[][]} */
     const rows = [];
 
-    for (let box = focus.caller; box; box = box.caller) {
-      rows[box.depth] = [{ box, left: 0, width: whole }];
-    }
-    for (let row = [{ box: focus, left: 0, width: whole }]; row.length > 0; ) {
+    for (let row = [{ box: focus, left: 0, width: this.scroller.clientWidth }]; row.length > 0; ) {
       rows.push(row);
       row = row.flatMap(({ box, left }) =>
-        box.callees.flatMap((callee) => {
-          const width = callee[this.unit] * scale;
+        box.children.flatMap((child) => {
+          const width = child.sum.width * scale;
           left += width;
-          return width < NARROWEST_BOX ? [] : [{ box: callee, left: left - width, width }];
+          return width < NARROWEST_BOX ? [] : [{ box: child, left: left - width, width }];
         }),
       );
     }
     return rows;
   }
 
+  /** @param {Placed} placed */
+  rowOf({ box }) {
+    return box.depth - this.rows[0][0].box.depth;
+  }
+
   /** @param {MouseEvent} event */
-  boxAt(event) {
+  placedAt(event) {
     const bounds = this.extent.getBoundingClientRect();
     const x = event.clientX - bounds.left;
     const row = this.rows[Math.floor((event.clientY - bounds.top) / ROW_HEIGHT)];
-    return row?.find(({ left, width }) => x >= left && x < left + width)?.box ?? null;
+    return row?.find(({ left, width }) => x >= left && x < left + width) ?? null;
   }
 
   /**
-   * Warm for code, with a shade that follows the name.
-   * @param {Box} box
-   * @param {(name: string) => string} theme
+   * Where the middle of a box is in the window.
+   * @param {Placed} placed
    */
-  colourOf(box, theme) {
-    if (this.matches) {
-      return theme(box.isCode && this.matches.has(box.frame) ? "--box-matched" : "--box-unmatched");
-    }
-    if (!box.isCode) {
-      return theme("--box-plain");
+  centreOf(placed) {
+    const { left, top } = this.extent.getBoundingClientRect();
+    return { x: left + placed.left + placed.width / 2, y: top + (this.rowOf(placed) + 0.5) * ROW_HEIGHT };
+  }
+
+  /**
+   * The box that an arrow key leads to.
+   * @param {string} key
+   * @returns {Placed | undefined}
+   */
+  neighbour(key) {
+    const from = this.pointed;
+    if (!from) {
+      return this.rows[0]?.[0];
     }
 
-    let hash = 0;
-    for (const character of box.frame.label) {
-      hash = Math.imul(hash ^ character.charCodeAt(0), 0x01000193) >>> 0;
+    const row = this.rowOf(from);
+    const column = this.rows[row].indexOf(from);
+    const choices = {
+      ArrowLeft: this.rows[row][column - 1],
+      ArrowRight: this.rows[row][column + 1],
+      ArrowUp: this.rows[row - 1]?.find(({ box }) => box === from.box.parent),
+      ArrowDown: this.rows[row + 1]?.find(({ box }) => box.parent === from.box),
+    };
+    return Reflect.get(choices, key) ?? from;
+  }
+
+  /** @param {Placed} placed */
+  scrollTo(placed) {
+    const top = this.rowOf(placed) * ROW_HEIGHT;
+    const least = top + 2 * ROW_HEIGHT - this.scroller.clientHeight;
+    this.scroller.scrollTop = Math.max(least, Math.min(this.scroller.scrollTop, top));
+  }
+
+  /** Scrolls to the widest box that is marked. */
+  revealMarked() {
+    const marked = this.rows.flat().filter(({ box }) => box.routine && this.picture?.marked?.has(box.routine));
+    if (marked.length > 0) {
+      this.scrollTo(marked.reduce((widest, placed) => (placed.width > widest.width ? placed : widest)));
     }
-    const lightness = Number(theme("--box-lightness")) + (hash % 7) - 3;
-    return `hsl(${14 + ((hash >>> 8) % 30)} ${theme("--box-saturation")}% ${lightness}%)`;
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context Moved to the box's corner.
+   * @param {Picture} picture
+   * @param {Placed} placed
+   * @param {Theme} theme
+   */
+  drawBox(context, picture, placed, theme) {
+    const { box } = placed;
+    const width = placed.width > 2 ? placed.width - 1 : placed.width;
+    const height = ROW_HEIGHT - 1;
+
+    context.fillStyle = colourOf(picture, box, theme);
+    context.fillRect(0, 0, width, height);
+    if (isWithinError(picture.scene, box.sum)) {
+      context.fillStyle = theme("--box-hatch");
+      for (let x = 2; x < width - 1; x += 5) {
+        context.fillRect(x, 0, 1, height);
+      }
+    }
+
+    context.fillStyle = context.strokeStyle = theme("--box-text");
+    if (box.isInlined && width > 8) {
+      context.fill(new Path2D("M0 0h6L0 6z"));
+    }
+    if (placed === this.pointed) {
+      context.strokeRect(0.5, 0.5, Math.max(width - 1, 1), height - 1);
+    }
+    if (width > 30) {
+      this.drawLabel(context, picture.scene, box, width - 2 * TEXT_PADDING);
+    }
   }
 
   /**
    * @param {CanvasRenderingContext2D} context
-   * @param {Placed} placed
-   * @param {(name: string) => string} theme
+   * @param {Scene} scene
+   * @param {Box} box
+   * @param {number} room
    */
-  drawBox(context, { box, left, width }, theme) {
-    const top = box.depth * ROW_HEIGHT - this.scroller.scrollTop;
-    const label = box.frame.label;
+  drawLabel(context, scene, box, room) {
+    const name = box.routine ? nameOf(box.routine) : scene.heap.name;
+    const figure = formatFigure(scene, box.sum.amount);
 
-    context.globalAlpha = box.depth < (this.focus?.depth ?? 0) ? 0.55 : 1;
-    context.fillStyle = this.colourOf(box, theme);
-    context.beginPath();
-    context.roundRect(left, top, width > 2 ? width - 1 : width, ROW_HEIGHT - 1, 2);
-    context.fill();
-    if (box === this.pointed) {
-      context.strokeStyle = theme("--text");
-      context.strokeRect(left + 0.5, top + 0.5, Math.max(width - 2, 1), ROW_HEIGHT - 2);
-    }
-
-    const room = width - 2 * TEXT_PADDING;
-    const length = room > 0 ? Math.floor(room / context.measureText("m").width) : 0;
-    if (length >= 3) {
-      const text = label.length > length ? `${label.slice(0, length - 1)}…` : label;
-      context.fillStyle = theme("--box-text");
-      context.fillText(text, left + TEXT_PADDING, top + ROW_HEIGHT - 6, room);
+    context.font = box.isInlined ? `italic ${FLAME_FONT}` : FLAME_FONT;
+    const letter = context.measureText("m").width;
+    const length = Math.floor(room / letter);
+    context.fillText(name.length > length ? `${name.slice(0, length - 1)}…` : name, TEXT_PADDING, 13, room);
+    if (name.length + figure.length + 2 <= length) {
+      context.globalAlpha = 0.75;
+      context.fillText(figure, TEXT_PADDING + room - figure.length * letter, 13);
+      context.globalAlpha = 1;
     }
   }
 
   draw() {
     const { clientWidth, clientHeight, scrollTop } = this.scroller;
     const style = getComputedStyle(this.canvas);
-    const theme = (/** @type {string} */ name) => style.getPropertyValue(name);
+    /** @type {Record<string, string>} */
+    const known = {};
+    const theme = (/** @type {string} */ name) => (known[name] ??= style.getPropertyValue(name));
     const context = this.canvas.getContext("2d");
-    if (!context) {
+    if (!context || !this.picture) {
       return;
     }
 
-    this.canvas.width = clientWidth * devicePixelRatio;
-    this.canvas.height = clientHeight * devicePixelRatio;
+    const scale = devicePixelRatio;
+    this.canvas.width = clientWidth * scale;
+    this.canvas.height = clientHeight * scale;
     this.canvas.style.cssText = `width: ${clientWidth}px; height: ${clientHeight}px`;
-    context.scale(devicePixelRatio, devicePixelRatio);
-    context.font = "12px ui-monospace, Menlo, 'DejaVu Sans Mono', monospace";
 
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT));
-    for (const row of this.rows.slice(first, first + clientHeight / ROW_HEIGHT + 2)) {
-      row.forEach((placed) => this.drawBox(context, placed, theme));
+    for (const placed of this.rows.slice(first, first + clientHeight / ROW_HEIGHT + 2).flat()) {
+      const top = this.rowOf(placed) * ROW_HEIGHT - scrollTop;
+      context.setTransform(scale, 0, 0, scale, placed.left * scale, top * scale);
+      this.drawBox(context, this.picture, placed, theme);
     }
   }
 }

@@ -2,7 +2,23 @@
 viewer_files = {
   'VIEWER_BODY': ['body.html'],
   'VIEWER_STYLE': ['style.css'],
-  'VIEWER_SCRIPT': ['data.js', 'flamegraph.js', 'page.js'],
+  'VIEWER_SCRIPT': [
+    'data.js',
+    'wording.js',
+    'dom.js',
+    'view.js',
+    'scene.js',
+    'functions.js',
+    'boxes.js',
+    'flamegraph.js',
+    'explorer.js',
+    'timeline.js',
+    'table.js',
+    'details.js',
+    'answers.js',
+    'controls.js',
+    'page.js',
+  ],
 }
 
 viewer_literals = configuration_data()

@@ -1,0 +1,139 @@
+#include "daemon/report/html_answers.h"
+
+#include <string.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/report/html_json.h"
+#include "daemon/report/ranking.h"
+#include "daemon/report/trends.h"
+#include "daemon/report/wording.h"
+
+enum { MOST_ANSWERS = 3, CALLERS = 2 };
+
+struct answer {
+    uint32_t node;
+    char *figure, *detail;
+    double share; // how long a bar to draw
+};
+
+static char *describe_place(const struct call_tree *tree, uint32_t node)
+{
+    const struct frame *frame = call_tree_frame(tree, node);
+    const char *file = basename(profile_text(tree->selection->profile, frame->file));
+
+    return *file && frame->line ? memory_format("%s:%u", file, frame->line)
+                                : memory_copy_text(file);
+}
+
+// Frees the answer's texts.
+static void write_answer(FILE *stream, const struct call_tree *tree, size_t index,
+                         struct answer answer)
+{
+    const struct function *function = call_tree_function(tree, answer.node);
+    uint32_t caller = tree->nodes.items[answer.node].parent;
+
+    html_string(stream, index ? ",{\"name\":" : "{\"name\":", function->name);
+    html_string(stream, ",\"label\":", function->short_name);
+    html_string_and_free(stream, ",\"figure\":", answer.figure);
+    html_string_and_free(stream, ",\"detail\":", answer.detail);
+    html_amount(stream, ",\"share\":", answer.share);
+    html_string_and_free(stream, ",\"trail\":[", describe_place(tree, answer.node));
+    for (int i = 0; i < CALLERS && caller; i++, caller = tree->nodes.items[caller].parent)
+        html_string(stream, ",", call_tree_function(tree, caller)->short_name);
+    fputs("]}", stream);
+}
+
+static void end_list(FILE *stream, size_t count, const char *why_none)
+{
+    if (count > MOST_ANSWERS)
+        html_string_and_free(
+            stream, "],\"remark\":",
+            memory_format("top %d of %s", MOST_ANSWERS, units_count((double)count).text));
+    else
+        html_string(stream, "],\"remark\":", count ? "" : why_none);
+    fputc('}', stream);
+}
+
+static void write_holders(FILE *stream, const struct selection *selection,
+                          const struct selected_heap *heap)
+{
+    enum metric metric = selection_has(selection, METRIC_PEAK) ? METRIC_PEAK : selection->metric;
+    bool in_blocks = selection->query->in_blocks;
+    struct call_tree tree;
+
+    call_tree_init(&tree, selection, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
+    call_tree_build(&tree, heap, metric);
+    ranking rows = ranking_make(&tree, CALLERS);
+
+    fputs("\"peak\":{\"rows\":[", stream);
+    for (size_t i = 0; i < rows.count && i < MOST_ANSWERS; i++) {
+        const struct ranked *row = &rows.items[i];
+        double share = row->amount / selection_amount(selection, &heap->totals[metric]);
+        struct units_text doubt = wording_uncertainty(selection, heap, &row->tally, in_blocks);
+        struct answer answer = {
+            .node = row->node,
+            .figure = memory_copy_text(wording_amount(&row->tally, in_blocks).text),
+            .detail =
+                memory_format("%s%s%.1f%%", doubt.text, *doubt.text ? " · " : "", 100 * share),
+            .share = share,
+        };
+        write_answer(stream, &tree, i, answer);
+    }
+    end_list(stream, rows.count, "none: no block was seen");
+
+    array_free(&rows);
+    call_tree_free(&tree);
+}
+
+static void write_suspects(FILE *stream, const struct trends *trends)
+{
+    fputs(",\"growth\":{\"rows\":[", stream);
+    for (size_t i = 0; i < trends->suspects.count && i < MOST_ANSWERS; i++) {
+        const struct leak_suspect *suspect = &trends->suspects.items[i];
+        struct answer answer = {
+            .node = suspect->node,
+            .figure = memory_format("+%s/s", units_bytes(suspect->rate).text),
+            .detail = memory_format("+%s in %s%s", units_bytes(suspect->growth.bytes).text,
+                                    units_time(suspect->to - suspect->from).text,
+                                    suspect->is_freed_later ? ", freed later" : ""),
+            .share = suspect->rate / trends->suspects.items[0].rate,
+        };
+        write_answer(stream, &trends->tree, i, answer);
+    }
+    end_list(stream, trends->suspects.count, trends_why_no_suspects(trends));
+}
+
+static void write_churners(FILE *stream, const struct trends *trends,
+                           const struct selected_heap *heap)
+{
+    fputs(",\"churn\":{\"rows\":[", stream);
+    for (size_t i = 0; i < trends->churners.count && i < MOST_ANSWERS; i++) {
+        const struct churn_site *churner = &trends->churners.items[i];
+        uint64_t microseconds = churner->median_lifetime / 1000;
+        struct answer answer = {
+            .node = churner->node,
+            .figure = memory_copy_text(wording_amount(&churner->short_lived, true).text),
+            .detail = microseconds < 1000
+                          ? memory_format("most under %u µs", (unsigned)microseconds)
+                          : memory_copy_text("most under 1 ms"),
+            .share = churner->short_lived.blocks / heap->totals[METRIC_ALLOCATED].blocks,
+        };
+        write_answer(stream, &trends->tree, i, answer);
+    }
+    end_list(stream, trends->churners.count, trends_why_no_churn(trends));
+}
+
+void html_answers_write(FILE *stream, const struct selection *selection,
+                        const struct selected_heap *heap)
+{
+    struct trends trends;
+
+    fputs(",\"answers\":{", stream);
+    write_holders(stream, selection, heap);
+
+    trends_make(&trends, selection, heap);
+    write_suspects(stream, &trends);
+    write_churners(stream, &trends, heap);
+    trends_free(&trends);
+    fputc('}', stream);
+}

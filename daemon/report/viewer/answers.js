@@ -1,0 +1,109 @@
+// The first screen: what holds the peak, what keeps growing and what churns, and what the reader
+// must know before trusting any of it. A diff asks instead what grew and what shrank.
+/* exported showAnswers, showNotices */
+
+const DIFF_ANSWERS = 3;
+
+/**
+ * @param {string} id
+ * @param {string} title
+ * @param {Answers} answers
+ * @param {Partial<View>} evidence The view that shows what a row claims.
+ */
+function makeCard(id, title, { rows, remark }, evidence) {
+  const lines = rows.map(({ name, label, trail, figure, detail, share }) => {
+    const index = FUNCTIONS.find((routine) => routine.name === name)?.index ?? UNSET;
+    const line = makeButton(
+      "answer",
+      () => changeView({ ...evidence, process: UNSET, thread: UNSET, tag: UNSET, zoom: "", search: "", function: index }),
+      make("span", "code", label),
+      make("strong", "number", figure),
+      make("span", "faint", trail.filter(Boolean).join(" ← ")),
+      make("span", "faint number", detail),
+    );
+    line.title = [name, ...trail].filter(Boolean).join("\n");
+    return makeBar(line, share);
+  });
+
+  const note = Object.assign(make(rows.length > 0 ? "span" : "p", "faint", remark), { title: remark });
+  const card = rows.length > 0 ? [make("h2", "", title, note), ...lines] : [make("h2", "", title), note];
+  return Object.assign(make("section", "card", ...card), { id });
+}
+
+/**
+ * @param {Scene} scene
+ * @param {1 | -1} sign
+ * @returns {Answers}
+ */
+function findChanges(scene, sign) {
+  const changes = rankAllocators(scene.samples).filter(({ sum }) => sign * sum.amount > 0 && !isWithinError(scene, sum));
+  const rows = changes.slice(0, DIFF_ANSWERS).map(({ key, sum }) => ({
+    name: key.name,
+    label: key.shortName,
+    trail: [formatEnds(scene, sum)],
+    figure: formatFigure(scene, sum.amount),
+    detail: formatUncertainty(scene, sum),
+    share: sum.amount / scene.total.width,
+  }));
+
+  const none = scene.heap.precision === "sampled" ? "nothing, beyond the sampling error" : "nothing";
+  return { rows, remark: rows.length > 0 ? "" : none };
+}
+
+/** @param {Scene} scene */
+function makeCards(scene) {
+  const { answers } = scene.heap;
+  if (!answers) {
+    return [
+      makeCard("grew", "What grew", findChanges(scene, 1), {}),
+      makeCard("shrank", "What shrank", findChanges(scene, -1), {}),
+    ];
+  }
+
+  const metric = PROFILE.metrics.peak ? "peak" : PROFILE.metric;
+  const title = { peak: "What holds the peak", live: "What holds the memory", allocated: "What allocates most" }[metric];
+  return [
+    makeCard("peak", title, answers.peak, { metric, unit: PROFILE.unit, at: UNSET }),
+    makeCard("growth", "What keeps growing", answers.growth, { metric: "live", unit: "bytes", from: 0, at: LAST_MOMENT }),
+    makeCard("churn", "What churns", answers.churn, { metric: "allocated", unit: "blocks", at: UNSET }),
+  ];
+}
+
+/** @param {Scene} scene */
+function showAnswers(scene) {
+  replaceKeepingFocus(part("answers"), makeCards(scene));
+}
+
+/**
+ * @param {string} title
+ * @param {number} stack
+ */
+function makeStack(title, stack) {
+  const lines = framesOf(stack)
+    .reverse()
+    .map((frame) => `  ${frame.routine.shortName}  ${formatPlace(frame) || frame.module}`);
+  return lines.length > 0 ? [make("pre", "code", [title, ...lines].join("\n"))] : [];
+}
+
+/** @param {Finding} finding */
+function makeFinding({ text, time, heap, process, stack, otherStack }) {
+  const where = `${PROFILE.heaps[heap].name} in ${PROFILE.processes[process]} at ${formatTime(time)}`;
+  const summary = make("summary", "loss", `Misuse of ${where}: ${text}`);
+  const stacks = [...makeStack("The call:", stack), ...makeStack("The earlier call:", otherStack)];
+  return make("li", "", make("details", "", summary, ...stacks));
+}
+
+/** @param {Heap | undefined} heap */
+function showNotices(heap) {
+  const notices = [...PROFILE.notices, ...(heap?.notices ?? [])];
+  const troubled = PROFILE.heaps.filter((other) => other !== heap && other.notices.some(({ isLoss }) => isLoss));
+  const unlisted = PROFILE.findingCount - PROFILE.findings.length;
+
+  part("notices").replaceChildren(
+    ...notices.filter(({ isLoss }) => isLoss).map(({ text }) => make("li", "loss", `Warning: ${text}`)),
+    ...PROFILE.findings.map(makeFinding),
+    ...(unlisted > 0 ? [make("li", "loss", `${formatCount(unlisted)} more misuses are not listed`)] : []),
+    ...troubled.map(({ name }) => make("li", "loss", `Warning: the heap ${name} has warnings of its own`)),
+    ...notices.filter(({ isLoss }) => !isLoss).map(({ text }) => make("li", "", `Note: ${text}`)),
+  );
+}

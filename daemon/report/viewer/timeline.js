@@ -1,0 +1,259 @@
+// The live heap and the resident size over time. A click picks a moment, and a drag picks a range.
+/* exported setUpTimeline, showTimeline */
+
+const PLOT = { left: 66, right: 70, top: 16, bottom: 17 };
+
+// Beyond so many times the heap, the resident size would flatten it, and gets a scale of its own.
+const MOST_RSS_TO_SHARE_SCALE = 4;
+
+/** @type {{from: number, to: number} | null} */
+let drag = null;
+
+/** The live amount of the filtered sites at each moment. */
+function sumLive() {
+  const isShown = PROFILE.sites.map(siteFilter("live"));
+  const column = view.unit === "bytes" ? 0 : 1;
+  const last = new Float64Array(PROFILE.sites.length);
+  let sum = 0;
+
+  const amounts = PROFILE.moments.map(({ changes }) => {
+    for (let at = 0; at < changes.length; at += CHANGE_LENGTH) {
+      const [site, amount] = [changes[at], changes[at + 1 + column]];
+      sum += isShown[site] ? amount - last[site] : 0;
+      last[site] = amount;
+    }
+    return Math.max(sum, 0);
+  });
+  amounts[LAST_MOMENT] = sumMetric("live").amount;
+  return amounts;
+}
+
+/** @param {Metric} metric */
+function sumMetric(metric) {
+  return addUp(PROFILE.sites.filter(siteFilter(metric)).map((site) => readTally(site[metric])));
+}
+
+/** The resident size of the shown processes at each moment; 0 where it is unknown. */
+function sumRss() {
+  const all = PROFILE.heaps[view.heap].parts.map(({ process }) => process);
+  const shown = new Set(view.process === UNSET ? all : [view.process]);
+
+  return PROFILE.moments.map(({ rss }) =>
+    rss.reduce((sum, bytes, at) => (at % 2 === 1 && shown.has(rss[at - 1]) ? sum + bytes : sum), 0),
+  );
+}
+
+const timelineSeries = remembered(
+  () => [view.heap, view.process, view.thread, view.tag, view.unit],
+  () => {
+    const { parts } = PROFILE.heaps[view.heap];
+    const peaking = PROFILE.metrics.peak && parts.find(({ process }) => process === shownProcess("peak"));
+    return {
+      live: sumLive(),
+      rss: sumRss(),
+      peak: peaking ? { time: peaking.peakTime, amount: sumMetric("peak").amount } : null,
+      isOneProcess: parts.length === 1 || view.process !== UNSET,
+    };
+  },
+);
+
+/** @param {number} time */
+function placeTime(time) {
+  const width = part("timeline").clientWidth - PLOT.left - PLOT.right;
+  return PLOT.left + (width * time) / PROFILE.moments[LAST_MOMENT].time;
+}
+
+/** @param {number} moment */
+function placeMoment(moment) {
+  return placeTime(PROFILE.moments[moment].time);
+}
+
+/** @param {number} share Of the plot's height. */
+function placeShare(share) {
+  const floor = part("timeline").clientHeight - PLOT.bottom;
+  return floor - (floor - PLOT.top) * (share || 0);
+}
+
+/**
+ * @param {number} x
+ * @param {number} y
+ * @param {string} className
+ * @param {string} text
+ */
+function makeLabel(x, y, className, text) {
+  return makeShape("text", { x, y, class: className }, text);
+}
+
+function drawCurves() {
+  const { live, rss, peak, isOneProcess } = timelineSeries();
+  const mostRss = Math.max(...rss);
+  const mostLive = Math.max(...live, peak?.amount ?? 0);
+  const sharesScale = view.unit === "bytes" && mostRss <= MOST_RSS_TO_SHARE_SCALE * mostLive;
+  const top = sharesScale ? Math.max(mostLive, mostRss) : mostLive;
+  const topRss = sharesScale ? top : mostRss;
+  const [floor, ceiling, end] = [placeShare(0), placeShare(1), placeMoment(LAST_MOMENT)];
+
+  const heap = live.map((amount, moment) => [placeMoment(moment), placeShare(amount / top)]);
+  const summit = peak && [placeTime(peak.time), placeShare(peak.amount / top)];
+  const dots = heap.map(([cx, cy]) => makeShape("circle", { cx, cy, r: 1.6, class: "heap-dot" }));
+  if (summit && isOneProcess) {
+    heap.push(summit);
+    heap.sort((first, second) => first[0] - second[0]);
+  }
+  const resident = rss.flatMap((bytes, moment) => (bytes ? [[placeMoment(moment), placeShare(bytes / topRss)]] : []));
+
+  const shapes = [
+    makeShape("path", { d: `M${PLOT.left} ${floor}H${end}M${PLOT.left} ${ceiling}H${end}`, class: "grid" }),
+    makeShape("polygon", { points: `${heap.join(" ")} ${end},${floor}`, class: "heap-area" }),
+    makeShape("polyline", { points: heap.join(" "), class: "heap-line" }),
+    makeShape("polyline", { points: resident.join(" "), class: "rss-line" }),
+    ...dots,
+    makeLabel(PLOT.left - 6, ceiling + 4, "end heap-text", view.unit === "bytes" ? formatAmount(top, "bytes") : formatCount(top)),
+    makeLabel(PLOT.left - 6, ceiling + 17, "end heap-text", "live heap"),
+  ];
+  if (mostRss > 0) {
+    shapes.push(makeLabel(end + 6, ceiling + 4, "", formatAmount(topRss, "bytes")));
+    shapes.push(makeLabel(end + 6, ceiling + 17, "", isOneProcess ? "╌ RSS" : "╌ RSS sum"));
+  }
+  return summit ? [...shapes, ...drawPeak(summit[0], summit[1])] : shapes;
+}
+
+/**
+ * @param {number} x
+ * @param {number} y
+ */
+function drawPeak(x, y) {
+  const isLate = x > placeMoment(LAST_MOMENT) - 50;
+
+  return [
+    makeShape("path", { id: "peak-mark", d: `M${x} ${y - 6}l6 6l-6 6l-6 -6z`, class: view.metric === "peak" ? "chosen" : "" }),
+    makeLabel(x + (isLate ? -9 : 9), y + 12, `halo ${isLate ? "end" : ""}`, "peak"),
+  ];
+}
+
+function drawAxis() {
+  const duration = PROFILE.moments[LAST_MOMENT].time;
+  const power = 10 ** Math.floor(Math.log10(duration / 8));
+  const step = power * ([1, 2, 5].find((factor) => duration / (factor * power) <= 10) ?? 10);
+
+  return Array.from({ length: Math.floor(duration / step) + 1 }, (_, tick) =>
+    makeLabel(placeTime(tick * step), placeShare(0) + 13, "middle", tick ? formatTime(tick * step) : "0"),
+  );
+}
+
+/** Every named snapshot gets a line, and those that have room get their name too. */
+function drawNames() {
+  let taken = 0;
+
+  return PROFILE.moments.flatMap(({ name }, moment) => {
+    if (!name) {
+      return [];
+    }
+    const [x, text] = [placeMoment(moment), name.slice(0, 20)];
+    const reach = 3.5 * text.length + 4;
+    const line = makeShape("path", { d: `M${x} ${PLOT.top - 3}V${placeShare(0)}`, class: "named" });
+    if (x - reach < taken) {
+      return [line];
+    }
+    taken = x + reach;
+    return [line, makeLabel(x, PLOT.top - 6, "middle snapshot", text)];
+  });
+}
+
+function drawChoice() {
+  const at = view.at === UNSET ? LAST_MOMENT : view.at;
+  const ends = drag ? [drag.from, drag.to] : [view.from === UNSET ? at : view.from, at];
+  const [left, right] = ends.map(placeMoment).sort((first, second) => first - second);
+  const height = placeShare(0) - PLOT.top;
+
+  if (!drag && view.at === UNSET && view.metric !== "live") {
+    return [];
+  }
+  return [makeShape("rect", { x: left, y: PLOT.top, width: Math.max(right - left, 1), height, class: "choice" })];
+}
+
+function showTimeline() {
+  const timeline = part("timeline");
+
+  timeline.hidden = LAST_MOMENT < 2 || !PROFILE.moments[LAST_MOMENT].time;
+  if (!timeline.hidden) {
+    timeline.firstElementChild?.replaceChildren(...drawAxis(), ...drawNames(), ...drawChoice(), ...drawCurves());
+    timeline.ariaValueMax = String(LAST_MOMENT);
+    timeline.ariaValueNow = String(view.at === UNSET ? LAST_MOMENT : view.at);
+    timeline.ariaValueText = formatMoment(Number(timeline.ariaValueNow));
+  }
+}
+
+/** @param {MouseEvent} event */
+function momentNear(event) {
+  const x = event.clientX - part("timeline").getBoundingClientRect().left;
+  const distances = PROFILE.moments.map((_, moment) => Math.abs(placeMoment(moment) - x));
+  return distances.lastIndexOf(Math.min(...distances));
+}
+
+/**
+ * @param {number} first
+ * @param {number} second The same as the first, for one moment.
+ */
+function pickMoments(first, second) {
+  const metric = view.metric === "peak" ? "live" : view.metric;
+  changeView({ metric, from: Math.min(first, second), at: Math.max(first, second) });
+}
+
+/** @param {PointerEvent} event */
+function pressTimeline(event) {
+  if (event.target instanceof Element && event.target.id === "peak-mark") {
+    changeView({ metric: "peak" });
+  } else if (event.button === 0) {
+    drag = { from: momentNear(event), to: momentNear(event) };
+    part("timeline").setPointerCapture(event.pointerId);
+  }
+}
+
+/** @param {PointerEvent} event */
+function moveOverTimeline(event) {
+  const moment = momentNear(event);
+  const { live, rss } = timelineSeries();
+  const resident = rss[moment] > 0 && `RSS ${formatAmount(rss[moment], "bytes")}`;
+  const figures = joinClauses(formatMoment(moment), `${formatAmount(live[moment], view.unit)} live`, resident);
+
+  showTooltip([make("div", "", figures), make("div", "faint", "Click for this moment; drag for what grew.")], event);
+  if (drag && drag.to !== moment) {
+    drag.to = moment;
+    showTimeline();
+  }
+}
+
+function releaseTimeline() {
+  const ends = drag;
+
+  drag = null;
+  if (ends) {
+    pickMoments(ends.from, ends.to);
+  }
+}
+
+/** @param {KeyboardEvent} event */
+function steerTimeline(event) {
+  const at = view.at === UNSET ? LAST_MOMENT : view.at;
+  // With Shift, the keys move the start of a range.
+  const moved = event.shiftKey && view.from !== UNSET ? view.from : at;
+  const wanted = Reflect.get({ ArrowLeft: moved - 1, ArrowRight: moved + 1, Home: 0, End: LAST_MOMENT }, event.key);
+
+  if (wanted in PROFILE.moments && !event.altKey) {
+    event.preventDefault();
+    pickMoments(wanted, event.shiftKey ? at : wanted);
+  }
+}
+
+function setUpTimeline() {
+  const timeline = part("timeline");
+
+  timeline.addEventListener("pointerdown", pressTimeline);
+  timeline.addEventListener("pointermove", moveOverTimeline);
+  timeline.addEventListener("pointerup", releaseTimeline);
+  timeline.addEventListener("pointercancel", () => (drag = null));
+  timeline.addEventListener("pointerleave", () => showTooltip([]));
+  timeline.addEventListener("keydown", steerTimeline);
+  new ResizeObserver(showTimeline).observe(timeline);
+}

@@ -25,22 +25,31 @@ static char *describe_place(const struct call_tree *tree, uint32_t node)
                                 : memory_copy_text(file);
 }
 
+// The node's function and those of its nearest callers.
+static void write_functions(FILE *stream, const struct call_tree *tree, uint32_t node,
+                            bool is_short)
+{
+    fputc('[', stream);
+    for (size_t i = 0; i <= CALLERS && node; i++, node = tree->nodes.items[node].parent) {
+        const struct function *function = call_tree_function(tree, node);
+        html_string(stream, html_comma(i), is_short ? function->short_name : function->name);
+    }
+    fputc(']', stream);
+}
+
 // Frees the answer's texts.
 static void write_answer(FILE *stream, const struct call_tree *tree, size_t index,
                          struct answer answer)
 {
-    const struct function *function = call_tree_function(tree, answer.node);
-    uint32_t caller = tree->nodes.items[answer.node].parent;
-
-    html_string(stream, index ? ",{\"name\":" : "{\"name\":", function->name);
-    html_string(stream, ",\"label\":", function->short_name);
+    fprintf(stream, "%s{\"names\":", html_comma(index));
+    write_functions(stream, tree, answer.node, false);
+    fputs(",\"labels\":", stream);
+    write_functions(stream, tree, answer.node, true);
     html_string_and_free(stream, ",\"figure\":", answer.figure);
     html_string_and_free(stream, ",\"detail\":", answer.detail);
     html_amount(stream, ",\"share\":", answer.share);
-    html_string_and_free(stream, ",\"trail\":[", describe_place(tree, answer.node));
-    for (int i = 0; i < CALLERS && caller; i++, caller = tree->nodes.items[caller].parent)
-        html_string(stream, ",", call_tree_function(tree, caller)->short_name);
-    fputs("]}", stream);
+    html_string_and_free(stream, ",\"place\":", describe_place(tree, answer.node));
+    fputc('}', stream);
 }
 
 static void end_list(FILE *stream, size_t count, const char *why_none)

@@ -4,27 +4,44 @@
 
 const DIFF_ANSWERS = 3;
 
+/** @type {Notice} */
+const PRUNED = {
+  text: "the lightest calls are summed as [small calls]; totals include them, but a function's figures miss what it has in there",
+  isLoss: false,
+};
+
+/**
+ * The view of the stacks that end in these functions.
+ * @param {string[]} names The innermost first.
+ * @returns {Partial<View>}
+ */
+function viewOfStacks(names) {
+  const zoom = names.map((name) => FUNCTIONS.findIndex((routine) => routine.name === name)).join(".");
+  return { process: UNSET, thread: UNSET, tag: UNSET, function: UNSET, search: "", wrappers: false, inverted: true, zoom };
+}
+
 /**
  * @param {string} id
  * @param {string} title
  * @param {Answers} answers
- * @param {Partial<View>} evidence The view that shows what a row claims.
+ * @param {Partial<View>} evidence The figures that show what a row claims.
  */
 function makeCard(id, title, { rows, remark }, evidence) {
-  const lines = rows.map(({ name, label, trail, figure, detail, share }) => {
-    const index = FUNCTIONS.find((routine) => routine.name === name)?.index ?? UNSET;
+  const lines = rows.map(({ names, labels, place, figure, detail, share }) => {
     const line = makeButton(
       "answer",
-      () => changeView({ ...evidence, process: UNSET, thread: UNSET, tag: UNSET, zoom: "", search: "", function: index }),
-      make("span", "code", label),
+      () => changeView({ ...evidence, ...viewOfStacks(names) }),
+      make("span", "code", labels[0]),
       make("strong", "number", figure),
-      make("span", "faint", trail.filter(Boolean).join(" ← ")),
+      make("span", "faint", [place, ...labels.slice(1)].filter(Boolean).join(" ← ")),
       make("span", "faint number", detail),
     );
-    line.title = [name, ...trail].filter(Boolean).join("\n");
+    line.title = names.join("\n← ");
     return makeBar(line, share);
   });
 
+  const isFiltered = [view.process, view.thread, view.tag].some((filter) => filter !== UNSET);
+  remark = joinClauses(remark, isFiltered && "unfiltered");
   const note = Object.assign(make(rows.length > 0 ? "span" : "p", "faint", remark), { title: remark });
   const card = rows.length > 0 ? [make("h2", "", title, note), ...lines] : [make("h2", "", title), note];
   return Object.assign(make("section", "card", ...card), { id });
@@ -38,9 +55,9 @@ function makeCard(id, title, { rows, remark }, evidence) {
 function findChanges(scene, sign) {
   const changes = rankAllocators(scene.samples).filter(({ sum }) => sign * sum.amount > 0 && !isWithinError(scene, sum));
   const rows = changes.slice(0, DIFF_ANSWERS).map(({ key, sum }) => ({
-    name: key.name,
-    label: key.shortName,
-    trail: [formatEnds(scene, sum)],
+    names: [key.name],
+    labels: [key.shortName],
+    place: formatEnds(scene, sum),
     figure: formatFigure(scene, sum.amount),
     detail: formatUncertainty(scene, sum),
     share: sum.amount / scene.total.width,
@@ -95,7 +112,8 @@ function makeFinding({ text, time, heap, process, stack, otherStack }) {
 
 /** @param {Heap | undefined} heap */
 function showNotices(heap) {
-  const notices = [...PROFILE.notices, ...(heap?.notices ?? [])];
+  const isPruned = FUNCTIONS.some(({ name, role }) => role === "label" && name === "[small calls]");
+  const notices = [...PROFILE.notices, ...(heap?.notices ?? []), ...(isPruned ? [PRUNED] : [])];
   const troubled = PROFILE.heaps.filter((other) => other !== heap && other.notices.some(({ isLoss }) => isLoss));
   const unlisted = PROFILE.findingCount - PROFILE.findings.length;
 

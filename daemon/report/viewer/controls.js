@@ -130,6 +130,7 @@ function setUpControls() {
   fillSwitch("metric", METRICS);
   fillSwitch("unit", ["bytes", "blocks"]);
   ["metric", "unit", "wrappers"].forEach((id) => (part(id).hidden = PROFILE.isDiff));
+  part("heap-count").textContent = PROFILE.heaps.length > 1 ? `${PROFILE.heaps.length} heaps` : "";
   fillFilter("heap", PROFILE.heaps.map(({ name }, index) => [index, name]));
 
   for (const name of FILTERS) {

@@ -33,7 +33,16 @@
  * @property {number[]} rss Pairs of a process and its resident bytes.
  */
 
-/** @typedef {{name: string, label: string, trail: string[], figure: string, detail: string, share: number}} Answer */
+/**
+ * @typedef {object} Answer
+ * @property {string[]} names Of the function that allocates, and then of its nearest callers.
+ * @property {string[]} labels Their short names.
+ * @property {string} place
+ * @property {string} figure
+ * @property {string} detail
+ * @property {number} share How long a bar to draw.
+ */
+
 /** @typedef {{rows: Answer[], remark: string}} Answers */
 /** @typedef {{text: string, time: number, heap: number, process: number, stack: number, otherStack: number}} Finding */
 /** @typedef {{process: number, peakTime: number, capacity: number, peakCapacity: number}} Part */

@@ -48,7 +48,8 @@ function makeHistogram(className, title, labels, counts) {
     return column;
   });
 
-  return make("section", className, make("h3", "", title), make("div", "histogram", ...columns));
+  const heading = make("h3", "", title, make("span", "", "upper bounds · the whole run"));
+  return make("section", className, heading, make("div", "histogram", ...columns));
 }
 
 /** @param {Sample[]} samples */
@@ -66,8 +67,8 @@ function makeHistograms(samples) {
     return [];
   }
   return [
-    makeHistogram("sizes", "Block sizes, up to (whole run)", SIZE_BOUNDS, sizes),
-    makeHistogram("lifetimes", "Lifetimes, under (whole run)", [...LIFETIME_BOUNDS, "live"], [...lifetimes, unfreed]),
+    makeHistogram("sizes", "Block sizes", SIZE_BOUNDS, sizes),
+    makeHistogram("lifetimes", "Lifetimes", [...LIFETIME_BOUNDS, "live"], [...lifetimes, unfreed]),
   ];
 }
 

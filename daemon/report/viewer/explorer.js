@@ -82,13 +82,10 @@ function zoomOut() {
   }
 }
 
-/**
- * The box at the top fills the width already, so choosing it goes back up.
- * @param {Placed | null} placed
- */
+/** @param {Placed | null} placed */
 function chooseBox(placed) {
   if (placed) {
-    zoomTo(placed === flamegraph.rows[0][0] ? (placed.box.parent ?? placed.box) : placed.box);
+    zoomTo(placed.box);
   }
 }
 

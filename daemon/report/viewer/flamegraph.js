@@ -4,6 +4,7 @@
 
 const ROW_HEIGHT = 19;
 const TEXT_PADDING = 5;
+const ROWS_ABOVE_FOCUS = 3;
 const NARROWEST_BOX = 0.5;
 const FLAME_FONT = "12px ui-monospace, Menlo, 'DejaVu Sans Mono', monospace";
 
@@ -45,7 +46,7 @@ function colourOf({ scene, marked }, { routine, sum }, theme) {
 
   const hash = hashText(routine.shortName);
   const lightness = Number(theme("--box-lightness")) + (hash % 7) - 3;
-  return `hsl(${16 + ((hash >>> 4) % 26)} ${theme("--box-saturation")}% ${lightness}%)`;
+  return `hsl(${Number(theme("--box-hue")) + ((hash >>> 4) % 24)} ${theme("--box-saturation")}% ${lightness}%)`;
 }
 
 class Flamegraph {
@@ -60,7 +61,7 @@ class Flamegraph {
     this.canvas = canvas;
     /** @type {Picture | null} */
     this.picture = null;
-    /** @type {Placed[][]} The first holds the focus, which takes the whole width. */
+    /** @type {Placed[][]} The focus, and a few rows above it, take the whole width. */
     this.rows = [];
     /** @type {Placed | null} Under the mouse, or the keyboard's cursor. */
     this.pointed = null;
@@ -71,23 +72,34 @@ class Flamegraph {
 
   /** @param {Picture} picture */
   show(picture) {
-    if (picture.focus.address !== this.picture?.focus.address) {
-      this.scroller.scrollTop = 0;
-    }
+    const isNew = picture.focus !== this.picture?.focus;
+
     this.picture = picture;
     this.pointed = null;
     this.rows = picture.focus.sum.width > 0 ? this.layOut(picture.focus) : [];
     this.extent.style.height = `${this.rows.length * ROW_HEIGHT}px`;
+    if (isNew) {
+      this.skipTrunk();
+    }
     this.draw();
+  }
+
+  /** Stacks often start with many calls that all of them share. This scrolls to where they part. */
+  skipTrunk() {
+    const { clientWidth, clientHeight } = this.scroller;
+    const trunk = this.rows.findIndex((row) => row.every(({ width }) => width < 0.9 * clientWidth));
+    const isZoomed = Boolean(this.picture?.focus.parent);
+
+    this.scroller.scrollTop = isZoomed ? 0 : ROW_HEIGHT * (trunk - Math.ceil(clientHeight / ROW_HEIGHT / 3));
   }
 
   /** @param {Box} focus */
   layOut(focus) {
-    const scale = this.scroller.clientWidth / focus.sum.width;
-    /** @type {Placed[][]} */
-    const rows = [];
+    const whole = this.scroller.clientWidth;
+    const scale = whole / focus.sum.width;
+    const rows = focus.lineage.slice(-1 - ROWS_ABOVE_FOCUS, -1).map((box) => [{ box, left: 0, width: whole }]);
 
-    for (let row = [{ box: focus, left: 0, width: this.scroller.clientWidth }]; row.length > 0; ) {
+    for (let row = [{ box: focus, left: 0, width: whole }]; row.length > 0; ) {
       rows.push(row);
       row = row.flatMap(({ box, left }) =>
         box.children.flatMap((child) => {
@@ -130,7 +142,7 @@ class Flamegraph {
   neighbour(key) {
     const from = this.pointed;
     if (!from) {
-      return this.rows[0]?.[0];
+      return this.rows.find(([{ box }]) => box === this.picture?.focus)?.[0];
     }
 
     const row = this.rowOf(from);
@@ -171,7 +183,9 @@ class Flamegraph {
     const height = ROW_HEIGHT - 1;
 
     context.fillStyle = colourOf(picture, box, theme);
+    context.globalAlpha = box.depth < picture.focus.depth ? 0.4 : 1;
     context.fillRect(0, 0, width, height);
+    context.globalAlpha = 1;
     if (isWithinError(picture.scene, box.sum)) {
       context.fillStyle = theme("--box-hatch");
       for (let x = 2; x < width - 1; x += 5) {

@@ -163,22 +163,23 @@ function subtract(before, after, variance) {
 
 /**
  * A block that is live at both moments adds no error to the change, so the error comes from those
- * born or freed between them, and is at most that of two independent estimates.
+ * born or freed between them. This is tally_change_variance() of daemon/profile/tally.c.
  * @param {{live: Tally, allocated: Tally} | undefined} first
  * @param {{live: Tally, allocated: Tally} | undefined} last
  */
 function measureRange(first, last) {
   const [allocatedBefore, allocatedAfter] = [readTally(first?.allocated), readTally(last?.allocated)];
-  const born = Math.abs(allocatedAfter.variance - allocatedBefore.variance);
+  const born = allocatedAfter.variance - allocatedBefore.variance;
   if (view.metric === "allocated") {
     // Retagging moves amounts from one site to another, so this may be negative.
-    const sum = subtract(allocatedBefore, allocatedAfter, born);
+    const sum = subtract(allocatedBefore, allocatedAfter, Math.abs(born));
     return { ...sum, width: Math.max(sum.amount, 0) };
   }
 
   const [before, after] = [readTally(first?.live), readTally(last?.live)];
-  const freed = Math.max(born - (after.variance - before.variance), 0);
-  return subtract(before, after, Math.min(born + freed, before.variance + after.variance));
+  const arrived = Math.max(Math.min(born, after.variance), after.variance - before.variance, 0);
+  const left = before.variance + arrived - after.variance;
+  return subtract(before, after, arrived + left);
 }
 
 /** @returns {(site: Site, index: number) => Sum} */

@@ -4,7 +4,7 @@
 const PLOT = { left: 66, right: 70, top: 16, bottom: 17 };
 
 // Beyond so many times the heap, the resident size would flatten it, and gets a scale of its own.
-const MOST_RSS_TO_SHARE_SCALE = 4;
+const MOST_RSS_TO_SHARE_SCALE = 3;
 
 /** @type {{from: number, to: number} | null} */
 let drag = null;
@@ -91,7 +91,9 @@ function drawCurves() {
   const sharesScale = view.unit === "bytes" && mostRss <= MOST_RSS_TO_SHARE_SCALE * mostLive;
   const top = sharesScale ? Math.max(mostLive, mostRss) : mostLive;
   const topRss = sharesScale ? top : mostRss;
-  const [floor, ceiling, end] = [placeShare(0), placeShare(1), placeMoment(LAST_MOMENT)];
+  const [floor, end] = [placeShare(0), placeMoment(LAST_MOMENT)];
+  const [heapTop, rssTop] = [placeShare(top > 0 ? mostLive / top : 1), placeShare(mostRss / topRss)];
+  const heapLabel = view.unit === "bytes" ? formatAmount(mostLive, "bytes") : formatCount(mostLive);
 
   const heap = live.map((amount, moment) => [placeMoment(moment), placeShare(amount / top)]);
   const summit = peak && [placeTime(peak.time), placeShare(peak.amount / top)];
@@ -103,17 +105,17 @@ function drawCurves() {
   const resident = rss.flatMap((bytes, moment) => (bytes ? [[placeMoment(moment), placeShare(bytes / topRss)]] : []));
 
   const shapes = [
-    makeShape("path", { d: `M${PLOT.left} ${floor}H${end}M${PLOT.left} ${ceiling}H${end}`, class: "grid" }),
+    makeShape("path", { d: `M${PLOT.left} ${floor}H${end}M${PLOT.left} ${heapTop}H${end}`, class: "grid" }),
     makeShape("polygon", { points: `${heap.join(" ")} ${end},${floor}`, class: "heap-area" }),
     makeShape("polyline", { points: heap.join(" "), class: "heap-line" }),
     makeShape("polyline", { points: resident.join(" "), class: "rss-line" }),
     ...dots,
-    makeLabel(PLOT.left - 6, ceiling + 4, "end heap-text", view.unit === "bytes" ? formatAmount(top, "bytes") : formatCount(top)),
-    makeLabel(PLOT.left - 6, ceiling + 17, "end heap-text", "live heap"),
+    makeLabel(PLOT.left - 6, heapTop + 4, "end heap-text", heapLabel),
+    makeLabel(PLOT.left - 6, heapTop + 17, "end heap-text", "live heap"),
   ];
   if (mostRss > 0) {
-    shapes.push(makeLabel(end + 6, ceiling + 4, "", formatAmount(topRss, "bytes")));
-    shapes.push(makeLabel(end + 6, ceiling + 17, "", isOneProcess ? "╌ RSS" : "╌ RSS sum"));
+    shapes.push(makeLabel(end + 6, rssTop + 4, "", formatAmount(mostRss, "bytes")));
+    shapes.push(makeLabel(end + 6, rssTop + 17, "", isOneProcess ? "RSS" : "RSS, in all"));
   }
   return summit ? [...shapes, ...drawPeak(summit[0], summit[1])] : shapes;
 }
@@ -127,7 +129,7 @@ function drawPeak(x, y) {
 
   return [
     makeShape("path", { id: "peak-mark", d: `M${x} ${y - 6}l6 6l-6 6l-6 -6z`, class: view.metric === "peak" ? "chosen" : "" }),
-    makeLabel(x + (isLate ? -9 : 9), y + 12, `halo ${isLate ? "end" : ""}`, "peak"),
+    makeLabel(x + (isLate ? -9 : 9), y - 4, `halo ${isLate ? "end" : ""}`, "peak"),
   ];
 }
 

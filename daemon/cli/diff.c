@@ -12,6 +12,7 @@
 
 static diff_writer *const WRITERS[FORMAT_COUNT] = {
     [FORMAT_TEXT] = text_write_diff,
+    [FORMAT_HTML] = html_write_diff,
     [FORMAT_SVG] = svg_write_diff,
 };
 

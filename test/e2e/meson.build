@@ -1,4 +1,5 @@
 executable('symbolize_tool', 'symbolize_tool.c', dependencies: daemon_dep)
+executable('staged_profile', 'staged_profile.c', dependencies: daemon_dep)
 if get_option('malloc_shim')
   subdir('shims')
 endif

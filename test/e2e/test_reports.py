@@ -1,7 +1,5 @@
 """`heaptap report` and `heaptap flamegraph`. programs/reported.c lists the figures to expect."""
 
-import html
-import json
 import os
 import re
 import shutil
@@ -37,23 +35,6 @@ def folded(*arguments):
 
 def svg_titles(path):
     return [title.text for title in ElementTree.parse(path).iterfind(".//{*}title")]
-
-
-def in_browser(page, script):
-    """Runs a function's body in the page and returns its result. No error may be logged."""
-    Path("driven.html").write_text(
-        Path(page).read_text()
-        + f"<script>document.body.dataset.result = JSON.stringify((() => {{{script}}})())</script>"
-    )
-    result = run(
-        tool("chromium", "chromium-browser", "google-chrome"), "--headless", "--disable-gpu",
-        "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-sync",
-        "--disable-component-update", "--user-data-dir=browser", "--enable-logging=stderr",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-        "--dump-dom", Path("driven.html").resolve().as_uri(),
-    )
-    assert ":CONSOLE" not in result.stderr
-    return json.loads(html.unescape(re.search(r'data-result="(.*?)"', result.stdout)[1]))
 
 
 def test_each_metric_charges_the_functions_that_allocated():
@@ -107,54 +88,13 @@ def test_a_pprof_file_holds_what_is_live_unless_asked_for_the_peak():
 
 def test_a_hostile_name_stays_text_in_every_format():
     summary = record_reported(HOSTILE).stderr
-    heaptap("report", "-o", "a.txt", "-o", "a.folded", "-o", "a.svg", "-o", "a.html")
+    heaptap("report", "-o", "a.txt", "-o", "a.folded", "-o", "a.svg")
     visible = "</script><b>\"';\\x0a\\x1b[2J&\\xff"
 
     assert visible in summary
     assert visible in Path("a.txt").read_text()
     assert Path("a.folded").read_text().startswith(visible.replace(";", ":") + ";")
     assert svg_titles("a.svg")[0].startswith(f"{visible}\n7.81 KiB exact")
-    assert in_browser("a.html", 'return document.querySelector("option").textContent') == (
-        HOSTILE[:-1] + "\ufffd"
-    )
-
-
-def test_the_page_switches_searches_zooms_and_explains():
-    record_reported()
-    heaptap("flamegraph")
-    seen = in_browser("run.html", """
-        const get = (selector) => document.querySelector(selector);
-        const seen = {peak: get("#amount").textContent};
-
-        get("#metrics button:last-child").click();
-        seen.allocated = get("#amount").textContent;
-        get("#search").value = "CHURN";
-        get("#search").dispatchEvent(new Event("input"));
-        seen.matched = get("#matched").textContent;
-
-        const {left, top} = get("#canvas").getBoundingClientRect();
-        const place = {clientX: left + 5, clientY: top + 5};
-        do {
-            place.clientY += 20;
-            get("#canvas").dispatchEvent(new MouseEvent("mousemove", place));
-        } while (!get("#tooltip").hidden && get("#tooltip .name").textContent !== "churner");
-        seen.tooltip = get("#tooltip").children[1].textContent;
-        get("#canvas").dispatchEvent(new MouseEvent("click", place));
-        seen.zoomed = get("#matched").textContent;
-
-        get("#heap").selectedIndex = 1;
-        get("#heap").dispatchEvent(new Event("change"));
-        seen.other = get("#amount").textContent;
-        return seen;
-    """)
-    assert seen == {
-        "peak": "7.81 KiB",
-        "allocated": "17.6 KiB",
-        "matched": "9.77 KiB · 55.6% of the view",
-        "tooltip": "9.77 KiB exact · 100 blocks · 55.6% of the heap",
-        "zoomed": "9.77 KiB · 100.0% of the view",
-        "other": "64 B",
-    }
 
 
 def test_with_no_file_the_newest_recording_is_read():

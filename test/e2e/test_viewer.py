@@ -1,0 +1,334 @@
+"""The HTML report, in a real browser. staged_profile.c lists the figures to expect."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from browser import SHIFT, Browser
+from harness import BUILD, ROOT, compile_program, heaptap, run, wait_until
+
+HOSTILE = "</script><img src=x onerror=alert(1)><!--\"';\n\x1b[2J&"
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("browser"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.problems.clear()
+    yield chromium
+    chromium.settle()
+    assert chromium.problems == []
+
+
+def stage(*stacks):
+    run("sh", "-c", '"$@" > run.heaptap', "sh", BUILD / "test/e2e/staged_profile", *stacks)
+    heaptap("flamegraph")
+
+
+@pytest.fixture
+def page(browser):
+    stage()
+    browser.open("run.html")
+    browser.choose("#heap", "malloc")
+    return browser
+
+
+def box(page, name):
+    """Where a function's box is."""
+    return page.evaluate(f"""flamegraph.centreOf(flamegraph.rows.flat().find(
+        ({{box}}) => box.routine?.shortName === {json.dumps(name)}))""")
+
+
+def rows(page):
+    """The names in the flamegraph, under its root."""
+    return page.evaluate("""flamegraph.rows.slice(1).map(
+        (row) => row.map(({box}) => nameOf(box.routine)).join(" "))""")
+
+
+def colour(page, name):
+    """The red, green and blue near the top of a box."""
+    return page.evaluate(f"""{{
+        const {{x, y}} = {json.dumps(box(page, name))};
+        const {{left, top}} = flamegraph.canvas.getBoundingClientRect();
+        const context = new OffscreenCanvas(1, 1).getContext("2d");
+        context.drawImage(flamegraph.canvas, Math.round(left - x), Math.round(top - y + 8));
+        [...context.getImageData(0, 0, 1, 1).data].slice(0, 3)
+    }}""")
+
+
+def tooltip(page, name):
+    page.hover(box(page, name))
+    return page.text("#tooltip")
+
+
+def second(page, time):
+    """Where a time is on the timeline."""
+    left = page.evaluate('part("timeline").getBoundingClientRect().left')
+    height = page.centre("#timeline")["y"] + 15  # clear of the peak's mark
+    return {"x": left + page.evaluate(f"placeTime({time})"), "y": height}
+
+
+def test_the_first_screen_names_the_peak_the_leak_and_the_churn(page):
+    assert page.texts("#peak .answer") == [
+        "spike 500 KiB shop.cc:7 ← serve ← main exact · 66.7%",
+        "Cache::grow 200 KiB shop.cc:42 ← main exact · 26.7%",
+        "leak 50.0 KiB shop.cc:7 ← serve ← main exact · 6.7%",
+    ]
+    assert page.texts("#growth .answer > :is(.code, strong)") == ["leak", "+10.0 KiB/s"]
+    assert page.texts("#churn .answer > :is(.code, strong)") == ["churn", "100,000 blocks"]
+
+    page.click("#growth .answer")
+    assert page.texts(".crumb") == ["malloc", "leak", "serve", "main"]
+    assert page.text("#details .figures") == "+100 KiB exact · +100 blocks"
+
+
+def test_misuses_and_reserved_capacity_are_shown(page):
+    page.click("#notices summary")
+    assert page.text("#notices") == (
+        "Misuse of pool in shop (pid 100) at 2.00 s: a block was freed twice "
+        "The call: free_again /src/shop.cc:7 The earlier call: free_first /src/shop.cc:7"
+    )
+    page.choose("#heap", "pool")
+    assert "16.0 MiB reserved at most" in page.text("#remarks")
+    page.click("#metric button", "live")
+    assert "8.00 MiB reserved at the end" in page.text("#remarks")
+
+
+def test_losses_and_cut_stacks_are_on_the_first_screen(browser):
+    heaptap("report", ROOT / "test/data/version1.heaptap", "-o", "a.html")
+    browser.open("a.html")
+    assert "Warning: the heap arena has warnings of its own" in browser.texts("#notices .loss")
+    browser.choose("#heap", "arena")
+    assert "Warning: lost 2 samples, standing for 64 B" in browser.text("#notices")
+    assert "stacks are cut short for 64 B" in browser.text("#notices")
+    assert browser.text("#remarks").startswith("incomplete")
+
+
+def test_a_click_zooms_and_a_breadcrumb_goes_back(page):
+    assert rows(page) == ["main", "serve Cache::grow", "spike leak"]
+    page.click(box(page, "serve"))
+    assert rows(page) == ["main", "serve", "spike leak"]
+    assert page.texts(".crumb") == ["malloc", "main", "serve"]
+    assert page.text("#details .figures") == "550 KiB exact · 51 blocks · 73.3% of all"
+    page.click(".crumb", "malloc")
+    assert rows(page)[1] == "serve Cache::grow"
+
+
+def test_the_tooltip_gives_figures_and_place_and_marks_inlining(page):
+    assert tooltip(page, "Cache::grow") == (
+        "Cache<int>::grow(int) 200 KiB exact · 200 blocks · 26.7% of all "
+        "/src/shop.cc:42 · inlined /bin/shop"
+    )
+    assert "inlined" not in tooltip(page, "main")
+
+
+def test_search_counts_each_stack_once_and_colours_what_matches(page):
+    page.press("/", *"/SERVE|leak/")
+    assert page.text("#matched") == "550 KiB · 73.3% of the view"
+    assert colour(page, "serve") == colour(page, "leak") != colour(page, "spike")
+    page.click(box(page, "serve"))
+    assert page.text("#matched") == "550 KiB · 100.0% of the view"
+    page.press("/", *"/(/")
+    assert page.text("#matched") == "No match"
+
+
+def test_the_graph_inverts_and_unfolds(page):
+    page.click("#inverted")
+    assert rows(page) == ["spike Cache::grow leak", "serve main serve", "main main"]
+    page.click("#types")
+    assert rows(page)[0] == "spike Cache<int>::grow(int) leak"
+    page.click("#wrappers")
+    assert rows(page)[0] == "spike operator new(unsigned long) leak"
+
+
+def test_wrappers_and_filters_from_the_command_line_apply(page):
+    heaptap("flamegraph", "--alloc-fn", "serve")
+    page.open("run.html")
+    page.choose("#heap", "malloc")
+    assert rows(page) == ["main", "Cache::grow"]
+
+    heaptap("flamegraph", "run.heaptap@warm", "--hide", "serve", "--tag", "requests")
+    page.open("run.html")
+    assert page.text("#headline").startswith("30.0 KiB live at 3.00 s (warm)")
+    assert rows(page) == ["main", "leak"]
+
+
+def test_peaks_of_processes_do_not_add_but_what_is_live_does(page):
+    assert page.text("#amount") == "750 KiB"
+    assert "in shop (pid 100), the highest of 2" in page.text("#remarks")
+    page.click("#metric button", "live")
+    assert page.text("#amount") == f"{100 + 200 + 64} KiB"
+    page.click("#metric button", "allocated")
+    page.click("#unit button", "blocks")
+    assert page.text("#amount") == f"{100 + 1 + 100_000 + 200 + 64:,} blocks"
+
+
+def test_filters_pick_a_process_a_thread_and_a_tag(page):
+    page.choose("#process", "helper")
+    assert (page.text("#amount"), rows(page)) == ("64.0 KiB", ["main", "assist"])
+    page.choose("#process", "All")
+    page.choose("#thread", "worker")
+    assert page.text("#amount") == "550 KiB"
+    page.choose("#tag", "requests")
+    assert (page.text("#amount"), rows(page)) == ("50.0 KiB", ["main", "serve", "leak"])
+    page.choose("#heap", "pool")
+    assert rows(page) == ["main", "hoard steady"]
+
+
+def test_the_timeline_picks_a_moment_a_range_and_the_peak(page):
+    assert page.evaluate('document.querySelector("#timeline .snapshot").textContent') == "warm"
+    page.hover(second(page, 3))
+    assert page.text("#tooltip").startswith("3.00 s (warm) · 294 KiB live · RSS 3.00 MiB")
+    page.click(second(page, 3))
+    assert page.text("#headline").startswith(f"{30 + 200 + 64} KiB live at 3.00 s (warm)")
+
+    page.drag(second(page, 8), second(page, 5))
+    assert page.text("#headline").startswith("-470 KiB live from 5.00 s to 8.00 s")
+    assert page.texts("#details .row") == ["spike -500 KiB", "leak +30.0 KiB"]
+    page.click("#metric button", "allocated")
+    assert page.text("#amount") == f"{(30 * 1024 + 30_000 * 16) / 1024:.0f} KiB"
+
+    page.click("#peak-mark")
+    assert page.text("#headline").startswith("750 KiB at the peak")
+
+
+def test_the_table_sorts_and_shows_callers_callees_and_histograms(page):
+    page.click("#tab button", "functions")
+    assert page.texts("tbody tr")[0] == "500 KiB66.7% 500 KiB66.7% spike shop.cc"
+    page.click("th button", "Total")
+    assert page.texts("tbody button") == ["main", "serve", "spike", "Cache::grow", "leak"]
+    page.click("th button", "Function")
+    page.click("th button", "Function")
+    assert page.texts("tbody button") == ["spike", "serve", "main", "leak", "Cache::grow"]
+
+    page.click("tbody button", "serve")
+    assert page.texts(".callers .row") == ["main 550 KiB"]
+    assert page.texts(".callees .row") == ["spike 500 KiB", "leak 50.0 KiB"]
+    titles = page.evaluate('[...document.querySelectorAll(".column")].map(({title}) => title)')
+    assert [title.split(", ")[0] for title in titles if ": 0 blocks" not in title] == [
+        "16: 100,000 blocks", "1K: 100 blocks", "1M: 1 block",
+        "10µs: 100,000 blocks", "10s: 1 block", "live: 100 blocks",
+    ]
+
+
+def test_the_keyboard_reaches_the_timeline_and_the_flamegraph(page):
+    while page.evaluate("document.activeElement.id") != "timeline":
+        page.press("Tab")
+    page.press("Home", "ArrowRight", "ArrowRight")
+    page.press("ArrowLeft", modifiers=SHIFT)
+    assert page.text("#headline").startswith("+110 KiB live from 1.00 s to 2.00 s")
+
+    page.press("Tab", "Tab", "Tab", "Tab", "Tab", *["ArrowDown"] * 3, "ArrowRight")
+    assert page.text("#tooltip .name") == "serve"
+    page.press("Enter")
+    assert page.texts(".crumb") == ["malloc", "main", "serve"]
+    page.press("Backspace")
+    assert page.texts(".crumb") == ["malloc", "main"]
+    page.press("Escape", "Escape", "b")
+    assert page.text("#headline").startswith("364 blocks still live at the end")
+
+
+def test_the_url_holds_the_view_and_back_undoes_a_step(page):
+    page.choose("#thread", "worker")
+    page.drag(second(page, 2), second(page, 5))
+    page.press("i", "t", "/", *"lea", "Enter")
+    page.click(box(page, "spike"))
+    seen = page.text("body")
+
+    page.evaluate("history.back()")
+    wait_until(lambda: page.texts(".crumb") == ["malloc"])
+    page.evaluate("history.forward()")
+    wait_until(lambda: page.texts(".crumb") == ["malloc", "spike"])
+    page.open("run.html", page.evaluate("location.hash"))
+    assert page.text("body") == seen
+    assert page.evaluate("getComputedStyle(document.body).colorScheme") == "dark"
+
+
+def test_a_fragment_that_makes_no_sense_gives_the_usual_view(page):
+    page.open("run.html")
+    usual = page.text("body")
+    page.open("run.html", "#heap=9&metric=toString&at=1.5&zoom=x.7&function=-3&tab=%&thread=NaN")
+    assert page.text("body") == usual
+
+
+def test_a_diff_colours_growth_and_shrinkage(page):
+    heaptap("diff", "run.heaptap@5s", "run.heaptap@8s", "--heap", "malloc", "-o", "diff.html")
+    page.open("diff.html")
+    assert page.text("#amount") == "-470 KiB"
+    assert page.texts("#grew .answer") == ["leak +30.0 KiB 50.0 KiB → 80.0 KiB exact"]
+    assert page.texts("#shrank .answer") == ["spike -500 KiB 500 KiB → 0 B exact"]
+    (red, _, blue), (other_red, _, other_blue) = colour(page, "leak"), colour(page, "spike")
+    assert red > blue and other_blue > other_red
+
+
+def test_a_change_within_the_sampling_error_is_marked_alike_in_a_diff_and_a_range(page):
+    page.choose("#heap", "pool")
+    page.drag(second(page, 2), second(page, 8))
+    steady, hoard = (tooltip(page, name).split(" · ") for name in ("steady", "hoard"))
+    assert "within the sampling error" in steady[-1] and "within" not in hoard[-1]
+
+    heaptap("diff", "run.heaptap@2s", "run.heaptap@8s", "--heap", "pool", "-o", "diff.html")
+    page.open("diff.html")
+    assert page.texts("#grew .answer .code") == ["hoard"]
+    assert tooltip(page, "hoard").startswith(hoard[0])
+    assert tooltip(page, "steady").startswith(steady[0])
+    assert "within the sampling error" in tooltip(page, "steady")
+
+
+def test_a_crowd_of_stacks_is_pruned_and_keeps_the_totals_of_the_text(browser):
+    stage(60_000)
+    assert Path("run.html").stat().st_size < 20e6
+    browser.open("run.html")
+    assert "summed as [small calls]" in browser.text("#notices")
+
+    report = heaptap("report", "--heap", "pool").stdout
+    for metric, label in ("peak", "peak"), ("live", "still live"), ("allocated", "allocated"):
+        browser.click("#metric button", metric)
+        figures = re.search(rf"{label} +(\S+ \S+ ±\S+) +(\S+ blocks)", report).groups()
+        assert browser.text("#details .figures").startswith(" · ".join(figures))
+
+    # The lines that allocate outlive the pruning of their callers.
+    folded = heaptap("report", "--metric", "allocated", "--format", "folded").stdout
+    expected = sum(map(int, re.findall(r";make_50 (\d+)", folded)))
+    shown = browser.evaluate(
+        'currentFunctions().find(({routine}) => routine.name === "make_50").self.amount'
+    )
+    assert shown == pytest.approx(expected, rel=1e-4)
+
+
+def test_hostile_names_stay_text(browser):
+    program = compile_program("reported.c", libheaptap=True)
+    name = HOSTILE + os.fsdecode(b"\xff")
+    heaptap("record", "-i", 1, "--heap", "<*", "-o", "a.heaptap", "-o", "a.html", program, name)
+    heaptap("diff", "a.heaptap", "a.heaptap", "-o", "b.html")
+
+    for path in "a.html", "b.html":
+        browser.open(path)
+        browser.hover(browser.centre("#scroller"))
+        for selector in "#heap option", ".crumb", "#details h2":
+            text = browser.evaluate(f"document.querySelector('{selector}').textContent")
+            assert text == HOSTILE + "\ufffd"
+        assert browser.evaluate("[document.images.length, document.scripts.length]") == [0, 2]
+
+
+def test_a_profile_with_no_heap_says_why(browser):
+    heaptap("record", "--heap", "absent", "-o", "a.html", "--", "true", status=None)
+    browser.open("a.html")
+    assert "nothing was recorded" in browser.text("#notices")
+
+
+def test_a_pprof_file_gets_the_parts_that_it_has_figures_for(page):
+    heaptap("report", "--heap", "malloc", "-o", "run.pb.gz")
+    heaptap("flamegraph", "run.pb.gz", "-o", "other.html")
+    page.open("other.html")
+    assert page.texts("#metric button") == ["Live", "Allocated"]
+    assert page.text("#amount") == "364 KiB"
+    assert page.texts("#timeline, .histogram") == []

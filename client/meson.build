@@ -8,13 +8,17 @@ public_include = include_directories('include')
 client_args = ['-fno-plt']
 
 core_sources = common_sources + files(
+  'core/amendments.c',
   'core/block_order.c',
   'core/block_table.c',
   'core/callbacks.c',
   'core/channel.c',
   'core/core.c',
+  'core/countdown.c',
+  'core/entries.c',
   'core/heap_profile.c',
   'core/heaps.c',
+  'core/heaptap.c',
   'core/journal.c',
   'core/live_set.c',
   'core/lock.c',
@@ -28,9 +32,16 @@ core_sources = common_sources + files(
   'core/start_up.c',
   'core/system.c',
   'core/thread.c',
+  'exact/checks.c',
+  'exact/exact.c',
+  'exact/findings.c',
+  'exact/ledger.c',
+  'exact/queries.c',
+  'unwind/capture.c',
   'unwind/frames.c',
   'unwind/library.c',
   'unwind/modules.c',
+  'unwind/names.c',
   'unwind/notes.c',
   'unwind/readable.c',
   'unwind/unwinder.c',
@@ -105,7 +116,7 @@ if get_option('malloc_shim')
   )
 endif
 
-install_headers('include/heaptap/heap_profile.h', subdir: 'heaptap')
+install_headers('include/heaptap/heap_profile.h', 'include/heaptap/heaptap.h', subdir: 'heaptap')
 install_headers('include/perfetto/heap_profile.h', subdir: 'perfetto')
 import('pkgconfig').generate(
   name: 'heaptap',

@@ -23,6 +23,8 @@ enum {
     MAX_WIDENING = 12,
     MAX_MODULES = 1 << 14,
     MAX_FRAMES = 1 << 22,
+    MAX_TAGS = 1 << 20,
+    LONGEST_NAME = 1000,
     MAX_SLOTS = 1 << 30,
     MAX_RECORD_SIZE = 20480,
     RECORD_ALIGNMENT = 8,
@@ -81,6 +83,11 @@ enum record_type {
     RECORD_MODULE,
     RECORD_FRAME,
     RECORD_TRIM,
+    RECORD_TAG,
+    RECORD_NAMED_FRAME,
+    RECORD_RETAG,
+    RECORD_SNAPSHOT,
+    RECORD_FINDING,
 };
 
 struct record_header {
@@ -93,6 +100,7 @@ enum sample_flag {
     SAMPLE_WEIGHTED = 1,      // `size` is a weight that the caller worked out
     SAMPLE_TOO_DEEP = 2,      // the stack was cut at the depth limit
     SAMPLE_UNWIND_FAILED = 4, // the stack was cut where the caller could not be found
+    SAMPLE_SIZED = 8, // it is weighted, and two words after the frames hold the block's own size
 };
 
 // A slot names a live block until it is freed. Clients reuse slots, and take a new one only
@@ -104,8 +112,9 @@ struct record_sample {
     uint64_t time; // nanoseconds since the hello
     uint16_t heap;
     uint16_t depth;
-    uint32_t widening; // the sample was drawn at the heap's interval times 2^widening
-    uint32_t frames[]; // innermost first
+    uint32_t tag : 24;
+    uint32_t widening : 8; // the sample was drawn at the heap's interval times 2^widening
+    uint32_t frames[];     // innermost first
 };
 
 struct record_free {
@@ -145,7 +154,7 @@ enum module_flag {
     MODULE_OURS = 4,    // its frames are the profiler's, and are left out of stacks
 };
 
-// Modules and frames are numbered from 1 in the order of their records, and each precedes its
+// Modules, frames and tags are numbered from 1 in the order of their records, and each precedes its
 // first use.
 struct record_module {
     struct record_header header;
@@ -165,6 +174,38 @@ struct record_frame {
     char symbol[];    // optional: from the loaded symbol table, when the module's file is gone
 };
 
+// A tag, or a frame that is given by name and numbered among the others.
+struct record_name {
+    struct record_header header;
+    uint32_t line;
+    char texts[]; // the tag or the function, and then the file, each with its NUL
+};
+
+struct record_retag {
+    struct record_header header;
+    uint32_t slot;
+    uint32_t tag;
+    uint32_t unused;
+};
+
+struct record_snapshot {
+    struct record_header header;
+    uint32_t unused;
+    char name[64];
+};
+
+struct record_finding {
+    struct record_header header;
+    uint16_t heap;
+    uint16_t depth, other_depth;
+    uint16_t unused;
+    uint32_t frames[]; // of both stacks, and then the text with its NUL
+};
+
+static_assert(sizeof(struct record_name) == 8, "wire size");
+static_assert(sizeof(struct record_retag) == 16, "wire size");
+static_assert(sizeof(struct record_snapshot) == 72, "wire size");
+static_assert(sizeof(struct record_finding) == 12, "wire size");
 static_assert(sizeof(struct hello) == 16, "wire size");
 static_assert(sizeof(struct welcome) == 2512, "wire size");
 static_assert(sizeof(struct record_sample) == 32, "wire size");
@@ -174,7 +215,7 @@ static_assert(sizeof(struct record_heap) == 80, "wire size");
 static_assert(sizeof(struct record_thread) == 24, "wire size");
 static_assert(sizeof(struct record_module) == 64, "wire size");
 static_assert(sizeof(struct record_frame) == 16, "wire size");
-static_assert(sizeof(struct record_sample) + sizeof(uint32_t[MAX_DEPTH]) <= MAX_RECORD_SIZE,
+static_assert(sizeof(struct record_sample) + sizeof(uint32_t[MAX_DEPTH + 2]) <= MAX_RECORD_SIZE,
               "the deepest stack fits in a record");
 
 static inline struct record_header record_header_for(enum record_type type, uint64_t size)

@@ -41,7 +41,11 @@ struct ring_status {
     _Atomic uint32_t has_called_exit;
     _Atomic uint32_t is_strained;   // it has widened its interval, or has frees waiting
     _Atomic uint32_t lost_children; // forked, and could not connect
+    _Atomic uint32_t lost_messages; // findings, snapshots and changes of tag that found no room
     struct ring_losses losses[HEAP_IDS];
+    struct ring_capacity {
+        _Atomic uint64_t bytes, peak;
+    } capacities[HEAP_IDS];
 
     // Written by the daemon.
     _Alignas(CACHE_LINE) _Atomic uint64_t tail; // released after reading; the client acquires it
@@ -50,7 +54,7 @@ struct ring_status {
     _Atomic uint32_t least_widening; // raised to stay within the daemon's memory budget
 };
 
-static_assert(sizeof(struct ring_status) == 6528, "wire size");
+static_assert(sizeof(struct ring_status) == 10752, "wire size");
 
 // One side's view. Each keeps its own position here, where the other cannot change it.
 struct ring {

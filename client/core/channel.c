@@ -95,6 +95,11 @@ void channel_count_lost_child(void)
         atomic_fetch_add_explicit(&status->lost_children, 1, memory_order_relaxed);
 }
 
+void channel_count_lost_message(void)
+{
+    atomic_fetch_add_explicit(&status->lost_messages, 1, memory_order_relaxed);
+}
+
 void channel_close(struct channel *channel)
 {
     pages_unmap(channel->ring.data, ring_data_length(channel->ring.size));

@@ -35,6 +35,8 @@ void channel_close(struct channel *channel);
 // Before that, a child that could not connect can still say so through its parent's status.
 void channel_count_lost_child(void);
 
+void channel_count_lost_message(void);
+
 bool channel_send_under_pressure(struct channel *channel, const struct record_header *record);
 
 // Returns false if the record was not sent. Samples are refused first, to leave room for frees.

@@ -40,13 +40,9 @@ static int consider(struct dl_phdr_info *module, size_t size, void *result)
     return 1;
 }
 
-const struct core *core_primary(void)
+const struct core *core_choose(void)
 {
-    const struct core *known = atomic_load_explicit(&chosen_core, memory_order_acquire);
     struct core *core = &own_core;
-
-    if (known)
-        return known;
 
     if (!shim_start)
         dl_iterate_phdr(consider, &core);

@@ -13,7 +13,9 @@ typedef void disable_callback(void *data, const AHeapProfileDisableCallbackInfo 
 struct AHeapInfo {
     char name[HEAP_NAME_SIZE];
     _Atomic bool is_registered; // released once the fields that describe it are final
-    bool is_opt_in;             // only a rule that names it exactly turns it on
+    _Atomic bool is_exact;      // relaxed
+    _Atomic uint64_t capacity;
+    bool is_opt_in; // only a rule that names it exactly turns it on
 
     // Written under the session's lock. Relaxed: presence_announce_change() publishes them.
     _Atomic uint64_t interval; // 0 while it is off
@@ -42,6 +44,31 @@ void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in);
 
 // Turns a heap on or off as the rules say. With no rules, it is off.
 void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint64_t session);
+
+// An exact heap's public id lies past the others, which keeps it off the fast paths at no cost.
+enum { EXACT_ID_OFFSET = 1024 };
+
+static inline bool heaps_is_exact(uint32_t heap)
+{
+    return atomic_load_explicit(&heaps[heap].is_exact, memory_order_relaxed);
+}
+
+static inline uint32_t heaps_public_id(uint32_t heap)
+{
+    return heaps_is_exact(heap) ? heap + EXACT_ID_OFFSET : heap;
+}
+
+// These turn a public id into an index, or 0.
+static inline uint32_t heaps_exact_index(uint32_t id)
+{
+    uint32_t heap = id - EXACT_ID_OFFSET;
+    return heap <= LAST_PROGRAM_HEAP && heaps_is_exact(heap) ? heap : 0;
+}
+
+static inline uint32_t heaps_index(uint32_t id)
+{
+    return id <= LAST_PROGRAM_HEAP ? id : heaps_exact_index(id);
+}
 
 static inline uint64_t heaps_interval(uint32_t heap)
 {

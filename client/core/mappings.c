@@ -9,7 +9,7 @@ bool mappings_begin(void)
 {
     // libunwind maps memory for itself in the middle of a sample.
     if (this_thread.is_busy || this_thread.is_mapping ||
-        !recorder_judge_weighted(HEAP_MMAP).is_sampled)
+        !recorder_judge_weighted(HEAP_MMAP).session || !heaps_interval(HEAP_MMAP))
         return false;
 
     thread_set(&this_thread.is_mapping, true);
@@ -28,8 +28,9 @@ void mappings_end(void)
 
 void mappings_add(uintptr_t start, size_t length, struct origin origin)
 {
-    recorder_allocate(HEAP_MMAP, start, length, (struct verdict){true, 0, 0, session_number()},
-                      origin);
+    if (!this_thread.suspensions)
+        recorder_allocate(HEAP_MMAP, start, length, (struct verdict){true, 0, 0, session_number()},
+                          origin);
 }
 
 static void keep_part(uint32_t slot, uint64_t start, uint64_t size)

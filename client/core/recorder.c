@@ -6,6 +6,7 @@
 #include "client/core/sampler.h"
 #include "client/core/scratch.h"
 #include "client/core/session.h"
+#include "client/unwind/capture.h"
 
 // A child of a raw clone() has its parent's epoch, and finds its session wiped only when a
 // countdown that it inherited runs out. Drawing that again would throw away the sample that is due.
@@ -41,7 +42,8 @@ struct verdict recorder_judge_malloc(uint64_t size)
         return (struct verdict){0};
 
     uint64_t interval = heaps_interval(HEAP_MALLOC);
-    struct verdict verdict = {interval != 0, 0, countdown->widening, session_number()};
+    struct verdict verdict = {interval && !this_thread.suspensions, 0, countdown->widening,
+                              session_number()};
     *countdown = sampler_draw(&this_thread.random, interval, session_widening());
     return verdict;
 }
@@ -51,7 +53,7 @@ struct verdict recorder_judge(uint32_t heap, uint64_t size)
     struct countdown *countdown = &this_thread.shared_countdown;
 
     refresh_if_stale();
-    struct verdict verdict = {true, 0, countdown->widening, session_number()};
+    struct verdict verdict = {!this_thread.suspensions, 0, countdown->widening, session_number()};
     uint64_t rate = heaps_rate(heap);
 
     if (rate == SAMPLER_RATE_EXACT) {
@@ -70,7 +72,8 @@ struct verdict recorder_judge(uint32_t heap, uint64_t size)
 struct verdict recorder_judge_weighted(uint32_t heap)
 {
     refresh_if_stale();
-    return (struct verdict){heaps_interval(heap) != 0, SAMPLE_WEIGHTED, 0, session_number()};
+    return (struct verdict){heaps_interval(heap) && !this_thread.suspensions, SAMPLE_WEIGHTED, 0,
+                            session_number()};
 }
 
 static void count(_Atomic uint64_t *counter, uint64_t amount)
@@ -126,8 +129,7 @@ static bool send_thread_name(void)
 // Sends what the daemon must know before it can read this thread's next sample.
 static bool send_context(void)
 {
-    return (likely(!session.has_unannounced_heaps) || session_announce_heaps()) &&
-           journal_send(&session.journal, &session.channel) &&
+    return session_send_context() &&
            (likely(memcmp(session.thread_name, this_thread.name, THREAD_NAME_SIZE) == 0) ||
             send_thread_name());
 }
@@ -159,21 +161,33 @@ static bool record_sample(struct record_sample *sample, uint64_t id, uint64_t no
     return true;
 }
 
-static bool capture_and_record(struct record_sample *sample, uint64_t id, struct verdict verdict,
-                               struct origin origin)
+static void describe(struct record_sample *sample, uint64_t size, struct verdict verdict,
+                     struct origin origin, const struct heaptap_details *details)
 {
     struct stack stack = {
         .frames = sample->frames,
         .limit = atomic_load_explicit(&session.max_depth, memory_order_relaxed),
     };
 
-    stack_capture(&stack, origin);
-    sample->header =
-        record_header_for(RECORD_SAMPLE, sizeof *sample + stack.depth * sizeof *stack.frames);
+    capture(&stack, details, origin);
+    size_t length = sizeof *sample + stack.depth * sizeof *stack.frames;
+    sample->size = size;
+    if (unlikely(details && details->weight)) {
+        memcpy((char *)sample + length, &size, sizeof size);
+        length += sizeof size;
+        sample->size = details->weight;
+        verdict.flags |= SAMPLE_SIZED;
+    }
+
+    sample->header = record_header_for(RECORD_SAMPLE, length);
     sample->header.flags = verdict.flags | stack.cut;
     sample->depth = (uint16_t)stack.depth;
+    sample->tag = capture_tag(details);
     sample->widening = verdict.widening;
+}
 
+static bool lock_and_record(struct record_sample *sample, uint64_t id, struct verdict verdict)
+{
     uint64_t now = system_now();
     thread_update_name(now);
     if (!session_lock())
@@ -183,8 +197,8 @@ static bool capture_and_record(struct record_sample *sample, uint64_t id, struct
     return is_recorded;
 }
 
-void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
-                       struct origin origin)
+void recorder_allocate_with(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
+                            struct origin origin, const struct heaptap_details *details)
 {
     bool is_recorded = false;
 
@@ -194,14 +208,31 @@ void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict
         if (likely(scratch)) {
             struct record_sample *sample = (void *)scratch->record;
             sample->heap = (uint16_t)heap;
-            sample->size = size;
-            is_recorded = capture_and_record(sample, id, verdict, origin);
+            describe(sample, size, verdict, origin, details);
+            is_recorded = lock_and_record(sample, id, verdict);
             scratch_return(scratch);
         }
         thread_set(&this_thread.is_busy, false);
     }
     if (unlikely(!is_recorded))
-        lose_sample(heap, size, verdict);
+        lose_sample(heap, details && details->weight ? details->weight : size, verdict);
+}
+
+bool recorder_send(uint32_t heap, const struct record_header *record)
+{
+    bool is_sent = false;
+
+    refresh_if_stale();
+    if (!session_number() || (heap && !heaps_interval(heap)))
+        return false;
+    if (session_lock()) {
+        is_sent =
+            session_number() && session_send_context() && channel_send(&session.channel, record);
+        session_unlock();
+    }
+    if (!is_sent)
+        channel_count_lost_message();
+    return is_sent;
 }
 
 bool recorder_lock(uint32_t heap)

@@ -27,9 +27,18 @@ struct verdict recorder_judge(uint32_t heap, uint64_t size);
 // For a sample that the caller has picked and weighted.
 struct verdict recorder_judge_weighted(uint32_t heap);
 
-// Records a sample, or counts it as lost.
-void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
-                       struct origin origin);
+// Records a sample, or counts it as lost. `details` may be NULL.
+void recorder_allocate_with(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
+                            struct origin origin, const struct heaptap_details *details);
+
+static inline void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size,
+                                     struct verdict verdict, struct origin origin)
+{
+    recorder_allocate_with(heap, id, size, verdict, origin, NULL);
+}
+
+// Sends any other record, if a session is profiling `heap`; 0 stands for any session.
+bool recorder_send(uint32_t heap, const struct record_header *record);
 
 // Records a free, if the block was sampled. Call it before the block can be reused.
 void recorder_free(uint32_t heap, uint64_t id);

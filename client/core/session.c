@@ -19,12 +19,32 @@ static _Atomic bool is_started; // released by session_start_up()
 static uint32_t process_flags;
 static uint64_t sessions_joined;
 
+static void publish_capacity(uint32_t heap)
+{
+    struct ring_capacity *shared = &channel_status()->capacities[heap];
+    uint64_t bytes = atomic_load(&heaps[heap].capacity);
+
+    atomic_store_explicit(&shared->bytes, bytes, memory_order_relaxed);
+    if (bytes > atomic_load_explicit(&shared->peak, memory_order_relaxed))
+        atomic_store_explicit(&shared->peak, bytes, memory_order_relaxed);
+}
+
+// Sequentially consistent with join(), so that one of the two publishes the new value.
+void session_set_capacity(uint32_t heap, uint64_t bytes)
+{
+    atomic_store(&heaps[heap].capacity, bytes);
+    if (atomic_load(&session.number))
+        publish_capacity(heap);
+}
+
 static void apply_rules(uint32_t heap)
 {
     uint64_t number = session_number();
 
     heaps_apply(heap, session.welcome.rules, number ? session.welcome.rule_count : 0, number);
     session.has_unannounced_heaps = number != 0;
+    if (number)
+        publish_capacity(heap);
 }
 
 static void apply_rules_to_all(void)
@@ -109,7 +129,7 @@ static int join(const char *socket, uint32_t flags)
     memset(session.thread_name, 0, sizeof session.thread_name);
     atomic_store_explicit(&session.max_depth, session.welcome.max_depth, memory_order_relaxed);
     atomic_store_explicit(&session.next_seed, session.welcome.seed, memory_order_relaxed);
-    atomic_store_explicit(&session.number, ++sessions_joined, memory_order_release);
+    atomic_store(&session.number, ++sessions_joined);
     apply_rules_to_all();
     session_announce_heaps();
     return 0;

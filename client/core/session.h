@@ -68,7 +68,16 @@ static inline bool session_send_free(uint32_t slot, uint64_t now)
     return channel_send(&session.channel, &record.header);
 }
 
+// Sends the heaps, frames and tags that the daemon has yet to hear of.
+static inline bool session_send_context(void)
+{
+    return (likely(!session.has_unannounced_heaps) || session_announce_heaps()) &&
+           journal_send(&session.journal, &session.channel);
+}
+
 // These do not.
+void session_set_capacity(uint32_t heap, uint64_t bytes);
+
 static inline uint64_t session_number(void)
 {
     return atomic_load_explicit(&session.number, memory_order_acquire);

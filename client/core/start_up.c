@@ -7,6 +7,7 @@
 
 #include "client/core/core.h"
 #include "client/core/session.h"
+#include "client/exact/ledger.h"
 #include "client/unwind/unwinder.h"
 
 typedef void constructor(int argc, char **argv, char **environment);
@@ -45,9 +46,21 @@ static void stay_loaded(void)
         dlopen(own->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
-void core_after_fork_in_child(void)
+void core_before_fork(void)
+{
+    ledger_before_fork();
+    unwinder_before_fork();
+}
+
+void core_after_fork_in_parent(void)
 {
     unwinder_after_fork();
+    ledger_after_fork();
+}
+
+void core_after_fork_in_child(void)
+{
+    core_after_fork_in_parent();
     session_after_fork();
 }
 
@@ -70,7 +83,7 @@ __attribute__((constructor(101))) static void start_up(int argc, char **argv, ch
         flags |= HELLO_WITHOUT_UNWINDER;
     dlerror(); // leaves the program no message of ours
 
-    pthread_atfork(unwinder_before_fork, unwinder_after_fork, core_after_fork_in_child);
+    pthread_atfork(core_before_fork, core_after_fork_in_parent, core_after_fork_in_child);
     session_start_up(flags);
     errno = saved_errno;
 }

@@ -30,7 +30,11 @@ struct thread {
     bool is_busy;           // in our slow path, so a report comes from a signal handler
     bool is_locking;        // holds the session's lock, or is about to
     bool is_mapping;        // holds the lock of the mappings, or is about to
-    uint32_t forwarding;    // in the real allocator, whose calls to itself are not the program's
+    bool is_in_ledger;      // likewise, for the exact heaps
+    bool holds_ledger_for_fork;
+    uint32_t suspensions;
+    uint32_t tag;
+    uint32_t forwarding; // in the real allocator, whose calls to itself are not the program's
 };
 
 // dlopen() has little room to spare for a library's initial-exec variables.

@@ -6,7 +6,6 @@
 
 #include "client/core/core.h"
 #include "client/malloc/shim.h"
-#include "client/unwind/unwinder.h"
 
 static pid_t (*next_fork)(void);
 
@@ -21,11 +20,11 @@ EXPORTED pid_t _Fork(void)
     if (!next_fork)
         find_next_fork();
 
-    unwinder_before_fork();
+    core_before_fork();
     pid_t child = next_fork();
     if (child == 0)
         core_after_fork_in_child();
     else
-        unwinder_after_fork();
+        core_after_fork_in_parent();
     return child;
 }

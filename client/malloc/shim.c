@@ -62,6 +62,7 @@ void shim_record(const struct shim_call *call, void *block, void *caller)
 {
     if (block && !shim_ignores(caller))
         recorder_allocate(HEAP_MALLOC, (uintptr_t)block, call->size, call->verdict, ORIGIN(caller));
+    KEEP_FRAME();
 }
 
 // An executable that takes malloc's address has a stub of that name, which is no definition.

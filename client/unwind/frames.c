@@ -61,21 +61,21 @@ static struct frame_table *table_with_room(void)
     return table;
 }
 
-static bool announce(const struct module *module, uintptr_t address)
+// Returns the frame's number, or 0.
+static uint32_t announce(const struct module *module, uintptr_t address)
 {
     const char *symbol = module->is_deleted ? library_function_at(address) : NULL;
     size_t length = symbol && strlen(symbol) < MAX_SYMBOL_SIZE ? strlen(symbol) : 0;
-    struct record_frame *record = journal_reserve(sizeof *record + length);
+    struct record_frame *record = journal_reserve(JOURNAL_FRAMES, sizeof *record + length);
 
     if (!record)
-        return false;
+        return 0;
     record->header = record_header_for(RECORD_FRAME, sizeof *record + length);
     if (length)
         memcpy(record->symbol, symbol, length);
     record->module = module->number;
     record->address = address;
-    journal_commit(&record->header);
-    return true;
+    return journal_commit(JOURNAL_FRAMES, &record->header);
 }
 
 const struct frame *frames_learn(uintptr_t return_address)
@@ -89,7 +89,7 @@ const struct frame *frames_learn(uintptr_t return_address)
     if (known)
         return known;
 
-    if (count + 1 == MAX_FRAMES || (module == &GENERATED_CODE && !system_can_read(address)))
+    if (module == &GENERATED_CODE && !system_can_read(address))
         return NULL;
     struct frame_table *table = table_with_room();
     if (!table)
@@ -103,9 +103,12 @@ const struct frame *frames_learn(uintptr_t return_address)
     bool is_fiber_entry = unwinder_is_fiber_entry(return_address);
     if (is_fiber_entry)
         rule.kind = RULE_OUTERMOST;
-    if (!announce(module, is_fiber_entry || rule.kind == RULE_SIGNAL ? return_address : address))
+    uint32_t number =
+        announce(module, is_fiber_entry || rule.kind == RULE_SIGNAL ? return_address : address);
+    if (!number)
         return NULL;
-    return place(table, key_of(return_address, module), ++count, rule);
+    count++;
+    return place(table, key_of(return_address, module), number, rule);
 }
 
 struct lesson {

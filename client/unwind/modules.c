@@ -227,10 +227,10 @@ const struct module *modules_add(uintptr_t address)
     const struct module *known = modules_find(address);
     struct dl_find_object found;
 
-    if (known || count + 1 == MAX_MODULES || _dl_find_object((void *)address, &found) != 0)
+    if (known || _dl_find_object((void *)address, &found) != 0)
         return known;
 
-    struct record_module *record = journal_reserve(sizeof *record + PATH_MAX);
+    struct record_module *record = journal_reserve(JOURNAL_MODULES, sizeof *record + PATH_MAX);
     if (record && count % MODULES_PER_MAPPING == 0)
         spare = pages_map(MODULES_PER_MAPPING * sizeof *spare);
     if (!record || !spare)
@@ -238,9 +238,8 @@ const struct module *modules_add(uintptr_t address)
 
     struct module *module = spare++;
     describe(module, record, &found);
-    journal_commit(&record->header);
 
-    module->number = ++count;
+    module->number = count = journal_commit(JOURNAL_MODULES, &record->header);
     module->next = atomic_load_explicit(bucket_of(&found), memory_order_relaxed);
     atomic_store_explicit(bucket_of(&found), module, memory_order_release);
     return module;

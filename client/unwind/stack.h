@@ -2,7 +2,7 @@
 // pointers, reads only memory that is known to be there, and never takes the loader's lock.
 #pragma once
 
-#include <stdint.h>
+#include <heaptap/heaptap.h>
 
 #include "common/record.h"
 
@@ -11,16 +11,26 @@ struct stack {
     uint32_t limit;
     uint32_t depth;
     uint8_t cut; // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
+
+    // Frames from a runtime, yet to be placed among the native ones.
+    uint32_t guest_count;
+    const struct heaptap_provided_frame *guests;
 };
 
 // Where a walk begins: the frame of a function of ours that has not returned, and the return
 // address into the program. Frames before that address are left out.
 struct origin {
     void *const *frame;
-    void *caller;
+    const void *caller;
 };
 
 #define ORIGIN(caller) ((struct origin){__builtin_frame_address(0), (caller)})
+
+// Put this after a call that is given an ORIGIN(), or a tail call could give up that frame.
+#define KEEP_FRAME() __asm__ volatile("" : : : "memory")
+
+// For walkers: adds the guests that run in the native frame from `low` to `high`.
+void stack_add_guests(struct stack *stack, uintptr_t low, uintptr_t high);
 
 // Walks from learned rules where the build allows it, and otherwise as stack_capture_plain() does.
 void stack_capture(struct stack *stack, struct origin origin);

@@ -87,12 +87,12 @@ static enum step step_slowly(struct walk *walk, uint32_t *number)
     return take_step(walk, frame->rule);
 }
 
-// Steps through ordinary frames of permanent modules, and returns where it stopped writing.
+// Steps through ordinary frames of permanent modules, up to the address `high`, and returns where
+// it stopped writing.
 static __attribute__((noinline, no_sanitize("address", "thread"))) uint32_t *
-step_quickly(struct walk *walk, uint32_t *next, const uint32_t *end)
+step_quickly(struct walk *walk, uint32_t *next, const uint32_t *end, uintptr_t high)
 {
     const struct frame_table *table = frames_table();
-    const uintptr_t high = walk->readable.high;
     uintptr_t ip = walk->ip;
     uintptr_t sp = walk->sp;
     uintptr_t bp = walk->bp;
@@ -127,17 +127,35 @@ step_quickly(struct walk *walk, uint32_t *next, const uint32_t *end)
     return next;
 }
 
+// A frame that holds a guest's marker is left to the slow step.
+static uintptr_t quick_limit(const struct walk *walk, const struct stack *stack)
+{
+    uintptr_t marker = stack->guest_count ? (uintptr_t)stack->guests->marker : UINTPTR_MAX;
+    return marker < walk->readable.high ? marker : walk->readable.high;
+}
+
 static enum step walk_frames(struct walk *walk, struct stack *stack)
 {
-    uint32_t *next = stack->frames;
-    const uint32_t *end = next + stack->limit;
+    const uint32_t *end = stack->frames + stack->limit;
     enum step step = STEP_TAKEN;
 
-    while (step == STEP_TAKEN && (next = step_quickly(walk, next, end)) < end) {
-        step = step_slowly(walk, next);
-        next += *next != 0;
+    while (step == STEP_TAKEN) {
+        uint32_t *next =
+            step_quickly(walk, stack->frames + stack->depth, end, quick_limit(walk, stack));
+        uintptr_t low = walk->sp;
+        uint32_t number;
+
+        stack->depth = (uint32_t)(next - stack->frames);
+        if (next == end)
+            break;
+        step = step_slowly(walk, &number);
+        if (unlikely(stack->guest_count))
+            stack_add_guests(stack, low, walk->sp);
+        if (number && stack->depth == stack->limit)
+            return step == STEP_NEEDS_LIBUNWIND ? step : STEP_TAKEN;
+        if (number)
+            stack->frames[stack->depth++] = number;
     }
-    stack->depth = (uint32_t)(next - stack->frames);
     return step;
 }
 
@@ -162,12 +180,15 @@ void stack_capture(struct stack *stack, struct origin origin)
         .readable = readable_own_stack(),
     };
 
+    const struct stack unwalked = *stack;
     enum step step =
         reach_caller(&walk, origin.caller) ? walk_frames(&walk, stack) : STEP_NEEDS_LIBUNWIND;
-    if (step == STEP_NEEDS_LIBUNWIND)
+    if (step == STEP_NEEDS_LIBUNWIND) {
+        *stack = unwalked;
         stack_capture_plain(stack, origin);
-    else if (step == STEP_FAILED)
+    } else if (step == STEP_FAILED) {
         stack->cut = SAMPLE_UNWIND_FAILED;
-    else
+    } else {
         stack->cut = step == STEP_TAKEN && walk.ip ? SAMPLE_TOO_DEEP : 0;
+    }
 }

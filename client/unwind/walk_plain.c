@@ -127,6 +127,10 @@ static uint8_t walk_frames(struct thread_target *thread, struct stack *stack)
             return 0;
 
         int result = unwinder_is_fiber_entry(return_address) ? 0 : step(thread, sp, &is_exact);
+        if (result > 0)
+            stack_add_guests(stack, sp, unwinder_register(target, UNW_REG_SP));
+        if (stack->depth == stack->limit)
+            break;
         if (!add_frame(stack, return_address))
             return SAMPLE_UNWIND_FAILED;
         if (result <= 0)

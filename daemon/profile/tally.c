@@ -42,6 +42,16 @@ struct tally tally_of_weighted_sample(uint64_t weight, uint64_t interval)
     };
 }
 
+struct tally tally_of_sized_sample(uint64_t weight, uint64_t size, uint64_t interval)
+{
+    struct tally tally = tally_of_weighted_sample(weight, interval);
+    double bytes = size ? (double)size : 1;
+
+    tally.blocks = to_fixed(tally.bytes / bytes, BLOCK_FRACTIONS);
+    tally.blocks_variance = to_fixed(tally.bytes_variance / (bytes * bytes), BLOCK_FRACTIONS);
+    return tally;
+}
+
 struct confidence tally_confidence(double estimate, double variance)
 {
     if (estimate <= 0 || variance <= 0)

@@ -24,6 +24,9 @@ struct tally tally_of_sample(uint64_t size, uint64_t interval);
 // The same for a sample whose caller has weighted it: `weight` bytes, and one block.
 struct tally tally_of_weighted_sample(uint64_t weight, uint64_t interval);
 
+// The same when the block's size is known too: it stands for weight / size blocks.
+struct tally tally_of_sized_sample(uint64_t weight, uint64_t size, uint64_t interval);
+
 // The 95% score interval of an estimate. It has no width when the variance is 0.
 struct confidence tally_confidence(double estimate, double variance);
 

@@ -87,6 +87,7 @@ static struct job *queue_pop(struct queue *queue)
 static void apply_updates(struct archive *archive, struct job *job)
 {
     array_for_each (update, &job->updates) {
+        update->time = job->time;
         uint32_t process = feed_apply(update->feed, update, archive->profile, archive->symbolizer);
         if (process == archive->sources.count)
             array_push(&archive->sources);

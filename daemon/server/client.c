@@ -325,6 +325,10 @@ void client_take_update(struct client *client, struct update *update)
         heap->figures.lost_samples = atomic_load_explicit(&losses->samples, memory_order_relaxed);
         heap->figures.lost_bytes = atomic_load_explicit(&losses->bytes, memory_order_relaxed);
         heap->figures.lost_frees = atomic_load_explicit(&losses->frees, memory_order_relaxed);
+
+        struct ring_capacity *capacity = &client->ring.status->capacities[heap->id];
+        heap->figures.capacity = atomic_load_explicit(&capacity->bytes, memory_order_relaxed);
+        heap->figures.peak_capacity = atomic_load_explicit(&capacity->peak, memory_order_relaxed);
     }
 
     if (atomic_load_explicit(&client->ring.status->lost_children, memory_order_relaxed))
@@ -332,6 +336,10 @@ void client_take_update(struct client *client, struct update *update)
             update, true,
             "a child that it forked could not reach the daemon, and is missing (as after "
             "chroot, or with no free descriptor)");
+
+    if (atomic_load_explicit(&client->ring.status->lost_messages, memory_order_relaxed))
+        update_add_note(update, true,
+                        "some of its findings, snapshots or changes of tag were lost");
 
     update->rss = client->figures.ending == PROCESS_RUNNING ? process_rss(client->pid, NULL) : 0;
     if (update->rss > client->figures.peak_rss)

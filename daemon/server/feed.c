@@ -12,6 +12,7 @@ struct feed {
     uint32_t heaps[HEAP_IDS];
     ARRAY(uint32_t) modules;
     ARRAY(struct frame) frames;
+    ARRAY(uint32_t) tags;
     ARRAY(uint32_t) sites;
 
     // The nodes of the last stack, outermost first. The next usually starts with the same callers.
@@ -27,6 +28,7 @@ struct feed *feed_create(void)
         feed->heaps[heap] = PROFILE_NONE;
     array_push(&feed->modules);
     array_push(&feed->frames);
+    array_push(&feed->tags);
     return feed;
 }
 
@@ -36,6 +38,7 @@ void feed_destroy(struct feed *feed)
         free(frame->source.symbol);
     array_free(&feed->modules);
     array_free(&feed->frames);
+    array_free(&feed->tags);
     array_free(&feed->sites);
     array_free(&feed->path);
     free(feed);
@@ -124,15 +127,14 @@ static uint32_t cut_marker(struct profile *profile, uint8_t cut)
     return profile_node(profile, 0, profile_named_location(profile, &line, 1));
 }
 
-static uint32_t add_stack(struct feed *feed, const struct update_site *site, const uint32_t *frames,
+// Adds `frames`, which are innermost first, under the node of their caller.
+static uint32_t add_stack(struct feed *feed, uint32_t node, const uint32_t *frames, size_t depth,
                           struct profile *profile, struct symbolizer *symbolizer)
 {
-    uint32_t node = site->cut ? cut_marker(profile, site->cut) : 0;
-
-    if (feed->path.count < site->depth)
-        array_extend(&feed->path, site->depth - feed->path.count);
-    for (size_t level = 0; level < site->depth; level++) {
-        struct frame *frame = &feed->frames.items[frames[site->depth - 1 - level]];
+    if (feed->path.count < depth)
+        array_extend(&feed->path, depth - feed->path.count);
+    for (size_t level = 0; level < depth; level++) {
+        struct frame *frame = &feed->frames.items[frames[depth - 1 - level]];
         uint32_t location = locate(feed, frame, profile, symbolizer);
         uint32_t *last = &feed->path.items[level];
         const struct profile_node *guess = &profile->nodes.items[*last];
@@ -143,6 +145,51 @@ static uint32_t add_stack(struct feed *feed, const struct update_site *site, con
     return node;
 }
 
+static void add_frame(struct feed *feed, struct update_frame *source, struct profile *profile)
+{
+    struct frame *frame = array_push(&feed->frames);
+
+    if (source->file) {
+        uint32_t function = profile_string(profile, source->symbol);
+        struct profile_line line = {function, function, profile_string(profile, source->file),
+                                    source->line};
+        frame->location = profile_named_location(profile, &line, 1);
+    } else {
+        *frame = (struct frame){*source, PROFILE_NONE};
+        source->symbol = NULL;
+    }
+}
+
+static uint32_t add_site(struct feed *feed, const struct update_site *site, const uint32_t *frames,
+                         struct profile *profile, struct symbolizer *symbolizer)
+{
+    struct profile_site key = {0};
+
+    if (site->twin != PROFILE_NONE) {
+        key = profile->sites.items[feed->sites.items[site->twin]];
+    } else {
+        uint32_t root = site->cut ? cut_marker(profile, site->cut) : 0;
+        key.heap = feed->heaps[site->heap];
+        key.node = add_stack(feed, root, frames, site->depth, profile, symbolizer);
+        key.thread = profile_string(profile, site->thread);
+        key.is_cut = site->cut != 0;
+    }
+    key.tag = feed->tags.items[site->tag];
+    return profile_site(profile, &key);
+}
+
+static void add_finding(struct feed *feed, const struct update_finding *source, uint64_t time,
+                        struct profile *profile, struct symbolizer *symbolizer)
+{
+    const frame_list *stacks[] = {&source->stack, &source->other_stack};
+    uint32_t nodes[COUNT_OF(stacks)];
+
+    for (size_t i = 0; i < COUNT_OF(stacks); i++)
+        nodes[i] = add_stack(feed, 0, stacks[i]->items, stacks[i]->count, profile, symbolizer);
+    *array_push(&profile->findings) = (struct profile_finding){
+        feed->heaps[source->heap], profile_string(profile, source->text), nodes[0], nodes[1], time};
+}
+
 uint32_t feed_apply(struct feed *feed, struct update *update, struct profile *profile,
                     struct symbolizer *symbolizer)
 {
@@ -151,22 +198,21 @@ uint32_t feed_apply(struct feed *feed, struct update *update, struct profile *pr
         apply_heap(feed, heap, profile);
     array_for_each (module, &update->modules)
         *array_push(&feed->modules) = add_module(module, profile, symbolizer);
-    array_for_each (frame, &update->frames) {
-        *array_push(&feed->frames) = (struct frame){*frame, PROFILE_NONE};
-        frame->symbol = NULL;
-    }
+    array_for_each (frame, &update->frames)
+        add_frame(feed, frame, profile);
+    array_for_each (tag, &update->tags)
+        *array_push(&feed->tags) = profile_string(profile, *tag);
 
     size_t first_frame = 0;
     array_for_each (site, &update->sites) {
-        struct profile_site key = {
-            .heap = feed->heaps[site->heap],
-            .node = add_stack(feed, site, &update->stacks.items[first_frame], profile, symbolizer),
-            .thread = profile_string(profile, site->thread),
-            .is_cut = site->cut != 0,
-        };
-        *array_push(&feed->sites) = profile_site(profile, &key);
+        uint32_t index =
+            add_site(feed, site, site->depth ? &update->stacks.items[first_frame] : NULL, profile,
+                     symbolizer);
+        *array_push(&feed->sites) = index;
         first_frame += site->depth;
     }
+    array_for_each (finding, &update->findings)
+        add_finding(feed, finding, update->time, profile, symbolizer);
 
     array_for_each (entry, &update->totals)
         profile_set_totals(profile, feed->sites.items[entry->site], &entry->totals);

@@ -28,7 +28,11 @@ void intake_destroy(struct intake *intake);
 int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
                 size_t *used, struct error *error);
 
+// Whether a snapshot is due before more is read, for one of the two reasons below.
 bool intake_has_alarm(const struct intake *intake);
+
+// The name under which the program has asked for one, which the caller frees, or NULL.
+char *intake_take_snapshot_name(struct intake *intake);
 
 // The level that a heap has passed since the last call, or 0. Its next alarm is at twice that.
 uint64_t intake_take_alarm(struct intake *intake);

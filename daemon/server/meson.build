@@ -7,6 +7,8 @@ daemon_sources += files(
   'endpoint.c',
   'feed.c',
   'intake.c',
+  'intake_blocks.c',
+  'intake_names.c',
   'launch.c',
   'listener.c',
   'module_files.c',

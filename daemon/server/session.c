@@ -14,6 +14,7 @@ enum {
     SMALL_RING = 1 << 20,
     SNAPSHOTS_PER_AGE = 50,
     MANY_SITES = 32768,
+    LONGEST_BACKLOG = 256,
 };
 
 static const uint64_t SHORTEST_DELAY = MILLISECOND / 4;
@@ -62,6 +63,20 @@ static char *alarm_name(uint64_t level)
     return memory_format("above-%g%s", strtod(size.text, NULL), unit);
 }
 
+static void answer_alarm(struct session *session, struct intake *intake)
+{
+    uint64_t level = intake_take_alarm(intake);
+    char *name = level ? alarm_name(level) : intake_take_snapshot_name(intake);
+
+    if (archive_backlog(session->archive) < LONGEST_BACKLOG) {
+        submit(session, JOB_SNAPSHOT, name, NULL);
+        return;
+    }
+    session_note(session, false,
+                 "snapshots were asked for faster than they could be taken, and some were not");
+    free(name);
+}
+
 // Returns the bytes read.
 static uint64_t read_client(struct session *session, struct client *client)
 {
@@ -70,10 +85,13 @@ static uint64_t read_client(struct session *session, struct client *client)
     for (;;) {
         client_read(client);
         total += client->bytes_read;
-        uint64_t level = intake_take_alarm(client->intake);
-        if (!level)
+        if (!intake_has_alarm(client->intake))
             return total;
-        submit(session, JOB_SNAPSHOT, alarm_name(level), NULL);
+        answer_alarm(session, client->intake);
+
+        // A client that keeps asking must not keep the loop. This is more than its channel holds.
+        if (total > 2 * (uint64_t)LARGE_RING)
+            return total;
     }
 }
 

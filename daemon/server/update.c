@@ -26,8 +26,17 @@ void update_clear(struct update *update)
             if (module->files[i] >= 0)
                 close(module->files[i]);
     }
-    array_for_each (frame, &update->frames)
+    array_for_each (frame, &update->frames) {
         free(frame->symbol);
+        free(frame->file);
+    }
+    array_for_each (tag, &update->tags)
+        free(*tag);
+    array_for_each (finding, &update->findings) {
+        free(finding->text);
+        array_free(&finding->stack);
+        array_free(&finding->other_stack);
+    }
     array_for_each (note, &update->notes)
         free(note->text);
 
@@ -35,6 +44,8 @@ void update_clear(struct update *update)
     free(update->command);
     array_free(&update->modules);
     array_free(&update->frames);
+    array_free(&update->tags);
+    array_free(&update->findings);
     array_free(&update->sites);
     array_free(&update->stacks);
     array_free(&update->totals);

@@ -1,8 +1,8 @@
 // What one client has reported since its last update. The event loop fills one in and hands it to
 // the archive's thread, so the two share no memory.
 //
-// Modules, frames and sites keep the client's numbering: each list continues that of the update
-// before. Times are in the session's clock.
+// Modules, frames, tags and sites keep the client's numbering: each list continues that of the
+// update before. Times are in the session's clock.
 #pragma once
 
 #include "common/record.h"
@@ -25,10 +25,16 @@ struct update_frame {
     uint32_t module;
     uint64_t address; // in the module's ELF addresses
     char *symbol;     // or NULL
+
+    // For a frame that is given by name, whose function is `symbol`.
+    char *file;
+    uint32_t line;
 };
 
 struct update_site {
     uint32_t heap;
+    uint32_t tag;
+    uint32_t twin;  // an earlier site from which it differs only by tag, or PROFILE_NONE
     uint8_t cut;    // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
     uint16_t depth; // so many of `stacks` are its frames, innermost first
     char thread[THREAD_NAME_SIZE + 1];
@@ -45,6 +51,14 @@ struct update_heap {
     struct profile_heap figures; // but for `process` and `name`
 };
 
+typedef ARRAY(uint32_t) frame_list; // innermost first
+
+struct update_finding {
+    uint32_t heap;
+    char *text;
+    frame_list stack, other_stack;
+};
+
 struct update_note {
     char *text;
     bool is_loss;
@@ -57,12 +71,15 @@ struct update {
     struct profile_process process; // but for `name` and `command`
     char *name;                     // these two are in the first update only
     char *command;
+    uint64_t time;
     uint64_t rss;
 
     ARRAY(struct update_module) modules;
     ARRAY(struct update_frame) frames;
+    ARRAY(char *) tags;
     ARRAY(struct update_site) sites;
-    ARRAY(uint32_t) stacks;
+    frame_list stacks;
+    ARRAY(struct update_finding) findings;
     ARRAY(struct update_totals) totals;
     ARRAY(struct update_heap) heaps; // all of them
     ARRAY(struct update_note) notes;

@@ -50,6 +50,7 @@ static void send_stream(struct pipeline *pipeline, const char *bytes, size_t siz
         bytes += used;
         size -= used;
         intake_take_alarm(pipeline->intake);
+        free(intake_take_snapshot_name(pipeline->intake));
         archive_update(pipeline);
     } while (result == 0 && used > 0 && size > 0);
 }

@@ -1,0 +1,262 @@
+// What each function of the two public headers does in the primary core. A public heap id is turned
+// into an index here, and each call goes to the exact heaps, to the session, or to both.
+#include <errno.h>
+
+#include "client/core/amendments.h"
+#include "client/core/callbacks.h"
+#include "client/core/core.h"
+#include "client/core/countdown.h"
+#include "client/core/fast_path.h"
+#include "client/core/session.h"
+#include "client/exact/exact.h"
+#include "client/exact/findings.h"
+#include "client/unwind/capture.h"
+#include "client/unwind/names.h"
+
+static bool is_open(const AHeapInfo *info)
+{
+    return info && !atomic_load_explicit(&info->is_registered, memory_order_relaxed);
+}
+
+static AHeapInfo *set_on_enable(AHeapInfo *info, enable_callback *callback, void *data)
+{
+    if (!is_open(info))
+        return NULL;
+    info->on_enable = callback;
+    info->enable_data = data;
+    return info;
+}
+
+static AHeapInfo *set_on_disable(AHeapInfo *info, disable_callback *callback, void *data)
+{
+    if (!is_open(info))
+        return NULL;
+    info->on_disable = callback;
+    info->disable_data = data;
+    return info;
+}
+
+static uint32_t register_heap(AHeapInfo *info, bool is_exact)
+{
+    if (!info)
+        return 0;
+
+    int saved_errno = errno;
+    uint32_t heap = (uint32_t)(info - heaps);
+    if (is_open(info))
+        atomic_store_explicit(&info->is_exact, is_exact, memory_order_relaxed);
+    if (!atomic_exchange_explicit(&info->is_registered, true, memory_order_acq_rel)) {
+        session_add_heap(heap);
+        if (info->on_enable || info->on_disable)
+            callbacks_watch(heap);
+    }
+    errno = saved_errno;
+    return heaps_public_id(heap);
+}
+
+static void free_sample(uint32_t heap, uint64_t id)
+{
+    if (unlikely(live_filter_may_hold(heap, id)))
+        recorder_free(heap, id);
+}
+
+// A frame of its own, for the walk to start from.
+static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id, uint64_t size,
+                                                   const struct heaptap_details *details,
+                                                   const void *caller)
+{
+    uint32_t heap = heaps_index(heap_id);
+
+    if (!heap)
+        return -EINVAL;
+    if (heap != heap_id) {
+        int result = exact_add(heap, id, size, details, ORIGIN(caller));
+        if (result < 0)
+            return result;
+        if (result > 0)
+            free_sample(heap, id);
+    }
+
+    bool is_weighted = details && details->weight;
+    if (!is_weighted && fast_path_passes(heap, size))
+        return 0;
+    struct verdict verdict =
+        is_weighted ? recorder_judge_weighted(heap) : recorder_judge(heap, size);
+    if (verdict.is_sampled)
+        recorder_allocate_with(heap, id, size, verdict, ORIGIN(caller), details);
+    return verdict.is_sampled;
+}
+
+static int report(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
+                  const void *caller)
+{
+    if (heap != 0 && !(details && details->weight) && fast_path_passes(heap, size))
+        return 0;
+    return report_slowly(heap, id, size, details, caller);
+}
+
+static __attribute__((noinline)) int report_sample(uint32_t heap_id, uint64_t id, uint64_t size,
+                                                   const void *caller)
+{
+    uint32_t heap = heaps_index(heap_id);
+
+    if (!heap || (heap != heap_id && exact_add(heap, id, size, NULL, ORIGIN(caller)) < 0))
+        return 0;
+    struct verdict verdict = recorder_judge_weighted(heap);
+    if (verdict.is_sampled)
+        recorder_allocate(heap, id, size, verdict, ORIGIN(caller));
+    return verdict.is_sampled;
+}
+
+static __attribute__((noinline)) int report_countdown(struct heaptap_countdown *countdown,
+                                                      uint32_t heap, uint64_t id, uint64_t size,
+                                                      const struct heaptap_details *details,
+                                                      const void *caller)
+{
+    if (!countdown || (details && details->weight))
+        return -EINVAL;
+    if (heap > LAST_PROGRAM_HEAP) {
+        countdown->left = -1; // an exact heap must hear of every block
+        return report_slowly(heap, id, size, details, caller);
+    }
+
+    struct verdict verdict = countdown_judge(countdown, heap, size);
+    if (verdict.is_sampled)
+        recorder_allocate_with(heap, id, size, verdict, ORIGIN(caller), details);
+    return heap ? verdict.is_sampled : -EINVAL;
+}
+
+static __attribute__((noinline)) int free_block(uint32_t heap_id, uint64_t id,
+                                                const struct heaptap_details *details,
+                                                struct heaptap_block *block, const void *caller)
+{
+    uint32_t heap = heaps_index(heap_id);
+
+    if (heap)
+        free_sample(heap, id);
+    if (!heap || heap == heap_id)
+        return -EINVAL;
+
+    int result = exact_remove(heap, id, details, ORIGIN(caller), block);
+    KEEP_FRAME();
+    return result;
+}
+
+static void retag(uint32_t heap, uint64_t id, heaptap_tag tag)
+{
+    if (tag && !journal_has(JOURNAL_TAGS, tag))
+        return;
+    if (heaps_exact_index(heap))
+        exact_retag(heaps_index(heap), id, tag);
+    amendments_retag(heaps_index(heap), id, tag);
+}
+
+static int free_range(uint32_t heap, uint64_t first, uint64_t last)
+{
+    if (!heaps_index(heap) || first > last)
+        return -EINVAL;
+    amendments_free_range(heaps_index(heap), first, last);
+    return heaps_exact_index(heap) ? exact_remove_range(heaps_index(heap), first, last) : 0;
+}
+
+static void move(uint32_t heap, uint64_t from, uint64_t to)
+{
+    if (heaps_exact_index(heap))
+        exact_move(heaps_index(heap), from, to);
+    amendments_move(heaps_index(heap), from, to);
+}
+
+static int sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data)
+{
+    return heap && heap <= LAST_PROGRAM_HEAP && fate ? amendments_sweep(heap, fate, data) : -EINVAL;
+}
+
+static void set_capacity(uint32_t heap, uint64_t bytes)
+{
+    if (heaps_index(heap))
+        session_set_capacity(heaps_index(heap), bytes);
+}
+
+static void suspend(bool suspends)
+{
+    if (suspends)
+        this_thread.suspensions++;
+    else if (this_thread.suspensions > 0)
+        this_thread.suspensions--;
+}
+
+static heaptap_tag set_tag(heaptap_tag tag)
+{
+    heaptap_tag old = this_thread.tag;
+
+    this_thread.tag = journal_has(JOURNAL_TAGS, tag) ? tag : 0;
+    return old;
+}
+
+static heaptap_frame_provider *set_frame_provider(heaptap_frame_provider *provider)
+{
+    return atomic_exchange_explicit(&frame_provider, provider, memory_order_acq_rel);
+}
+
+static uint32_t exact_index(uint32_t heap)
+{
+    return heaps_exact_index(heap);
+}
+
+static int clear(uint32_t heap)
+{
+    amendments_free_range(heap, 0, UINT64_MAX);
+    return exact_clear(heap);
+}
+
+static __attribute__((noinline)) int add_finding(uint32_t heap, const char *text,
+                                                 const struct heaptap_details *details,
+                                                 const void *caller)
+{
+    int result = exact_add_finding(heap, text, details, ORIGIN(caller));
+
+    KEEP_FRAME();
+    return result;
+}
+
+struct core own_core = {
+    .size = sizeof own_core,
+
+    .create = heaps_create,
+    .on_enable = set_on_enable,
+    .on_disable = set_on_disable,
+    .register_heap = register_heap,
+    .report = report,
+    .report_sample = report_sample,
+    .report_countdown = report_countdown,
+    .free = free_block,
+
+    .tag_named = names_tag,
+    .tag_name = names_tag_text,
+    .frame_named = names_frame,
+    .describe_frame = names_describe_frame,
+
+    .retag = retag,
+    .free_range = free_range,
+    .move = move,
+    .sweep = sweep,
+    .set_capacity = set_capacity,
+    .snapshot = amendments_snapshot,
+    .suspend = suspend,
+    .set_tag = set_tag,
+    .set_frame_provider = set_frame_provider,
+
+    .exact_index = exact_index,
+    .configure = exact_configure,
+    .should_fail = exact_should_fail,
+    .find = queries_find,
+    .each_block = queries_each_block,
+    .clear = clear,
+    .totals = queries_totals,
+    .each_tag = queries_each_tag,
+    .reset_peak = queries_reset_peak,
+    .exact_memory = queries_memory,
+    .check_leaks = findings_check_leaks,
+    .add_finding = add_finding,
+    .count_findings = findings_count,
+};

@@ -1,0 +1,320 @@
+#include "client/exact/exact.h"
+
+#include <errno.h>
+
+#include "client/core/block_order.h"
+#include "client/core/heaps.h"
+#include "client/core/sampler.h"
+#include "client/core/scratch.h"
+#include "client/exact/checks.h"
+#include "client/unwind/capture.h"
+
+enum { MOST_NATIVE_FRAMES = 512, ALL_CHECKS = HEAPTAP_CHECK_USE | HEAPTAP_CHECK_OVERLAPS };
+
+int exact_configure(uint32_t heap, const struct heaptap_options *options)
+{
+    struct exact_heap *exact = &ledger.heaps[heap];
+
+    if (!options || options->depth > MOST_NATIVE_FRAMES || options->checks & ~ALL_CHECKS)
+        return -EINVAL;
+    int result = ledger_lock();
+    if (result < 0)
+        return result;
+
+    if (checks_prepare(heap, options->checks)) {
+        uint32_t depth = options->checks && !options->depth ? 1 : options->depth;
+        if (options->seed != exact->options.seed ||
+            options->fail_one_in != exact->options.fail_one_in)
+            exact->random = options->seed;
+        exact->options = *options;
+        atomic_store_explicit(&exact->depth, depth, memory_order_relaxed);
+        atomic_store_explicit(&exact->is_checked, options->checks != 0, memory_order_relaxed);
+    } else {
+        result = -ENOMEM;
+    }
+    ledger_unlock();
+    return result;
+}
+
+bool exact_should_fail(uint32_t heap)
+{
+    struct exact_heap *exact = &ledger.heaps[heap];
+
+    if (ledger_lock() < 0)
+        return false;
+    bool fails = exact->options.fail_one_in &&
+                 sampler_random(&exact->random) % exact->options.fail_one_in == 0;
+    ledger_unlock();
+    return fails;
+}
+
+static __attribute__((noinline)) int lock_with_stack_slowly(uint32_t depth,
+                                                            const struct heaptap_details *details,
+                                                            struct origin origin, uint32_t *number)
+{
+    struct heaptap_details wanted = details ? *details : (struct heaptap_details){0};
+    struct scratch *scratch = scratch_take();
+
+    if (!scratch)
+        return -ENOMEM;
+    uint32_t given =
+        wanted.frame_count < MAX_DEPTH - depth ? wanted.frame_count : MAX_DEPTH - depth;
+    struct stack stack = {.frames = (uint32_t *)scratch->record, .limit = given + depth};
+
+    // What the unwinder or a frame provider reports meanwhile gets no native stack.
+    bool was_busy = this_thread.is_busy;
+    wanted.frames_only |= depth == 0 || was_busy;
+    thread_set(&this_thread.is_busy, true);
+    capture(&stack, &wanted, origin);
+    thread_set(&this_thread.is_busy, was_busy);
+
+    int result = ledger_lock();
+    if (result == 0 && (*number = ledger_keep_stack(stack.frames, stack.depth)) == NO_SLOT) {
+        ledger_unlock();
+        result = -ENOMEM;
+    }
+    scratch_return(scratch);
+    return result;
+}
+
+// Takes the call's stack, then the lock, and sets the stack's number.
+static inline int lock_with_stack(uint32_t heap, const struct heaptap_details *details,
+                                  struct origin origin, uint32_t *number)
+{
+    uint32_t depth = atomic_load_explicit(&ledger.heaps[heap].depth, memory_order_relaxed);
+
+    *number = 0;
+    if (depth == 0 && !(details && details->frame_count))
+        return ledger_lock();
+    return lock_with_stack_slowly(depth, details, origin, number);
+}
+
+static void count_in(struct heaptap_totals *totals, uint64_t size)
+{
+    totals->bytes += size;
+    totals->blocks++;
+    if (totals->bytes > totals->peak_bytes)
+        totals->peak_bytes = totals->bytes;
+    if (totals->blocks > totals->peak_blocks)
+        totals->peak_blocks = totals->blocks;
+}
+
+static void count_out(struct heaptap_totals *totals, uint64_t size)
+{
+    totals->bytes -= size;
+    totals->blocks--;
+}
+
+// Returns whether there was such a block.
+static bool drop(uint32_t heap, uint64_t id, struct heaptap_block *dropped)
+{
+    uint32_t slot = block_table_detach(&ledger.blocks, heap, id);
+
+    if (slot == NO_SLOT)
+        return false;
+    if (dropped)
+        *dropped = ledger_describe(slot);
+    count_out(&ledger.heaps[heap].totals, ledger_block(slot)->size);
+    count_out(ledger_totals(ledger_block(slot)->counter), ledger_block(slot)->size);
+    block_table_release(&ledger.blocks, slot);
+    return true;
+}
+
+static int insert(uint32_t heap, uint64_t id, struct exact_block block)
+{
+    struct heaptap_totals *totals = &ledger.heaps[heap].totals;
+    uint64_t sum;
+
+    if (__builtin_add_overflow(totals->bytes, block.size, &sum))
+        return -EINVAL;
+    uint32_t slot = block.counter == NO_SLOT ? NO_SLOT : block_table_take(&ledger.blocks, heap, id);
+    if (slot == NO_SLOT)
+        return -ENOMEM;
+
+    bool replaces = drop(heap, id, NULL);
+    *ledger_block(slot) = block;
+    ledger_attach(slot);
+    count_in(totals, block.size);
+    count_in(ledger_totals(block.counter), block.size);
+    return replaces;
+}
+
+static struct finding finding_about(uint32_t heap, uint64_t id, uint64_t size, uint32_t stack)
+{
+    struct kept_stack kept = ledger_stack(stack);
+    return (struct finding){.heap = heap, .block = {id, size, 0, kept.depth, kept.frames}};
+}
+
+// Inserts the block and unlocks, and then tells whoever must hear of a limit.
+static int insert_and_unlock(uint32_t heap, uint64_t id, struct exact_block block)
+{
+    const struct exact_heap *exact = &ledger.heaps[heap];
+    bool was_below = exact->totals.bytes < exact->options.limit;
+
+    int result = insert(heap, id, block);
+    if (likely(!was_below || exact->totals.bytes < exact->options.limit)) {
+        ledger_unlock();
+        return result;
+    }
+
+    struct heaptap_options options = exact->options;
+    ledger_unlock();
+    if (options.on_limit)
+        options.on_limit(options.data, heaps_public_id(heap));
+    return result;
+}
+
+static __attribute__((noinline)) int add_checked(uint32_t heap, uint64_t id,
+                                                 struct exact_block block)
+{
+    struct finding finding = finding_about(heap, id, block.size, block.stack);
+    int result = -EEXIST;
+
+    checks_on_add(&finding);
+    if (finding.kind == FINDING_DUPLICATE)
+        ledger_unlock();
+    else
+        result = insert_and_unlock(heap, id, block);
+    if (finding.kind)
+        findings_publish(&finding);
+    return result;
+}
+
+int exact_add(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
+              struct origin origin)
+{
+    struct exact_block block = {size};
+    int result = lock_with_stack(heap, details, origin, &block.stack);
+
+    if (result < 0)
+        return result;
+    block.counter = ledger_counter(heap, capture_tag(details));
+    return unlikely(ledger.heaps[heap].options.checks) ? add_checked(heap, id, block)
+                                                       : insert_and_unlock(heap, id, block);
+}
+
+static __attribute__((noinline)) int remove_checked(uint32_t heap, uint64_t id,
+                                                    const struct heaptap_details *details,
+                                                    struct origin origin,
+                                                    struct heaptap_block *block)
+{
+    uint32_t stack;
+    int result = lock_with_stack(heap, details, origin, &stack);
+
+    if (result < 0)
+        return result;
+    struct finding finding = finding_about(heap, id, 0, stack);
+    bool is_freed = drop(heap, id, block);
+    if (ledger.heaps[heap].options.checks & HEAPTAP_CHECK_USE) {
+        if (is_freed)
+            checks_remember_free(heap, id, stack);
+        else
+            checks_on_unknown_free(&finding);
+    }
+    ledger_unlock();
+
+    if (finding.kind)
+        findings_publish(&finding);
+    return is_freed ? 0 : -ENOENT;
+}
+
+int exact_remove(uint32_t heap, uint64_t id, const struct heaptap_details *details,
+                 struct origin origin, struct heaptap_block *block)
+{
+    if (unlikely(atomic_load_explicit(&ledger.heaps[heap].is_checked, memory_order_relaxed)))
+        return remove_checked(heap, id, details, origin, block);
+
+    int result = ledger_lock();
+    if (result < 0)
+        return result;
+    bool is_freed = drop(heap, id, block);
+    ledger_unlock();
+    return is_freed ? 0 : -ENOENT;
+}
+
+void exact_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
+{
+    if (ledger_lock() < 0)
+        return;
+
+    uint32_t slot = block_table_find(&ledger.blocks, heap, id);
+    uint32_t counter = slot == NO_SLOT ? NO_SLOT : ledger_counter(heap, tag);
+    if (counter != NO_SLOT) {
+        struct exact_block *block = ledger_block(slot);
+        count_out(ledger_totals(block->counter), block->size);
+        count_in(ledger_totals(counter), block->size);
+        block->counter = counter;
+    }
+    ledger_unlock();
+}
+
+void exact_move(uint32_t heap, uint64_t from, uint64_t to)
+{
+    if (ledger_lock() < 0)
+        return;
+
+    uint32_t slot = block_table_detach(&ledger.blocks, heap, from);
+    drop(heap, to, NULL);
+    if (slot != NO_SLOT) {
+        ledger.blocks.entries[slot].id = to;
+        ledger_attach(slot);
+    }
+    ledger_unlock();
+}
+
+int exact_remove_range(uint32_t heap, uint64_t first, uint64_t last)
+{
+    int result = ledger_lock();
+
+    if (result < 0)
+        return result;
+    if (!block_order_start(&ledger.blocks, heap))
+        result = -ENOMEM;
+    for (uint32_t slot;
+         result == 0 && (slot = block_order_first(&ledger.blocks, heap, first, last)) != NO_SLOT;)
+        drop(heap, ledger.blocks.entries[slot].id, NULL);
+    ledger_unlock();
+    return result;
+}
+
+int exact_clear(uint32_t heap)
+{
+    int result = ledger_lock();
+
+    if (result < 0)
+        return result;
+    for (uint32_t slot = 0; slot < ledger.blocks.taken; slot++)
+        if (ledger.blocks.entries[slot].is_attached && ledger.blocks.entries[slot].heap == heap)
+            drop(heap, ledger.blocks.entries[slot].id, NULL);
+
+    ledger.heaps[heap].totals = (struct heaptap_totals){0};
+    for (uint32_t slot = 0; slot < ledger.counters.taken; slot++) {
+        struct block_entry counter = ledger.counters.entries[slot];
+        if (counter.is_attached && counter.heap == heap) {
+            *ledger_totals(slot) = (struct heaptap_totals){0};
+            block_table_release(&ledger.counters,
+                                block_table_detach(&ledger.counters, heap, counter.id));
+        }
+    }
+    ledger_unlock();
+    return 0;
+}
+
+int exact_add_finding(uint32_t heap, const char *text, const struct heaptap_details *details,
+                      struct origin origin)
+{
+    uint32_t depth = atomic_load_explicit(&ledger.heaps[heap].depth, memory_order_relaxed);
+    uint32_t stack;
+    int result =
+        text ? lock_with_stack_slowly(depth ? depth : 1, details, origin, &stack) : -EINVAL;
+
+    if (result < 0)
+        return result;
+    struct finding finding = finding_about(heap, 0, 0, stack);
+    ledger_unlock();
+
+    finding.kind = FINDING_CALLERS_OWN;
+    finding.text = text;
+    findings_publish(&finding);
+    return 0;
+}

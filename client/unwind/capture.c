@@ -1,0 +1,81 @@
+#include "client/unwind/capture.h"
+
+#include <errno.h>
+
+#include "client/core/journal.h"
+#include "client/core/scratch.h"
+
+heaptap_frame_provider *_Atomic frame_provider;
+
+static void add_frame(struct stack *stack, heaptap_frame frame)
+{
+    // The daemon would drop a process that sent it a frame that does not exist.
+    if (!journal_has(JOURNAL_FRAMES, frame))
+        return;
+    if (stack->depth < stack->limit)
+        stack->frames[stack->depth++] = frame;
+    else
+        stack->cut = SAMPLE_TOO_DEEP;
+}
+
+void stack_add_guests(struct stack *stack, uintptr_t low, uintptr_t high)
+{
+    for (; stack->guest_count > 0; stack->guests++, stack->guest_count--) {
+        uintptr_t marker = (uintptr_t)stack->guests->marker;
+        if (marker && (marker < low || marker >= high))
+            break;
+        add_frame(stack, stack->guests->frame);
+    }
+}
+
+static void ask_provider(struct stack *stack, heaptap_frame_provider *provider,
+                         struct scratch *scratch)
+{
+    struct heaptap_provided_frame *guests = (void *)scratch->record;
+    uint32_t most = sizeof scratch->record / sizeof *guests;
+    int saved_errno = errno;
+
+    if (most > stack->limit)
+        most = stack->limit;
+    this_thread.suspensions++;
+    uint32_t count = provider(guests, most);
+    this_thread.suspensions--;
+    errno = saved_errno;
+
+    stack->guests = guests;
+    stack->guest_count = count < most ? count : most;
+}
+
+static void add_native_stack(struct stack *stack, struct origin origin)
+{
+    heaptap_frame_provider *provider = atomic_load_explicit(&frame_provider, memory_order_acquire);
+    struct scratch *scratch = provider ? scratch_find() : NULL;
+    struct stack rest = {.frames = stack->frames + stack->depth,
+                         .limit = stack->limit - stack->depth};
+
+    if (scratch)
+        ask_provider(&rest, provider, scratch);
+    stack_capture(&rest, origin);
+    if (scratch) {
+        stack_add_guests(&rest, 0, UINTPTR_MAX); // those whose markers were never passed
+        scratch_return(scratch);
+    }
+    stack->depth += rest.depth;
+    stack->cut = rest.cut;
+}
+
+void capture_slowly(struct stack *stack, const struct heaptap_details *details,
+                    struct origin origin)
+{
+    for (uint32_t i = 0; details && details->frames && i < details->frame_count && !stack->cut; i++)
+        add_frame(stack, details->frames[i]);
+
+    if (details && details->frames_only)
+        return;
+    if (details && details->caller)
+        origin.caller = details->caller;
+    if (stack->depth < stack->limit)
+        add_native_stack(stack, origin);
+    else
+        stack->cut = SAMPLE_TOO_DEEP;
+}

@@ -1,0 +1,31 @@
+// Puts a whole stack together: the frames that a report names, then the native stack with a
+// runtime's frames among it.
+#pragma once
+
+#include <heaptap/heaptap.h>
+#include <stdatomic.h>
+
+#include "client/core/journal.h"
+#include "client/core/thread.h"
+#include "client/unwind/stack.h"
+
+extern HIDDEN heaptap_frame_provider *_Atomic frame_provider; // released when set
+
+void capture_slowly(struct stack *stack, const struct heaptap_details *details,
+                    struct origin origin);
+
+// `details` may be NULL.
+static inline void capture(struct stack *stack, const struct heaptap_details *details,
+                           struct origin origin)
+{
+    if (likely(!details && !atomic_load_explicit(&frame_provider, memory_order_relaxed)))
+        stack_capture(stack, origin);
+    else
+        capture_slowly(stack, details, origin);
+}
+
+// The tag of a block: the report's, or else the thread's.
+static inline heaptap_tag capture_tag(const struct heaptap_details *details)
+{
+    return details && journal_has(JOURNAL_TAGS, details->tag) ? details->tag : this_thread.tag;
+}

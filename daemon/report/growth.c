@@ -7,8 +7,13 @@ enum { LAST_PERIOD = GROWTH_PERIODS - 1, THIRD = LAST_PERIOD / 3, END = GROWTH_P
 // Chance alone gives such a rise to about one stack in 30,000.
 static const double LEAST_DEVIATIONS = 4;
 
-// The last third of a series must keep this share of the earlier pace.
+// The last third of a series, and the last period of a steady one, must keep these shares of its
+// pace.
 static const double LEAST_PACE = 0.4;
+static const double LEAST_FINAL_PACE = 0.15;
+
+// The second half of a series must stay above this share of its rise.
+static const double LEAST_KEPT = 0.2;
 
 // With this many samples in a rise, a period without one is no accident.
 static const double PLENTY_OF_SAMPLES = 30;
@@ -66,11 +71,21 @@ static double wandering(const struct growth_level *level)
 static bool has_levelled_off(const struct growth_series *series)
 {
     double earlier = rise_between(series, 0, 2 * THIRD) / 2;
+    double step = rise_between(series, 0, LAST_PERIOD) / LAST_PERIOD;
     bool was_steady = count_rises(series, 0, LAST_PERIOD - 1) == LAST_PERIOD - 1 &&
                       (double)growth_rise(series).samples >= PLENTY_OF_SAMPLES;
 
     return rise_between(series, 2 * THIRD, LAST_PERIOD) < LEAST_PACE * earlier ||
-           (was_steady && rise_between(series, LAST_PERIOD, END) <= 0);
+           (was_steady && rise_between(series, LAST_PERIOD, END) < LEAST_FINAL_PACE * step);
+}
+
+// A sawtooth whose teeth are longer than a period can rise from third to third by chance.
+static bool falls_back(const struct growth_series *series)
+{
+    for (int i = LAST_PERIOD / 2; i <= END; i++)
+        if (rise_between(series, 0, i) < LEAST_KEPT * rise_between(series, 0, LAST_PERIOD))
+            return true;
+    return false;
 }
 
 static bool piles_up_blocks(const struct growth_series *series)
@@ -83,7 +98,7 @@ static bool piles_up_blocks(const struct growth_series *series)
         if (rise_between(series, i, i + THIRD) <= 0)
             return false;
     return rise_between(series, 0, LAST_PERIOD) >= LEAST_DEVIATIONS * sqrt(variance) &&
-           !has_levelled_off(series);
+           !has_levelled_off(series) && !falls_back(series);
 }
 
 // An array that doubles has few blocks, and rises in steps that come further and further apart.

@@ -9,7 +9,7 @@
 
 _Static_assert((int)TREND_POINTS == GROWTH_LEVELS, "a suspect's points are its series' levels");
 
-enum { FEWEST_SNAPSHOTS = 6 };
+enum { FEWEST_SNAPSHOTS = 6, FEWEST_CHANGES = 3 };
 
 static const uint64_t SHORTEST_RUN = 2 * SECOND;
 
@@ -20,6 +20,7 @@ static const double SHUT_DOWN = 0.05;
 // The sites of one stack, which differ in thread or tag, or several stacks together.
 struct track {
     uint32_t node, site, stacks;
+    bool is_shared;  // by stacks that are judged only with the others that end in their line
     float largest;   // the live bytes of `site`
     float live_then; // at the selection's moment
     struct tally live;
@@ -28,6 +29,18 @@ struct track {
 
 typedef ARRAY(struct track) track_list;
 
+struct site_state {
+    const struct snapshot_change *last; // as far as the history has been read
+    uint32_t changes, stack;
+    uint32_t track; // plus one; 0 for a site that is not followed
+};
+
+struct stack {
+    uint32_t changes, track;
+};
+
+typedef ARRAY(struct stack) stack_list;
+
 struct search {
     struct trends *trends;
     const struct selection *selection;
@@ -35,9 +48,8 @@ struct search {
     // For each level: the time that it begins at, and how many snapshots there are by then.
     uint64_t times[GROWTH_LEVELS];
     size_t counts[GROWTH_LEVELS];
-    size_t first;                          // the process's first snapshot
-    const struct snapshot_change **states; // of each site, as far as the history was replayed
-    uint32_t *track_of_site;               // plus one; 0 for a site that is not followed
+    size_t first; // the process's first snapshot
+    struct site_state *sites;
     track_list tracks;
 };
 
@@ -84,12 +96,12 @@ static bool plan_periods(struct search *search)
 static const struct snapshot_change *state_of(const struct search *search, uint32_t site)
 {
     static const struct snapshot_change nothing;
-    return search->states[site] ? search->states[site] : &nothing;
+    return search->sites[site].last ? search->sites[site].last : &nothing;
 }
 
 static void join_track(struct track *track, const struct track *part)
 {
-    if (part->largest > track->largest) {
+    if (part->largest >= track->largest) {
         track->largest = part->largest;
         track->node = part->node;
         track->site = part->site;
@@ -97,60 +109,86 @@ static void join_track(struct track *track, const struct track *part)
     track->live_then += part->live_then;
 }
 
-// Follows only the stacks that have something live at the end of the periods.
-static void choose_tracks(struct search *search)
+// Finds the last state of each site that ever had something live, and counts its changes. Were only
+// the sites that end with something followed, a heap that replaces its blocks would seem to grow.
+static void survey_sites(struct search *search)
 {
-    const struct profile *profile = search->selection->profile;
-    struct call_tree *tree = &search->trends->tree;
-    struct grouping stacks = {tree, RANKING_WHOLE_STACKS};
+    for (size_t i = search->first; i < search->counts[GROWTH_PERIODS]; i++) {
+        array_for_each (change, &search->selection->profile->snapshots.items[i].changes) {
+            struct site_state *state = &search->sites[change->site];
+            if (change->live.bytes > 0 || state->last) {
+                state->last = change;
+                state->changes++;
+            }
+        }
+    }
+}
 
-    for (size_t i = search->first; i < search->counts[GROWTH_PERIODS]; i++)
-        array_for_each (change, &profile->snapshots.items[i].changes)
-            search->states[change->site] = change;
+// Returns each of the part's stacks, numbered by `grouping`. The caller frees the array.
+static stack_list survey_stacks(struct search *search, struct grouping *grouping)
+{
+    const struct profile_site *sites = search->selection->profile->sites.items;
+    stack_list stacks = {0};
 
     array_for_each (site, &search->part->sites) {
-        struct track own = {.site = *site, .largest = (float)state_of(search, *site)->live.bytes};
-        if (own.largest <= 0)
+        struct site_state *state = &search->sites[*site];
+        if (!state->last)
             continue;
-        own.node = call_tree_place(tree, profile->sites.items[*site].node);
-        own.live_then = (float)selection_tally(search->selection, *site, METRIC_LIVE)->bytes;
-
-        uint32_t index = grouping_index(&stacks, own.node);
-        if (index == search->tracks.count)
-            array_push(&search->tracks)->stacks = 1;
-        join_track(&search->tracks.items[index], &own);
-        search->track_of_site[*site] = index + 1;
+        state->stack =
+            grouping_index(grouping, call_tree_place(&search->trends->tree, sites[*site].node));
+        if (state->stack >= stacks.count)
+            array_push(&stacks);
+        stacks.items[state->stack].changes += state->changes;
     }
-    grouping_free(&stacks);
+    return stacks;
+}
+
+// A stack that seldom changed cannot be a suspect alone, and most are such, so those that end in
+// one line share a track.
+static void choose_tracks(struct search *search)
+{
+    struct grouping whole = {&search->trends->tree, RANKING_WHOLE_STACKS};
+    struct grouping lines = {&search->trends->tree, 0};
+    stack_list stacks = survey_stacks(search, &whole);
+
+    for (size_t i = 0; i < stacks.count; i++)
+        if (stacks.items[i].changes < FEWEST_CHANGES)
+            stacks.items[i].track = grouping_index(&lines, whole.nodes.items[i]);
+    while (search->tracks.count < lines.nodes.count)
+        array_push(&search->tracks)->is_shared = true;
+
+    array_for_each (stack, &stacks) {
+        if (stack->changes >= FEWEST_CHANGES) {
+            stack->track = (uint32_t)search->tracks.count;
+            array_push(&search->tracks);
+        }
+        search->tracks.items[stack->track].stacks++;
+    }
+
+    array_for_each (site, &search->part->sites) {
+        struct site_state *state = &search->sites[*site];
+        if (!state->last)
+            continue;
+        struct track own = {
+            .node = whole.nodes.items[state->stack],
+            .site = *site,
+            .largest = (float)state->last->live.bytes,
+            .live_then = (float)selection_tally(search->selection, *site, METRIC_LIVE)->bytes,
+        };
+        uint32_t track = stacks.items[state->stack].track;
+        join_track(&search->tracks.items[track], &own);
+        *state = (struct site_state){.track = track + 1};
+    }
+
+    array_free(&stacks);
+    grouping_free(&lines);
+    grouping_free(&whole);
 }
 
 static struct track *track_of(const struct search *search, uint32_t site)
 {
-    uint32_t number = search->track_of_site[site];
+    uint32_t number = search->sites[site].track;
     return number ? &search->tracks.items[number - 1] : NULL;
-}
-
-// A site that was empty at the end has no track, but may share a stack with one that has: memory
-// that passes from one thread or tag to another must not look new.
-static void add_emptied_sites(struct search *search)
-{
-    const struct profile_site *sites = search->selection->profile->sites.items;
-    struct table index = {0};
-
-    array_for_each (site, &search->part->sites)
-        if (track_of(search, *site))
-            table_add(&index, hash_pair(sites[*site].node, 0), *site);
-
-    array_for_each (site, &search->part->sites) {
-        search->states[*site] = NULL;
-        table_for_each_match (match, &index, hash_pair(sites[*site].node, 0)) {
-            if (sites[match.index].node == sites[*site].node) {
-                search->track_of_site[*site] = search->track_of_site[match.index];
-                break;
-            }
-        }
-    }
-    table_free(&index);
 }
 
 static void add_births(struct growth_level *born, const struct tally *before,
@@ -173,7 +211,7 @@ static void replay(struct search *search, size_t index)
             add_births(&track->series.born, &before->allocated, &change->allocated);
         tally_add(&track->live, &change->live);
         tally_remove(&track->live, &before->live);
-        search->states[change->site] = change;
+        search->sites[change->site].last = change;
     }
 }
 
@@ -231,13 +269,13 @@ static void judge_tracks(const struct search *search)
     track_list pooled = {0};
 
     array_for_each (track, &search->tracks) {
-        if (accuse(search, track))
+        if (!track->is_shared && accuse(search, track))
             continue;
         uint32_t index = grouping_index(&lines, track->node);
         struct track *pool = index < pooled.count ? &pooled.items[index] : array_push(&pooled);
         join_track(pool, track);
         growth_series_add(&pool->series, &track->series);
-        pool->stacks++;
+        pool->stacks += track->stacks;
     }
 
     array_for_each (pool, &pooled)
@@ -248,13 +286,15 @@ static void judge_tracks(const struct search *search)
 
 static void search_part(struct search *search)
 {
+    array_for_each (site, &search->part->sites)
+        search->sites[*site] = (struct site_state){0};
+    survey_sites(search);
     choose_tracks(search);
-    add_emptied_sites(search);
     measure_levels(search);
     judge_tracks(search);
 
     array_for_each (site, &search->part->sites)
-        search->track_of_site[*site] = 0;
+        search->sites[*site].track = 0;
     search->tracks.count = 0;
 }
 
@@ -277,8 +317,7 @@ void suspects_find(struct trends *trends, const struct selected_heap *heap)
     if (profile->snapshots.count == 0)
         return;
 
-    search.states = memory_zeroed(profile->sites.count + 1, sizeof(struct snapshot_change *));
-    search.track_of_site = memory_zeroed(profile->sites.count + 1, sizeof(uint32_t));
+    search.sites = memory_zeroed(profile->sites.count + 1, sizeof *search.sites);
     array_for_each (part, &heap->parts) {
         search.part = part;
         if (plan_periods(&search)) {
@@ -291,6 +330,5 @@ void suspects_find(struct trends *trends, const struct selected_heap *heap)
         qsort(trends->suspects.items, trends->suspects.count, sizeof *trends->suspects.items,
               compare_suspects);
     array_free(&search.tracks);
-    free(search.track_of_site);
-    free((void *)search.states);
+    free(search.sites);
 }

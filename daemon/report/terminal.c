@@ -8,7 +8,7 @@
 #include "daemon/report/findings.h"
 #include "daemon/report/wording.h"
 
-enum { SHORTEST_SUBJECT = 40, SHORTEST_CLIP = 8 };
+enum { SHORTEST_SUBJECT = 40, SHORTEST_CLIP = 8, TOTAL_WIDTH = 55, TOTAL_INDENT = 13 };
 
 struct terminal terminal_open(FILE *stream, const struct selection *selection)
 {
@@ -150,8 +150,12 @@ static void write_total(const struct terminal *terminal, const struct selected_h
     terminal_write(terminal, STYLE_BOLD, bytes);
     terminal_write_uncertainty(terminal, heap, total, false);
     fprintf(terminal->stream, "%11s block%s", blocks.text, strcmp(blocks.text, "1") ? "s" : "");
-    if (metric == METRIC_PEAK)
-        write_aside(terminal, wording_peak(selection, heap));
+    if (metric == METRIC_PEAK) {
+        char *remark = wording_peak(selection, heap);
+        if (strlen(remark) > TERMINAL_WIDTH - TOTAL_WIDTH)
+            fprintf(terminal->stream, "\n%*s", TOTAL_INDENT, "");
+        write_aside(terminal, remark);
+    }
     fputc('\n', terminal->stream);
 }
 

@@ -51,18 +51,6 @@ void terminal_write_frame(const struct terminal *terminal, const struct call_tre
     fputc('\n', terminal->stream);
 }
 
-void terminal_write_site(const struct terminal *terminal, const struct call_tree *tree,
-                         uint32_t node, size_t callers)
-{
-    size_t room = TERMINAL_NAMES_WIDTH;
-
-    write_name_and_place(terminal, tree, node, &room);
-    for (size_t i = 0; i < callers && (node = tree->nodes.items[node].parent); i++)
-        terminal_write_fitted(terminal, STYLE_PLAIN, " ← ",
-                              call_tree_function(tree, node)->short_name, &room);
-    fputc('\n', terminal->stream);
-}
-
 // The C library's frames above main() and above a thread's function are the same in every stack.
 static bool is_start_up(const struct call_tree *tree, uint32_t node)
 {
@@ -75,13 +63,32 @@ static bool is_start_up(const struct call_tree *tree, uint32_t node)
     return false;
 }
 
+// The caller of a node, or 0 if it has none worth showing.
+static uint32_t caller_of(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t caller = tree->nodes.items[node].parent;
+    return is_start_up(tree, caller) ? 0 : caller;
+}
+
+void terminal_write_site(const struct terminal *terminal, const struct call_tree *tree,
+                         uint32_t node, size_t callers)
+{
+    size_t room = TERMINAL_NAMES_WIDTH;
+
+    write_name_and_place(terminal, tree, node, &room);
+    for (size_t i = 0; i < callers && (node = caller_of(tree, node)); i++)
+        terminal_write_fitted(terminal, STYLE_PLAIN, " ← ",
+                              call_tree_function(tree, node)->short_name, &room);
+    fputc('\n', terminal->stream);
+}
+
 void terminal_write_stack(const struct terminal *terminal, const struct call_tree *tree,
                           uint32_t node, size_t most_frames)
 {
     size_t depth = 1;
 
     terminal_write_frame(terminal, tree, node, TERMINAL_NAMES_WIDTH);
-    for (; (node = tree->nodes.items[node].parent) && !is_start_up(tree, node); depth++) {
+    for (; (node = caller_of(tree, node)); depth++) {
         if (depth >= most_frames)
             continue;
         fprintf(terminal->stream, "%*s", TERMINAL_FIGURES_WIDTH, "");

@@ -7,6 +7,8 @@
 
 enum { USUAL_ROWS = 10, USUAL_STACKS = 5, MOST_FRAMES = 12 };
 
+enum view { VIEW_SITES, VIEW_STACKS, VIEW_TREE };
+
 struct tag_total {
     uint32_t tag;
     struct tally tally;
@@ -145,40 +147,52 @@ static void write_tags(const struct terminal *terminal, const struct selected_he
     array_free(&tags);
 }
 
-static void write_heap(const struct terminal *terminal, struct call_tree *tree,
-                       const struct selected_heap *heap)
+// The trends have a tree of their own, and two at once would double the memory.
+static void write_from_tree(const struct terminal *terminal, const struct selected_heap *heap,
+                            enum view view)
 {
     const struct selection *selection = terminal->selection;
-    bool has_figures =
-        heap->totals[METRIC_ALLOCATED].blocks > 0 || heap->totals[selection->metric].bytes > 0;
+    struct call_tree tree;
+
+    call_tree_init(&tree, selection,
+                   CALL_TREE_HIGHEST_PEAK | (view == VIEW_TREE ? 0 : CALL_TREE_BY_LINE));
+    call_tree_build(&tree, heap, selection->metric);
+    if (view == VIEW_TREE)
+        text_write_tree(terminal, &tree, heap);
+    else
+        write_ranking(terminal, &tree, heap, view == VIEW_STACKS);
+    call_tree_free(&tree);
+}
+
+static void write_heap(const struct terminal *terminal, const struct selected_heap *heap)
+{
+    const struct selection *selection = terminal->selection;
 
     terminal_write_heap(terminal, heap, true);
+    if (heap->totals[METRIC_ALLOCATED].blocks == 0 && heap->totals[selection->metric].bytes == 0 &&
+        heap->totals[selection->metric].blocks == 0)
+        return;
+
     if (selection->metric == METRIC_PEAK && heap->parts.count > 1 &&
         heap->totals[METRIC_PEAK].bytes > 0)
         write_peaks(terminal, heap);
     write_tags(terminal, heap);
 
-    call_tree_build(tree, heap, selection->metric);
     if (selection->query->as_tree) {
-        text_write_tree(terminal, tree, heap);
+        write_from_tree(terminal, heap, VIEW_TREE);
         return;
     }
-    write_ranking(terminal, tree, heap, false);
-    if (has_figures)
-        text_write_trends(terminal, heap);
-    write_ranking(terminal, tree, heap, true);
+    write_from_tree(terminal, heap, VIEW_SITES);
+    text_write_trends(terminal, heap);
+    write_from_tree(terminal, heap, VIEW_STACKS);
 }
 
 int text_write(FILE *stream, const struct selection *selection)
 {
     struct terminal terminal = terminal_open(stream, selection);
-    struct call_tree tree;
 
     terminal_write_heading(&terminal);
-    call_tree_init(&tree, selection,
-                   CALL_TREE_HIGHEST_PEAK | (selection->query->as_tree ? 0 : CALL_TREE_BY_LINE));
     array_for_each (heap, &selection->heaps)
-        write_heap(&terminal, &tree, heap);
-    call_tree_free(&tree);
+        write_heap(&terminal, heap);
     return 0;
 }

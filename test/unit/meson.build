@@ -6,6 +6,7 @@ daemon_unit_tests = [
   'report',
   'report_names',
   'text',
+  'trends',
   'units',
 ]
 

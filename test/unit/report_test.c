@@ -28,6 +28,7 @@ static void tear_down(void)
 {
     profile_destroy(profile);
     array_free(&query.heaps);
+    array_free(&query.tags);
     array_free(&query.wrappers);
     free(output);
 }
@@ -303,6 +304,50 @@ START_TEST(a_sampled_peak_is_labelled_and_few_samples_are_warned_of)
     assert_has(text, "0 B < 12.0 KiB");
 }
 
+START_TEST(a_large_block_in_a_sampled_heap_does_not_look_exact)
+{
+    // Three intervals may have gone unseen: 12 KiB is 1.2% of 1 MiB.
+    add_heap("h", 4096);
+    add_site(stack("main"), 1 << 20, 0);
+    assert_has(summary(), "1.00 MiB ±1.2%");
+}
+
+START_TEST(findings_are_shown_in_every_text_format)
+{
+    add_heap("h", 1);
+    add_site(stack("main"), 100, 0);
+    struct profile_finding finding = {0, profile_string(profile, "a block was freed twice"),
+                                      stack("main;second"), stack("main;first")};
+    *array_push(&profile->findings) = finding;
+    *array_push(&profile->findings) = finding;
+
+    assert_has(written((enum format_index)_i), "a block was freed twice, 2 times");
+    assert_has(summary(), "finding: a block was freed twice, 2 times\n"
+                          "    in second ← main\n"
+                          "    earlier call in first ← main\n");
+}
+
+START_TEST(tags_are_summed_and_can_be_picked)
+{
+    add_heap("h", 1);
+    uint32_t site = add_site(stack("main;f"), 300, 0);
+    profile->sites.items[site].tag = profile_string(profile, "cache");
+    add_site(stack("main;g"), 100, 0);
+
+    assert_has(written(FORMAT_TEXT), "75.0%         300 B exact       cache\n"
+                                     "    25.0%         100 B exact       [no tag]\n");
+    *array_push(&query.tags) = "ca*";
+    assert_folded("h;main;f 300\n");
+}
+
+START_TEST(requested_bytes_are_set_beside_capacity_and_rss)
+{
+    add_process(1)->peak_rss = 8192;
+    add_heap("h", 1)->peak_capacity = 4096;
+    add_site(stack("main"), 100, 0);
+    assert_has(written(FORMAT_TEXT), "100 B requested · 4.00 KiB reserved · 8.00 KiB resident");
+}
+
 START_TEST(the_summary_tells_what_went_wrong)
 {
     struct profile_process *process = add_process(42);
@@ -346,6 +391,10 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_very_deep_stack_is_written_in_every_text_format, 0, FORMAT_PPROF);
     tcase_add_loop_test(tests, losses_are_shown_in_every_text_format, 0, FORMAT_PPROF);
     tcase_add_test(tests, a_sampled_peak_is_labelled_and_few_samples_are_warned_of);
+    tcase_add_test(tests, a_large_block_in_a_sampled_heap_does_not_look_exact);
+    tcase_add_loop_test(tests, findings_are_shown_in_every_text_format, 0, FORMAT_PPROF);
+    tcase_add_test(tests, tags_are_summed_and_can_be_picked);
+    tcase_add_test(tests, requested_bytes_are_set_beside_capacity_and_rss);
     tcase_add_test(tests, the_summary_tells_what_went_wrong);
     tcase_add_test(tests, an_empty_profile_says_why);
 }

@@ -12,8 +12,10 @@ static const double LEAST_DEVIATIONS = 4;
 static const double LEAST_PACE = 0.4;
 static const double LEAST_FINAL_PACE = 0.15;
 
-// The second half of a series must stay above this share of its rise.
-static const double LEAST_KEPT = 0.2;
+// From one level to the next, a series may lose this share of its whole rise, and its second
+// half must stay above this share of it.
+static const double DEEPEST_FALL = 0.25;
+static const double LEAST_KEPT = 0.25;
 
 // With this many samples in a rise, a period without one is no accident.
 static const double PLENTY_OF_SAMPLES = 30;
@@ -82,8 +84,11 @@ static bool has_levelled_off(const struct growth_series *series)
 // A sawtooth whose teeth are longer than a period can rise from third to third by chance.
 static bool falls_back(const struct growth_series *series)
 {
-    for (int i = LAST_PERIOD / 2; i <= END; i++)
-        if (rise_between(series, 0, i) < LEAST_KEPT * rise_between(series, 0, LAST_PERIOD))
+    double rise = rise_between(series, 0, LAST_PERIOD);
+
+    for (int i = 1; i <= END; i++)
+        if (-rise_between(series, i - 1, i) > DEEPEST_FALL * rise ||
+            (i >= LAST_PERIOD / 2 && rise_between(series, 0, i) < LEAST_KEPT * rise))
             return true;
     return false;
 }

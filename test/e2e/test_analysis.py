@@ -111,7 +111,8 @@ def test_the_tree_indents_where_it_forks():
 
 def test_a_diff_matches_across_a_rebuild():
     old, new = record_version("old"), record_version("new", "-DNEWER", "-O1")
-    text = heaptap("diff", old, new, "-o", "-", "-o", "a.svg").stdout
+    text = heaptap("diff", old, new, "-o", "-", "-o", "a.svg", "-o", "a.html").stdout
+    assert "retired" in Path("a.html").read_text()
 
     row = r"([-+][\d.]+ KiB) .*→ \S+ \S+ +(\w+)"
     assert re.findall(row, section(text, "Grew")) == [

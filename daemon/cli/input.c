@@ -177,9 +177,9 @@ int input_load_beside(struct input_profile *input, const struct input_profile *o
 
     const char *moment = operand ? split_moment(input->path) : NULL;
     int result = operand ? 0 : find_newest(input, error);
-    if (result == 0)
+    if (result == 0 && input->path)
         result = read_profile(input, other, error);
-    if (result == 0 && moment)
+    if (result == 0 && input->profile && moment)
         result = pick_moment(input, moment, query, error);
     return result;
 }

@@ -33,8 +33,9 @@ uint32_t grouping_index(struct grouping *grouping, uint32_t node)
     uint64_t hash = is_whole ? hash_pair(node, 0) : hash_group(tree, node, grouping->callers);
 
     table_for_each_match (match, &grouping->index, hash) {
-        uint32_t first = grouping->nodes.items[match.index];
-        if (is_whole ? first == node : same_group(tree, first, node, grouping->callers))
+        const uint32_t *firsts = grouping->nodes.items;
+        if (firsts && (is_whole ? firsts[match.index] == node
+                                : same_group(tree, firsts[match.index], node, grouping->callers)))
             return match.index;
     }
 

@@ -167,7 +167,7 @@ static void choose_tracks(struct search *search)
 
     array_for_each (site, &search->part->sites) {
         struct site_state *state = &search->sites[*site];
-        if (!state->last)
+        if (!state->last || state->stack >= stacks.count)
             continue;
         struct track own = {
             .node = whole.nodes.items[state->stack],

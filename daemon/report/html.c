@@ -61,7 +61,7 @@ static void write_heap(FILE *stream, const struct selection *selection,
     html_string(stream, ",\"precision\":", strchr(doubt.text, '%') ? "sampled" : doubt.text);
     html_amount(stream, ",\"unseen\":", selection_unseen_bytes(heap));
     notices_of_heap(&notices, selection, heap);
-    html_notices(stream, &notices);
+    html_notices(stream, &notices, false);
     notices_free(&notices);
     write_parts(stream, heap);
     html_answers_write(stream, selection, heap);
@@ -78,7 +78,7 @@ int html_write(FILE *stream, const struct selection *selection)
     write_metrics(stream, selection);
     write_processes(stream, selection->profile);
     notices_of_profile(&notices, selection);
-    html_notices(stream, &notices);
+    html_notices(stream, &notices, false);
     notices_free(&notices);
 
     fputs(",\"heaps\":[", stream);

@@ -13,7 +13,8 @@ enum { MOST_ANSWERS = 3, CALLERS = 2 };
 struct answer {
     uint32_t node;
     char *figure, *detail;
-    double share; // how long a bar to draw
+    uint64_t from, to; // the times that it compares, if it does
+    double share;      // how long a bar to draw
 };
 
 static char *describe_place(const struct call_tree *tree, uint32_t node)
@@ -48,6 +49,8 @@ static void write_answer(FILE *stream, const struct call_tree *tree, size_t inde
     html_string_and_free(stream, ",\"figure\":", answer.figure);
     html_string_and_free(stream, ",\"detail\":", answer.detail);
     html_amount(stream, ",\"share\":", answer.share);
+    html_time(stream, ",\"from\":", answer.from);
+    html_time(stream, ",\"to\":", answer.to);
     html_string_and_free(stream, ",\"place\":", describe_place(tree, answer.node));
     fputc('}', stream);
 }
@@ -102,9 +105,11 @@ static void write_suspects(FILE *stream, const struct trends *trends)
         struct answer answer = {
             .node = suspect->node,
             .figure = memory_format("+%s/s", units_bytes(suspect->rate).text),
-            .detail = memory_format("+%s in %s%s", units_bytes(suspect->growth.bytes).text,
-                                    units_time(suspect->to - suspect->from).text,
-                                    suspect->is_freed_later ? ", freed later" : ""),
+            .detail = memory_format("%s → %s%s", units_bytes(suspect->points[0]).text,
+                                    units_bytes(suspect->points[TREND_POINTS - 1]).text,
+                                    suspect->is_freed_later ? ", then freed" : ""),
+            .from = suspect->from,
+            .to = suspect->to,
             .share = suspect->rate / trends->suspects.items[0].rate,
         };
         write_answer(stream, &trends->tree, i, answer);

@@ -164,7 +164,7 @@ int html_write_diff(FILE *stream, const struct diff *diff)
     fprintf(stream, ",\"metric\":\"%s\",\"metrics\":{\"%s\":\"%s, from old to new\"}", metric,
             metric, metric);
     fputs(",\"processes\":[],\"moments\":[],\"findings\":[],\"findingCount\":0", stream);
-    html_notices(stream, &diff->notices);
+    html_notices(stream, &diff->notices, true);
     write_heaps(stream, diff);
 
     int result = html_write_fitting(stream, try_weight, (void *)diff);

@@ -1,6 +1,5 @@
 #include "daemon/report/html_json.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 #include "daemon/base/units.h"
@@ -39,21 +38,25 @@ void html_string_and_free(FILE *stream, const char *before, char *text)
     free(text);
 }
 
-// JSON has no way to write what a damaged file may hold in place of a number.
-static double finite_or_zero(double value)
-{
-    return isfinite(value) ? value : 0;
-}
-
-// The page adds these up, and its totals must round as those of the other formats do.
+// The page adds these up, and needs four decimals for its totals to round as other formats' do.
+// Printing them as integers is several times faster than %f.
 void html_amount(FILE *stream, const char *before, double amount)
 {
-    double rounded = finite_or_zero(rint(amount * 1e4) / 1e4);
+    if (!(fabs(amount) < 1e14)) {
+        // JSON has no way to write what a damaged file may hold in place of a number.
+        fprintf(stream, "%s%.0f", before, isfinite(amount) ? amount : 0);
+        return;
+    }
 
-    if (rounded == rint(rounded) && fabs(rounded) < 1e18)
-        fprintf(stream, "%s%" PRId64, before, (int64_t)rounded);
-    else
-        fprintf(stream, "%s%.15g", before, rounded);
+    long long scaled = llrint(fabs(amount) * 10000);
+    long long fraction = scaled % 10000;
+    int digits = 4;
+
+    fprintf(stream, "%s%s%lld", before, amount < 0 ? "-" : "", scaled / 10000);
+    for (; fraction && fraction % 10 == 0; fraction /= 10)
+        digits--;
+    if (fraction)
+        fprintf(stream, ".%0*lld", digits, fraction);
 }
 
 void html_time(FILE *stream, const char *before, uint64_t nanoseconds)
@@ -69,12 +72,17 @@ void html_tally(FILE *stream, const char *before, const struct tally *tally)
     html_amount(stream, ",", rint(sqrt(tally->blocks_variance) * 100) / 100);
 }
 
-void html_notices(FILE *stream, const notice_list *notices)
+void html_notices(FILE *stream, const notice_list *notices, bool with_findings)
 {
+    size_t written = 0;
+
     fputs(",\"notices\":[", stream);
     array_for_each (notice, notices) {
-        html_string(stream, notice == notices->items ? "{\"text\":" : ",{\"text\":", notice->text);
-        fprintf(stream, ",\"isLoss\":%s}", notice->is_loss ? "true" : "false");
+        if (notice->is_finding && !with_findings)
+            continue;
+        html_string(stream, written++ ? ",{\"text\":" : "{\"text\":", notice->text);
+        fprintf(stream, ",\"isWarning\":%s}",
+                notice->is_loss || notice->is_finding ? "true" : "false");
     }
     fputc(']', stream);
 }

@@ -20,8 +20,8 @@ void html_time(FILE *stream, const char *before, uint64_t nanoseconds);
 // Its four numbers, with no brackets.
 void html_tally(FILE *stream, const char *before, const struct tally *tally);
 
-// The member "notices".
-void html_notices(FILE *stream, const notice_list *notices);
+// The member "notices". A page that lists findings with their whole stacks wants none here.
+void html_notices(FILE *stream, const notice_list *notices, bool with_findings);
 
 // What goes before the item with this index in a list.
 static inline const char *html_comma(size_t index)

@@ -9,7 +9,7 @@
 enum { MOST_BYTES = 12 << 20, MOST_SITES = 40000, MOST_FRAMES = 1500000 };
 
 // The first and the last weights to try, before nothing but totals is kept.
-static const double LIGHTEST = 1e-6, HEAVIEST = 4;
+static const double LIGHTEST = 1e-5, HEAVIEST = 4;
 
 void html_stacks_init(struct html_stacks *stacks)
 {

@@ -124,9 +124,9 @@ static void act_crowd(uint64_t second, uint32_t stacks)
     for (uint32_t i = (uint32_t)second - 1; i < stacks; i += SECONDS) {
         uint32_t site = site_of(SHOP_POOL, stack_of(i), "shop", "");
         set_blocks(site, 1 + hash_pair(i, 1) % 1000, i % 3 == 0, 1);
-        if (second < PEAK_SECOND)
-            profile->sites.items[site].totals.peak = profile->sites.items[site].totals.live;
+        profile->sites.items[site].totals.peak = profile->sites.items[site].totals.live;
     }
+    profile->heaps.items[SHOP_POOL].peak_time = profile->duration;
 }
 
 static void add_heap(uint32_t process, const char *name, uint64_t interval)

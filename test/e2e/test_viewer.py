@@ -87,16 +87,16 @@ def test_the_first_screen_names_the_peak_the_leak_and_the_churn(page):
 
     page.click("#growth .answer")
     assert page.texts(".crumb") == ["malloc", "leak", "serve", "main"]
-    assert page.text("#details .figures") == "+100 KiB exact · +100 blocks"
+    assert page.text("#growth .faint.number") in page.text("#details")
 
 
 def test_misuses_and_reserved_capacity_are_shown(page):
+    page.choose("#heap", "pool")
     page.click("#notices summary")
     assert page.text("#notices") == (
         "Misuse of pool in shop (pid 100) at 2.00 s: a block was freed twice "
         "The call: free_again /src/shop.cc:7 The earlier call: free_first /src/shop.cc:7"
     )
-    page.choose("#heap", "pool")
     assert "16.0 MiB reserved at most" in page.text("#remarks")
     page.click("#metric button", "live")
     assert "8.00 MiB reserved at the end" in page.text("#remarks")

@@ -7,7 +7,7 @@ const DIFF_ANSWERS = 3;
 /** @type {Notice} */
 const PRUNED = {
   text: "the lightest calls are summed as [small calls]; totals include them, but a function's figures miss what it has in there",
-  isLoss: false,
+  isWarning: false,
 };
 
 /**
@@ -27,10 +27,11 @@ function viewOfStacks(names) {
  * @param {Partial<View>} evidence The figures that show what a row claims.
  */
 function makeCard(id, title, { rows, remark }, evidence) {
-  const lines = rows.map(({ names, labels, place, figure, detail, share }) => {
+  const lines = rows.map(({ names, labels, place, figure, detail, share, from = 0, to = 0 }) => {
+    const range = to > from ? { from: momentNearest(from), at: momentNearest(to) } : {};
     const line = makeButton(
       "answer",
-      () => changeView({ ...evidence, ...viewOfStacks(names) }),
+      () => changeView({ ...evidence, ...range, ...viewOfStacks(names) }),
       make("span", "code", labels[0]),
       make("strong", "number", figure),
       make("span", "faint", [place, ...labels.slice(1)].filter(Boolean).join(" ← ")),
@@ -81,7 +82,7 @@ function makeCards(scene) {
   const title = { peak: "What holds the peak", live: "What holds the memory", allocated: "What allocates most" }[metric];
   return [
     makeCard("peak", title, answers.peak, { metric, unit: PROFILE.unit, at: UNSET }),
-    makeCard("growth", "What keeps growing", answers.growth, { metric: "live", unit: "bytes", from: 0, at: LAST_MOMENT }),
+    makeCard("growth", "What keeps growing", answers.growth, { metric: "live", unit: "bytes" }),
     makeCard("churn", "What churns", answers.churn, { metric: "allocated", unit: "blocks", at: UNSET }),
   ];
 }
@@ -114,14 +115,14 @@ function makeFinding({ text, time, heap, process, stack, otherStack }) {
 function showNotices(heap) {
   const isPruned = FUNCTIONS.some(({ name, role }) => role === "label" && name === "[small calls]");
   const notices = [...PROFILE.notices, ...(heap?.notices ?? []), ...(isPruned ? [PRUNED] : [])];
-  const troubled = PROFILE.heaps.filter((other) => other !== heap && other.notices.some(({ isLoss }) => isLoss));
+  const troubled = PROFILE.heaps.filter((other) => other !== heap && other.notices.some(({ isWarning }) => isWarning));
   const unlisted = PROFILE.findingCount - PROFILE.findings.length;
 
   part("notices").replaceChildren(
-    ...notices.filter(({ isLoss }) => isLoss).map(({ text }) => make("li", "loss", `Warning: ${text}`)),
+    ...notices.filter(({ isWarning }) => isWarning).map(({ text }) => make("li", "loss", `Warning: ${text}`)),
     ...PROFILE.findings.map(makeFinding),
     ...(unlisted > 0 ? [make("li", "loss", `${formatCount(unlisted)} more misuses are not listed`)] : []),
     ...troubled.map(({ name }) => make("li", "loss", `Warning: the heap ${name} has warnings of its own`)),
-    ...notices.filter(({ isLoss }) => !isLoss).map(({ text }) => make("li", "", `Note: ${text}`)),
+    ...notices.filter(({ isWarning }) => !isWarning).map(({ text }) => make("li", "", `Note: ${text}`)),
   );
 }

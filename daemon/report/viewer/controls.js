@@ -129,7 +129,7 @@ function setUpControls() {
   fillSwitch("tab", TABS);
   fillSwitch("metric", METRICS);
   fillSwitch("unit", ["bytes", "blocks"]);
-  ["metric", "unit", "wrappers"].forEach((id) => (part(id).hidden = PROFILE.isDiff));
+  ["metric", "unit", "wrappers", "inlined-legend"].forEach((id) => (part(id).hidden = PROFILE.isDiff));
   part("heap-count").textContent = PROFILE.heaps.length > 1 ? `${PROFILE.heaps.length} heaps` : "";
   fillFilter("heap", PROFILE.heaps.map(({ name }, index) => [index, name]));
 

@@ -4,7 +4,7 @@
 
 /** @typedef {"bytes" | "blocks"} Unit */
 /** @typedef {"peak" | "live" | "allocated"} Metric */
-/** @typedef {{text: string, isLoss: boolean}} Notice */
+/** @typedef {{text: string, isWarning: boolean}} Notice */
 
 /** @typedef {number[]} Tally Bytes, blocks, and the standard error of each. It may be empty. */
 
@@ -41,6 +41,8 @@
  * @property {string} figure
  * @property {string} detail
  * @property {number} share How long a bar to draw.
+ * @property {number} [from] With `to`, the times between which a leak suspect grew.
+ * @property {number} [to]
  */
 
 /** @typedef {{rows: Answer[], remark: string}} Answers */

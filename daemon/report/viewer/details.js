@@ -1,7 +1,7 @@
 // The panel that describes the selection: the chosen function, or else the box zoomed into.
 /* exported showDetails */
 
-const MOST_NEIGHBOURS = 5;
+const MOST_NEIGHBOURS = 8;
 
 // The upper bound of each bucket of daemon/profile/profile.h.
 const SIZE_BOUNDS = ["16", "64", "256", "1K", "4K", "16K", "64K", "256K", "1M", "4M", "16M", "more"];
@@ -14,8 +14,7 @@ const LIFETIME_BOUNDS = ["10µs", ".1ms", "1ms", "10ms", ".1s", "1s", "10s", "10
  * @param {Sum} whole
  */
 function makeFunctionList(scene, title, ranked, whole) {
-  const makeFigure = (/** @type {Sum} */ sum) =>
-    make("span", "number", `${isWithinError(scene, sum) ? "~" : ""}${formatFigure(scene, sum.amount)}`);
+  const makeFigure = (/** @type {Sum} */ sum) => make("span", "number", formatMarkedFigure(scene, sum));
   const rows = ranked.slice(0, MOST_NEIGHBOURS).map(({ key, sum }) => {
     const press = () => changeView({ function: key.index });
     const row = makeButton("row", press, make("span", "code", nameOf(key)), makeFigure(sum));

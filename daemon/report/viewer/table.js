@@ -32,9 +32,8 @@ function makeAmountCell(scene, sum) {
     return make("td", "");
   }
 
-  const doubt = isWithinError(scene, sum) ? "noise" : "";
-  const aside = make("span", "aside", scene.isChange ? doubt : formatShare(sum.amount, scene.total.amount));
-  const cell = make("td", "number", formatFigure(scene, sum.amount), aside);
+  const aside = scene.isChange ? "" : make("span", "aside", formatShare(sum.amount, scene.total.amount));
+  const cell = make("td", "number", formatMarkedFigure(scene, sum), aside);
   cell.title = formatUncertainty(scene, sum);
   return makeBar(cell, sum.amount / scene.total.width);
 }

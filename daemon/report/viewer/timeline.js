@@ -1,7 +1,7 @@
 // The live heap and the resident size over time. A click picks a moment, and a drag picks a range.
 /* exported setUpTimeline, showTimeline */
 
-const PLOT = { left: 66, right: 70, top: 16, bottom: 17 };
+const PLOT = { left: 66, right: 80, top: 16, bottom: 17 };
 
 // Beyond so many times the heap, the resident size would flatten it, and gets a scale of its own.
 const MOST_RSS_TO_SHARE_SCALE = 3;
@@ -92,7 +92,7 @@ function drawCurves() {
   const top = sharesScale ? Math.max(mostLive, mostRss) : mostLive;
   const topRss = sharesScale ? top : mostRss;
   const [floor, end] = [placeShare(0), placeMoment(LAST_MOMENT)];
-  const [heapTop, rssTop] = [placeShare(top > 0 ? mostLive / top : 1), placeShare(mostRss / topRss)];
+  const [heapTop, rssTop] = [placeShare(top > 0 ? mostLive / top : 1), placeShare(Math.max(mostRss / topRss, 0.3))];
   const heapLabel = view.unit === "bytes" ? formatAmount(mostLive, "bytes") : formatCount(mostLive);
 
   const heap = live.map((amount, moment) => [placeMoment(moment), placeShare(amount / top)]);
@@ -115,7 +115,7 @@ function drawCurves() {
   ];
   if (mostRss > 0) {
     shapes.push(makeLabel(end + 6, rssTop + 4, "", formatAmount(mostRss, "bytes")));
-    shapes.push(makeLabel(end + 6, rssTop + 17, "", isOneProcess ? "RSS" : "RSS, in all"));
+    shapes.push(makeLabel(end + 6, rssTop + 17, "", isOneProcess ? "RSS" : "RSS, summed"));
   }
   return summit ? [...shapes, ...drawPeak(summit[0], summit[1])] : shapes;
 }
@@ -186,11 +186,16 @@ function showTimeline() {
   }
 }
 
-/** @param {MouseEvent} event */
-function momentNear(event) {
-  const x = event.clientX - part("timeline").getBoundingClientRect().left;
-  const distances = PROFILE.moments.map((_, moment) => Math.abs(placeMoment(moment) - x));
+/** @param {number} time */
+function momentNearest(time) {
+  const distances = PROFILE.moments.map((moment) => Math.abs(moment.time - time));
   return distances.lastIndexOf(Math.min(...distances));
+}
+
+/** @param {MouseEvent} event */
+function momentUnder(event) {
+  const x = event.clientX - part("timeline").getBoundingClientRect().left;
+  return momentNearest((x - placeTime(0)) / (placeTime(1) - placeTime(0)));
 }
 
 /**
@@ -207,14 +212,14 @@ function pressTimeline(event) {
   if (event.target instanceof Element && event.target.id === "peak-mark") {
     changeView({ metric: "peak" });
   } else if (event.button === 0) {
-    drag = { from: momentNear(event), to: momentNear(event) };
+    drag = { from: momentUnder(event), to: momentUnder(event) };
     part("timeline").setPointerCapture(event.pointerId);
   }
 }
 
 /** @param {PointerEvent} event */
 function moveOverTimeline(event) {
-  const moment = momentNear(event);
+  const moment = momentUnder(event);
   const { live, rss } = timelineSeries();
   const resident = rss[moment] > 0 && `RSS ${formatAmount(rss[moment], "bytes")}`;
   const figures = joinClauses(formatMoment(moment), `${formatAmount(live[moment], view.unit)} live`, resident);

@@ -1,6 +1,6 @@
 // Figures in words, as daemon/report/wording.c has them.
-/* exported formatShare, formatTime, formatMoment, formatPlace, formatFigure, formatUncertainty,
-   formatEnds, isWithinError, joinClauses */
+/* exported formatShare, formatTime, formatMoment, formatPlace, formatUncertainty,
+   formatEnds, formatMarkedFigure, joinClauses */
 
 const Z_95 = 1.959964;
 const UNSEEN_SAMPLES = 3;
@@ -107,6 +107,14 @@ function marginOf({ heap, unit }, { variance }) {
  */
 function isWithinError(scene, sum) {
   return scene.isChange && sum.amount !== 0 && Math.abs(sum.amount) <= marginOf(scene, sum);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function formatMarkedFigure(scene, sum) {
+  return `${isWithinError(scene, sum) ? "~" : ""}${formatFigure(scene, sum.amount)}`;
 }
 
 /**

@@ -12,6 +12,7 @@ enum { MOST_ANSWERS = 3, CALLERS = 2 };
 
 struct answer {
     uint32_t node;
+    bool has_many_callers; // those of `node` are only some of them
     char *figure, *detail;
     uint64_t from, to; // the times that it compares, if it does
     double share;      // how long a bar to draw
@@ -26,12 +27,15 @@ static char *describe_place(const struct call_tree *tree, uint32_t node)
                                 : memory_copy_text(file);
 }
 
-// The node's function and those of its nearest callers.
-static void write_functions(FILE *stream, const struct call_tree *tree, uint32_t node,
+// The answer's function and those of its nearest callers.
+static void write_functions(FILE *stream, const struct call_tree *tree, const struct answer *answer,
                             bool is_short)
 {
+    size_t callers = answer->has_many_callers ? 0 : CALLERS;
+    uint32_t node = answer->node;
+
     fputc('[', stream);
-    for (size_t i = 0; i <= CALLERS && node; i++, node = tree->nodes.items[node].parent) {
+    for (size_t i = 0; i <= callers && node; i++, node = tree->nodes.items[node].parent) {
         const struct function *function = call_tree_function(tree, node);
         html_string(stream, html_comma(i), is_short ? function->short_name : function->name);
     }
@@ -43,9 +47,9 @@ static void write_answer(FILE *stream, const struct call_tree *tree, size_t inde
                          struct answer answer)
 {
     fprintf(stream, "%s{\"names\":", html_comma(index));
-    write_functions(stream, tree, answer.node, false);
+    write_functions(stream, tree, &answer, false);
     fputs(",\"labels\":", stream);
-    write_functions(stream, tree, answer.node, true);
+    write_functions(stream, tree, &answer, true);
     html_string_and_free(stream, ",\"figure\":", answer.figure);
     html_string_and_free(stream, ",\"detail\":", answer.detail);
     html_amount(stream, ",\"share\":", answer.share);
@@ -97,6 +101,15 @@ static void write_holders(FILE *stream, const struct selection *selection,
     call_tree_free(&tree);
 }
 
+static char *describe_rate(double per_second)
+{
+    if (per_second >= 1024)
+        return memory_format("+%s/s", units_bytes(per_second).text);
+    if (60 * per_second >= 1024)
+        return memory_format("+%s/min", units_bytes(60 * per_second).text);
+    return memory_format("+%s/h", units_bytes(3600 * per_second).text);
+}
+
 static void write_suspects(FILE *stream, const struct trends *trends)
 {
     fputs(",\"growth\":{\"rows\":[", stream);
@@ -104,7 +117,8 @@ static void write_suspects(FILE *stream, const struct trends *trends)
         const struct leak_suspect *suspect = &trends->suspects.items[i];
         struct answer answer = {
             .node = suspect->node,
-            .figure = memory_format("+%s/s", units_bytes(suspect->rate).text),
+            .has_many_callers = suspect->stacks > 1,
+            .figure = describe_rate(suspect->rate),
             .detail = memory_format("%s → %s%s", units_bytes(suspect->points[0]).text,
                                     units_bytes(suspect->points[TREND_POINTS - 1]).text,
                                     suspect->is_freed_later ? ", then freed" : ""),

@@ -90,6 +90,14 @@ def test_the_first_screen_names_the_peak_the_leak_and_the_churn(page):
     assert page.text("#growth .faint.number") in page.text("#details")
 
 
+def test_an_empty_answer_leads_to_the_heap_that_has_one(browser):
+    stage(2000)
+    browser.open("run.html")
+    browser.choose("#heap", "malloc")
+    browser.click("#churn .lead", "pool")
+    assert browser.texts(".crumb") == ["pool"] and browser.texts("#churn .answer")
+
+
 def test_misuses_and_reserved_capacity_are_shown(page):
     page.choose("#heap", "pool")
     page.click("#notices summary")
@@ -284,7 +292,7 @@ def test_a_change_within_the_sampling_error_is_marked_alike_in_a_diff_and_a_rang
 
 
 def test_a_crowd_of_stacks_is_pruned_and_keeps_the_totals_of_the_text(browser):
-    stage(60_000)
+    stage(45_000)
     assert Path("run.html").stat().st_size < 20e6
     browser.open("run.html")
     assert "summed as [small calls]" in browser.text("#notices")

@@ -2,7 +2,7 @@
 // must know before trusting any of it. A diff asks instead what grew and what shrank.
 /* exported showAnswers, showNotices */
 
-const DIFF_ANSWERS = 3;
+const MOST_ROWS_IN_CARD = 3;
 
 /** @type {Notice} */
 const PRUNED = {
@@ -21,7 +21,20 @@ function viewOfStacks(names) {
 }
 
 /**
- * @param {string} id
+ * A reader who finds nothing in this heap should not miss what another has.
+ * @param {string} question
+ */
+function makeLeads(question) {
+  const leads = PROFILE.heaps.flatMap(({ name, answers }, heap) => {
+    const [first] = Reflect.get(answers ?? {}, question)?.rows ?? [];
+    const press = () => changeView({ heap, zoom: "", function: UNSET });
+    return first ? [makeButton("lead", press, `But see the heap ${name}: ${first.labels[0]}, ${first.figure}`)] : [];
+  });
+  return leads.slice(0, MOST_ROWS_IN_CARD);
+}
+
+/**
+ * @param {string} id The name of its question.
  * @param {string} title
  * @param {Answers} answers
  * @param {Partial<View>} evidence The figures that show what a row claims.
@@ -44,7 +57,7 @@ function makeCard(id, title, { rows, remark }, evidence) {
   const isFiltered = [view.process, view.thread, view.tag].some((filter) => filter !== UNSET);
   remark = joinClauses(remark, isFiltered && "unfiltered");
   const note = Object.assign(make(rows.length > 0 ? "span" : "p", "faint", remark), { title: remark });
-  const card = rows.length > 0 ? [make("h2", "", title, note), ...lines] : [make("h2", "", title), note];
+  const card = rows.length > 0 ? [make("h2", "", title, note), ...lines] : [make("h2", "", title), note, ...makeLeads(id)];
   return Object.assign(make("section", "card", ...card), { id });
 }
 
@@ -55,7 +68,7 @@ function makeCard(id, title, { rows, remark }, evidence) {
  */
 function findChanges(scene, sign) {
   const changes = rankAllocators(scene.samples).filter(({ sum }) => sign * sum.amount > 0 && !isWithinError(scene, sum));
-  const rows = changes.slice(0, DIFF_ANSWERS).map(({ key, sum }) => ({
+  const rows = changes.slice(0, MOST_ROWS_IN_CARD).map(({ key, sum }) => ({
     names: [key.name],
     labels: [key.shortName],
     place: formatEnds(scene, sum),

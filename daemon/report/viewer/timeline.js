@@ -220,11 +220,15 @@ function pressTimeline(event) {
 /** @param {PointerEvent} event */
 function moveOverTimeline(event) {
   const moment = momentUnder(event);
-  const { live, rss } = timelineSeries();
+  const { live, rss, isOneProcess } = timelineSeries();
   const resident = rss[moment] > 0 && `RSS ${formatAmount(rss[moment], "bytes")}`;
   const figures = joinClauses(formatMoment(moment), `${formatAmount(live[moment], view.unit)} live`, resident);
+  const hints = [
+    isOneProcess ? "" : "This includes what ended processes never freed.",
+    "Click for this moment; drag for what grew.",
+  ];
 
-  showTooltip([make("div", "", figures), make("div", "faint", "Click for this moment; drag for what grew.")], event);
+  showTooltip([make("div", "", figures), ...hints.map((hint) => make("div", "faint", hint))], event);
   if (drag && drag.to !== moment) {
     drag.to = moment;
     showTimeline();

@@ -87,7 +87,7 @@ class Browser:
         for url in "about:blank", self._url + fragment:
             self.send("Page.navigate", url=url)
             loaded = f"document.readyState + location.protocol == 'complete{url.split(':')[0]}:'"
-            wait_until(lambda: self.evaluate(loaded))
+            wait_until(lambda: bool(self.evaluate(loaded)))
         self.settle()
 
     def settle(self) -> None:

@@ -10,7 +10,8 @@ def program():
     return compile_program("api_rules.c", libheaptap=True)
 
 
-@pytest.mark.parametrize("header", ["heaptap/heap_profile.h", "perfetto/heap_profile.h"])
+@pytest.mark.parametrize(
+    "header", ["heaptap/heap_profile.h", "heaptap/heaptap.h", "perfetto/heap_profile.h"])
 @pytest.mark.parametrize("standard", ["c99", "c11", "c++11", "c++20"])
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_the_header_compiles_alone(header, standard, compiler):

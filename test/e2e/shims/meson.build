@@ -1,6 +1,7 @@
 # Copies of the malloc shim for tests, each with some of its calls led through a file here.
 foreach name, wrapped : {
   'oracle': '--wrap=stack_capture,--wrap=stack_capture_plain',
+  'plain': '--wrap=stack_capture',
   'starved': '--wrap=syscall',
 }
   shared_module(name, name + '.c',

@@ -1,0 +1,104 @@
+"""The rules of <heaptap/heaptap.h> for exact heaps. The program checks the answers that it gets."""
+
+import re
+
+import pytest
+
+from daemon import profile_from
+from harness import BUILD, ROOT, compile_program, heaptap, record, run, tool
+
+FINDINGS = [
+    "test: duplicate allocation of 0x100 (8 bytes) at driver.c:2; "
+    "0x100 (16 bytes) is live, and was allocated at driver.c:1",
+    "test: overlapping allocation of 0x11f (1 byte) at driver.c:5; "
+    "0x110 (16 bytes) is live, and was allocated at driver.c:3",
+    "test: double free of 0x11f at driver.c:7; it was first freed at driver.c:6",
+    "test: free of unknown block 0x999 at driver.c:8",
+    "other: wrong-heap free of 0x100 at driver.c:9; it was allocated in test at driver.c:1",
+    "test: the guard?is damaged at driver.c:10",
+    "test: leak of 0x100 (16 bytes) allocated at driver.c:1",
+]
+
+
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    output = tmp_path_factory.mktemp("exact") / "exact_rules"
+    return compile_program("exact_rules.c", libheaptap=True, output=output)
+
+
+def with_and_without_a_session(*command):
+    assert run(*command).stdout == "done\n"
+    profile = record(*command)
+    assert profile.stdout == "done\n"
+    return profile
+
+
+def test_totals_and_peaks_follow_frees_replacements_retags_and_moves(program):
+    profile = with_and_without_a_session(program, "totals")
+    assert profile.total("test@", "inuse_space") == 3
+
+
+def test_visitors_see_one_moment_and_clearing_keeps_to_its_heap(program):
+    profile = with_and_without_a_session(program, "visits")
+    assert profile.total("test@", "inuse_space") == 7
+    assert profile.total("other@", "inuse_space") == 5000
+
+
+def test_blocks_keep_their_named_frames_and_as_many_native_ones_as_asked(program):
+    profile = with_and_without_a_session(program, "stacks")
+    assert profile.total("test@main", "alloc_objects") == 3
+
+
+def test_the_limit_calls_back_each_time_that_it_is_reached_from_below(program):
+    with_and_without_a_session(program, "limit")
+
+
+def test_a_seed_decides_which_calls_fail(program):
+    count = int(run(program, "failures").stdout.split()[0])
+    assert count == pytest.approx(40000 / 4, abs=4 * (40000 * 1 / 4 * 3 / 4) ** 0.5)
+
+
+def test_findings_go_to_standard_error_with_both_sites(program):
+    expected = [f"heaptap: {line}" for line in [*FINDINGS, "test: 1 block leaked"]]
+    assert run(program, "findings").stderr.splitlines() == expected
+
+
+def test_findings_are_in_the_recording_even_if_their_blocks_were_not_sampled(program):
+    heaptap("record", "-i", "1G", "-o", "out.heaptap", "--", program, "findings")
+    report = heaptap("report", "out.heaptap").stdout
+    for finding in FINDINGS:
+        assert "finding: " + finding.partition(": ")[2].replace("?", r"\x0a") in report
+    assert "earlier call in probe (driver.c:6) ← findings" in report
+
+
+def test_checks_can_start_late_and_name_native_sites_for_addr2line(program):
+    unknown, overlap = run(program, "late_checks").stderr.splitlines()
+    offsets = re.findall(r" at exact_rules\+(0x\w+)", unknown + overlap)
+    functions = run(tool("addr2line"), "-f", "-e", program, *offsets).stdout.splitlines()[::2]
+    assert functions == ["careless", "second_site"]
+    assert overlap.endswith("(100 bytes) is live, and was allocated at an unknown place")
+
+
+def test_bad_arguments_are_refused(program):
+    with_and_without_a_session(program, "bad_arguments")
+
+
+def test_a_block_takes_at_most_64_bytes(program):
+    assert 16 <= int(run(program, "memory").stdout.split()[0]) <= 64
+
+
+def test_a_child_keeps_the_blocks_though_another_thread_was_reporting(program):
+    profile = with_and_without_a_session(program, "forks")
+    assert profile.total("test@", "inuse_space") == 100 + 10 * 7
+
+
+@pytest.mark.parametrize("scenario", ["totals", "stacks", "limit", "forks"])
+def test_a_static_copy_works_alone_and_through_the_shim(static_program, scenario):
+    assert "test" in with_and_without_a_session(static_program, scenario).heaps
+
+
+@pytest.fixture(scope="module")
+def static_program(tmp_path_factory):
+    output = tmp_path_factory.mktemp("exact") / "static"
+    archive = BUILD / "client/libheaptap.a"
+    return compile_program("exact_rules.c", f"-I{ROOT}/client/include", archive, output=output)

@@ -54,6 +54,14 @@ static uint32_t register_heap(AHeapInfo *info, bool is_exact)
     return heaps_public_id(heap);
 }
 
+// The index of a registered heap, or 0.
+static uint32_t index_of(uint32_t heap_id)
+{
+    uint32_t heap = heaps_index(heap_id);
+
+    return heaps_is_registered(heap) && heaps_public_id(heap) == heap_id ? heap : 0;
+}
+
 static void free_sample(uint32_t heap, uint64_t id)
 {
     if (unlikely(live_filter_may_hold(heap, id)))
@@ -65,7 +73,7 @@ static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id
                                                    const struct heaptap_details *details,
                                                    const void *caller)
 {
-    uint32_t heap = heaps_index(heap_id);
+    uint32_t heap = index_of(heap_id);
 
     if (!heap)
         return -EINVAL;
@@ -90,15 +98,15 @@ static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id
 static int report(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
                   const void *caller)
 {
-    if (heap != 0 && !(details && details->weight) && fast_path_passes(heap, size))
-        return 0;
+    if (!(details && details->weight) && fast_path_passes(heap, size))
+        return index_of(heap) ? 0 : -EINVAL;
     return report_slowly(heap, id, size, details, caller);
 }
 
 static __attribute__((noinline)) int report_sample(uint32_t heap_id, uint64_t id, uint64_t size,
                                                    const void *caller)
 {
-    uint32_t heap = heaps_index(heap_id);
+    uint32_t heap = index_of(heap_id);
 
     if (!heap || (heap != heap_id && exact_add(heap, id, size, NULL, ORIGIN(caller)) < 0))
         return 0;
@@ -115,7 +123,7 @@ static __attribute__((noinline)) int report_countdown(struct heaptap_countdown *
 {
     if (!countdown || (details && details->weight))
         return -EINVAL;
-    if (heap > LAST_PROGRAM_HEAP) {
+    if (heap > LAST_PROGRAM_HEAP || !index_of(heap)) {
         countdown->left = -1; // an exact heap must hear of every block
         return report_slowly(heap, id, size, details, caller);
     }
@@ -123,14 +131,14 @@ static __attribute__((noinline)) int report_countdown(struct heaptap_countdown *
     struct verdict verdict = countdown_judge(countdown, heap, size);
     if (verdict.is_sampled)
         recorder_allocate_with(heap, id, size, verdict, ORIGIN(caller), details);
-    return heap ? verdict.is_sampled : -EINVAL;
+    return verdict.is_sampled;
 }
 
 static __attribute__((noinline)) int free_block(uint32_t heap_id, uint64_t id,
                                                 const struct heaptap_details *details,
                                                 struct heaptap_block *block, const void *caller)
 {
-    uint32_t heap = heaps_index(heap_id);
+    uint32_t heap = index_of(heap_id);
 
     if (heap)
         free_sample(heap, id);
@@ -147,34 +155,35 @@ static void retag(uint32_t heap, uint64_t id, heaptap_tag tag)
     if (tag && !journal_has(JOURNAL_TAGS, tag))
         return;
     if (heaps_exact_index(heap))
-        exact_retag(heaps_index(heap), id, tag);
-    amendments_retag(heaps_index(heap), id, tag);
+        exact_retag(index_of(heap), id, tag);
+    amendments_retag(index_of(heap), id, tag);
 }
 
 static int free_range(uint32_t heap, uint64_t first, uint64_t last)
 {
-    if (!heaps_index(heap) || first > last)
+    if (!index_of(heap) || first > last)
         return -EINVAL;
-    amendments_free_range(heaps_index(heap), first, last);
-    return heaps_exact_index(heap) ? exact_remove_range(heaps_index(heap), first, last) : 0;
+    amendments_free_range(index_of(heap), first, last);
+    return heaps_exact_index(heap) ? exact_remove_range(index_of(heap), first, last) : 0;
 }
 
 static void move(uint32_t heap, uint64_t from, uint64_t to)
 {
     if (heaps_exact_index(heap))
-        exact_move(heaps_index(heap), from, to);
-    amendments_move(heaps_index(heap), from, to);
+        exact_move(index_of(heap), from, to);
+    amendments_move(index_of(heap), from, to);
 }
 
 static int sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data)
 {
-    return heap && heap <= LAST_PROGRAM_HEAP && fate ? amendments_sweep(heap, fate, data) : -EINVAL;
+    return heap <= LAST_PROGRAM_HEAP && index_of(heap) && fate ? amendments_sweep(heap, fate, data)
+                                                               : -EINVAL;
 }
 
 static void set_capacity(uint32_t heap, uint64_t bytes)
 {
-    if (heaps_index(heap))
-        session_set_capacity(heaps_index(heap), bytes);
+    if (index_of(heap))
+        session_set_capacity(index_of(heap), bytes);
 }
 
 static void suspend(bool suspends)

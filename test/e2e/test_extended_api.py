@@ -32,7 +32,7 @@ def live_by_site(profile):
 @pytest.mark.parametrize("scenario, output", {
     "names": "", "racing_names": "", "weights": "0\n", "tags": "", "retag": "", "frames": "",
     "provider": "0\n", "suspend": "", "ranges": "", "moves": "", "sweep": "0\n", "capacity": "",
-    "snapshots": "0\n", "extreme_sizes": "",
+    "snapshots": "0\n", "bad_heaps": "", "extreme_sizes": "",
 }.items())
 def test_with_no_session_nothing_is_sampled_or_called_back(program, scenario, output):
     result = run(program, scenario)
@@ -144,6 +144,10 @@ def test_a_named_snapshot_holds_just_what_was_reported_before_it(program):
     assert snapshots.named("out.heaptap").keys() >= {"loaded", "snapshot", "x" * 63}
     for name, live in {"loaded": 100, "snapshot": 20, "end": 23}.items():
         assert profile_from("report", f"out.heaptap@{name}").total("test@", "inuse_space") == live
+
+
+def test_ids_that_are_no_heap_are_refused_and_record_nothing(program):
+    assert record(program, "bad_heaps").heaps <= {"libc.malloc"}
 
 
 def test_empty_and_enormous_blocks_leave_the_profile_whole(program):

@@ -68,31 +68,39 @@ static void free_sample(uint32_t heap, uint64_t id)
         recorder_free(heap, id);
 }
 
-// A frame of its own, for the walk to start from.
+static inline bool sample(uint32_t heap, uint64_t id, uint64_t size,
+                          const struct heaptap_details *details, bool is_weighted,
+                          struct origin origin)
+{
+    if (!is_weighted && fast_path_passes(heap, size))
+        return false;
+
+    struct verdict verdict =
+        is_weighted ? recorder_judge_weighted(heap) : recorder_judge(heap, size);
+    if (verdict.is_sampled)
+        recorder_allocate_with(heap, id, size, verdict, origin, details);
+    return verdict.is_sampled;
+}
+
+// A frame of its own, for the walk to start from. `is_picked` is for a caller that has sampled.
 static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id, uint64_t size,
                                                    const struct heaptap_details *details,
-                                                   const void *caller)
+                                                   const void *caller, bool is_picked)
 {
     uint32_t heap = index_of(heap_id);
 
     if (!heap)
         return -EINVAL;
-    if (heap != heap_id) {
-        int result = exact_add(heap, id, size, details, ORIGIN(caller));
-        if (result < 0)
-            return result;
-        if (result > 0)
-            free_sample(heap, id);
-    }
+    int added = heap == heap_id ? 0 : exact_add(heap, id, size, details, ORIGIN(caller));
+    if (added < 0)
+        return added;
+    if (added > 0)
+        free_sample(heap, id);
 
-    bool is_weighted = details && details->weight;
-    if (!is_weighted && fast_path_passes(heap, size))
-        return 0;
-    struct verdict verdict =
-        is_weighted ? recorder_judge_weighted(heap) : recorder_judge(heap, size);
-    if (verdict.is_sampled)
-        recorder_allocate_with(heap, id, size, verdict, ORIGIN(caller), details);
-    return verdict.is_sampled;
+    bool is_sampled =
+        sample(heap, id, size, details, is_picked || (details && details->weight), ORIGIN(caller));
+    KEEP_FRAME();
+    return is_sampled;
 }
 
 static int report(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
@@ -100,20 +108,12 @@ static int report(uint32_t heap, uint64_t id, uint64_t size, const struct heapta
 {
     if (!(details && details->weight) && fast_path_passes(heap, size))
         return index_of(heap) ? 0 : -EINVAL;
-    return report_slowly(heap, id, size, details, caller);
+    return report_slowly(heap, id, size, details, caller, false);
 }
 
-static __attribute__((noinline)) int report_sample(uint32_t heap_id, uint64_t id, uint64_t size,
-                                                   const void *caller)
+static int report_sample(uint32_t heap, uint64_t id, uint64_t size, const void *caller)
 {
-    uint32_t heap = index_of(heap_id);
-
-    if (!heap || (heap != heap_id && exact_add(heap, id, size, NULL, ORIGIN(caller)) < 0))
-        return 0;
-    struct verdict verdict = recorder_judge_weighted(heap);
-    if (verdict.is_sampled)
-        recorder_allocate(heap, id, size, verdict, ORIGIN(caller));
-    return verdict.is_sampled;
+    return report_slowly(heap, id, size, NULL, caller, true) > 0;
 }
 
 static __attribute__((noinline)) int report_countdown(struct heaptap_countdown *countdown,
@@ -125,7 +125,7 @@ static __attribute__((noinline)) int report_countdown(struct heaptap_countdown *
         return -EINVAL;
     if (heap > LAST_PROGRAM_HEAP || !index_of(heap)) {
         countdown->left = -1; // an exact heap must hear of every block
-        return report_slowly(heap, id, size, details, caller);
+        return report_slowly(heap, id, size, details, caller, false);
     }
 
     struct verdict verdict = countdown_judge(countdown, heap, size);

@@ -53,6 +53,12 @@ def test_the_limit_calls_back_each_time_that_it_is_reached_from_below(program):
     with_and_without_a_session(program, "limit")
 
 
+def test_a_block_that_is_replaced_by_an_unsampled_one_is_freed_in_the_profile(program):
+    profile = record(program, "hidden_replacement")
+    assert profile.total("test@", "alloc_space") == 210
+    assert profile.total("test@", "inuse_space") == 0
+
+
 def test_a_seed_decides_which_calls_fail(program):
     count = int(run(program, "failures").stdout.split()[0])
     assert count == pytest.approx(40000 / 4, abs=4 * (40000 * 1 / 4 * 3 / 4) ** 0.5)

@@ -94,11 +94,13 @@ static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id
     int added = heap == heap_id ? 0 : exact_add(heap, id, size, details, ORIGIN(caller));
     if (added < 0)
         return added;
-    if (added > 0)
+    if (added & EXACT_REPLACED)
         free_sample(heap, id);
 
     bool is_sampled =
         sample(heap, id, size, details, is_picked || (details && details->weight), ORIGIN(caller));
+    if (added & EXACT_REACHED_LIMIT)
+        exact_tell_of_limit(heap);
     KEEP_FRAME();
     return is_sampled;
 }

@@ -131,12 +131,25 @@ static int insert(uint32_t heap, uint64_t id, struct exact_block block)
     if (slot == NO_SLOT)
         return -ENOMEM;
 
-    bool replaces = drop(heap, id, NULL);
+    uint64_t limit = ledger.heaps[heap].options.limit;
+    bool was_below = totals->bytes < limit;
+    int outcome = drop(heap, id, NULL) ? EXACT_REPLACED : 0;
     *ledger_block(slot) = block;
     ledger_attach(slot);
     count_in(totals, block.size);
     count_in(ledger_totals(block.counter), block.size);
-    return replaces;
+    return was_below && totals->bytes >= limit ? outcome | EXACT_REACHED_LIMIT : outcome;
+}
+
+void exact_tell_of_limit(uint32_t heap)
+{
+    if (ledger_lock() < 0)
+        return;
+    struct heaptap_options options = ledger.heaps[heap].options;
+    ledger_unlock();
+
+    if (options.on_limit)
+        options.on_limit(options.data, heaps_public_id(heap));
 }
 
 static struct finding finding_about(uint32_t heap, uint64_t id, uint64_t size, uint32_t stack)
@@ -145,36 +158,15 @@ static struct finding finding_about(uint32_t heap, uint64_t id, uint64_t size, u
     return (struct finding){.heap = heap, .block = {id, size, 0, kept.depth, kept.frames}};
 }
 
-// Inserts the block and unlocks, and then tells whoever must hear of a limit.
-static int insert_and_unlock(uint32_t heap, uint64_t id, struct exact_block block)
-{
-    const struct exact_heap *exact = &ledger.heaps[heap];
-    bool was_below = exact->totals.bytes < exact->options.limit;
-
-    int result = insert(heap, id, block);
-    if (likely(!was_below || exact->totals.bytes < exact->options.limit)) {
-        ledger_unlock();
-        return result;
-    }
-
-    struct heaptap_options options = exact->options;
-    ledger_unlock();
-    if (options.on_limit)
-        options.on_limit(options.data, heaps_public_id(heap));
-    return result;
-}
-
 static __attribute__((noinline)) int add_checked(uint32_t heap, uint64_t id,
                                                  struct exact_block block)
 {
     struct finding finding = finding_about(heap, id, block.size, block.stack);
-    int result = -EEXIST;
 
     checks_on_add(&finding);
-    if (finding.kind == FINDING_DUPLICATE)
-        ledger_unlock();
-    else
-        result = insert_and_unlock(heap, id, block);
+    int result = finding.kind == FINDING_DUPLICATE ? -EEXIST : insert(heap, id, block);
+    ledger_unlock();
+
     if (finding.kind)
         findings_publish(&finding);
     return result;
@@ -189,8 +181,12 @@ int exact_add(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_de
     if (result < 0)
         return result;
     block.counter = ledger_counter(heap, capture_tag(details));
-    return unlikely(ledger.heaps[heap].options.checks) ? add_checked(heap, id, block)
-                                                       : insert_and_unlock(heap, id, block);
+    if (unlikely(ledger.heaps[heap].options.checks))
+        return add_checked(heap, id, block);
+
+    result = insert(heap, id, block);
+    ledger_unlock();
+    return result;
 }
 
 static __attribute__((noinline)) int remove_checked(uint32_t heap, uint64_t id,

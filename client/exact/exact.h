@@ -11,9 +11,16 @@
 int exact_configure(uint32_t heap, const struct heaptap_options *options);
 bool exact_should_fail(uint32_t heap);
 
-// Returns 1 if the block took the place of another.
+enum exact_outcome {
+    EXACT_REPLACED = 1,      // the block took the place of another
+    EXACT_REACHED_LIMIT = 2, // call exact_tell_of_limit() once the session has seen the block
+};
+
+// Returns a set of outcomes, or an error.
 int exact_add(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
               struct origin origin);
+void exact_tell_of_limit(uint32_t heap);
+
 int exact_remove(uint32_t heap, uint64_t id, const struct heaptap_details *details,
                  struct origin origin, struct heaptap_block *block);
 

@@ -53,6 +53,12 @@ def test_the_limit_calls_back_each_time_that_it_is_reached_from_below(program):
     with_and_without_a_session(program, "limit")
 
 
+def test_the_block_that_reaches_the_limit_is_in_the_profile_before_the_callback(program):
+    heaptap("record", "-i", 1, "-o", "out.heaptap", "--", program, "eviction")
+    assert profile_from("report", "out.heaptap@full").total("test@", "inuse_space") == 10 + 500
+    assert profile_from("report", "out.heaptap").total("test@", "inuse_space") == 0
+
+
 def test_a_block_that_is_replaced_by_an_unsampled_one_is_freed_in_the_profile(program):
     profile = record(program, "hidden_replacement")
     assert profile.total("test@", "alloc_space") == 210

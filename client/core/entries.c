@@ -91,18 +91,19 @@ static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id
 
     if (!heap)
         return -EINVAL;
-    int added = heap == heap_id ? 0 : exact_add(heap, id, size, details, ORIGIN(caller));
-    if (added < 0)
-        return added;
-    if (added & EXACT_REPLACED)
+    int result = heap == heap_id ? 0 : exact_add(heap, id, size, details, ORIGIN(caller));
+    if (result < 0 && result != -EBUSY) // a signal handler's block is still the session's
+        return result;
+    int outcome = result < 0 ? 0 : result;
+    if (outcome & EXACT_REPLACED)
         free_sample(heap, id);
 
     bool is_sampled =
         sample(heap, id, size, details, is_picked || (details && details->weight), ORIGIN(caller));
-    if (added & EXACT_REACHED_LIMIT)
+    if (outcome & EXACT_REACHED_LIMIT)
         exact_tell_of_limit(heap);
     KEEP_FRAME();
-    return is_sampled;
+    return result < 0 ? result : is_sampled;
 }
 
 static int report(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,

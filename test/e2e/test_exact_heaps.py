@@ -104,6 +104,12 @@ def test_a_child_keeps_the_blocks_though_another_thread_was_reporting(program):
     assert profile.total("test@", "inuse_space") == 100 + 10 * 7
 
 
+def test_a_handler_that_interrupts_a_call_is_refused_but_the_session_sees_its_block(program):
+    assert run(program, "signals").stdout.endswith("done\n")
+    profile = record(program, "signals")
+    assert profile.total("test@", "inuse_objects") == int(profile.stdout.split()[0])
+
+
 @pytest.mark.parametrize("scenario", ["totals", "stacks", "limit", "forks"])
 def test_a_static_copy_works_alone_and_through_the_shim(static_program, scenario):
     assert "test" in with_and_without_a_session(static_program, scenario).heaps

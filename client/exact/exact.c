@@ -120,12 +120,21 @@ static bool drop(uint32_t heap, uint64_t id, struct heaptap_block *dropped)
     return true;
 }
 
+static bool would_overflow(uint32_t heap, uint64_t id, uint64_t size)
+{
+    uint64_t room = UINT64_MAX - ledger.heaps[heap].totals.bytes;
+
+    if (likely(size <= room))
+        return false;
+    uint32_t replaced = block_table_find(&ledger.blocks, heap, id);
+    return replaced == NO_SLOT || size - room > ledger_block(replaced)->size;
+}
+
 static int insert(uint32_t heap, uint64_t id, struct exact_block block)
 {
     struct heaptap_totals *totals = &ledger.heaps[heap].totals;
-    uint64_t sum;
 
-    if (__builtin_add_overflow(totals->bytes, block.size, &sum))
+    if (would_overflow(heap, id, block.size))
         return -EINVAL;
     uint32_t slot = block.counter == NO_SLOT ? NO_SLOT : block_table_take(&ledger.blocks, heap, id);
     if (slot == NO_SLOT)

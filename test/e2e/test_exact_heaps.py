@@ -95,6 +95,10 @@ def test_bad_arguments_are_refused(program):
     with_and_without_a_session(program, "bad_arguments")
 
 
+def test_a_block_is_refused_just_when_the_live_bytes_would_overflow(program):
+    with_and_without_a_session(program, "overflow")
+
+
 def test_a_block_takes_at_most_64_bytes(program):
     assert 16 <= int(run(program, "memory").stdout.split()[0]) <= 64
 

@@ -130,15 +130,20 @@ static bool would_overflow(uint32_t heap, uint64_t id, uint64_t size)
     return replaced == NO_SLOT || size - room > ledger_block(replaced)->size;
 }
 
-static int insert(uint32_t heap, uint64_t id, struct exact_block block)
+static int insert(uint32_t heap, uint64_t id, struct exact_block block, heaptap_tag tag)
 {
     struct heaptap_totals *totals = &ledger.heaps[heap].totals;
 
     if (would_overflow(heap, id, block.size))
         return -EINVAL;
-    uint32_t slot = block.counter == NO_SLOT ? NO_SLOT : block_table_take(&ledger.blocks, heap, id);
+    uint32_t slot = block_table_take(&ledger.blocks, heap, id);
     if (slot == NO_SLOT)
         return -ENOMEM;
+    block.counter = ledger_counter(heap, tag);
+    if (block.counter == NO_SLOT) {
+        block_table_release(&ledger.blocks, slot);
+        return -ENOMEM;
+    }
 
     uint64_t limit = ledger.heaps[heap].options.limit;
     bool was_below = totals->bytes < limit;
@@ -168,12 +173,12 @@ static struct finding finding_about(uint32_t heap, uint64_t id, uint64_t size, u
 }
 
 static __attribute__((noinline)) int add_checked(uint32_t heap, uint64_t id,
-                                                 struct exact_block block)
+                                                 struct exact_block block, heaptap_tag tag)
 {
     struct finding finding = finding_about(heap, id, block.size, block.stack);
 
     checks_on_add(&finding);
-    int result = finding.kind == FINDING_DUPLICATE ? -EEXIST : insert(heap, id, block);
+    int result = finding.kind == FINDING_DUPLICATE ? -EEXIST : insert(heap, id, block, tag);
     ledger_unlock();
 
     if (finding.kind)
@@ -189,11 +194,10 @@ int exact_add(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_de
 
     if (result < 0)
         return result;
-    block.counter = ledger_counter(heap, capture_tag(details));
     if (unlikely(ledger.heaps[heap].options.checks))
-        return add_checked(heap, id, block);
+        return add_checked(heap, id, block, capture_tag(details));
 
-    result = insert(heap, id, block);
+    result = insert(heap, id, block, capture_tag(details));
     ledger_unlock();
     return result;
 }

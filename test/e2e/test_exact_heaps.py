@@ -44,6 +44,10 @@ def test_visitors_see_one_moment_and_clearing_keeps_to_its_heap(program):
     assert profile.total("other@", "inuse_space") == 5000
 
 
+def test_a_refused_block_does_not_list_its_tag(program):
+    assert with_and_without_a_session(program, "refused_tag").total("test@", "alloc_space") == 1
+
+
 def test_blocks_keep_their_named_frames_and_as_many_native_ones_as_asked(program):
     profile = with_and_without_a_session(program, "stacks")
     assert profile.total("test@main", "alloc_objects") == 3

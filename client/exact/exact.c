@@ -271,19 +271,30 @@ void exact_move(uint32_t heap, uint64_t from, uint64_t to)
     ledger_unlock();
 }
 
+// It takes a pass over every heap's blocks, and needs no memory.
+static void drop_unordered(uint32_t heap, uint64_t first, uint64_t last)
+{
+    for (uint32_t slot = 0; slot < ledger.blocks.taken; slot++) {
+        struct block_entry entry = ledger.blocks.entries[slot];
+        if (entry.is_attached && entry.heap == heap && entry.id >= first && entry.id <= last)
+            drop(heap, entry.id, NULL);
+    }
+}
+
 int exact_remove_range(uint32_t heap, uint64_t first, uint64_t last)
 {
     int result = ledger_lock();
+    uint32_t slot;
 
     if (result < 0)
         return result;
-    if (!block_order_start(&ledger.blocks, heap))
-        result = -ENOMEM;
-    for (uint32_t slot;
-         result == 0 && (slot = block_order_first(&ledger.blocks, heap, first, last)) != NO_SLOT;)
-        drop(heap, ledger.blocks.entries[slot].id, NULL);
+    if (block_order_start(&ledger.blocks, heap))
+        while ((slot = block_order_first(&ledger.blocks, heap, first, last)) != NO_SLOT)
+            drop(heap, ledger.blocks.entries[slot].id, NULL);
+    else
+        drop_unordered(heap, first, last);
     ledger_unlock();
-    return result;
+    return 0;
 }
 
 int exact_clear(uint32_t heap)
@@ -292,9 +303,7 @@ int exact_clear(uint32_t heap)
 
     if (result < 0)
         return result;
-    for (uint32_t slot = 0; slot < ledger.blocks.taken; slot++)
-        if (ledger.blocks.entries[slot].is_attached && ledger.blocks.entries[slot].heap == heap)
-            drop(heap, ledger.blocks.entries[slot].id, NULL);
+    drop_unordered(heap, 0, UINT64_MAX);
 
     ledger.heaps[heap].totals = (struct heaptap_totals){0};
     for (uint32_t slot = 0; slot < ledger.counters.taken; slot++) {

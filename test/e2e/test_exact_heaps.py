@@ -103,6 +103,10 @@ def test_a_block_is_refused_just_when_the_live_bytes_would_overflow(program):
     with_and_without_a_session(program, "overflow")
 
 
+def test_without_memory_blocks_are_refused_and_can_still_be_freed(program):
+    assert run(program, "no_memory").stdout == "done\n"
+
+
 def test_a_block_takes_at_most_64_bytes(program):
     assert 16 <= int(run(program, "memory").stdout.split()[0]) <= 64
 

@@ -100,6 +100,7 @@ if get_option('malloc_shim')
   malloc_shim = shared_library('heaptap-malloc',
     files(
       'malloc/fork.c',
+      'malloc/free.c',
       'malloc/malloc.c',
       'malloc/mmap.c',
       'malloc/patches.c',

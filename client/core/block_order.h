@@ -5,12 +5,6 @@
 
 #include "client/core/block_table.h"
 
-struct order_node {
-    uint32_t left, right;
-    uint64_t span;  // the block's last id less its first: 0, unless set before it is attached
-    uint64_t reach; // the last id of any block in this subtree
-};
-
 // Orders the heap from now on. The first call takes a pass over the table. False if there is no
 // memory.
 bool block_order_start(struct block_table *table, uint32_t heap);
@@ -31,7 +25,3 @@ static inline uint64_t block_order_last(const struct block_table *table, uint32_
                ? UINT64_MAX
                : last;
 }
-
-// For block_table.c.
-void block_order_insert(struct block_table *table, uint32_t slot);
-void block_order_remove(struct block_table *table, uint32_t slot);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "client/core/block_order.h"
-
 enum {
     FIRST_CAPACITY = 4096,
     FIRST_BUCKET_BITS = 12,
@@ -36,21 +34,6 @@ static size_t buckets_size(uint32_t bits)
     return sizeof(uint32_t) << bits;
 }
 
-static uint32_t *bucket_of(const struct block_table *table, uint32_t heap, uint64_t id)
-{
-    uint64_t hash = (id + ((uint64_t)heap << 48)) * 0x9e3779b97f4a7c15;
-    return &table->buckets[hash >> (64 - table->bucket_bits)];
-}
-
-static void link_entry(struct block_table *table, uint32_t slot)
-{
-    struct block_entry *entry = &table->entries[slot];
-    uint32_t *bucket = bucket_of(table, entry->heap, entry->id);
-
-    entry->next = *bucket;
-    *bucket = slot;
-}
-
 static bool replace_buckets(struct block_table *table, uint32_t bits)
 {
     uint32_t *buckets = block_table_map(table, buckets_size(bits));
@@ -65,7 +48,7 @@ static bool replace_buckets(struct block_table *table, uint32_t bits)
 
     for (uint32_t slot = 0; slot < table->taken; slot++)
         if (table->entries[slot].is_attached)
-            link_entry(table, slot);
+            block_table_link(table, slot);
     return true;
 }
 
@@ -118,7 +101,7 @@ static bool resize_column(struct column column, size_t old_capacity, size_t capa
     return items != NULL;
 }
 
-static __attribute__((noinline)) bool grow_columns(struct block_table *table)
+static bool grow_columns(struct block_table *table)
 {
     size_t capacity = table->capacity;
     struct column columns[COLUMNS];
@@ -138,63 +121,14 @@ static __attribute__((noinline)) bool grow_columns(struct block_table *table)
     return false;
 }
 
-uint32_t block_table_take(struct block_table *table, uint32_t heap, uint64_t id)
+uint32_t block_table_take_new(struct block_table *table)
 {
-    uint32_t slot = table->first_unused;
-
-    if (slot != NO_SLOT)
-        table->first_unused = table->entries[slot].next;
-    else if (table->taken < table->capacity || grow_columns(table))
-        slot = table->taken++;
-    else
-        return NO_SLOT;
-
-    table->entries[slot] = (struct block_entry){.id = id, .heap = (uint16_t)heap};
-    if (unlikely(table->is_ordered[heap]))
-        table->nodes[slot].span = 0;
-    return slot;
+    return table->taken < table->capacity || grow_columns(table) ? table->taken++ : NO_SLOT;
 }
 
-void block_table_attach(struct block_table *table, uint32_t slot)
+// Without the memory the table is still right, only slower.
+void block_table_grow_buckets(struct block_table *table)
 {
-    link_entry(table, slot);
-    table->entries[slot].is_attached = true;
-    if (unlikely(table->is_ordered[table->entries[slot].heap]))
-        block_order_insert(table, slot);
-
-    // Without the memory the table is still right, only slower.
-    if (unlikely(++table->count >= table->grow_at) &&
-        !replace_buckets(table, table->bucket_bits + 1))
+    if (!replace_buckets(table, table->bucket_bits + 1))
         table->grow_at += table->grow_at / 4;
-}
-
-// Returns the link that holds the block's slot, or NO_SLOT.
-static inline uint32_t *find_link(const struct block_table *table, uint32_t heap, uint64_t id)
-{
-    uint32_t *link = bucket_of(table, heap, id);
-
-    while (*link != NO_SLOT &&
-           (table->entries[*link].id != id || table->entries[*link].heap != heap))
-        link = &table->entries[*link].next;
-    return link;
-}
-
-uint32_t block_table_find(const struct block_table *table, uint32_t heap, uint64_t id)
-{
-    return *find_link(table, heap, id);
-}
-
-uint32_t block_table_detach(struct block_table *table, uint32_t heap, uint64_t id)
-{
-    uint32_t *link = find_link(table, heap, id);
-    uint32_t slot = *link;
-
-    if (slot == NO_SLOT)
-        return NO_SLOT;
-    *link = table->entries[slot].next;
-    table->entries[slot].is_attached = false;
-    table->count--;
-    if (unlikely(table->is_ordered[heap]))
-        block_order_remove(table, slot);
-    return slot;
 }

@@ -18,6 +18,13 @@ struct block_entry {
     bool is_attached;
 };
 
+// A block's place in an ordered index.
+struct order_node {
+    uint32_t left, right;
+    uint64_t span;  // the block's last id less its first: 0, unless set before it is attached
+    uint64_t reach; // the last id of any block in this subtree
+};
+
 struct block_table {
     struct block_entry *entries;
     uint32_t *buckets;
@@ -47,15 +54,87 @@ void *block_table_map(const struct block_table *table, size_t size);
 // The memory that it has touched, in bytes.
 size_t block_table_memory(const struct block_table *table);
 
+// The rare steps of the functions below. Those are inline because every sample takes them.
+uint32_t block_table_take_new(struct block_table *table);
+void block_table_grow_buckets(struct block_table *table);
+void block_order_insert(struct block_table *table, uint32_t slot);
+void block_order_remove(struct block_table *table, uint32_t slot);
+
+static inline uint32_t *block_table_bucket(const struct block_table *table, uint32_t heap,
+                                           uint64_t id)
+{
+    uint64_t hash = (id + ((uint64_t)heap << 48)) * 0x9e3779b97f4a7c15;
+    return &table->buckets[hash >> (64 - table->bucket_bits)];
+}
+
+static inline void block_table_link(struct block_table *table, uint32_t slot)
+{
+    struct block_entry *entry = &table->entries[slot];
+    uint32_t *bucket = block_table_bucket(table, entry->heap, entry->id);
+
+    entry->next = *bucket;
+    *bucket = slot;
+}
+
+// Returns the link that holds the block's slot, or that holds NO_SLOT.
+static inline uint32_t *block_table_find_link(const struct block_table *table, uint32_t heap,
+                                              uint64_t id)
+{
+    uint32_t *link = block_table_bucket(table, heap, id);
+
+    while (*link != NO_SLOT &&
+           (table->entries[*link].id != id || table->entries[*link].heap != heap))
+        link = &table->entries[*link].next;
+    return link;
+}
+
 // Returns a slot for a block, or NO_SLOT if there is no memory.
-uint32_t block_table_take(struct block_table *table, uint32_t heap, uint64_t id);
+static inline uint32_t block_table_take(struct block_table *table, uint32_t heap, uint64_t id)
+{
+    uint32_t slot = table->first_unused;
+
+    if (likely(slot != NO_SLOT))
+        table->first_unused = table->entries[slot].next;
+    else if ((slot = block_table_take_new(table)) == NO_SLOT)
+        return NO_SLOT;
+
+    table->entries[slot] = (struct block_entry){.id = id, .heap = (uint16_t)heap};
+    if (unlikely(table->is_ordered[heap]))
+        table->nodes[slot].span = 0;
+    return slot;
+}
 
 // No attached block may have its heap and id.
-void block_table_attach(struct block_table *table, uint32_t slot);
+static inline void block_table_attach(struct block_table *table, uint32_t slot)
+{
+    block_table_link(table, slot);
+    table->entries[slot].is_attached = true;
+    if (unlikely(table->is_ordered[table->entries[slot].heap]))
+        block_order_insert(table, slot);
+    if (unlikely(++table->count >= table->grow_at))
+        block_table_grow_buckets(table);
+}
 
-// These return the block's slot, or NO_SLOT if there is none.
-uint32_t block_table_find(const struct block_table *table, uint32_t heap, uint64_t id);
-uint32_t block_table_detach(struct block_table *table, uint32_t heap, uint64_t id);
+// These two return the block's slot, or NO_SLOT if there is none.
+static inline uint32_t block_table_find(const struct block_table *table, uint32_t heap, uint64_t id)
+{
+    return *block_table_find_link(table, heap, id);
+}
+
+static inline uint32_t block_table_detach(struct block_table *table, uint32_t heap, uint64_t id)
+{
+    uint32_t *link = block_table_find_link(table, heap, id);
+    uint32_t slot = *link;
+
+    if (slot == NO_SLOT)
+        return NO_SLOT;
+    *link = table->entries[slot].next;
+    table->entries[slot].is_attached = false;
+    table->count--;
+    if (unlikely(table->is_ordered[heap]))
+        block_order_remove(table, slot);
+    return slot;
+}
 
 static inline void block_table_release(struct block_table *table, uint32_t slot)
 {

@@ -228,7 +228,7 @@ static void watch_heartbeat(struct channel *channel, uint64_t now)
 
 void channel_check(struct channel *channel, uint64_t now, bool has_frees_waiting)
 {
-    channel->next_check = now + CHECK_PERIOD;
+    channel->next_check = has_frees_waiting ? 0 : now + CHECK_PERIOD;
     channel->is_broken |= is_over();
     watch_heartbeat(channel, now);
     narrow(channel, now, has_frees_waiting);

@@ -37,7 +37,8 @@ void channel_count_lost_child(void);
 
 void channel_count_lost_message(void);
 
-bool channel_send_under_pressure(struct channel *channel, const struct record_header *record);
+__attribute__((cold)) bool channel_send_under_pressure(struct channel *channel,
+                                                       const struct record_header *record);
 
 // Returns false if the record was not sent. Samples are refused first, to leave room for frees.
 static inline bool channel_send(struct channel *channel, const struct record_header *record)

@@ -12,10 +12,12 @@
 // A cell is 1 plus the number of live blocks that hash to it. Any other value than FILTER_EMPTY
 // means "look in the table", so a filter that has been discarded, and reads as zeros, is safe for a
 // thread that is still looking at it. Filters are never unmapped.
-enum { FILTER_EMPTY = 1 };
+enum { FILTER_EMPTY = 1, FILTER_FULL = UINT8_MAX /* it has lost count, and stays */ };
+enum { FIRST_FILTER_LEVEL = 16, LAST_FILTER_LEVEL = 31 };
 
 struct live_filter {
-    _Atomic uint32_t mask;
+    _Atomic uint32_t level; // it has 2^level cells
+    _Atomic uint32_t mask;  // 2^level - 1
     _Atomic uint8_t cells[];
 };
 
@@ -23,30 +25,40 @@ struct live_filter {
 // hands a block to the thread that frees it also orders the cell's update before that free.
 extern HIDDEN struct live_filter *_Atomic live_filter;
 
-static inline uint32_t live_filter_hash(uint32_t heap, uint64_t id)
+// One mapping for each level, made when it is first needed.
+extern HIDDEN struct live_filter *live_filters[LAST_FILTER_LEVEL + 1];
+
+// Defined by the shim, whose free() has a version for each level. 0 means that nothing is live.
+__attribute__((weak)) HIDDEN void shim_follow_filter(uint32_t level);
+
+// Addresses need little mixing, and free() has few instructions to spend. Neighbouring blocks get
+// neighbouring cells, so a large filter is read as the heap is.
+static inline uint64_t live_filter_address_cell(uint32_t level, uint64_t address)
 {
-    // Addresses need little mixing, and free() has few instructions to spend.
-    if (heap == HEAP_MALLOC)
-        return (uint32_t)(id * 0x61c88647 >> 32);
+    uint32_t product = (uint32_t)address * (UINT32_C(0x61c88647) >> level | 1);
+    return (uint64_t)product >> (32 - level);
+}
+
+static inline uint32_t live_filter_id_hash(uint32_t heap, uint64_t id)
+{
     return (uint32_t)(id * 0x9e3779b97f4a7c15 >> 32) + heap;
+}
+
+static inline _Atomic uint8_t *live_filter_cell(struct live_filter *filter, uint32_t heap,
+                                                uint64_t id)
+{
+    if (heap == HEAP_MALLOC)
+        return &filter->cells[live_filter_address_cell(
+            atomic_load_explicit(&filter->level, memory_order_relaxed), id)];
+    return &filter->cells[live_filter_id_hash(heap, id) &
+                          atomic_load_explicit(&filter->mask, memory_order_relaxed)];
 }
 
 static inline bool live_filter_may_hold(uint32_t heap, uint64_t id)
 {
     struct live_filter *filter = atomic_load_explicit(&live_filter, memory_order_acquire);
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-    // The same two loads. Compilers do not fold an atomic load into the instruction that uses it.
-    uint64_t cell = live_filter_hash(heap, id);
-    bool differs;
-    __asm__ volatile("and (%2), %k1\n\tcmpb %3, %c4(%2,%1)"
-                     : "=@ccne"(differs), "+&r"(cell)
-                     : "r"(filter), "i"(FILTER_EMPTY), "i"(offsetof(struct live_filter, cells)));
-    return differs;
-#else
-    uint32_t mask = atomic_load_explicit(&filter->mask, memory_order_relaxed);
-    return atomic_load_explicit(&filter->cells[live_filter_hash(heap, id) & mask],
-                                memory_order_relaxed) != FILTER_EMPTY;
-#endif
+    return atomic_load_explicit(live_filter_cell(filter, heap, id), memory_order_relaxed) !=
+           FILTER_EMPTY;
 }
 
 // Makes the filter reject everything, or nothing. For a process with no open live set.
@@ -56,7 +68,8 @@ void live_filter_admit_all(void);
 // A process has one open at a time, since there is one filter.
 struct live_set {
     struct block_table table;
-    uint32_t level; // the filter has 2^level cells
+    struct live_filter *filter;
+    uint32_t level; // of the filter
     uint32_t grow_at;
     uint32_t first_deferred;
 };
@@ -65,14 +78,41 @@ struct live_set {
 bool live_set_open(struct live_set *set);
 void live_set_close(struct live_set *set);
 
+void live_set_grow_filter(struct live_set *set);
+
+static inline void live_set_count(const struct live_set *set, uint32_t heap, uint64_t id,
+                                  int change)
+{
+    _Atomic uint8_t *cell = live_filter_cell(set->filter, heap, id);
+    uint8_t count = atomic_load_explicit(cell, memory_order_relaxed);
+
+    if (likely(count != FILTER_FULL))
+        atomic_store_explicit(cell, (uint8_t)(count + change), memory_order_relaxed);
+}
+
 // These four are the block table's, and keep the filter in step with it.
 static inline uint32_t live_set_take(struct live_set *set, uint32_t heap, uint64_t id)
 {
     return block_table_take(&set->table, heap, id);
 }
 
-void live_set_attach(struct live_set *set, uint32_t slot);
-uint32_t live_set_detach(struct live_set *set, uint32_t heap, uint64_t id);
+static inline __attribute__((always_inline)) void live_set_attach(struct live_set *set,
+                                                                  uint32_t slot)
+{
+    live_set_count(set, set->table.entries[slot].heap, set->table.entries[slot].id, 1);
+    block_table_attach(&set->table, slot);
+    if (unlikely(set->table.count >= set->grow_at))
+        live_set_grow_filter(set);
+}
+
+static inline uint32_t live_set_detach(struct live_set *set, uint32_t heap, uint64_t id)
+{
+    uint32_t slot = block_table_detach(&set->table, heap, id);
+
+    if (slot != NO_SLOT)
+        live_set_count(set, heap, id, -1);
+    return slot;
+}
 
 static inline void live_set_release(struct live_set *set, uint32_t slot)
 {

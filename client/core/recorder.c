@@ -10,7 +10,7 @@
 
 // A child of a raw clone() has its parent's epoch, and finds its session wiped only when a
 // countdown that it inherited runs out. Drawing that again would throw away the sample that is due.
-static bool refresh_after_clone(void)
+static __attribute__((noinline)) bool refresh_after_clone(void)
 {
     struct countdown inherited[] = {this_thread.malloc_countdown, this_thread.shared_countdown};
     uint64_t interval = heaps_interval(HEAP_MALLOC);
@@ -81,7 +81,8 @@ static void count(_Atomic uint64_t *counter, uint64_t amount)
     atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
 }
 
-static void lose_sample(uint32_t heap, uint64_t size, struct verdict verdict)
+static __attribute__((cold, noinline)) void lose_sample(uint32_t heap, uint64_t size,
+                                                        struct verdict verdict)
 {
     if (!verdict.session || verdict.session != session_number())
         return;
@@ -92,7 +93,7 @@ static void lose_sample(uint32_t heap, uint64_t size, struct verdict verdict)
     count(&losses->bytes, verdict.flags & SAMPLE_WEIGHTED ? size : sampler_weight(size, interval));
 }
 
-void recorder_lose_free(uint32_t heap)
+__attribute__((cold, noinline)) void recorder_lose_free(uint32_t heap)
 {
     if (session_number() && heaps_interval(heap))
         count(&channel_status()->losses[heap].frees, 1);
@@ -100,22 +101,23 @@ void recorder_lose_free(uint32_t heap)
 
 static inline void tend_channel(uint64_t now)
 {
-    if (unlikely(now >= session.channel.next_check || session.live.first_deferred != NO_SLOT))
+    if (unlikely(now >= session.channel.next_check))
         session_tend(now);
 }
 
 // A free that finds no room counts as lost until it is sent, in case it never is.
-static void record_free(uint32_t slot, uint64_t now)
+static inline void record_free(uint32_t slot, uint64_t now)
 {
     if (likely(session_send_free(slot, now))) {
         live_set_release(&session.live, slot);
     } else {
         recorder_lose_free(session.live.table.entries[slot].heap);
         live_set_defer(&session.live, slot);
+        session.channel.next_check = 0;
     }
 }
 
-static bool send_thread_name(void)
+static __attribute__((noinline)) bool send_thread_name(void)
 {
     struct record_thread record = {record_header_for(RECORD_THREAD, sizeof record)};
 
@@ -134,28 +136,26 @@ static bool send_context(void)
             send_thread_name());
 }
 
-static bool record_sample(struct record_sample *sample, uint64_t id, uint64_t now)
+static inline bool record_sample(struct record_sample *sample, uint32_t heap, uint64_t id,
+                                 uint64_t now)
 {
     tend_channel(now);
 
-    if (unlikely(live_filter_may_hold(sample->heap, id))) {
-        uint32_t replaced = live_set_detach(&session.live, sample->heap, id);
-        if (replaced != NO_SLOT)
-            record_free(replaced, now);
-    }
+    if (unlikely(block_table_find(&session.live.table, heap, id) != NO_SLOT))
+        recorder_record_free(live_set_detach(&session.live, heap, id));
     if (!send_context() ||
-        (unlikely(sample->heap == HEAP_MMAP) && !block_order_start(&session.live.table, HEAP_MMAP)))
+        (unlikely(heap == HEAP_MMAP) && !block_order_start(&session.live.table, HEAP_MMAP)))
         return false;
 
     sample->time = session_time(now);
-    sample->slot = live_set_take(&session.live, sample->heap, id);
+    sample->slot = live_set_take(&session.live, heap, id);
     if (sample->slot == NO_SLOT)
         return false;
     if (!channel_send(&session.channel, &sample->header)) {
         live_set_release(&session.live, sample->slot);
         return false;
     }
-    if (unlikely(sample->heap == HEAP_MMAP))
+    if (unlikely(heap == HEAP_MMAP))
         session.live.table.nodes[sample->slot].span = sample->size - 1;
     live_set_attach(&session.live, sample->slot);
     return true;
@@ -192,7 +192,8 @@ static bool lock_and_record(struct record_sample *sample, uint64_t id, struct ve
     thread_update_name(now);
     if (!session_lock())
         return false;
-    bool is_recorded = verdict.session == session_number() && record_sample(sample, id, now);
+    bool is_recorded =
+        verdict.session == session_number() && record_sample(sample, sample->heap, id, now);
     session_unlock();
     return is_recorded;
 }
@@ -255,7 +256,7 @@ void recorder_record_free(uint32_t slot)
     record_free(slot, now);
 }
 
-void recorder_free(uint32_t heap, uint64_t id)
+__attribute__((flatten)) void recorder_free(uint32_t heap, uint64_t id)
 {
     if (!recorder_lock(heap))
         return;

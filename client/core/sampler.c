@@ -11,14 +11,13 @@ uint64_t sampler_rate(uint64_t interval)
     return (SAMPLER_UNIT + interval / 2) / interval;
 }
 
-// SplitMix64.
+// The wyrand generator.
 uint64_t sampler_random(uint64_t *state)
 {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+    uint64_t bits = *state += 0xa0761d6478bd642f;
+    unsigned __int128 product = (unsigned __int128)bits * (bits ^ 0xe7037ed1a0b428db);
 
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
 // -ln(u) for u = bits / 2^64. With u = m / 2^n and m in [1/2, 1), that is n ln 2 + 2 atanh(z) for

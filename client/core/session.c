@@ -81,8 +81,7 @@ void session_tend(uint64_t now)
         atomic_fetch_sub_explicit(&channel_status()->losses[heap].frees, 1, memory_order_relaxed);
         live_set_release_deferred(live);
     }
-    if (now >= session.channel.next_check)
-        channel_check(&session.channel, now, live->first_deferred != NO_SLOT);
+    channel_check(&session.channel, now, live->first_deferred != NO_SLOT);
 }
 
 static bool is_claim_unchanged(void)
@@ -197,7 +196,6 @@ static void answer_bell(void)
 
     session.invitation = number;
     if (session_number()) {
-        session.channel.next_check = 0;
         session_tend(system_now());
 
         // A daemon can invite a process that is just joining it unasked.
@@ -239,7 +237,9 @@ static void catch_up(void)
 
 static void draw_countdowns(void)
 {
-    uint64_t seed = atomic_fetch_add_explicit(&session.next_seed, 1, memory_order_relaxed);
+    // Seeds far apart, since the generator mixes its state only once.
+    uint64_t seed =
+        atomic_fetch_add_explicit(&session.next_seed, 0x9e3779b97f4a7c15, memory_order_relaxed);
 
     this_thread.random = sampler_random(&seed);
     this_thread.malloc_countdown =

@@ -53,12 +53,12 @@ void session_refresh(void);
 void session_end(void);
 bool session_announce_heaps(void);
 
-// Sends the frees that were waiting for room, and checks the channel if that is due.
+// Sends the frees that were waiting for room, and checks the channel.
 void session_tend(uint64_t now);
 
 static inline uint64_t session_time(uint64_t now)
 {
-    return now > session.channel.start_time ? now - session.channel.start_time : 0;
+    return now - session.channel.start_time;
 }
 
 static inline bool session_send_free(uint32_t slot, uint64_t now)

@@ -17,27 +17,12 @@ static __attribute__((noinline)) void *malloc_slowly(size_t size, void *caller)
     return block;
 }
 
-// Unsampled, malloc() adds 8 instructions and free() 7.
+// Unsampled, it adds 8 instructions. free() is in free.c.
 EXPORTED void *malloc(size_t size)
 {
     if (shim_passes(size))
         return next.malloc(size);
     return malloc_slowly(size, CALLER);
-}
-
-static __attribute__((noinline)) void free_slowly(void *block)
-{
-    if (block)
-        recorder_free(HEAP_MALLOC, (uintptr_t)block);
-    next.free(block);
-}
-
-EXPORTED void free(void *block)
-{
-    if (shim_may_hold(block))
-        free_slowly(block);
-    else
-        next.free(block);
 }
 
 EXPORTED void *calloc(size_t count, size_t size)

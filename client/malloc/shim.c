@@ -7,14 +7,8 @@
 #include "client/core/core.h"
 #include "client/malloc/redirect.h"
 
-static void free_first(void *block)
-{
-    shim_find_allocator();
-    next.free(block);
-}
-
-// Every other entry point reaches shim_judge() first, since a new thread's countdown is 0.
-struct next_allocator next = {.free = free_first};
+// Each function that allocates reaches shim_judge() first, since a new thread's countdown is 0.
+struct next_allocator next;
 
 void shim_find_allocator(void)
 {
@@ -33,17 +27,6 @@ void shim_find_allocator(void)
     next.pvalloc = dlsym(RTLD_NEXT, "pvalloc");
     next.malloc = dlsym(RTLD_NEXT, "malloc");
     errno = saved_errno;
-}
-
-struct verdict shim_judge(size_t size)
-{
-    if (unlikely(!next.malloc))
-        shim_find_allocator();
-
-    // A nested call may use up the gap. Gaps have no memory, so a fresh one leaves no bias.
-    struct verdict verdict = recorder_judge_malloc(size);
-    verdict.is_sampled &= !this_thread.forwarding;
-    return verdict;
 }
 
 struct ignored_code ignored_code;

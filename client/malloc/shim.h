@@ -36,7 +36,16 @@ static inline bool shim_passes(size_t size)
            likely(sampler_passes_bytes(&this_thread.malloc_countdown, size));
 }
 
-struct verdict shim_judge(size_t size);
+static inline struct verdict shim_judge(size_t size)
+{
+    if (unlikely(!next.malloc))
+        shim_find_allocator();
+
+    // A nested call may use up the gap. Gaps have no memory, so a fresh one leaves no bias.
+    struct verdict verdict = recorder_judge_malloc(size);
+    verdict.is_sampled &= !this_thread.forwarding;
+    return verdict;
+}
 
 // Stops counting what the module at this address allocates, because its frees cannot be seen.
 void shim_ignore_module(const void *address);

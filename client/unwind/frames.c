@@ -8,10 +8,19 @@
 
 enum { FIRST_ENTRIES = 2048, ADDRESS_BITS = 48 };
 
+// No walk goes on from this key, which is no address.
+#define UNUSED_FRAME             \
+    {                            \
+        UINT64_MAX, 0,           \
+        {                        \
+            .kind = RULE_COMPLEX \
+        }                        \
+    }
+
 static struct {
     uint64_t mask;
-    _Alignas(sizeof(struct frame)) struct frame entry;
-} empty_table;
+    _Alignas(sizeof(struct frame)) struct frame entries[2];
+} empty_table = {sizeof(struct frame), {UNUSED_FRAME}};
 
 struct frame_table *_Atomic frame_table = (struct frame_table *)&empty_table;
 
@@ -26,15 +35,16 @@ static uint64_t key_of(uintptr_t return_address, const struct module *module)
 static const struct frame *place(struct frame_table *table, uint64_t key, uint32_t number,
                                  struct rule rule)
 {
-    uint64_t index = frames_hash(key);
+    uint64_t offset = frames_hash(key);
 
-    while (atomic_load_explicit(&table->entries[index & table->mask].key, memory_order_relaxed))
-        index++;
+    while (atomic_load_explicit(&frames_at(table, table->mask, offset)->key, memory_order_relaxed))
+        offset += sizeof(struct frame);
 
-    struct frame *frame = &table->entries[index & table->mask];
+    struct frame *frame = frames_at(table, table->mask, offset);
     frame->number = number;
     frame->rule = rule;
-    atomic_store_explicit(&frame->key, key, memory_order_release);
+    atomic_store_explicit(&frame->key, rule.kind == RULE_PLAIN ? key : key | KEY_NOT_PLAIN,
+                          memory_order_release);
     return frame;
 }
 
@@ -42,20 +52,23 @@ static const struct frame *place(struct frame_table *table, uint64_t key, uint32
 static struct frame_table *table_with_room(void)
 {
     struct frame_table *old = atomic_load_explicit(&frame_table, memory_order_relaxed);
+    uint64_t old_entries = old->mask / sizeof(struct frame) + 1;
 
-    if (3 * (uint64_t)count < old->mask)
+    if (3 * ((uint64_t)count + 1) < old_entries)
         return old;
 
-    uint64_t entries = old->mask ? 4 * (old->mask + 1) : FIRST_ENTRIES;
+    uint64_t entries = count ? 4 * old_entries : FIRST_ENTRIES;
     struct frame_table *table = pages_map(sizeof *table + entries * sizeof(struct frame));
     if (!table)
         return NULL;
 
-    table->mask = entries - 1;
-    for (const struct frame *frame = old->entries; frame <= &old->entries[old->mask]; frame++) {
+    table->mask = (entries - 1) * sizeof(struct frame);
+    table->entries[0] = (struct frame)UNUSED_FRAME;
+    for (const struct frame *frame = &old->entries[1]; frame < &old->entries[old_entries];
+         frame++) {
         uint64_t key = atomic_load_explicit(&frame->key, memory_order_relaxed);
         if (key)
-            place(table, key, frame->number, frame->rule);
+            place(table, key & ~KEY_NOT_PLAIN, frame->number, frame->rule);
     }
     atomic_store_explicit(&frame_table, table, memory_order_release);
     return table;

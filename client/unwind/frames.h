@@ -11,6 +11,9 @@
 #include "client/unwind/modules.h"
 #include "client/unwind/rule.h"
 
+// Set in the stored key of any rule but RULE_PLAIN, so that one comparison tests for both.
+#define KEY_NOT_PLAIN (UINT64_C(1) << 63)
+
 struct frame {
     _Atomic uint64_t key; // released after the rest is written; 0 in an empty entry
     uint32_t number;
@@ -19,7 +22,7 @@ struct frame {
 
 // A table that has been outgrown is never unmapped, since a walk may still be reading it.
 struct frame_table {
-    uint64_t mask;
+    uint64_t mask; // of an offset in bytes into `entries`
     _Alignas(sizeof(struct frame)) struct frame entries[];
 };
 
@@ -31,21 +34,27 @@ static inline const struct frame_table *frames_table(void)
     return atomic_load_explicit(&frame_table, memory_order_acquire);
 }
 
+// The search for a key starts at this offset, and goes on one entry at a time.
 static inline uint64_t frames_hash(uint64_t key)
 {
-    return key * 0x61c88647 >> 24;
+    return key * 0x61c88647 >> 20;
 }
 
-// The entry for a key, or NULL. A return address is its own key in a permanent module.
+static inline struct frame *frames_at(const struct frame_table *table, uint64_t mask,
+                                      uint64_t offset)
+{
+    return (struct frame *)((const char *)table->entries + (offset & mask));
+}
+
+// The entry for a key, or NULL. A return address is its own key in a permanent module. The first
+// entry is never used, and has a key, so that a search for 0 does not take it for its own.
 static inline const struct frame *frames_look_up(const struct frame_table *table, uint64_t key)
 {
-    for (uint64_t index = frames_hash(key);; index++) {
-        const struct frame *frame = &table->entries[index & table->mask];
+    for (uint64_t offset = frames_hash(key);; offset += sizeof(struct frame)) {
+        const struct frame *frame = frames_at(table, table->mask, offset);
         uint64_t found = atomic_load_explicit(&frame->key, memory_order_acquire);
-        if (found == 0)
-            return NULL;
-        if (likely(found == key))
-            return frame;
+        if (found == 0 || (found & ~KEY_NOT_PLAIN) == key)
+            return found ? frame : NULL;
     }
 }
 

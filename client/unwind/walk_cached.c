@@ -1,4 +1,4 @@
-// Walks the stack from the rule cache. An ordinary frame costs about 22 instructions.
+// Walks the stack from the rule cache. An ordinary frame costs about 20 instructions.
 #include <stddef.h>
 #include <ucontext.h>
 
@@ -75,7 +75,7 @@ static enum step take_step(struct walk *walk, struct rule rule)
 }
 
 // Takes one step of any kind, and sets the number of the frame that it left, or 0.
-static enum step step_slowly(struct walk *walk, uint32_t *number)
+static __attribute__((noinline)) enum step step_slowly(struct walk *walk, uint32_t *number)
 {
     const struct frame *frame = frames_look_up(frames_table(), walk->ip);
 
@@ -87,44 +87,82 @@ static enum step step_slowly(struct walk *walk, uint32_t *number)
     return take_step(walk, frame->rule);
 }
 
-// Steps through ordinary frames of permanent modules, up to the address `high`, and returns where
-// it stopped writing.
-static __attribute__((noinline, no_sanitize("address", "thread"))) uint32_t *
-step_quickly(struct walk *walk, uint32_t *next, const uint32_t *end, uintptr_t high)
+// A walk's registers, where the compiler can keep them in its own.
+struct cursor {
+    uintptr_t ip, bp;
+    const uintptr_t *sp;
+    uint32_t *next;
+};
+
+static inline __attribute__((always_inline)) void
+leave_quickly(struct cursor *at, const struct frame *frame, const uintptr_t *cfa)
 {
-    const struct frame_table *table = frames_table();
-    uintptr_t ip = walk->ip;
-    uintptr_t sp = walk->sp;
-    uintptr_t bp = walk->bp;
+    if (frame->rule.bp_words)
+        at->bp = cfa[frame->rule.bp_words];
+    at->ip = cfa[-1];
+    at->sp = cfa;
+    *at->next++ = frame->number;
+}
 
-    for (; next < end; next++) {
-        const struct frame *frame = frames_look_up(table, ip);
-        if (unlikely(!frame))
-            break;
+// Most frames have a plain rule, in the first entry that is tried. This loop is kept to those. A
+// frame takes at least a word, so one bound on addresses also keeps it within the stack's limit.
+static inline __attribute__((always_inline)) void step_plainly(struct cursor *at,
+                                                               const struct frame_table *table,
+                                                               const uint32_t *end, uintptr_t high)
+{
+    const uint64_t mask = table->mask;
+    const struct frame *frame;
 
-        uintptr_t base = sp;
-        if (frame->rule.kind != RULE_PLAIN) {
-            // With a frame pointer, the caller's bp is saved where bp points.
-            if (frame->rule.kind != RULE_FROM_BP || bp < sp || bp >= high || bp % WORD ||
-                frame->rule.cfa_words + frame->rule.bp_words < 0)
-                break;
-            base = bp;
-        }
-        const uintptr_t *cfa = (const uintptr_t *)base + frame->rule.cfa_words;
+    if ((uintptr_t)(at->sp + (end - at->next)) < high)
+        high = (uintptr_t)(at->sp + (end - at->next));
+    while (frame = frames_at(table, mask, frames_hash(at->ip)),
+           atomic_load_explicit(&frame->key, memory_order_acquire) == at->ip) {
+        const uintptr_t *cfa = at->sp + frame->rule.cfa_words;
         if (unlikely((uintptr_t)cfa > high))
             break;
+        leave_quickly(at, frame, cfa);
+    }
+}
 
-        *next = frame->number;
-        if (frame->rule.bp_words)
-            bp = cfa[frame->rule.bp_words];
-        ip = cfa[-1];
-        sp = (uintptr_t)cfa;
+// Where an ordinary frame ends, or NULL if it is not one.
+static inline const uintptr_t *ordinary_cfa(const struct cursor *at, struct rule rule,
+                                            uintptr_t high)
+{
+    if (rule.kind == RULE_PLAIN)
+        return at->sp + rule.cfa_words;
+
+    // With a frame pointer, the caller's bp is saved where bp points.
+    if (rule.kind == RULE_FROM_BP && at->bp >= (uintptr_t)at->sp && at->bp < high &&
+        at->bp % WORD == 0 && rule.cfa_words + rule.bp_words >= 0)
+        return (const uintptr_t *)at->bp + rule.cfa_words;
+    return NULL;
+}
+
+// Steps through ordinary frames of permanent modules, up to the address `high`. Returns the frame
+// at which it stopped, if it knows it.
+static inline __attribute__((no_sanitize("address", "thread"))) const struct frame *
+step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
+{
+    const struct frame_table *table = frames_table();
+    const uint32_t *end = stack->frames + stack->limit;
+    struct cursor at = {walk->ip, walk->bp, (const uintptr_t *)walk->sp,
+                        stack->frames + stack->depth};
+    const struct frame *frame = NULL;
+
+    while (at.next < end) {
+        step_plainly(&at, table, end, high);
+        frame = at.next < end ? frames_look_up(table, at.ip) : NULL;
+        const uintptr_t *cfa = frame ? ordinary_cfa(&at, frame->rule, high) : NULL;
+        if (!cfa || (uintptr_t)cfa > high)
+            break;
+        leave_quickly(&at, frame, cfa);
     }
 
-    walk->ip = ip;
-    walk->sp = sp;
-    walk->bp = bp;
-    return next;
+    walk->ip = at.ip;
+    walk->bp = at.bp;
+    walk->sp = (uintptr_t)at.sp;
+    stack->depth = (uint32_t)(at.next - stack->frames);
+    return frame;
 }
 
 // A frame that holds a guest's marker is left to the slow step.
@@ -136,18 +174,20 @@ static uintptr_t quick_limit(const struct walk *walk, const struct stack *stack)
 
 static enum step walk_frames(struct walk *walk, struct stack *stack)
 {
-    const uint32_t *end = stack->frames + stack->limit;
     enum step step = STEP_TAKEN;
 
     while (step == STEP_TAKEN) {
-        uint32_t *next =
-            step_quickly(walk, stack->frames + stack->depth, end, quick_limit(walk, stack));
+        const struct frame *frame = step_quickly(walk, stack, quick_limit(walk, stack));
         uintptr_t low = walk->sp;
         uint32_t number;
 
-        stack->depth = (uint32_t)(next - stack->frames);
-        if (next == end)
+        if (stack->depth == stack->limit)
             break;
+        if (likely(frame && frame->rule.kind == RULE_OUTERMOST)) {
+            stack->frames[stack->depth++] = frame->number;
+            return STEP_AT_END;
+        }
+
         step = step_slowly(walk, &number);
         if (unlikely(stack->guest_count))
             stack_add_guests(stack, low, walk->sp);
@@ -159,7 +199,7 @@ static enum step walk_frames(struct walk *walk, struct stack *stack)
     return step;
 }
 
-static bool reach_caller(struct walk *walk, const void *caller)
+static inline bool reach_caller(struct walk *walk, const void *caller)
 {
     uint32_t number;
 
@@ -180,11 +220,12 @@ void stack_capture(struct stack *stack, struct origin origin)
         .readable = readable_own_stack(),
     };
 
-    const struct stack unwalked = *stack;
+    const struct heaptap_provided_frame *guests = stack->guests;
     enum step step =
         reach_caller(&walk, origin.caller) ? walk_frames(&walk, stack) : STEP_NEEDS_LIBUNWIND;
     if (step == STEP_NEEDS_LIBUNWIND) {
-        *stack = unwalked;
+        stack->guest_count += (uint32_t)(stack->guests - guests);
+        stack->guests = guests;
         stack_capture_plain(stack, origin);
     } else if (step == STEP_FAILED) {
         stack->cut = SAMPLE_UNWIND_FAILED;

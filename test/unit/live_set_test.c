@@ -128,9 +128,8 @@ START_TEST(a_cell_that_has_lost_count_still_admits_its_blocks)
     uint64_t ids[CROWD];
 
     ck_assert(live_set_open(&set));
-    uint32_t mask = (UINT32_C(1) << set.level) - 1;
     for (uint64_t id = 0, found = 0; found < CROWD; id += 16) {
-        if ((live_filter_hash(HEAP_MALLOC, id) & mask) == 0) {
+        if (live_filter_address_cell(set.level, id) == 0) {
             insert(HEAP_MALLOC, ids[found++] = id);
             expect(live_filter_may_hold(HEAP_MALLOC, id));
         }

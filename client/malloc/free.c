@@ -1,0 +1,76 @@
+// free() jumps straight to the allocator while nothing is sampled, for one added instruction. In a
+// session it jumps to a version that has the filter's size built in, for seven.
+#include <stdlib.h>
+
+#include "client/malloc/shim.h"
+
+typedef void free_function(void *block);
+
+static __attribute__((noinline)) void free_slowly(void *block)
+{
+    if (block)
+        recorder_free(HEAP_MALLOC, (uintptr_t)block);
+    next.free(block);
+}
+
+static inline __attribute__((always_inline)) bool may_hold(uint32_t level, const void *block)
+{
+    const struct live_filter *filter = live_filters[level];
+    uint64_t cell = live_filter_address_cell(level, (uintptr_t)block);
+
+#ifdef __x86_64__
+    // Compilers do not fold an atomic load into the instruction that uses it.
+    bool differs;
+    __asm__("cmpb %2, %1"
+            : "=@ccne"(differs)
+            : "m"(*(const char *)&filter->cells[cell]), "i"(FILTER_EMPTY));
+    return differs;
+#else
+    return atomic_load_explicit(&filter->cells[cell], memory_order_relaxed) != FILTER_EMPTY;
+#endif
+}
+
+// clang-format off
+#define EACH_LEVEL(action) \
+    action(16) action(17) action(18) action(19) action(20) action(21) action(22) action(23) \
+    action(24) action(25) action(26) action(27) action(28) action(29) action(30) action(31)
+// clang-format on
+
+#define DEFINE_VERSION(level)                 \
+    static void free_at_##level(void *block)  \
+    {                                         \
+        if (unlikely(may_hold(level, block))) \
+            free_slowly(block);               \
+        else                                  \
+            next.free(block);                 \
+    }
+#define LIST_VERSION(level) [level] = free_at_##level,
+
+EACH_LEVEL(DEFINE_VERSION)
+static free_function *const VERSIONS[] = {EACH_LEVEL(LIST_VERSION)};
+static_assert(FIRST_FILTER_LEVEL == 16 && LAST_FILTER_LEVEL == 31, "each level has a version");
+
+// The loader can free before any constructor runs.
+static void free_first(void *block)
+{
+    shim_find_allocator();
+    next.free(block);
+}
+
+// Released after its filter is built, acquired by free().
+static free_function *_Atomic current = free_first;
+
+void shim_follow_filter(uint32_t level)
+{
+    free_function *idle = next.free ? next.free : free_first;
+    atomic_store_explicit(&current, level ? VERSIONS[level] : idle, memory_order_release);
+}
+
+EXPORTED void free(void *block)
+{
+#ifdef __x86_64__
+    (*(free_function *const *)&current)(block); // the same load, folded into the jump
+#else
+    atomic_load_explicit(&current, memory_order_acquire)(block);
+#endif
+}

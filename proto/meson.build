@@ -3,6 +3,7 @@ protobuf_dep = dependency('libprotobuf-c')
 
 proto_names = [
   'control',
+  'perfetto',
   'pprof',
   'recording',
 ]

@@ -5,19 +5,13 @@
 #include "daemon/cli/commands.h"
 
 static const struct command *const COMMANDS[] = {
-    &RECORD_COMMAND,
-    &REPORT_COMMAND,
-    &FLAMEGRAPH_COMMAND,
-    &DIFF_COMMAND,
-    &EXEC_COMMAND,
-    &PS_COMMAND,
-    &START_COMMAND,
-    &SESSIONS_COMMAND,
-    &DUMP_COMMAND,
-    &STOP_COMMAND,
-    &TOP_COMMAND,
-    &SYMBOLIZE_COMMAND,
-    NULL,
+    &RECORD_COMMAND,     &REPORT_COMMAND,
+    &FLAMEGRAPH_COMMAND, &DIFF_COMMAND,
+    &MERGE_COMMAND,      &EXEC_COMMAND,
+    &PS_COMMAND,         &START_COMMAND,
+    &SESSIONS_COMMAND,   &DUMP_COMMAND,
+    &STOP_COMMAND,       &TOP_COMMAND,
+    &SYMBOLIZE_COMMAND,  NULL,
 };
 
 static void print_commands(FILE *stream)

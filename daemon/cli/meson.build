@@ -7,6 +7,7 @@ daemon_sources += files(
   'diff.c',
   'exec.c',
   'listing.c',
+  'merge.c',
   'options.c',
   'program.c',
   'progress.c',

@@ -44,11 +44,13 @@ int option_globs(void *field, const char *value, struct error *error)
 const struct option_spec OUTPUT_OPTIONS[] = {
     {"output", 'o', "FILE", option_texts, offsetof(struct outputs, paths),
      "write FILE in the format that its extension names:\n"
-     ".heaptap, .html, .svg, .txt, .folded or .pb.gz\n"
-     "(pprof); - is standard output; may be repeated"},
+     ".heaptap, .html, .svg, .txt, .folded, .json,\n"
+     ".pb.gz (pprof) or .pftrace (Perfetto); - is\n"
+     "standard output; may be repeated"},
     {"format", 0, "FORMAT", option_format, offsetof(struct outputs, format),
      "the format of an output with no such extension:\n"
-     "heaptap, html, svg, text, folded or pprof"},
+     "heaptap, html, svg, text, folded, json, pprof or\n"
+     "perfetto"},
     {"metric", 0, "METRIC", parse_metric, offsetof(struct outputs, query),
      "live, peak or allocated (default: the peak of a\n"
      "finished run, otherwise what is live)"},

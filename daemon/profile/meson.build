@@ -2,6 +2,7 @@ daemon_sources += files(
   'history.c',
   'input.c',
   'load.c',
+  'merge.c',
   'pprof_fields.c',
   'pprof_reader.c',
   'profile.c',

@@ -98,6 +98,8 @@ const struct format FORMATS[FORMAT_COUNT] = {
     [FORMAT_FOLDED] = {"folded", ".folded", false, folded_write},
     [FORMAT_PPROF] = {"pprof", ".pb.gz", true, write_pprof},
     [FORMAT_RECORDING] = {"heaptap", ".heaptap", true, write_recording},
+    [FORMAT_JSON] = {"json", ".json", false, json_write},
+    [FORMAT_PERFETTO] = {"perfetto", ".pftrace", true, perfetto_write},
 };
 
 const struct format *format_named(const char *name)

@@ -22,6 +22,8 @@ enum format_index {
     FORMAT_FOLDED,
     FORMAT_PPROF,
     FORMAT_RECORDING,
+    FORMAT_JSON,
+    FORMAT_PERFETTO,
     FORMAT_COUNT,
 };
 
@@ -35,4 +37,4 @@ const struct format *format_of_path(const char *path);
 char *formats_list(bool as_extensions);
 
 // Each is defined in the file of its name.
-format_writer text_write, html_write, svg_write, folded_write;
+format_writer text_write, html_write, svg_write, folded_write, json_write, perfetto_write;

@@ -1,8 +1,6 @@
 // `heaptap merge`: joins the profiles of many processes or hosts.
 #include "daemon/profile/merge.h"
 
-#include <errno.h>
-
 #include "daemon/cli/commands.h"
 #include "daemon/cli/input.h"
 #include "daemon/profile/load.h"
@@ -14,16 +12,9 @@ static int add_input(input_list *inputs, const char *path, const struct outputs 
 {
     struct merge_input input = {path};
 
-    array_for_each (output, &outputs->paths)
-        if (input_is_same_file(path, *output))
-            return error_set(error, EINVAL, "%s is one of the inputs; give -o another name",
-                             *output);
-    array_for_each (earlier, inputs)
-        if (input_is_same_file(path, earlier->name))
-            return error_set(error, EINVAL,
-                             "%s is given twice, and would count twice; give it once", path);
-
-    int result = profile_load(path, &input.profile, error);
+    int result = input_spare(&(struct input_profile){(char *)path}, outputs, error);
+    if (result == 0)
+        result = profile_load(path, &input.profile, error);
     if (result == 0)
         *array_push(inputs) = input;
     return result;

@@ -2,6 +2,7 @@ daemon_sources += files(
   'flamegraph.c',
   'input.c',
   'attach.c',
+  'check.c',
   'closing.c',
   'collect.c',
   'diff.c',

@@ -339,6 +339,19 @@ static void note_what_is_dropped(const struct merger *merger)
     }
 }
 
+// A pprof file names no host, and several may hold different parts of one moment.
+static bool is_same_session(const struct profile *one, const struct profile *other)
+{
+    if (!one->start_time || one->start_time != other->start_time ||
+        strcmp(host_of(one), host_of(other)) != 0)
+        return false;
+    if (one->host || !one->heaps.count || !other->heaps.count)
+        return one->host;
+    return one->processes.items[0].pid == other->processes.items[0].pid &&
+           strcmp(profile_text(one, one->heaps.items[0].name),
+                  profile_text(other, other->heaps.items[0].name)) == 0;
+}
+
 static int check_inputs(const struct merge_input *inputs, size_t count, struct error *error)
 {
     const unsigned lacks_all = LACKS_LIVE | LACKS_ALLOCATED | LACKS_PEAK;
@@ -352,9 +365,9 @@ static int check_inputs(const struct merge_input *inputs, size_t count, struct e
             return error_set(error, EINVAL,
                              "%s has no metric in common with the files before it; leave it out",
                              inputs[i].name);
-        for (size_t other = 0; other < i && profile->host; other++)
-            if (profile->start_time == inputs[other].profile->start_time &&
-                strcmp(host_of(profile), host_of(inputs[other].profile)) == 0)
+        for (size_t other = 0; other < i; other++)
+            if (strcmp(inputs[i].name, inputs[other].name) == 0 ||
+                is_same_session(profile, inputs[other].profile))
                 return error_set(error, EINVAL,
                                  "%s and %s hold the same session, which would count twice; leave "
                                  "out the earlier one",

@@ -29,12 +29,6 @@ static void put_seconds(struct exporter *out, const char *key, uint64_t nanoseco
     json_put_number(&out->json, key, (double)nanoseconds / 1e9);
 }
 
-// The tree's root is no stack, so the file's numbers are one less than the tree's.
-static void put_stack(struct exporter *out, const char *key, uint32_t stack)
-{
-    json_put_whole(&out->json, key, call_tree_place(&out->tree, stack) - 1);
-}
-
 static void put_tally(struct exporter *out, const struct selected_heap *heap, enum metric metric,
                       const struct tally *tally)
 {
@@ -135,7 +129,8 @@ static void put_site(struct exporter *out, const struct selected_heap *heap, uin
     const struct profile_site *site = &out->profile->sites.items[index];
 
     json_open(&out->json, NULL, '{');
-    put_stack(out, "stack", site->node);
+    // The tree's root is no stack, so the file's numbers are one less than the tree's.
+    json_put_whole(&out->json, "stack", call_tree_place(&out->tree, site->node) - 1);
     put_string(out, "thread", site->thread);
     put_string(out, "tag", site->tag);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
@@ -184,32 +179,6 @@ static void put_heap(struct exporter *out, const struct selected_heap *heap)
         put_part(out, heap, part);
     json_close(json, ']');
     json_close(json, '}');
-}
-
-static void put_findings(struct exporter *out)
-{
-    const struct selection *selection = out->selection;
-
-    json_open(&out->json, "findings", '[');
-    array_for_each (finding, &out->profile->findings) {
-        const struct profile_heap *heap = &out->profile->heaps.items[finding->heap];
-        if (out->process_numbers[heap->process] == PROFILE_NONE ||
-            (selection->query->moment == MOMENT_SNAPSHOT && finding->time > selection->time) ||
-            !filter_globs_allow(&selection->query->heaps, profile_text(out->profile, heap->name)))
-            continue;
-
-        json_open(&out->json, NULL, '{');
-        put_string(out, "heap", heap->name);
-        json_put_whole(&out->json, "process", out->process_numbers[heap->process]);
-        put_seconds(out, "time", finding->time);
-        put_string(out, "text", finding->text);
-        if (finding->node)
-            put_stack(out, "stack", finding->node);
-        if (finding->other_node)
-            put_stack(out, "earlier_stack", finding->other_node);
-        json_close(&out->json, '}');
-    }
-    json_close(&out->json, ']');
 }
 
 static void put_stacks_and_frames(struct exporter *out)
@@ -269,7 +238,6 @@ int json_write(FILE *stream, const struct selection *selection)
     array_for_each (heap, &selection->heaps)
         put_heap(&out, heap);
     json_close(&out.json, ']');
-    put_findings(&out);
     put_stacks_and_frames(&out);
     json_close(&out.json, '}');
 

@@ -1,0 +1,292 @@
+#include "daemon/check/baseline.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "daemon/base/output_file.h"
+#include "daemon/base/units.h"
+#include "daemon/check/text_file.h"
+#include "daemon/profile/load.h"
+#include "daemon/report/escape_copy.h"
+
+enum { BASELINE_VERSION = 1 };
+
+static const char FORMAT[] = "heaptap-baseline";
+static const char REMEDY[] = "correct it, or make it again with --write-baseline";
+
+static struct baseline_entry *find_exactly(const struct baseline *baseline, const char *heap,
+                                           const char *process)
+{
+    array_for_each (entry, &baseline->entries)
+        if (strcmp(entry->heap, heap) == 0 && strcmp(entry->process, process) == 0)
+            return entry;
+    return NULL;
+}
+
+static const struct baseline_entry *find_only(const struct baseline *baseline, const char *heap)
+{
+    const struct baseline_entry *found = NULL;
+
+    array_for_each (entry, &baseline->entries) {
+        if (strcmp(entry->heap, heap) != 0)
+            continue;
+        if (found)
+            return NULL;
+        found = entry;
+    }
+    return found;
+}
+
+const struct baseline_entry *baseline_find(const struct baseline *baseline,
+                                           const struct baseline *current, const char *heap,
+                                           const char *process)
+{
+    char *heap_key = escape_copy(ESCAPE_TERMINAL, heap);
+    char *process_key = escape_copy(ESCAPE_TERMINAL, process);
+    const struct baseline_entry *entry = find_exactly(baseline, heap_key, process_key);
+
+    if (!entry && find_only(current, heap_key))
+        entry = find_only(baseline, heap_key);
+    free(heap_key);
+    free(process_key);
+    return entry;
+}
+
+static struct baseline_entry *entry_for(struct baseline *baseline, const char *heap,
+                                        const char *process)
+{
+    struct baseline_entry key = {escape_copy(ESCAPE_TERMINAL, heap),
+                                 escape_copy(ESCAPE_TERMINAL, process)};
+    struct baseline_entry *entry = find_exactly(baseline, key.heap, key.process);
+
+    if (entry) {
+        free(key.heap);
+        free(key.process);
+        return entry;
+    }
+    entry = array_push(&baseline->entries);
+    *entry = key;
+    return entry;
+}
+
+// The order is by name, so that a file that is written again differs only where the figures do.
+static int compare_entries(const void *left, const void *right)
+{
+    const struct baseline_entry *first = left;
+    const struct baseline_entry *second = right;
+    int order = strcmp(first->heap, second->heap);
+
+    return order ? order : strcmp(first->process, second->process);
+}
+
+void baseline_from(struct baseline *baseline, const struct measurements *measurements)
+{
+    array_for_each (row, &measurements->parts) {
+        struct baseline_entry *entry =
+            entry_for(baseline, row->heap->name,
+                      profile_text(measurements->profile, row->part->process->name));
+
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+            const struct estimate *part = &row->of[metric].estimate;
+            struct estimate *highest = &entry->of[metric];
+            if (row->of[metric].doubt || row->of[metric].is_moot)
+                continue;
+            entry->has[metric] = true;
+            *highest =
+                (struct estimate){fmax(highest->bytes, part->bytes), fmax(highest->low, part->low),
+                                  fmax(highest->high, part->high)};
+        }
+    }
+    if (baseline->entries.count)
+        qsort(baseline->entries.items, baseline->entries.count, sizeof(struct baseline_entry),
+              compare_entries);
+}
+
+// A person who edits the file may write "1.5M".
+static bool read_size(const json_t *value, double *bytes)
+{
+    struct error ignored;
+    uint64_t size;
+
+    if (json_is_string(value) && units_parse_bytes(json_string_value(value), &size, &ignored) == 0)
+        *bytes = (double)size;
+    else
+        *bytes = json_is_number(value) ? json_number_value(value) : -1;
+    return *bytes >= 0;
+}
+
+static bool read_estimate(const json_t *value, struct estimate *estimate)
+{
+    bool is_range = json_is_object(value);
+
+    return read_size(is_range ? json_object_get(value, "bytes") : value, &estimate->bytes) &&
+           read_size(is_range ? json_object_get(value, "low") : value, &estimate->low) &&
+           read_size(is_range ? json_object_get(value, "high") : value, &estimate->high) &&
+           estimate->low <= estimate->bytes && estimate->bytes <= estimate->high;
+}
+
+static int read_entry(struct baseline *baseline, const json_t *object, const char *path,
+                      struct error *error)
+{
+    const char *heap = json_string_value(json_object_get(object, "heap"));
+    const char *process = json_string_value(json_object_get(object, "process"));
+    size_t count = baseline->entries.count;
+
+    if (!heap || !process)
+        return error_set(error, EINVAL, "%s: entry %zu needs a \"heap\" and a \"process\"; %s",
+                         path, count + 1, REMEDY);
+    struct baseline_entry *entry = entry_for(baseline, heap, process);
+    if (baseline->entries.count == count)
+        return error_set(error, EINVAL, "%s: entry %zu repeats %s in %s; %s", path, count + 1, heap,
+                         process, REMEDY);
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const json_t *value = json_object_get(object, measure_name(metric));
+        entry->has[metric] = value && !json_is_null(value);
+        if (entry->has[metric] && !read_estimate(value, &entry->of[metric]))
+            return error_set(error, EINVAL, "%s: \"%s\" in entry %zu is not a size; %s", path,
+                             measure_name(metric), count + 1, REMEDY);
+    }
+    return 0;
+}
+
+static int read_document(struct baseline *baseline, const json_t *document, const char *path,
+                         struct error *error)
+{
+    const char *format = json_string_value(json_object_get(document, "format"));
+    const json_t *entries = json_object_get(document, "heaps");
+    double version = 0;
+
+    if (!format || strcmp(format, FORMAT) != 0)
+        return error_set(error, EINVAL, "%s is not a baseline; make one with --write-baseline",
+                         path);
+    if (read_size(json_object_get(document, "version"), &version) && version > BASELINE_VERSION)
+        return error_set(error, ENOTSUP,
+                         "the baseline %s has format version %.0f, and this heaptap reads up to "
+                         "version %d; upgrade heaptap",
+                         path, version, BASELINE_VERSION);
+    if (version != BASELINE_VERSION || !json_is_array(entries))
+        return error_set(error, EINVAL, "%s needs a \"version\" of 1 and a list of \"heaps\"; %s",
+                         path, REMEDY);
+
+    int result = 0;
+    for (size_t i = 0; i < json_array_size(entries) && result == 0; i++)
+        result = read_entry(baseline, json_array_get(entries, i), path, error);
+    return result;
+}
+
+static int read_json(struct baseline *baseline, const char *text, const char *path,
+                     struct error *error)
+{
+    json_error_t problem;
+    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &problem);
+
+    if (!document)
+        return error_set(error, EINVAL, "%s, line %d: %s; %s", path, problem.line, problem.text,
+                         REMEDY);
+    int result = read_document(baseline, document, path, error);
+    json_decref(document);
+    return result;
+}
+
+static int measure_profile(struct baseline *baseline, const struct profile *profile,
+                           struct query query, const struct leak_rules *rules, struct error *error)
+{
+    struct measurements measurements;
+
+    query.pids.count = 0;
+    query.moment = MOMENT_WHOLE_RUN;
+    int result = measurements_make(&measurements, profile, &query, rules, error);
+    if (result == 0 && measurements.doubts.count)
+        result = error_set(error, EINVAL, "%s", measurements.doubts.items[0].text);
+    if (result == 0)
+        baseline_from(baseline, &measurements);
+    measurements_free(&measurements);
+    return result;
+}
+
+int baseline_load(struct baseline *baseline, const char *path, const struct query *query,
+                  const struct leak_rules *rules, struct error *error)
+{
+    struct profile *profile = NULL;
+    struct error cause;
+    struct stat status;
+    char *text = NULL;
+
+    // A pipe can be read only once, and is taken to be JSON.
+    bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+    int result = text_file_read(path, &text, error);
+    if (result == 0 && (is_pipe || text[strspn(text, " \t\n")] == '{'))
+        result = read_json(baseline, text, path, error);
+    else if (!is_pipe)
+        result = profile_load(path, &profile, error);
+
+    if (profile && (result = measure_profile(baseline, profile, *query, rules, &cause)) < 0)
+        error_set(error, -result, "cannot use %s as a baseline: %s", path, cause.text);
+    profile_destroy(profile);
+    free(text);
+    return result;
+}
+
+static json_t *pack_estimate(const struct estimate *estimate)
+{
+    json_int_t bytes = (json_int_t)fmin(estimate->bytes, 0x1p62);
+    json_int_t low = (json_int_t)fmin(estimate->low, 0x1p62);
+    json_int_t high = (json_int_t)fmin(estimate->high, 0x1p62);
+
+    return low == high ? json_integer(bytes)
+                       : json_pack("{sIsIsI}", "bytes", bytes, "low", low, "high", high);
+}
+
+// Returns NULL if memory ran out.
+static json_t *pack_baseline(const struct baseline *baseline)
+{
+    json_t *entries = json_array();
+    bool is_whole = true;
+
+    array_for_each (entry, &baseline->entries) {
+        json_t *object = json_pack("{ssss}", "heap", entry->heap, "process", entry->process);
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            if (entry->has[metric])
+                is_whole &= json_object_set_new(object, measure_name(metric),
+                                                pack_estimate(&entry->of[metric])) == 0;
+        is_whole &= json_array_append_new(entries, object) == 0;
+    }
+    if (is_whole)
+        return json_pack("{sssiso}", "format", FORMAT, "version", BASELINE_VERSION, "heaps",
+                         entries);
+    json_decref(entries);
+    return NULL;
+}
+
+int baseline_save(const struct baseline *baseline, const char *path, struct error *error)
+{
+    struct output_file file;
+
+    int result = output_file_open(&file, path, error);
+    if (result < 0)
+        return result;
+
+    json_t *document = pack_baseline(baseline);
+    if (document && json_dumpf(document, file.stream, JSON_INDENT(2)) == 0) {
+        fputc('\n', file.stream);
+        result = output_file_commit(&file, error);
+    } else {
+        result = error_set(error, errno ? errno : EIO, "cannot write %s: %m", path);
+        output_file_discard(&file);
+    }
+    json_decref(document);
+    return result;
+}
+
+void baseline_free(struct baseline *baseline)
+{
+    array_for_each (entry, &baseline->entries) {
+        free(entry->heap);
+        free(entry->process);
+    }
+    array_free(&baseline->entries);
+}

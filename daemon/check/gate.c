@@ -1,0 +1,145 @@
+#include "daemon/check/gate.h"
+
+#include <math.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/report/findings.h"
+
+static double raise_by(const struct limit *limit, double base)
+{
+    return floor(base +
+                 (limit->kind == LIMIT_RISE_BYTES ? limit->amount : base * limit->amount / 100));
+}
+
+static void set_limit(struct judgement *judgement, const struct limit *limit,
+                      const struct baseline_entry *entry)
+{
+    judgement->has_limit = limit->kind == LIMIT_SIZE || (entry && entry->has[judgement->metric]);
+    if (limit->kind == LIMIT_SIZE) {
+        judgement->limit = (struct estimate){limit->amount, limit->amount, limit->amount};
+    } else if (judgement->has_limit) {
+        const struct estimate *base = &entry->of[judgement->metric];
+        judgement->base = base;
+        judgement->limit = (struct estimate){
+            raise_by(limit, base->bytes), raise_by(limit, base->low), raise_by(limit, base->high)};
+    }
+}
+
+static void decide(struct judgement *judgement)
+{
+    const struct measure *measure = &judgement->row->of[judgement->metric];
+
+    judgement->verdict = VERDICT_NONE;
+    if (measure->is_moot) {
+        judgement->verdict = VERDICT_SKIPPED;
+        judgement->reason = "it ran another program, which took the place of its heap";
+    } else if (measure->doubt) {
+        judgement->reason = measure->doubt;
+    } else if (measure->estimate.high <= judgement->limit.low) {
+        // With no limit known, that is 0, which no baseline could be under.
+        judgement->verdict = VERDICT_PASS;
+    } else if (!judgement->has_limit) {
+        judgement->reason = "the baseline has no such figure; make it again with --write-baseline";
+    } else if (measure->estimate.low > judgement->limit.high) {
+        judgement->verdict = VERDICT_FAIL;
+    } else {
+        judgement->reason = judgement->limit.low == judgement->limit.high
+                                ? "the sampling error straddles the limit; record with -i 1"
+                                : "the sampling error straddles the limit; record this and the "
+                                  "baseline with -i 1";
+    }
+}
+
+static void judge_parts(struct gate *gate, const struct limit *limits,
+                        const struct baseline *baseline)
+{
+    const struct measurements *measurements = gate->measurements;
+    struct baseline current = {0};
+
+    baseline_from(&current, measurements);
+    array_for_each (row, &measurements->parts) {
+        const char *process = profile_text(measurements->profile, row->part->process->name);
+        const struct baseline_entry *entry =
+            baseline_find(baseline, &current, row->heap->name, process);
+
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+            if (limits[metric].kind == LIMIT_NONE)
+                continue;
+            struct judgement *judgement = array_push(&gate->judgements);
+            *judgement = (struct judgement){row, metric};
+            set_limit(judgement, &limits[metric], entry);
+            decide(judgement);
+        }
+    }
+    baseline_free(&current);
+}
+
+static void gather_findings(struct gate *gate)
+{
+    const struct selection *selection = &gate->measurements->selection;
+
+    array_for_each (heap, &selection->heaps) {
+        size_t first = gate->findings.count;
+        findings_of_heap(&gate->findings, selection, heap);
+        notices_prefix(&gate->findings, first, heap->name);
+    }
+}
+
+void gate_judge(struct gate *gate, struct measurements *measurements,
+                const struct limit limits[METRIC_COUNT], const struct baseline *baseline)
+{
+    size_t counts[VERDICT_SKIPPED + 1] = {0};
+
+    *gate = (struct gate){measurements};
+    judge_parts(gate, limits, baseline);
+    gather_findings(gate);
+
+    array_for_each (judgement, &gate->judgements)
+        counts[judgement->verdict]++;
+    if (counts[VERDICT_SKIPPED] && counts[VERDICT_SKIPPED] == measurements->parts.count)
+        measurements_doubt(measurements,
+                           memory_copy_text("every process ran another program, so none can have "
+                                            "leaked; profile that program"));
+
+    if (counts[VERDICT_FAIL] || gate->findings.count)
+        gate->verdict = VERDICT_FAIL;
+    else if (counts[VERDICT_NONE] || measurements->doubts.count)
+        gate->verdict = VERDICT_NONE;
+}
+
+void gate_free(struct gate *gate)
+{
+    array_free(&gate->judgements);
+    notices_free(&gate->findings);
+}
+
+ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
+                         struct call_tree *tree)
+{
+    struct heap_part part = {judgement->row->part->heap, judgement->row->part->process};
+    struct selected_heap heap = *judgement->row->heap;
+
+    array_for_each (site, &judgement->row->part->sites)
+        if (measurements_count_site(gate->measurements, *site, judgement->metric))
+            *array_push(&part.sites) = *site;
+    heap.parts.items = &part;
+    heap.parts.count = 1;
+
+    call_tree_build(tree, &heap, judgement->metric);
+    array_free(&part.sites);
+    return ranking_make(tree, RANKING_WHOLE_STACKS);
+}
+
+notice_list gate_notices(const struct gate *gate)
+{
+    notice_list notices = {0};
+    notice_list of_heaps = {0};
+
+    notices_of_profile(&notices, &gate->measurements->selection);
+    notices_of_heaps(&of_heaps, &gate->measurements->selection);
+    array_for_each (notice, &of_heaps)
+        if (notice->is_loss)
+            *array_push(&notices) = (struct notice){memory_copy_text(notice->text), true};
+    notices_free(&of_heaps);
+    return notices;
+}

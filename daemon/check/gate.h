@@ -1,0 +1,52 @@
+// Judges measurements against limits. A figure fails only if all of its range is over the limit,
+// and passes only if all of it is within.
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/check/baseline.h"
+#include "daemon/report/ranking.h"
+
+// The first three are the exit statuses of `heaptap check`.
+enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_NONE, VERDICT_SKIPPED };
+
+enum limit_kind { LIMIT_NONE, LIMIT_SIZE, LIMIT_RISE_BYTES, LIMIT_RISE_PERCENT };
+
+struct limit {
+    enum limit_kind kind;
+    double amount;
+};
+
+// One limit, applied to one process's heap.
+struct judgement {
+    const struct measured_part *row;
+    enum metric metric;
+    enum verdict verdict;
+    const char *reason; // with VERDICT_NONE and VERDICT_SKIPPED
+    bool has_limit;     // false if it is a rise over a figure that the baseline lacks
+    struct estimate limit;
+    const struct estimate *base; // or NULL
+};
+
+struct gate {
+    struct measurements *measurements;
+    enum verdict verdict;
+    ARRAY(struct judgement) judgements;
+    notice_list findings;
+};
+
+// The measurements and the baseline must outlive the gate.
+void gate_judge(struct gate *gate, struct measurements *measurements,
+                const struct limit limits[METRIC_COUNT], const struct baseline *baseline);
+void gate_free(struct gate *gate);
+
+// Builds the tree of the blocks that a judgement counted, and returns its stacks, heaviest first.
+ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
+                         struct call_tree *tree);
+
+// The notices of the profile, and the losses of its heaps.
+notice_list gate_notices(const struct gate *gate);
+
+// Each is defined in the file of its name. `rows` is the most stacks to show for a failure.
+void verdict_text_write(FILE *stream, const struct gate *gate, size_t rows);
+void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows);

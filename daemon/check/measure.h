@@ -1,0 +1,55 @@
+// The figures that a check judges: for each process's heap, its peak, what it leaked and what it
+// allocated, each with the range that the truth may lie in. METRIC_LIVE stands for leaked.
+#pragma once
+
+#include "daemon/check/suppressions.h"
+#include "daemon/report/notices.h"
+
+// What does not count as leaked.
+struct leak_rules {
+    struct suppressions suppressions;
+    bool counts_runtime_blocks;
+};
+
+struct estimate {
+    double bytes, low, high;
+};
+
+struct measure {
+    struct estimate estimate;
+    const char *doubt; // why it cannot be judged, and the way out; or NULL
+    bool is_moot;      // there is no such figure: a program that ran another has not leaked
+};
+
+struct measured_part {
+    const struct selected_heap *heap;
+    const struct heap_part *part;
+    struct measure of[METRIC_COUNT];
+    double suppressed_bytes, runtime_bytes; // live, and left out of what leaked
+};
+
+struct measurements {
+    struct selection selection;
+    ARRAY(struct measured_part) parts;
+    bool *is_suppressed, *is_runtime; // of each node of the profile that was given
+    const struct profile *profile;
+    notice_list doubts; // why the profile as a whole cannot pass
+};
+
+// Fails as selection_make() does. It may be freed after a failure too.
+int measurements_make(struct measurements *measurements, const struct profile *profile,
+                      const struct query *query, const struct leak_rules *rules,
+                      struct error *error);
+void measurements_free(struct measurements *measurements);
+
+bool measurements_count_site(const struct measurements *measurements, uint32_t site,
+                             enum metric metric);
+
+// Adds a reason to the doubts, and takes the text.
+void measurements_doubt(struct measurements *measurements, char *text);
+
+// "peak", "leaked" or "allocated".
+static inline const char *measure_name(enum metric metric)
+{
+    return metric == METRIC_LIVE ? "leaked" : metric_name(metric);
+}

@@ -1,0 +1,11 @@
+daemon_sources += files(
+  'baseline.c',
+  'gate.c',
+  'measure.c',
+  'runtime_blocks.c',
+  'suppressions.c',
+  'text_file.c',
+  'verdict_json.c',
+  'verdict_text.c',
+)
+daemon_deps += dependency('jansson')

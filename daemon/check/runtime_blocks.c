@@ -1,0 +1,75 @@
+// A block is the runtime's if its stack passes through the loader or one of the functions below,
+// and stays in the runtime's libraries from there inwards. So what a program's own constructor or
+// callback allocates is still the program's.
+#include "daemon/check/runtime_blocks.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+
+enum role { PROGRAM, LIBRARY, KEEPER };
+
+// Its tables, thread-local storage, and the start-up of libraries, such as libstdc++'s reserve
+// for exceptions.
+static const char *const LOADERS[] = {"ld-linux*.so*", "ld64.so*", NULL};
+
+static const char *const LIBRARIES[] = {
+    "libc.so*", "libstdc++.so*", "libc++.so*", "libc++abi.so*", "libgcc_s.so*", NULL,
+};
+
+// Exported names where there are any, since others are known only with debug files.
+static const char *const KEEPERS[] = {
+    "_IO_*doalloc*", // a stream's buffer; a stream that is left open still shows by its FILE
+    "std::*ios_base::sync_with_stdio*",
+    "setlocale",
+    "tzset",
+    "tzset_internal",
+    "__cxa_atexit",
+    "__cxa_get_globals",
+    NULL,
+};
+
+// libstdc++'s reserve, when it is linked statically.
+static const char STATIC_RESERVE[] = "_GLOBAL__sub_I_eh_alloc.cc";
+
+static bool is_among(const char *const *globs, const char *name)
+{
+    for (; *globs; globs++)
+        if (fnmatch(*globs, name, 0) == 0)
+            return true;
+    return false;
+}
+
+static enum role role_of(const struct profile *profile, const struct profile_location *location)
+{
+    const char *module =
+        basename(profile_text(profile, profile->modules.items[location->module].path));
+    bool is_library = is_among(LIBRARIES, module);
+
+    if (is_among(LOADERS, module))
+        return KEEPER;
+    for (uint32_t i = 0; i < location->line_count; i++) {
+        const char *function =
+            profile_text(profile, profile->lines.items[location->first_line + i].function);
+        if (is_library ? is_among(KEEPERS, function) : strcmp(function, STATIC_RESERVE) == 0)
+            return KEEPER;
+    }
+    return is_library ? LIBRARY : PROGRAM;
+}
+
+bool *runtime_blocks_match(const struct profile *profile)
+{
+    enum role *roles = memory_zeroed(profile->locations.count + 1, sizeof *roles);
+    bool *nodes = memory_zeroed(profile->nodes.count, sizeof *nodes);
+
+    for (size_t i = 0; i < profile->locations.count; i++)
+        roles[i] = role_of(profile, &profile->locations.items[i]);
+    for (size_t i = 1; i < profile->nodes.count; i++) {
+        const struct profile_node *node = &profile->nodes.items[i];
+        enum role role = roles[node->location];
+        nodes[i] = role == KEEPER || (role == LIBRARY && nodes[node->parent]);
+    }
+    free(roles);
+    return nodes;
+}

@@ -1,0 +1,112 @@
+// A check's verdict for a program. docs/check.md describes it.
+#include "daemon/check/gate.h"
+#include "daemon/report/json_writer.h"
+
+enum { VERDICT_VERSION = 1 };
+
+static const char *const VERDICTS[] = {"pass", "fail", "none", "skipped"};
+
+static void put_owner(struct json_writer *json, const struct profile *profile,
+                      const struct profile_heap *heap)
+{
+    const struct profile_process *process = &profile->processes.items[heap->process];
+
+    json_put_text(json, "heap", profile_text(profile, heap->name));
+    json_put_text(json, "process", profile_text(profile, process->name));
+    json_put_whole(json, "pid", process->pid);
+}
+
+static void put_estimate(struct json_writer *json, const char *key, const struct estimate *estimate)
+{
+    json_open(json, key, '{');
+    json_put_number(json, "bytes", estimate->bytes);
+    json_put_number(json, "low", estimate->low);
+    json_put_number(json, "high", estimate->high);
+    json_close(json, '}');
+}
+
+static void put_stack(struct json_writer *json, const struct call_tree *tree, uint32_t node)
+{
+    json_open(json, "stack", '[');
+    for (; node; node = tree->nodes.items[node].parent) {
+        json_open(json, NULL, '{');
+        json_put_frame(json, &tree->frames, tree->nodes.items[node].frame);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_sites(struct json_writer *json, const struct call_tree *tree, ranking stacks,
+                      size_t rows)
+{
+    json_open(json, "sites", '[');
+    for (size_t i = 0; i < stacks.count && i < rows; i++) {
+        json_open(json, NULL, '{');
+        json_put_number(json, "bytes", stacks.items[i].tally.bytes);
+        json_put_number(json, "blocks", stacks.items[i].tally.blocks);
+        put_stack(json, tree, stacks.items[i].node);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    array_free(&stacks);
+}
+
+static void put_figures(struct json_writer *json, const struct judgement *judgement)
+{
+    const struct measure *measure = &judgement->row->of[judgement->metric];
+
+    json_put_text(json, "metric", measure_name(judgement->metric));
+    json_put_text(json, "verdict", VERDICTS[judgement->verdict]);
+    if (judgement->reason)
+        json_put_text(json, "reason", judgement->reason);
+    if (measure->doubt || measure->is_moot)
+        return;
+
+    put_estimate(json, "measured", &measure->estimate);
+    if (judgement->has_limit)
+        put_estimate(json, "limit", &judgement->limit);
+    if (judgement->base)
+        put_estimate(json, "baseline", judgement->base);
+    if (judgement->metric == METRIC_LIVE) {
+        json_put_number(json, "runtime_bytes", judgement->row->runtime_bytes);
+        json_put_number(json, "suppressed_bytes", judgement->row->suppressed_bytes);
+    }
+}
+
+static void put_texts(struct json_writer *json, const char *key, const notice_list *notices)
+{
+    json_open(json, key, '[');
+    array_for_each (notice, notices)
+        json_put_text(json, NULL, notice->text);
+    json_close(json, ']');
+}
+
+void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
+{
+    const struct selection *selection = &gate->measurements->selection;
+    struct json_writer json = {stream};
+    notice_list notices = gate_notices(gate);
+    struct call_tree tree;
+
+    json_open(&json, NULL, '{');
+    json_put_text(&json, "format", "heaptap-check");
+    json_put_whole(&json, "version", VERDICT_VERSION);
+    json_put_text(&json, "verdict", VERDICTS[gate->verdict]);
+    put_texts(&json, "reasons", &gate->measurements->doubts);
+    json_put_notices(&json, &notices);
+
+    call_tree_init(&tree, selection, CALL_TREE_BY_LINE);
+    json_open(&json, "checks", '[');
+    array_for_each (judgement, &gate->judgements) {
+        json_open(&json, NULL, '{');
+        put_owner(&json, selection->profile, judgement->row->part->heap);
+        put_figures(&json, judgement);
+        if (judgement->verdict == VERDICT_FAIL)
+            put_sites(&json, &tree, gate_rank_stacks(gate, judgement, &tree), rows);
+        json_close(&json, '}');
+    }
+    json_close(&json, ']');
+    put_texts(&json, "findings", &gate->findings);
+    json_close(&json, '}');
+    call_tree_free(&tree);
+}

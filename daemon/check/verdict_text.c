@@ -1,0 +1,162 @@
+// A check's verdict for a person: a line for each limit, and the stacks behind each failure.
+#include "daemon/base/memory.h"
+#include "daemon/check/gate.h"
+#include "daemon/report/terminal.h"
+#include "daemon/report/wording.h"
+
+// A build has thousands of processes, and its failures must not be lost among their passes.
+enum { MOST_UNEVENTFUL = 12, MOST_FRAMES = 8, INDENT = 12 };
+
+static const char *const LABELS[] = {"pass", "FAIL", "NO VERDICT", "skipped"};
+
+struct printer {
+    struct terminal terminal;
+    const struct gate *gate;
+    struct call_tree tree;
+    size_t rows;
+};
+
+// Frees the text.
+static void write_line(const struct printer *printer, const char *label, enum style style,
+                       char *text)
+{
+    char *padded = memory_format("%-*s", INDENT, label);
+
+    terminal_write(&printer->terminal, *label ? style : STYLE_PLAIN, padded);
+    terminal_write(&printer->terminal, STYLE_PLAIN, text);
+    fputc('\n', printer->terminal.stream);
+    free(padded);
+    free(text);
+}
+
+static void write_sites(struct printer *printer, const struct judgement *judgement)
+{
+    const struct terminal *terminal = &printer->terminal;
+    const struct selected_heap *heap = judgement->row->heap;
+    ranking stacks = gate_rank_stacks(printer->gate, judgement, &printer->tree);
+    const struct tally *total = &printer->tree.nodes.items[0].total;
+    struct tally rest = {0};
+
+    for (size_t i = 0; i < stacks.count && i < printer->rows; i++) {
+        terminal_write_figures(terminal, heap, &stacks.items[i].tally, total);
+        terminal_write_stack(terminal, &printer->tree, stacks.items[i].node, MOST_FRAMES);
+    }
+
+    for (size_t i = printer->rows; i < stacks.count; i++)
+        tally_add(&rest, &stacks.items[i].tally);
+    if (stacks.count > printer->rows) {
+        terminal_write_figures(terminal, heap, &rest, total);
+        terminal_write_faint_line(terminal,
+                                  memory_format("%zu more", stacks.count - printer->rows));
+    }
+    array_free(&stacks);
+}
+
+static char *describe_estimate(const struct estimate *estimate)
+{
+    if (estimate->low == estimate->high)
+        return memory_copy_text(units_bytes(estimate->bytes).text);
+    return memory_format("%s (%s to %s)", units_bytes(estimate->bytes).text,
+                         units_bytes(estimate->low).text, units_bytes(estimate->high).text);
+}
+
+static char *describe_figures(const struct judgement *judgement)
+{
+    const struct measure *measure = &judgement->row->of[judgement->metric];
+
+    if (measure->doubt || measure->is_moot)
+        return memory_copy_text("");
+
+    char *amount = describe_estimate(&measure->estimate);
+    char *limit = describe_estimate(&judgement->limit);
+    char *text;
+    if (judgement->verdict == VERDICT_FAIL)
+        text = memory_format(": %s is %s over the limit of %s", amount,
+                             units_bytes(measure->estimate.bytes - judgement->limit.bytes).text,
+                             limit);
+    else if (judgement->has_limit)
+        text = memory_format(": %s, with a limit of %s", amount, limit);
+    else
+        text = memory_format(": %s", amount);
+    free(amount);
+    free(limit);
+    return text;
+}
+
+static void write_judgement(struct printer *printer, const struct judgement *judgement)
+{
+    const struct measured_part *row = judgement->row;
+    const struct profile_process *process = row->part->process;
+    bool is_quiet = judgement->verdict == VERDICT_PASS || judgement->verdict == VERDICT_SKIPPED;
+    char *figures = describe_figures(judgement);
+    char pid[32] = "";
+
+    if (process->pid)
+        snprintf(pid, sizeof pid, " (pid %u)", process->pid);
+    write_line(printer, LABELS[judgement->verdict], is_quiet ? STYLE_BOLD : STYLE_WARNING,
+               memory_format("%s in %s%s, %s%s", row->heap->name,
+                             profile_text(printer->gate->measurements->profile, process->name), pid,
+                             measure_name(judgement->metric), figures));
+    free(figures);
+
+    if (judgement->reason)
+        write_line(printer, "", STYLE_PLAIN, memory_copy_text(judgement->reason));
+    if (judgement->base && !is_quiet)
+        write_line(printer, "", STYLE_PLAIN,
+                   memory_format("the baseline has %s", units_bytes(judgement->base->bytes).text));
+    if (judgement->metric == METRIC_LIVE && !judgement->reason &&
+        row->runtime_bytes + row->suppressed_bytes > 0)
+        write_line(printer, "", STYLE_PLAIN,
+                   memory_format("not counted: %s that the runtime keeps, %s suppressed",
+                                 units_bytes(row->runtime_bytes).text,
+                                 units_bytes(row->suppressed_bytes).text));
+    if (judgement->verdict == VERDICT_FAIL)
+        write_sites(printer, judgement);
+}
+
+static void write_judgements(struct printer *printer, enum verdict verdict)
+{
+    size_t count = 0;
+
+    array_for_each (judgement, &printer->gate->judgements)
+        if (judgement->verdict == verdict &&
+            (++count <= MOST_UNEVENTFUL || verdict == VERDICT_FAIL))
+            write_judgement(printer, judgement);
+    if (count > MOST_UNEVENTFUL && verdict != VERDICT_FAIL)
+        write_line(printer, LABELS[verdict], STYLE_BOLD,
+                   memory_format("%zu more; --json lists them", count - MOST_UNEVENTFUL));
+}
+
+static const char *conclusion(const struct gate *gate)
+{
+    if (gate->verdict == VERDICT_PASS && gate->judgements.count == 0)
+        return "The check passed: there are no findings, and no limit was given.";
+    if (gate->verdict == VERDICT_PASS)
+        return "The check passed.";
+    return gate->verdict == VERDICT_FAIL ? "The check failed." : "The check has no verdict.";
+}
+
+void verdict_text_write(FILE *stream, const struct gate *gate, size_t rows)
+{
+    const struct selection *selection = &gate->measurements->selection;
+    struct printer printer = {terminal_open(stream, selection), gate, .rows = rows};
+    notice_list notices = gate_notices(gate);
+
+    array_for_each (notice, &notices)
+        write_line(&printer, notice_kind(notice), STYLE_BOLD, memory_copy_text(notice->text));
+    notices_free(&notices);
+
+    // What matters most comes last, where a log ends.
+    call_tree_init(&printer.tree, selection, CALL_TREE_BY_LINE);
+    write_judgements(&printer, VERDICT_PASS);
+    write_judgements(&printer, VERDICT_SKIPPED);
+    write_judgements(&printer, VERDICT_NONE);
+    array_for_each (doubt, &gate->measurements->doubts)
+        write_line(&printer, LABELS[VERDICT_NONE], STYLE_WARNING, memory_copy_text(doubt->text));
+    write_judgements(&printer, VERDICT_FAIL);
+    array_for_each (finding, &gate->findings)
+        write_line(&printer, LABELS[VERDICT_FAIL], STYLE_WARNING, memory_copy_text(finding->text));
+    call_tree_free(&printer.tree);
+
+    fprintf(stream, "%s\n", conclusion(gate));
+}

@@ -8,7 +8,7 @@
 
 #include "daemon/base/memory.h"
 
-enum role { PROGRAM, LIBRARY, KEEPER };
+enum role { PROGRAM, LIBRARY, KEEPER, SOLE_KEEPER };
 
 // Its tables, thread-local storage, and the start-up of libraries, such as libstdc++'s reserve
 // for exceptions.
@@ -21,17 +21,16 @@ static const char *const LIBRARIES[] = {
 // Exported names where there are any, since others are known only with debug files.
 static const char *const KEEPERS[] = {
     "_IO_*doalloc*", // a stream's buffer; a stream that is left open still shows by its FILE
-    "std::*ios_base::sync_with_stdio*",
-    "setlocale",
-    "tzset",
-    "tzset_internal",
-    "__cxa_atexit",
-    "__cxa_get_globals",
-    NULL,
+    "setlocale",     "tzset", "tzset_internal", "__cxa_atexit", "__cxa_get_globals", NULL,
 };
 
-// libstdc++'s reserve, when it is linked statically.
-static const char STATIC_RESERVE[] = "_GLOBAL__sub_I_eh_alloc.cc";
+// These keep all that is allocated under them, in whatever module: libstdc++ may be linked
+// statically, and operator new may be the program's own.
+static const char *const SOLE_KEEPERS[] = {
+    "_GLOBAL__sub_I_eh_alloc.cc",
+    "std::ios_base::sync_with_stdio*",
+    NULL,
+};
 
 static bool is_among(const char *const *globs, const char *name)
 {
@@ -52,7 +51,9 @@ static enum role role_of(const struct profile *profile, const struct profile_loc
     for (uint32_t i = 0; i < location->line_count; i++) {
         const char *function =
             profile_text(profile, profile->lines.items[location->first_line + i].function);
-        if (is_library ? is_among(KEEPERS, function) : strcmp(function, STATIC_RESERVE) == 0)
+        if (is_among(SOLE_KEEPERS, function))
+            return SOLE_KEEPER;
+        if (is_library && is_among(KEEPERS, function))
             return KEEPER;
     }
     return is_library ? LIBRARY : PROGRAM;
@@ -62,14 +63,17 @@ bool *runtime_blocks_match(const struct profile *profile)
 {
     enum role *roles = memory_zeroed(profile->locations.count + 1, sizeof *roles);
     bool *nodes = memory_zeroed(profile->nodes.count, sizeof *nodes);
+    bool *is_settled = memory_zeroed(profile->nodes.count, sizeof *is_settled);
 
     for (size_t i = 0; i < profile->locations.count; i++)
         roles[i] = role_of(profile, &profile->locations.items[i]);
     for (size_t i = 1; i < profile->nodes.count; i++) {
         const struct profile_node *node = &profile->nodes.items[i];
         enum role role = roles[node->location];
-        nodes[i] = role == KEEPER || (role == LIBRARY && nodes[node->parent]);
+        is_settled[i] = role == SOLE_KEEPER || is_settled[node->parent];
+        nodes[i] = is_settled[i] || role == KEEPER || (role == LIBRARY && nodes[node->parent]);
     }
+    free(is_settled);
     free(roles);
     return nodes;
 }

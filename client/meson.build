@@ -83,15 +83,17 @@ libheaptap = shared_library('heaptap',
 
 # The static library is one object whose internal names are local, so that they cannot clash with
 # the program's and its constructor is always linked.
+link_into_object = [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@']
+localize_hidden = [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@']
 core_object = custom_target('core-object',
   input: core_library,
   output: 'core-linked.o',
-  command: [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@'],
+  command: link_into_object,
 )
 sealed_object = custom_target('sealed-object',
   input: core_object,
   output: 'heaptap.o',
-  command: [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@'],
+  command: localize_hidden,
 )
 libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c', install: true)
 
@@ -127,3 +129,5 @@ import('pkgconfig').generate(
 
 heaptap_dep = declare_dependency(link_with: libheaptap, include_directories: public_include)
 meson.override_dependency('heaptap', heaptap_dep)
+
+subdir('memtrack')

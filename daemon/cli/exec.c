@@ -9,14 +9,17 @@
 static int run(const struct command *command, int argc, char **argv)
 {
     struct remote remote = {0};
-    const struct option_group groups[] = {{REMOTE_OPTIONS, &remote}, {0}};
+    struct preloads preloads = {0};
+    const struct option_group groups[] = {
+        {REMOTE_OPTIONS, &remote}, {PRELOAD_OPTIONS, &preloads}, {0}};
     struct runtime_paths paths;
     struct error error;
 
     char **operands = options_parse(command, groups, argc, argv);
     if (!operands[0])
         options_refuse(command, "there is no command to run");
-    if (endpoint_find_paths(&paths, remote.socket, &error) < 0 || program_preload_shim(&error) < 0)
+    if (endpoint_find_paths(&paths, remote.socket, &error) < 0 ||
+        program_preload(&preloads, &error) < 0)
         return command_fail(command, &error);
 
     // The absolute path holds for children that change their folder.
@@ -31,7 +34,7 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command EXEC_COMMAND = {
     .name = "exec",
-    .usage = "[--socket PATH] [--] COMMAND...",
+    .usage = "[--socket PATH] [--ucx] [--] COMMAND...",
     .summary = "Run a command so that it can be profiled later",
     .details = "The command takes heaptap's place, with the malloc shim loaded and idle.\n"
                "\n"

@@ -16,48 +16,64 @@
 
 #include "daemon/base/memory.h"
 
-#define SHIM_NAME "libheaptap-malloc.so"
-
-static char *find_shim(void)
+static char *find_library(const char *name, const char *place_in_build)
 {
-    static const char *const places[] = {"../client", HEAPTAP_BINDIR_TO_LIBDIR};
+    const char *const places[] = {place_in_build, HEAPTAP_BINDIR_TO_LIBDIR};
     char *self = realpath("/proc/self/exe", NULL);
-    char *shim = NULL;
+    char *library = NULL;
 
-    for (size_t i = 0; self && !shim && i < COUNT_OF(places); i++) {
+    for (size_t i = 0; self && !library && i < COUNT_OF(places); i++) {
         char *guess =
-            memory_format("%.*s%s/" SHIM_NAME, (int)(basename(self) - self), self, places[i]);
-        shim = realpath(guess, NULL);
+            memory_format("%.*s%s/%s", (int)(basename(self) - self), self, places[i], name);
+        library = realpath(guess, NULL);
         free(guess);
     }
     free(self);
-    return shim;
+    return library;
+}
+
+static int preload(const char *name, const char *place_in_build, struct error *error)
+{
+    const char *others = getenv("LD_PRELOAD");
+    char *library = find_library(name, place_in_build);
+    int result = 0;
+
+    if (!library)
+        return error_set(error, ENOENT,
+                         "cannot find %s in " HEAPTAP_BINDIR_TO_LIBDIR
+                         " from heaptap's folder; install heaptap with its malloc shim",
+                         name);
+
+    // Ours goes first, so that it forwards to an allocator that is preloaded too.
+    bool has_others = others && *others;
+    char *value = memory_format("%s%s%s", library, has_others ? ":" : "", has_others ? others : "");
+    if (strpbrk(library, " :"))
+        result = error_set(error, EINVAL,
+                           "the loader cannot preload %s, as its path has a space or a colon; "
+                           "move heaptap",
+                           library);
+    else
+        setenv("LD_PRELOAD", value, 1);
+    free(value);
+    free(library);
+    return result;
 }
 
 int program_preload_shim(struct error *error)
 {
-    const char *others = getenv("LD_PRELOAD");
-    char *shim = find_shim();
-    int result = 0;
+    return preload("libheaptap-malloc.so", "../client", error);
+}
 
-    if (!shim)
-        return error_set(error, ENOENT,
-                         "cannot find " SHIM_NAME " in " HEAPTAP_BINDIR_TO_LIBDIR
-                         " from heaptap's folder; install heaptap with its malloc shim");
+const struct option_spec PRELOAD_OPTIONS[] = {
+    {"ucx", 0, NULL, option_flag, offsetof(struct preloads, has_ucx),
+     "add the heap ucx: what UCX allocates, by name"},
+    {0},
+};
 
-    // Ours goes first, so that it forwards to an allocator that is preloaded too.
-    bool has_others = others && *others;
-    char *value = memory_format("%s%s%s", shim, has_others ? ":" : "", has_others ? others : "");
-    if (strpbrk(shim, " :"))
-        result = error_set(error, EINVAL,
-                           "the loader cannot preload %s, as its path has a space or a colon; "
-                           "move heaptap",
-                           shim);
-    else
-        setenv("LD_PRELOAD", value, 1);
-    free(value);
-    free(shim);
-    return result;
+int program_preload(const struct preloads *preloads, struct error *error)
+{
+    int result = preloads->has_ucx ? preload("libheaptap-ucx.so", "../client/memtrack", error) : 0;
+    return result < 0 ? result : program_preload_shim(error);
 }
 
 static int describe_failure(const char *name, int code, struct error *error)

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "daemon/base/error.h"
+#include "daemon/cli/options.h"
 
 // Exit statuses, as env(1) has them.
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
@@ -12,6 +13,15 @@ enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 // Adds the malloc shim to this process's LD_PRELOAD. It is found from the running executable, in
 // the build tree or under any prefix.
 int program_preload_shim(struct error *error);
+
+struct preloads {
+    bool has_ucx;
+};
+
+extern const struct option_spec PRELOAD_OPTIONS[]; // their target is a `struct preloads`
+
+// As program_preload_shim(), with the further libraries that the options ask for.
+int program_preload(const struct preloads *preloads, struct error *error);
 
 // Replaces this process. If that fails, it returns EXIT_CANNOT_RUN or EXIT_NOT_FOUND.
 int program_execute(char **argv, struct error *error);

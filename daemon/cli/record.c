@@ -20,6 +20,7 @@ struct record {
     struct settings settings;
     struct outputs outputs;
     struct remote remote;
+    struct preloads preloads;
     bool ignores_children;
     bool waits_for_all;
     char *default_output;
@@ -119,8 +120,8 @@ static int record_command(const struct command *command, struct record *record, 
     };
     struct error error;
 
-    if (check_outputs(&record->outputs, argv[0], &error) < 0 || program_preload_shim(&error) < 0 ||
-        private_socket_open(&socket, &error) < 0)
+    if (check_outputs(&record->outputs, argv[0], &error) < 0 ||
+        program_preload(&record->preloads, &error) < 0 || private_socket_open(&socket, &error) < 0)
         return command_fail(command, &error);
     setenv(RECORD_VARIABLE, socket.path, 1);
     if (record->waits_for_all)
@@ -147,6 +148,9 @@ static void check_combination(const struct command *command, const struct record
     if (program && (settings->duration || settings->max_size || record->remote.socket))
         options_refuse(command,
                        "-d, --max-size and --socket are for running processes, not a command");
+    if (!program && record->preloads.has_ucx)
+        options_refuse(command, "--ucx is for a command; start a process with 'heaptap exec --ucx' "
+                                "to profile it later");
     if (!program && (record->ignores_children || record->waits_for_all))
         options_refuse(command,
                        "--no-children and --wait-all are for a command, not running processes");
@@ -156,13 +160,10 @@ static int run(const struct command *command, int argc, char **argv)
 {
     struct record record = {.settings = settings_defaults(FINE_DEFAULT_INTERVAL)};
     const struct option_group groups[] = {
-        {OUTPUT_OPTIONS, &record.outputs},
-        {SAMPLING_OPTIONS, &record.settings},
-        {RECORD_OPTIONS, &record},
-        {SNAPSHOT_OPTIONS, &record.settings},
-        {TARGET_OPTIONS, &record.settings},
-        {REMOTE_OPTIONS, &record.remote},
-        {0},
+        {OUTPUT_OPTIONS, &record.outputs},    {SAMPLING_OPTIONS, &record.settings},
+        {PRELOAD_OPTIONS, &record.preloads},  {RECORD_OPTIONS, &record},
+        {SNAPSHOT_OPTIONS, &record.settings}, {TARGET_OPTIONS, &record.settings},
+        {REMOTE_OPTIONS, &record.remote},     {0},
     };
     struct error error;
 

@@ -1,6 +1,7 @@
 """The rules of <heaptap/heaptap.h> for exact heaps. The program checks the answers that it gets."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -120,6 +121,18 @@ def test_a_handler_that_interrupts_a_call_is_refused_but_the_session_sees_its_bl
     assert run(program, "signals").stdout.endswith("done\n")
     profile = record(program, "signals")
     assert profile.total("test@", "inuse_objects") == int(profile.stdout.split()[0])
+
+
+def test_threads_agree_with_a_plain_model_and_so_does_their_profile():
+    program = compile_program("exact_model.c", libheaptap=True)
+    expected = run(program, "compare_with_model", 0).stdout
+    profile = record(program, "compare_with_model", 4, options=["--heap", "model"])
+    assert profile.stdout == expected
+
+    live = Counter()
+    for sample in profile.samples:
+        live[sample.labels["tag"]] += sample.values["inuse_space"]
+    assert live == {tag: int(size) for tag, size in map(str.split, expected.splitlines()[:-1])}
 
 
 @pytest.mark.parametrize("scenario", ["totals", "stacks", "limit", "forks"])

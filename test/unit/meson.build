@@ -45,3 +45,8 @@ foreach name, sources : {
                         dependencies: [check_dep, client_internals]),
        suite: ['unit', 'threads'], timeout: 300)
 endforeach
+
+# The model of exact heaps that the end-to-end tests run, here for the sanitizers' sake.
+test('exact_model', executable('exact_model', '../e2e/programs/exact_model.c',
+                               link_with: core_library, dependencies: client_internals),
+     args: ['compare_with_model', '0'], suite: ['unit', 'threads'], timeout: 300)

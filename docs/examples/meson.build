@@ -3,3 +3,7 @@ executable('toy_server', 'toy_server.c', 'arena.c', 'pool.c',
   c_args: '-fno-optimize-sibling-calls',
   dependencies: heaptap_dep,
 )
+
+foreach name : ['collector', 'frame_arena']
+  executable(name, name + '.c', c_args: '-fno-optimize-sibling-calls', dependencies: heaptap_dep)
+endforeach

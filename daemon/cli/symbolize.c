@@ -101,18 +101,6 @@ static bool is_recording_file(const char *path)
     return recording_recognise(start, size);
 }
 
-// The reader notes it when it stops short of a recording's proper end.
-static bool is_incomplete(const struct profile *profile)
-{
-    static const char prefix[] = "the recording is ";
-
-    array_for_each (note, &profile->notes)
-        if (note->is_loss &&
-            strncmp(profile_text(profile, note->text), prefix, strlen(prefix)) == 0)
-            return true;
-    return false;
-}
-
 // A file is replaced only by one that holds all that it did.
 static int plan_rewrite(const struct input_profile *input, struct outputs *outputs,
                         struct error *error)
@@ -122,7 +110,7 @@ static int plan_rewrite(const struct input_profile *input, struct outputs *outpu
         return error_set(error, EINVAL,
                          "cannot rewrite %s in place: it is not a .heaptap file; give -o FILE",
                          input->path);
-    if (is_incomplete(input->profile))
+    if (input->profile->is_read_in_part)
         return error_set(error, EINVAL,
                          "cannot rewrite %s in place: it is damaged, cut short or still being "
                          "written; give -o FILE",

@@ -102,14 +102,6 @@ static bool has_recorder_ended(struct command_source *command, int milliseconds)
     return !command->recorder;
 }
 
-static bool was_read_in_mid_write(const struct profile *profile)
-{
-    array_for_each (note, &profile->notes)
-        if (strstr(profile_text(profile, note->text), "the recording is cut short"))
-            return true;
-    return false;
-}
-
 static void refresh(struct top_source *source, struct view *view)
 {
     struct command_source *command = (struct command_source *)source;
@@ -119,7 +111,7 @@ static void refresh(struct top_source *source, struct view *view)
     struct error error;
 
     if (fd >= 0 && recording_read(fd, command->recording, &profile, &error) == 0) {
-        if (is_last || !was_read_in_mid_write(profile))
+        if (is_last || !profile->is_read_in_part)
             view_show(view, profile);
         else
             profile_destroy(profile);

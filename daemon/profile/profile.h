@@ -158,12 +158,13 @@ enum profile_lack {
 };
 
 struct profile {
-    uint64_t start_time; // nanoseconds since 1970
-    uint64_t duration;   // the time that the sites' totals describe
-    uint32_t host;       // string
-    bool is_launch;      // the session started its command, and so covers a run from its beginning
-    bool is_finished;    // the session has ended
-    unsigned lacks;      // of enum profile_lack
+    uint64_t start_time;  // nanoseconds since 1970
+    uint64_t duration;    // the time that the sites' totals describe
+    uint32_t host;        // string
+    bool is_launch;       // the session started its command, and so covers a run from its beginning
+    bool is_finished;     // the session has ended
+    bool is_read_in_part; // its file is cut or damaged; a note says so too
+    unsigned lacks;       // of enum profile_lack
 
     ARRAY(char *) strings;
     ARRAY(struct profile_module) modules;

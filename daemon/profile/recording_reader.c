@@ -158,6 +158,7 @@ static int account_for_ending(struct reader *reader, enum outcome outcome)
                                      units_time(profile->duration).text)
                      : memory_format("the recording is %s, so call stacks are missing", state);
     profile_note(profile, PROFILE_NONE, true, text);
+    profile->is_read_in_part = true;
     free(text);
     return 0;
 }

@@ -101,15 +101,6 @@ static void write_holders(FILE *stream, const struct selection *selection,
     call_tree_free(&tree);
 }
 
-static char *describe_rate(double per_second)
-{
-    if (per_second >= 1024)
-        return memory_format("+%s/s", units_bytes(per_second).text);
-    if (60 * per_second >= 1024)
-        return memory_format("+%s/min", units_bytes(60 * per_second).text);
-    return memory_format("+%s/h", units_bytes(3600 * per_second).text);
-}
-
 static void write_suspects(FILE *stream, const struct trends *trends)
 {
     fputs(",\"growth\":{\"rows\":[", stream);
@@ -118,7 +109,7 @@ static void write_suspects(FILE *stream, const struct trends *trends)
         struct answer answer = {
             .node = suspect->node,
             .has_many_callers = suspect->stacks > 1,
-            .figure = describe_rate(suspect->rate),
+            .figure = memory_copy_text(wording_rate(suspect->rate).text),
             .detail = memory_format("%s → %s%s", units_bytes(suspect->points[0]).text,
                                     units_bytes(suspect->points[TREND_POINTS - 1]).text,
                                     suspect->is_freed_later ? ", then freed" : ""),

@@ -68,17 +68,6 @@ static void add_late_joiners(notice_list *notices, const struct profile *profile
                   "profile");
 }
 
-static char *describe_ending(const struct profile *profile, const struct profile_process *process)
-{
-    const char *name = profile_text(profile, process->name);
-    uint32_t code = process->ending_code;
-
-    if (process->ending == PROCESS_EXITED)
-        return memory_format("%s (pid %u) exited with status %u", name, process->pid, code);
-    return memory_format("%s (pid %u) was killed by signal %u (%s)", name, process->pid, code,
-                         strsignal((int)code));
-}
-
 static void add_endings(notice_list *notices, const struct profile *profile)
 {
     size_t count = 0;
@@ -87,7 +76,7 @@ static void add_endings(notice_list *notices, const struct profile *profile)
         bool failed = process->ending == PROCESS_KILLED ||
                       (process->ending == PROCESS_EXITED && process->ending_code != 0);
         if (failed && ++count <= MOST_ENDINGS)
-            add(notices, false, describe_ending(profile, process));
+            add(notices, false, wording_ending(profile, process));
     }
     if (count > MOST_ENDINGS)
         add(notices, false, memory_format("%zu more failed or were killed", count - MOST_ENDINGS));

@@ -9,17 +9,6 @@
 enum { USUAL_ROWS = 5, SUSPECT_FRAMES = 5, DETAIL_INDENT = 4 };
 
 // In the shortest unit of time that makes it at least 1 KiB.
-static struct units_text rate_text(double per_second)
-{
-    struct units_text result;
-    const char *unit = per_second >= 1024 ? "s" : per_second * 60 >= 1024 ? "min" : "h";
-    double seconds = *unit == 's' ? 1 : *unit == 'm' ? 60 : 3600;
-
-    snprintf(result.text, sizeof result.text, "+%.20s/%s", units_bytes(per_second * seconds).text,
-             unit);
-    return result;
-}
-
 static void write_sparkline(const struct terminal *terminal, const struct leak_suspect *suspect)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -53,7 +42,7 @@ static void write_suspect(const struct terminal *terminal, const struct trends *
 
     fputs("  ", terminal->stream);
     write_sparkline(terminal, suspect);
-    snprintf(rate, sizeof rate, "%13s", rate_text(suspect->rate).text);
+    snprintf(rate, sizeof rate, "%13s", wording_rate(suspect->rate).text);
     terminal_write(terminal, STYLE_WARNING, rate);
 
     // A rate read from snapshots is not exact, even where the bytes are.

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "daemon/base/memory.h"
 
@@ -212,5 +213,29 @@ struct units_text wording_uncertainty(const struct selection *selection,
         return relative_interval(in_blocks ? tally->blocks : tally->bytes, confidence);
     if (!in_blocks)
         snprintf(result.text, sizeof result.text, "< %.20s", units_bytes(confidence.high).text);
+    return result;
+}
+
+char *wording_ending(const struct profile *profile, const struct profile_process *process)
+{
+    const char *name = profile_text(profile, process->name);
+    uint32_t code = process->ending_code;
+
+    if (process->ending == PROCESS_EXITED)
+        return memory_format("%s (pid %u) exited with status %u", name, process->pid, code);
+    return memory_format("%s (pid %u) was killed by signal %u (%s)", name, process->pid, code,
+                         strsignal((int)code));
+}
+
+struct units_text wording_rate(double bytes_per_second)
+{
+    static const char *const units[] = {"s", "min", "h"};
+    struct units_text result;
+    double bytes = bytes_per_second;
+    size_t unit = 0;
+
+    for (; bytes < 1024 && unit + 1 < COUNT_OF(units); unit++)
+        bytes *= 60;
+    snprintf(result.text, sizeof result.text, "+%.20s/%s", units_bytes(bytes).text, units[unit]);
     return result;
 }

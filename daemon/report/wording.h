@@ -24,6 +24,12 @@ char *wording_peak(const struct selection *selection, const struct selected_heap
 // has neither of the last two.
 char *wording_footprint(const struct selection *selection, const struct selected_heap *heap);
 
+// "nginx (pid 4211) exited with status 1", for a process that exited or was killed.
+char *wording_ending(const struct profile *profile, const struct profile_process *process);
+
+// "+1.50 MiB/s", or per minute or hour if it is slower.
+struct units_text wording_rate(double bytes_per_second);
+
 // Appends a clause to a text, and frees both.
 char *wording_join(char *text, const char *separator, char *clause);
 

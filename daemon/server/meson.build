@@ -20,5 +20,6 @@ daemon_sources += files(
   'session.c',
   'targets.c',
   'update.c',
+  'welcome.c',
   'wire.c',
 )

@@ -2,16 +2,13 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
+#include "daemon/server/welcome.h"
 
 enum {
-    FINE_INTERVAL = 64 << 10, // below it, records come fast
-    LARGE_RING = 8 << 20,
-    SMALL_RING = 1 << 20,
     SNAPSHOTS_PER_AGE = 50,
     MANY_SITES = 32768,
     LONGEST_BACKLOG = 256,
@@ -232,53 +229,6 @@ static void on_job_done(void *context, struct job *job)
     session->options.on_done(session->options.context, session, job);
 }
 
-// The ring is a memfd, and so counts as a file.
-static void shrink_to_file_limit(uint32_t *ring_size)
-{
-    struct rlimit limit = {RLIM_INFINITY};
-
-    getrlimit(RLIMIT_FSIZE, &limit);
-    while (*ring_size && RING_DATA_OFFSET + ring_data_length(*ring_size) > limit.rlim_cur)
-        *ring_size = *ring_size > SMALL_RING / 16 ? *ring_size / 2 : 0;
-}
-
-static int prepare_welcome(struct session *session, const Control__Settings *settings,
-                           struct error *error)
-{
-    struct welcome *welcome = &session->welcome;
-    bool is_fine = false;
-
-    if (settings->max_depth < 1 || settings->max_depth > MAX_DEPTH)
-        return error_set(error, EINVAL, "the depth must be from 1 to %d", MAX_DEPTH);
-    if (settings->n_heaps > MAX_HEAP_RULES)
-        return error_set(error, EINVAL, "a session takes at most %d heap globs",
-                         MAX_HEAP_RULES - 2);
-
-    for (size_t i = 0; i < settings->n_heaps; i++) {
-        const Control__HeapRule *rule = settings->heaps[i];
-        if (strlen(rule->glob) >= HEAP_NAME_SIZE)
-            return error_set(error, EINVAL, "the heap glob '%s' is longer than %d bytes",
-                             rule->glob, HEAP_NAME_SIZE - 1);
-        if (rule->interval > MAX_INTERVAL)
-            return error_set(error, EINVAL, "an interval must be at most 1 GiB");
-        memcpy(welcome->rules[i].glob, rule->glob, strlen(rule->glob));
-        welcome->rules[i].interval = rule->interval;
-        is_fine |= rule->interval && rule->interval < FINE_INTERVAL;
-    }
-
-    welcome->magic = STREAM_MAGIC;
-    welcome->version = STREAM_VERSION;
-    welcome->claim = session->options.claim;
-    welcome->seed = settings->seed ? settings->seed : hash_pair(session->start_time, 0);
-    welcome->ring_size = settings->over_socket ? 0 : is_fine ? LARGE_RING : SMALL_RING;
-    shrink_to_file_limit(&welcome->ring_size);
-    welcome->max_depth = settings->max_depth;
-    welcome->may_wait = session->options.is_launch;
-    welcome->rule_count = (uint32_t)settings->n_heaps;
-    session->longest_delay = is_fine ? FINE_DELAY : COARSE_DELAY;
-    return 0;
-}
-
 static int start_archive(struct session *session, const Control__Settings *settings,
                          struct error *error)
 {
@@ -324,7 +274,10 @@ int session_create(struct session **created, const struct session_options *optio
     session->options.settings = NULL;
     session->options.owner = NULL;
 
-    int result = prepare_welcome(session, settings, error);
+    int result = welcome_prepare(&session->welcome, settings, error);
+    session->welcome.claim = options->claim;
+    session->welcome.may_wait = options->is_launch;
+    session->longest_delay = welcome_is_fine(&session->welcome) ? FINE_DELAY : COARSE_DELAY;
     if (result == 0)
         result = start_archive(session, settings, error);
     if (session->options.folder >= 0)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/report/wording.h"
 
 static const struct query EVERYTHING;
 
@@ -136,13 +137,7 @@ static char *describe_ending(const struct profile *profile, const char *reason)
 
     if (!process || (process->ending != PROCESS_EXITED && process->ending != PROCESS_KILLED))
         return memory_copy_text(reason);
-
-    const char *name = profile_text(profile, process->name);
-    uint32_t code = process->ending_code;
-    if (process->ending == PROCESS_EXITED)
-        return memory_format("%s (pid %u) exited with status %u", name, process->pid, code);
-    return memory_format("%s (pid %u) was killed by signal %u (%s)", name, process->pid, code,
-                         strsignal((int)code));
+    return wording_ending(profile, process);
 }
 
 void view_end(struct view *view, const char *reason)

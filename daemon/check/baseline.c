@@ -218,11 +218,13 @@ int baseline_load(struct baseline *baseline, const char *path, const struct quer
 
     // A pipe can be read only once, and is taken to be JSON.
     bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
-    int result = text_file_read(path, &text, error);
-    if (result == 0 && (is_pipe || text[strspn(text, " \t\n")] == '{'))
+    int result = is_pipe ? 0 : profile_load(path, &profile, error);
+
+    // What is neither a profile nor text keeps the error of the first.
+    if (!profile && text_file_read(path, &text, is_pipe ? error : &cause) == 0)
         result = read_json(baseline, text, path, error);
-    else if (!is_pipe)
-        result = profile_load(path, &profile, error);
+    else if (is_pipe)
+        result = -EINVAL;
 
     if (profile && (result = measure_profile(baseline, profile, *query, rules, &cause)) < 0)
         error_set(error, -result, "cannot use %s as a baseline: %s", path, cause.text);

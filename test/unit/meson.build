@@ -17,7 +17,7 @@ foreach name : daemon_unit_tests
 endforeach
 
 # The tests of the file formats share a sample profile, and read the files in test/data.
-foreach name : ['pprof', 'recording']
+foreach name : ['merge', 'pprof', 'recording']
   test(name, executable(name + '_test', name + '_test.c', 'sample_profile.c', 'main.c',
                         c_args: '-DTEST_DATA="@0@"'.format(meson.project_source_root() / 'test/data'),
                         dependencies: [check_dep, daemon_dep]),

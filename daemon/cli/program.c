@@ -32,9 +32,30 @@ static char *find_library(const char *name, const char *place_in_build)
     return library;
 }
 
+// Puts `first` at the head of a list in the environment, and drops entries whose file has the name
+// `dropped`, which may be NULL.
+static void put_first(const char *variable, const char *separators, const char *first,
+                      const char *dropped)
+{
+    char *value = memory_copy_text(first);
+
+    for (const char *next = getenv(variable); next && *next;) {
+        size_t length = strcspn(next, separators);
+        char *entry = memory_format("%.*s", (int)length, next);
+        if (!dropped || (length > 0 && strcmp(basename(entry), dropped) != 0)) {
+            char *longer = memory_format("%s:%s", value, entry);
+            free(value);
+            value = longer;
+        }
+        free(entry);
+        next += length + (next[length] != '\0');
+    }
+    setenv(variable, value, 1);
+    free(value);
+}
+
 static int preload(const char *name, const char *place_in_build, struct error *error)
 {
-    const char *others = getenv("LD_PRELOAD");
     char *library = find_library(name, place_in_build);
     int result = 0;
 
@@ -44,17 +65,21 @@ static int preload(const char *name, const char *place_in_build, struct error *e
                          " from heaptap's folder; install heaptap with its malloc shim",
                          name);
 
-    // Ours goes first, so that it forwards to an allocator that is preloaded too.
-    bool has_others = others && *others;
-    char *value = memory_format("%s%s%s", library, has_others ? ":" : "", has_others ? others : "");
-    if (strpbrk(library, " :"))
+    // Ours goes first, so that it forwards to an allocator that is preloaded too. Another
+    // installation's copy would count each block again.
+    if (strpbrk(library, ":;")) {
         result = error_set(error, EINVAL,
-                           "the loader cannot preload %s, as its path has a space or a colon; "
+                           "the loader cannot preload %s, as its path has a colon or a semicolon; "
                            "move heaptap",
                            library);
-    else
-        setenv("LD_PRELOAD", value, 1);
-    free(value);
+    } else if (strchr(library, ' ')) {
+        // A space ends an entry of LD_PRELOAD, but not one of the search path.
+        *strrchr(library, '/') = '\0';
+        put_first("LD_LIBRARY_PATH", ":", library, NULL);
+        put_first("LD_PRELOAD", ": ", name, name);
+    } else {
+        put_first("LD_PRELOAD", ": ", library, name);
+    }
     free(library);
     return result;
 }

@@ -38,6 +38,9 @@ static struct session *choose_session(const struct server *server, const struct 
 {
     struct session *choice = NULL;
 
+    // With the shim loaded, we would wait inside malloc for our own welcome.
+    if (process->pid == getpid())
+        return NULL;
     array_for_each (session, &server->sessions) {
         const struct targets *targets = &(*session)->targets;
         if ((*session)->state == SESSION_RUNNING && targets_include(targets, process) &&

@@ -1,8 +1,11 @@
 """Where heaptap cannot see all, it still harms nothing, and says what it missed."""
 
+import shutil
 from pathlib import Path
 
-from harness import HEAPTAP, compile_program, heaptap, record, run, tool
+import pprof
+from daemon import Puppet, start_daemon, start_session
+from harness import BUILD, HEAPTAP, compile_program, heaptap, record, run, tool
 
 
 def test_short_lived_children_of_a_raw_clone_are_sampled_without_bias():
@@ -42,3 +45,23 @@ def test_a_library_with_no_build_id_never_gets_names_from_its_replacement():
         profile = record(program)
         assert profile.total("main", "inuse_space") == 4242
         assert "impostor" not in str(profile.samples)
+
+
+def test_heaptap_works_from_a_folder_with_a_space_beside_another_installations_shim():
+    shim = BUILD / "client/libheaptap-malloc.so"
+    for path in (HEAPTAP, shim):
+        copy = "my tools" / path.relative_to(BUILD)
+        copy.parent.mkdir(parents=True)
+        shutil.copy(path, copy)
+
+    command = ["record", "-i", 1, "-o", "out.pb.gz", "--", "sh", "-c", "echo $LD_PRELOAD"]
+    result = run("my tools/daemon/heaptap", *command, env={"LD_PRELOAD": f"{shim} libm.so.6"})
+    assert result.stdout == "libheaptap-malloc.so:libm.so.6\n"
+    assert pprof.read(Path("out.pb.gz"))
+
+
+def test_a_daemon_that_has_the_shim_loaded_leaves_itself_alone():
+    start_daemon(env={"LD_PRELOAD": BUILD / "client/libheaptap-malloc.so"})
+    session = start_session("--all")
+    Puppet().exit()
+    assert "heaptapd" not in session.stop().stderr

@@ -131,3 +131,4 @@ heaptap_dep = declare_dependency(link_with: libheaptap, include_directories: pub
 meson.override_dependency('heaptap', heaptap_dep)
 
 subdir('memtrack')
+subdir('ocaml')

@@ -1,4 +1,4 @@
-// A gap longer than HEAPTAP_COUNTDOWN_MOST is cut short, and its end is then no sample. Gaps have
+// A gap that reaches HEAPTAP_COUNTDOWN_MOST is cut there, and its end is then no sample. Gaps have
 // no memory, so judging the rest of that block against a fresh gap leaves every chance as it was.
 #include "client/core/countdown.h"
 
@@ -12,7 +12,7 @@ enum { SESSION_SHIFT = 8, WIDENING_SHIFT = 1, WIDENING_MASK = 0x7f, WAS_CUT = 1 
 static void start(struct heaptap_countdown *countdown, struct countdown gap, uint64_t interval,
                   uint64_t number)
 {
-    bool is_cut = gap.left > HEAPTAP_COUNTDOWN_MOST;
+    bool is_cut = gap.left >= HEAPTAP_COUNTDOWN_MOST;
 
     countdown->left = is_cut ? HEAPTAP_COUNTDOWN_MOST : (int64_t)gap.left;
     if (interval << gap.widening == 1)

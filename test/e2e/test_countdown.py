@@ -39,6 +39,13 @@ def test_an_interval_of_1_records_every_block(program, style):
         assert profile.total(f"test@{site}", "alloc_space") == 3 * count * size
 
 
+def test_the_byte_just_past_the_cap_has_the_chance_of_any_other(program):
+    profile = record(program, "past_the_cap", interval=COUNTDOWN_MOST, options=["--seed", 1])
+    capped, sampled = map(int, profile.stdout.split()[:2])
+    expected = capped / COUNTDOWN_MOST
+    assert sampled == pytest.approx(expected, abs=3 * math.sqrt(expected))
+
+
 def test_a_seed_repeats_the_samples(program):
     def estimates(seed):
         profile = record(program, "rounds", 50, "plain", interval=4096, options=["--seed", seed])

@@ -74,6 +74,25 @@ SCENARIO(late_session)
     printf("%lu\n", missed);
 }
 
+// Prints how often a gap reached the cap, and how often the byte just past the cap was sampled.
+SCENARIO(past_the_cap)
+{
+    int capped = 0;
+    int sampled = 0;
+
+    heap = sampled_heap("test");
+    for (int i = 0; i < 8000000; i++) {
+        countdown = (struct heaptap_countdown){0};
+        allocate(1);
+        if (countdown.left == HEAPTAP_COUNTDOWN_MOST) {
+            capped++;
+            countdown.left = 0;
+            sampled += allocate(1);
+        }
+    }
+    printf("%d %d\n", capped, sampled);
+}
+
 SCENARIO(exact)
 {
     struct heaptap_totals totals;

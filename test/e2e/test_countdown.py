@@ -1,6 +1,7 @@
 """The inline countdown of <heaptap/heaptap.h>."""
 
 import math
+from pathlib import Path
 
 import pytest
 
@@ -60,7 +61,11 @@ def test_an_idle_countdown_notices_a_session_within_its_cap(program):
     assert read_line(process.stdout) == "idle"
     session = start_session("-p", process.pid)
     assert finish(process, "\n").stdout == f"{COUNTDOWN_MOST}\ndone\n"
-    assert session.stop().total("test@", "inuse_space") == 1
+
+    # What the program said while it was idle has reached the session too.
+    [sample] = session.stop("-o", "report.txt").samples
+    assert (sample.labels["tag"], sample.values["inuse_space"]) == ("early", 1)
+    assert "2.00 MiB reserved" in Path("report.txt").read_text()
 
 
 def test_an_exact_heap_hears_of_every_block(program):

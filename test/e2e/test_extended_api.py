@@ -1,4 +1,4 @@
-"""The rules of <heaptap/heaptap.h> for any heap. The programs check what they can see themselves."""
+"""The rules of <heaptap/heaptap.h> for any heap. The program checks the answers that it gets."""
 
 from collections import Counter
 from pathlib import Path
@@ -90,6 +90,12 @@ def test_provided_frames_go_in_the_native_frames_that_hold_their_markers(program
         assert stack[:3] == ["builtin", site, "native_leaf"]
         rest = stack[stack.index("c") if route else 3:stack.index("main")]
         assert rest == ["c", "b", "inner_loop", "glue", "a", "provider"]
+
+
+def test_a_provided_frame_whose_marker_is_not_on_the_stack_is_outermost(program):
+    samples = record(program, "stray_marker").samples
+    [stack] = (sample.functions for sample in samples if sample.passes_through("first_site"))
+    assert stack[3:8] == ["c", "b", "inner_loop", "glue", "stray_marker"] and stack[-1] == "a"
 
 
 def check_suspension(profile):

@@ -66,6 +66,8 @@ SCENARIO(late_session)
     uint64_t missed = 0;
 
     heap = sampled_heap("test");
+    heaptap_set_capacity(heap, 2 << 20);
+    heaptap_set_tag(heaptap_tag_named("early"));
     REQUIRE(allocate(1) == 0);
     dprintf(STDOUT_FILENO, "idle\n");
     getchar();

@@ -190,6 +190,14 @@ SCENARIO(provider)
     printf("%d\n", provider_calls);
 }
 
+SCENARIO(stray_marker)
+{
+    guest_heap = sampled_heap("test");
+    guests[3] = (struct heaptap_provided_frame){heaptap_frame_named("a", "", 0), &guest_heap};
+    glue();
+    keep(NULL);
+}
+
 SCENARIO(suspend)
 {
     uint32_t heap = sampled_heap("test");

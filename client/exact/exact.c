@@ -322,7 +322,7 @@ int exact_add_finding(uint32_t heap, const char *text, const struct heaptap_deta
                       struct origin origin)
 {
     uint32_t depth = atomic_load_explicit(&ledger.heaps[heap].depth, memory_order_relaxed);
-    uint32_t stack;
+    uint32_t stack = 0;
     int result =
         text ? lock_with_stack_slowly(depth ? depth : 1, details, origin, &stack) : -EINVAL;
 

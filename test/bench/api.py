@@ -47,7 +47,7 @@ def compile_workload(build: Path, folder: Path) -> None:
 
 def count_instructions(build: Path, folder: Path) -> None:
     record = [f"{build}/daemon/heaptap", "record", "--seed", "1", "-o", "api.folded", "-i"]
-    sessions = {
+    sessions: dict[str, list[str]] = {
         "idle": [], "at 512 KiB": [*record, "512k", "--"], "at 4 KiB": [*record, "4k", "--"],
     }
 

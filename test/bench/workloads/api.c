@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 enum { BLOCK_SIZE = 32, POOL_SIZE = 1 << 20 };
 
@@ -45,12 +44,20 @@ static inline __attribute__((always_inline)) void run_pool(uint64_t count, bool 
     }
 }
 
+// getrusage() would count the parent's peak, which lasts through exec.
 static long peak_resident_bytes(void)
 {
-    struct rusage usage;
+    FILE *status = fopen("/proc/self/status", "r");
+    char line[256];
+    long bytes = 0;
 
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss * 1024;
+    if (!status)
+        exit(EXIT_FAILURE);
+    while (fgets(line, sizeof line, status))
+        if (strncmp(line, "VmHWM:", 6) == 0)
+            bytes = strtol(line + 6, NULL, 10) * 1024;
+    fclose(status);
+    return bytes;
 }
 
 // Prints what the blocks take by heaptap's count, and by the kernel's.

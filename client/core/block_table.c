@@ -81,6 +81,19 @@ void block_table_close(struct block_table *table)
     memset(table, 0, sizeof *table);
 }
 
+void block_table_shrink(struct block_table *table)
+{
+    struct column columns[COLUMNS];
+
+    list_columns(table, columns);
+    for (int i = 0; i < COLUMNS; i++)
+        if (*columns[i].items)
+            pages_discard(*columns[i].items, table->capacity * columns[i].width);
+    table->taken = 0;
+    table->first_unused = NO_SLOT;
+    replace_buckets(table, FIRST_BUCKET_BITS);
+}
+
 size_t block_table_memory(const struct block_table *table)
 {
     size_t width = sizeof *table->entries + table->detail_size;

@@ -48,6 +48,9 @@ struct block_table {
 bool block_table_open(struct block_table *table, uint32_t detail_size, bool is_inherited);
 void block_table_close(struct block_table *table);
 
+// Gives back the memory of a table in which no block is attached, and no slot is in use.
+void block_table_shrink(struct block_table *table);
+
 // Zeroed memory that a fork treats as it does the table's, or NULL.
 void *block_table_map(const struct block_table *table, size_t size);
 

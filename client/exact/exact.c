@@ -305,6 +305,9 @@ int exact_clear(uint32_t heap)
         return result;
     drop_unordered(heap, 0, UINT64_MAX);
 
+    if (ledger.blocks.count == 0)
+        block_table_shrink(&ledger.blocks);
+
     ledger.heaps[heap].totals = (struct heaptap_totals){0};
     for (uint32_t slot = 0; slot < ledger.counters.taken; slot++) {
         struct block_entry counter = ledger.counters.entries[slot];

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/report/escape.h"
+#include "daemon/report/escape_copy.h"
 
 enum { GAP = 2, NARROWEST_LAST_COLUMN = 20 };
 
@@ -34,15 +34,7 @@ struct listing_options listing_parse(const struct command *command, int argc, ch
 
 void listing_add(struct listing *listing, char *text)
 {
-    char *escaped = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&escaped, &size);
-
-    if (stream) {
-        escape_write(stream, ESCAPE_TERMINAL, text);
-        fclose(stream);
-    }
-    *array_push(&listing->cells) = escaped ? escaped : memory_copy_text("?");
+    *array_push(&listing->cells) = escape_copy(ESCAPE_TERMINAL, text);
     free(text);
 }
 

@@ -50,6 +50,7 @@ struct reader {
     ARRAY(uint32_t) strings; // the profile's index for each of the file's
     bool has_bad_string;     // some index was out of range
     struct id_map mappings, functions, locations;
+    ARRAY(uint32_t) process_labels;
     struct table process_index, heap_index;
     ARRAY(struct profile_line) some_lines; // scratch
 
@@ -209,15 +210,18 @@ static const char *read_location(struct reader *reader, const void *decoded)
                   INPUT_MOST_ENTRIES);
 }
 
-static uint32_t process_of(struct reader *reader, uint32_t pid)
+// `label` is the string of the sample's `process` label, which tells apart two with one pid.
+static uint32_t process_of(struct reader *reader, uint32_t pid, uint32_t label)
 {
     struct profile *profile = reader->profile;
 
-    table_for_each_match (match, &reader->process_index, hash_pair(pid, 0))
-        if (profile->processes.items[match.index].pid == pid)
+    table_for_each_match (match, &reader->process_index, hash_pair(pid, label))
+        if (profile->processes.items[match.index].pid == pid &&
+            reader->process_labels.items[match.index] == label)
             return match.index;
 
-    table_add(&reader->process_index, hash_pair(pid, 0), profile->processes.count);
+    table_add(&reader->process_index, hash_pair(pid, label), profile->processes.count);
+    *array_push(&reader->process_labels) = label;
     array_push(&profile->processes)->pid = pid;
     return profile->processes.count - 1;
 }
@@ -243,6 +247,7 @@ static void read_labels(struct reader *reader, const Pprof__Sample *message,
 {
     uint32_t heap_name = reader->default_heap_name;
     uint32_t pid = 0;
+    uint32_t process = 0;
 
     for (size_t i = 0; i < message->n_label; i++) {
         const Pprof__Label *label = message->label[i];
@@ -253,12 +258,14 @@ static void read_labels(struct reader *reader, const Pprof__Sample *message,
             heap_name = value;
         else if (strcmp(name, "pid") == 0)
             pid = value ? strtoul(text_at(reader, label->str), NULL, 10) : (uint32_t)label->num;
+        else if (strcmp(name, "process") == 0)
+            process = value;
         else if (strcmp(name, "thread") == 0)
             key->thread = value;
         else if (strcmp(name, "tag") == 0)
             key->tag = value;
     }
-    key->heap = heap_of(reader, process_of(reader, pid), heap_name);
+    key->heap = heap_of(reader, process_of(reader, pid, process), heap_name);
 }
 
 static const char *read_stack(struct reader *reader, const Pprof__Sample *message, uint32_t *node)
@@ -423,7 +430,7 @@ static void finish(struct reader *reader)
                      "the file has negative values, as a difference does, and they are left out");
 
     if (profile->heaps.count == 0)
-        heap_of(reader, process_of(reader, 0), reader->default_heap_name);
+        heap_of(reader, process_of(reader, 0, 0), reader->default_heap_name);
 
     // The file names one executable, and of several processes it does not say whose that is.
     uint32_t path = 0;
@@ -483,6 +490,7 @@ int pprof_read(struct input *input, struct profile **profile, struct error *erro
     free_ids(&reader.mappings);
     free_ids(&reader.functions);
     free_ids(&reader.locations);
+    array_free(&reader.process_labels);
     table_free(&reader.process_index);
     table_free(&reader.heap_index);
     return status;

@@ -12,12 +12,12 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/pprof_reader.h"
-#include "daemon/report/escape.h"
+#include "daemon/report/escape_copy.h"
 #include "proto/pprof.pb-c.h"
 
 enum { BLOCK_SIZE = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8 };
 enum { COLUMNS = 4, FIRST_INUSE_COLUMN = 2 };
-enum label { LABEL_HEAP, LABEL_PID, LABEL_THREAD, LABEL_TAG, LABELS };
+enum label { LABEL_HEAP, LABEL_PID, LABEL_THREAD, LABEL_TAG, LABEL_PROCESS, LABELS };
 
 static const char *const TYPES[COLUMNS] = {"alloc_objects", "alloc_space", "inuse_objects",
                                            "inuse_space"};
@@ -25,11 +25,11 @@ static const unsigned COLUMN_OF_TYPE[] = {[PPROF_ALLOC_OBJECTS] = 0,
                                           [PPROF_ALLOC_SPACE] = 1,
                                           [PPROF_INUSE_OBJECTS] = 2,
                                           [PPROF_INUSE_SPACE] = 3};
-static const char *const LABEL_KEYS[LABELS] = {"heap", "pid", "thread", "tag"};
+static const char *const LABEL_KEYS[LABELS] = {"heap", "pid", "thread", "tag", "process"};
 
 struct heap_state {
     bool is_used;
-    uint32_t pid;          // string
+    uint32_t pid, process; // strings
     double carry[COLUMNS]; // what rounding has left over so far
 };
 
@@ -40,6 +40,7 @@ struct writer {
     z_stream gzip;
     ARRAY(uint8_t) pending;
 
+    bool holds_peak;
     unsigned first_column, end_column;
     uint32_t label_keys[LABELS];
     struct heap_state *heaps;
@@ -89,15 +90,7 @@ static void put(struct writer *writer, const Pprof__Profile *piece)
 // The format requires UTF-8, and pprof prints names to a terminal as they are.
 static uint32_t text_id(struct writer *writer, const char *text)
 {
-    char *escaped = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&escaped, &size);
-
-    if (stream)
-        escape_write(stream, ESCAPE_TERMINAL, text);
-    if (!stream || fclose(stream) != 0)
-        writer->status = -ENOMEM;
-
+    char *escaped = escape_copy(ESCAPE_TERMINAL, text);
     uint32_t id = profile_string(writer->texts, escaped);
     free(escaped);
     return id;
@@ -277,10 +270,14 @@ static void put_sample(struct writer *writer, const struct pprof_sample *sample)
     uint32_t pid = profile->processes.items[heap->process].pid;
     if (!state->is_used && pid)
         state->pid = taken_text_id(writer, memory_format("%" PRIu32, pid));
+    // Two processes can have one pid, after exec or a merge, and their peaks must not be added.
+    if (!state->is_used && writer->holds_peak && profile->processes.count > 1)
+        state->process = taken_text_id(writer, memory_format("%" PRIu32, heap->process + 1));
     state->is_used = true;
 
     uint32_t texts[LABELS] = {
         [LABEL_HEAP] = string_id(writer, heap->name), [LABEL_PID] = state->pid};
+    texts[LABEL_PROCESS] = state->process;
     texts[LABEL_THREAD] = string_id(writer, site->thread);
     texts[LABEL_TAG] = string_id(writer, site->tag);
 
@@ -417,6 +414,7 @@ int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_
     writer.mapping_ids = memory_zeroed(profile->modules.count, sizeof(uint32_t));
     writer.location_ids = memory_zeroed(profile->locations.count + 1, sizeof(uint32_t));
     writer.texts = profile_create();
+    writer.holds_peak = content->inuse_is_peak;
 
     put_profile(&writer, content);
     if (!writer.status && fflush(stream) != 0)

@@ -1,5 +1,6 @@
 """Where heaptap cannot see all, it still harms nothing, and says what it missed."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -65,3 +66,14 @@ def test_a_daemon_that_has_the_shim_loaded_leaves_itself_alone():
     session = start_session("--all")
     Puppet().exit()
     assert "heaptapd" not in session.stop().stderr
+
+
+def test_a_pprof_file_does_not_add_the_peaks_of_two_processes_with_one_pid():
+    program = compile_program("one_block.c")
+    heaptap("record", "-i", 1, "-o", "run.heaptap", "--", "sh", "-c", f"exec {program}")
+    heaptap("report", "run.heaptap", "--metric", "peak", "-o", "both.pb.gz")
+
+    def peak(file):
+        return re.search(r"^  peak +([\d.]+ \w+)", heaptap("report", file).stdout, re.MULTILINE)[1]
+
+    assert peak("both.pb.gz") == peak("run.heaptap")

@@ -95,9 +95,26 @@ START_TEST(a_span_past_the_last_id_stops_there)
     block_table_close(&table);
 }
 
+START_TEST(an_emptied_table_shrinks_and_stays_ordered)
+{
+    ck_assert(block_table_open(&table, 0, true) && block_order_start(&table, HEAP));
+    size_t when_new = block_table_memory(&table);
+    for (uint64_t id = 0; id < 100000; id++)
+        add(HEAP, id, 0);
+    for (uint64_t id = 0; id < 100000; id++)
+        block_table_release(&table, block_table_detach(&table, HEAP, id));
+
+    block_table_shrink(&table);
+    ck_assert_uint_eq(block_table_memory(&table), when_new);
+    add(HEAP, 70, 9);
+    ck_assert_uint_eq(id_in(block_order_overlap(&table, HEAP, 75, 75)), 70);
+    block_table_close(&table);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, ranges_and_overlaps_agree_with_a_linear_search);
     tcase_add_test(tests, a_million_blocks_in_order_make_a_shallow_tree);
+    tcase_add_test(tests, an_emptied_table_shrinks_and_stays_ordered);
     tcase_add_test(tests, a_span_past_the_last_id_stops_there);
 }

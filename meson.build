@@ -2,7 +2,9 @@ project('heaptap', 'c',
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+  default_options: [
+    'c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'pkgconfig.relocatable=true',
+  ],
 )
 
 cc = meson.get_compiler('c')
@@ -19,11 +21,16 @@ add_project_arguments(
 # Sources name each other from the top: "common/ring.h", "daemon/base/array.h".
 top_include = include_directories('.')
 
+# Installed files find each other by relative paths, so that a prefix can be moved.
+relative_path = ['realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to']
+
 subdir('common')
 subdir('client')
 if get_option('tools')
   subdir('proto')
   subdir('daemon')
 endif
-subdir('docs')
-subdir('test')
+if not meson.is_subproject()
+  subdir('docs')
+  subdir('test')
+endif

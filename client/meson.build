@@ -74,9 +74,14 @@ core_library = static_library('core', core_sources,
 # Lazy binding would run the loader, on the caller's stack, in the middle of a sample.
 client_link_args = ['-Wl,-z,now', '-Wl,-z,nodelete']
 
+# The shim takes no version script: a symbol without a version stands in for every version.
+api_script = meson.current_source_dir() / 'packaging/api.map'
+api_link_args = ['-Wl,--version-script=' + api_script]
+
 libheaptap = shared_library('heaptap',
   link_whole: core_library,
-  link_args: client_link_args,
+  link_args: client_link_args + api_link_args,
+  link_depends: api_script,
   version: '1.0.0',
   install: true,
 )
@@ -120,12 +125,15 @@ if get_option('malloc_shim')
 endif
 
 install_headers('include/heaptap/heap_profile.h', 'include/heaptap/heaptap.h', subdir: 'heaptap')
+install_headers('include/heaptap/disabled/heap_profile.h', 'include/heaptap/disabled/heaptap.h',
+                subdir: 'heaptap/disabled')
 install_headers('include/perfetto/heap_profile.h', subdir: 'perfetto')
 import('pkgconfig').generate(
   name: 'heaptap',
   description: 'Reports allocations to the heaptap heap profiler',
   libraries: ['-L${libdir}', '-lheaptap'],
 )
+subdir('packaging')
 
 heaptap_dep = declare_dependency(link_with: libheaptap, include_directories: public_include)
 meson.override_dependency('heaptap', heaptap_dep)

@@ -11,11 +11,11 @@ subdir('top')
 subdir('server')
 subdir('cli')
 subdir('systemd')
+subdir('packaging')
 
-# The tools find the shim by its place relative to themselves, so a prefix can be moved.
-bindir_to_libdir = run_command(
-  'realpath', '--canonicalize-missing', '--no-symlinks',
-  '--relative-to', get_option('prefix') / get_option('bindir'),
+# The tools find the shim by its place relative to themselves.
+bindir_to_libdir = run_command(relative_path,
+  get_option('prefix') / get_option('bindir'),
   get_option('prefix') / get_option('libdir'),
   check: true,
 ).stdout().strip()

@@ -15,8 +15,16 @@ static void print_commands(FILE *stream)
     fputs("Usage: heaptap COMMAND [OPTIONS]\n\nA sampling heap profiler.\n\nCommands:\n", stream);
     for (const struct command *const *command = COMMANDS; *command; command++)
         fprintf(stream, "  %-12s%s\n", (*command)->name, (*command)->summary);
-    fputs("\nStart with 'heaptap record -- COMMAND', then 'heaptap flamegraph'.\n"
-          "'heaptap COMMAND --help' gives a command's options.\n",
+    fputs("\n"
+          "Options:\n"
+          "      --version             show the version\n"
+          "  -h, --help                show this help\n"
+          "\n"
+          "'heaptap COMMAND --help' gives a command's options.\n"
+          "\n"
+          "Example:\n"
+          "  heaptap record -- ./server\n"
+          "  heaptap flamegraph\n",
           stream);
 }
 

@@ -150,6 +150,9 @@ const struct command PS_COMMAND = {
     .usage = "[OPTIONS]",
     .summary = "List the processes that can be profiled, and their heaps",
     .details = "These are your processes, or for root everyone's, that link libheaptap or were\n"
-               "started by 'heaptap exec'. It needs no daemon.\n",
+               "started by 'heaptap exec'. It needs no daemon.\n"
+               "\n"
+               "Example:\n"
+               "  heaptap ps --json\n",
     .run = run,
 };

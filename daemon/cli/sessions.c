@@ -84,6 +84,9 @@ const struct command SESSIONS_COMMAND = {
     .usage = "[OPTIONS]",
     .summary = "List the daemon's sessions",
     .details = "These are your sessions, or for root everyone's. One that has ended by itself is\n"
-               "listed, with the reason, until 'heaptap stop' collects it.\n",
+               "listed, with the reason, until 'heaptap stop' collects it.\n"
+               "\n"
+               "Example:\n"
+               "  heaptap sessions --json\n",
     .run = run,
 };

@@ -15,6 +15,7 @@ import pytest
 
 import pprof
 from harness import BUILD, PROGRAMS, TRANSPORTS, run, tool
+from installation import install, installed
 
 
 def directives(source, name):
@@ -34,15 +35,7 @@ CASES = [
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    """A folder that stands for / after `meson install`."""
-    folder = tmp_path_factory.mktemp("root")
-    run(tool("meson"), "install", "-C", BUILD, "--no-rebuild", "--destdir", folder)
-    return folder
-
-
-def installed(root, name):
-    (path,) = root.glob(f"**/{name}")
-    return path
+    return install(tmp_path_factory.mktemp("root"))
 
 
 def build_case(source, root):
@@ -58,13 +51,12 @@ def build_case(source, root):
         run("sh", "-c", command, env=environment)
 
 
-@pytest.mark.parametrize("source, transport", CASES)
-def test_the_program_is_undisturbed_and_its_profile_is_right(source, transport, root):
+def check_case(source, transport, root, emulator=()):
     build_case(source, root)
-    plain = run("./case", status=None)
+    plain = run(*emulator, "./case", status=None)
     profiled = run(
         installed(root, "bin/heaptap"), "record", "-i", directive(source, "interval", "1"),
-        "--transport", transport, "--seed", 1, "-o", "case.pb.gz", "--", "./case",
+        "--transport", transport, "--seed", 1, "-o", "case.pb.gz", "--", *emulator, "./case",
         status=plain.returncode,
     )
     assert profiled.stdout == plain.stdout
@@ -77,6 +69,11 @@ def test_the_program_is_undisturbed_and_its_profile_is_right(source, transport, 
         share = float(tolerance[0].rstrip("%")) / 100 if tolerance else 0
         expected = pytest.approx(int(value), abs=int(value) * share)
         assert pprof.total(samples, site, metric) == expected, expectation
+
+
+@pytest.mark.parametrize("source, transport", CASES)
+def test_the_program_is_undisturbed_and_its_profile_is_right(source, transport, root):
+    check_case(source, transport, root)
 
 
 def test_an_installed_heaptap_preloads_the_shim_installed_with_it(root):

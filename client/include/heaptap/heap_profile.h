@@ -9,6 +9,9 @@
  *
  * Any thread may call any function. None changes errno or is a cancellation point. The report
  * functions never call malloc, and may be called from a signal handler.
+ *
+ * With HEAPTAP_DISABLE defined, every function is inline and does nothing, and no library is
+ * needed.
  */
 #ifndef HEAPTAP_HEAP_PROFILE_H
 #define HEAPTAP_HEAP_PROFILE_H
@@ -19,6 +22,12 @@
 
 /* The room for a heap's name, with its NUL. */
 #define HEAPPROFD_HEAP_NAME_SZ 64
+
+#ifdef HEAPTAP_DISABLE
+#define HEAPTAP_API static inline
+#else
+#define HEAPTAP_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,44 +42,48 @@ typedef struct AHeapProfileDisableCallbackInfo AHeapProfileDisableCallbackInfo;
 /* Starts to describe a heap, and copies the name. Returns NULL if the name is NULL, empty or too
  * long, or if 255 heaps exist. It allocates nothing, so it is safe before main and inside an
  * allocator. */
-AHeapInfo *AHeapInfo_create(const char *heap_name);
+HEAPTAP_API AHeapInfo *AHeapInfo_create(const char *heap_name);
 
 /* Set the functions that are called once when a session starts to profile the heap, and once when
  * it stops. They return `info`, or NULL if that is NULL or already registered.
  *
  * Registering a heap with a callback starts one thread, on which all callbacks run with signals
  * blocked and no lock held. The pointer passed to a callback is valid until it returns. */
-AHeapInfo *AHeapInfo_setEnabledCallback(AHeapInfo *info,
-                                        void (*callback)(void *data,
-                                                         const AHeapProfileEnableCallbackInfo *),
-                                        void *data);
-AHeapInfo *AHeapInfo_setDisabledCallback(AHeapInfo *info,
-                                         void (*callback)(void *data,
-                                                          const AHeapProfileDisableCallbackInfo *),
-                                         void *data);
+HEAPTAP_API AHeapInfo *
+AHeapInfo_setEnabledCallback(AHeapInfo *info,
+                             void (*callback)(void *data, const AHeapProfileEnableCallbackInfo *),
+                             void *data);
+HEAPTAP_API AHeapInfo *
+AHeapInfo_setDisabledCallback(AHeapInfo *info,
+                              void (*callback)(void *data, const AHeapProfileDisableCallbackInfo *),
+                              void *data);
 
 /* The mean number of bytes between this heap's samples. */
-uint64_t AHeapProfileEnableCallbackInfo_getSamplingInterval(
+HEAPTAP_API uint64_t AHeapProfileEnableCallbackInfo_getSamplingInterval(
     const AHeapProfileEnableCallbackInfo *session_info);
 
 /* Takes `info` and returns the heap's id, from 1. NULL gives 0, on which every call does nothing.
  * During a session the heap is enabled, and its callback has run on this thread, before the call
  * returns. */
-uint32_t AHeapProfile_registerHeap(AHeapInfo *info);
+HEAPTAP_API uint32_t AHeapProfile_registerHeap(AHeapInfo *info);
 
 /* Reports a block of `size` bytes, and returns whether it was sampled. `alloc_id` is any value that
  * names the block within its heap. If a sampled block still has that id, it counts as freed. */
-bool AHeapProfile_reportAllocation(uint32_t heap_id, uint64_t alloc_id, uint64_t size);
+HEAPTAP_API bool AHeapProfile_reportAllocation(uint32_t heap_id, uint64_t alloc_id, uint64_t size);
 
 /* For allocators that sample by themselves: records one block that stands for `size` bytes.
  * Returns whether a session is profiling the heap. */
-bool AHeapProfile_reportSample(uint32_t heap_id, uint64_t alloc_id, uint64_t size);
+HEAPTAP_API bool AHeapProfile_reportSample(uint32_t heap_id, uint64_t alloc_id, uint64_t size);
 
 /* Reports that a block is freed. Call it before the id can be handed out again. Unknown and
  * unsampled ids change nothing. */
-void AHeapProfile_reportFree(uint32_t heap_id, uint64_t alloc_id);
+HEAPTAP_API void AHeapProfile_reportFree(uint32_t heap_id, uint64_t alloc_id);
 
 #pragma GCC visibility pop
+
+#ifdef HEAPTAP_DISABLE
+#include <heaptap/disabled/heap_profile.h>
+#endif
 
 #ifdef __cplusplus
 }

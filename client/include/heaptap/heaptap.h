@@ -30,13 +30,14 @@ typedef uint32_t heaptap_tag;
 typedef uint32_t heaptap_frame;
 
 /* NULL and "" give 0. */
-heaptap_tag heaptap_tag_named(const char *name);
+HEAPTAP_API heaptap_tag heaptap_tag_named(const char *name);
 
 /* "" for 0 and for numbers that are no tag. */
-const char *heaptap_tag_name(heaptap_tag tag);
+HEAPTAP_API const char *heaptap_tag_name(heaptap_tag tag);
 
 /* A frame of an interpreted language, or a place in source code. NULL stands for "". */
-heaptap_frame heaptap_frame_named(const char *function, const char *file, uint32_t line);
+HEAPTAP_API heaptap_frame heaptap_frame_named(const char *function, const char *file,
+                                              uint32_t line);
 
 struct heaptap_frame_info {
     const char *function; /* "" for a native frame */
@@ -45,7 +46,7 @@ struct heaptap_frame_info {
     const void *address; /* inside the call instruction; NULL for a named frame */
 };
 
-int heaptap_describe_frame(heaptap_frame frame, struct heaptap_frame_info *info);
+HEAPTAP_API int heaptap_describe_frame(heaptap_frame frame, struct heaptap_frame_info *info);
 
 /* ---- Reporting ---------------------------------------------------------------------------------
  */
@@ -71,42 +72,42 @@ struct heaptap_details {
 
 /* AHeapProfile_reportAllocation() with details. Returns 1 if a session sampled the block, and
  * -EEXIST if the heap has HEAPTAP_CHECK_USE and the id is live, which leaves the old block. */
-int heaptap_report(uint32_t heap, uint64_t id, uint64_t size,
-                   const struct heaptap_details *details);
+HEAPTAP_API int heaptap_report(uint32_t heap, uint64_t id, uint64_t size,
+                               const struct heaptap_details *details);
 
 /* Gives a live block another tag. Its bytes count under that tag as if it had always had it. */
-void heaptap_retag(uint32_t heap, uint64_t id, heaptap_tag tag);
+HEAPTAP_API void heaptap_retag(uint32_t heap, uint64_t id, heaptap_tag tag);
 
 /* Frees every block whose id is from `first` to `last`, both included: 0 and UINT64_MAX free the
  * whole heap. The cost follows the sampled blocks in the range, and in an exact heap all of them.
  */
-int heaptap_free_range(uint32_t heap, uint64_t first, uint64_t last);
+HEAPTAP_API int heaptap_free_range(uint32_t heap, uint64_t first, uint64_t last);
 
 /* Gives a block another id, and keeps its stack, weight and age. A block that had it is freed. */
-void heaptap_move(uint32_t heap, uint64_t from, uint64_t to);
+HEAPTAP_API void heaptap_move(uint32_t heap, uint64_t from, uint64_t to);
 
 /* For a collector: asks what became of each sampled block. `fate` returns false if the block is
  * dead, and may change `*id` if it has moved. Nothing else may use the heap meanwhile. Not for
  * exact heaps. */
-int heaptap_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data);
+HEAPTAP_API int heaptap_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data);
 
 /* Says how many bytes the allocator holds for the heap, used or not. */
-void heaptap_set_capacity(uint32_t heap, uint64_t bytes);
+HEAPTAP_API void heaptap_set_capacity(uint32_t heap, uint64_t bytes);
 
 /* Takes a snapshot, of all that was reported before, under a name of up to 63 bytes. Returns
  * whether a session took it. */
-bool heaptap_snapshot(const char *name);
+HEAPTAP_API bool heaptap_snapshot(const char *name);
 
 /* ---- This thread -------------------------------------------------------------------------------
  */
 
 /* Between these, sessions see none of this thread's allocations, malloc's included. Frees and exact
  * heaps' own records go on. They nest. */
-void heaptap_suspend(void);
-void heaptap_resume(void);
+HEAPTAP_API void heaptap_suspend(void);
+HEAPTAP_API void heaptap_resume(void);
 
 /* Sets the tag of this thread's allocations in every heap, and returns the one that it had. */
-heaptap_tag heaptap_set_tag(heaptap_tag tag);
+HEAPTAP_API heaptap_tag heaptap_set_tag(heaptap_tag tag);
 
 /* ---- Frames from a runtime ---------------------------------------------------------------------
  */
@@ -124,7 +125,7 @@ struct heaptap_provided_frame {
 typedef uint32_t heaptap_frame_provider(struct heaptap_provided_frame *frames, uint32_t most);
 
 /* A process has one, or NULL. Returns the one before, which other threads may still be running. */
-heaptap_frame_provider *heaptap_set_frame_provider(heaptap_frame_provider *provider);
+HEAPTAP_API heaptap_frame_provider *heaptap_set_frame_provider(heaptap_frame_provider *provider);
 
 /* ---- The inline countdown ----------------------------------------------------------------------
  *
@@ -145,13 +146,19 @@ struct heaptap_countdown {
 
 static inline bool heaptap_countdown_ends(struct heaptap_countdown *countdown, uint64_t size)
 {
+#ifdef HEAPTAP_DISABLE
+    (void)countdown, (void)size;
+    return false;
+#else
     countdown->left = (int64_t)((uint64_t)countdown->left - size);
     return __builtin_expect(countdown->left < 0, 0);
+#endif
 }
 
 /* Reports the block that ended the countdown, and starts it again. Returns as heaptap_report(). */
-int heaptap_countdown_report(struct heaptap_countdown *countdown, uint32_t heap, uint64_t id,
-                             uint64_t size, const struct heaptap_details *details);
+HEAPTAP_API int heaptap_countdown_report(struct heaptap_countdown *countdown, uint32_t heap,
+                                         uint64_t id, uint64_t size,
+                                         const struct heaptap_details *details);
 
 /* ---- Exact heaps -------------------------------------------------------------------------------
  *
@@ -159,7 +166,7 @@ int heaptap_countdown_report(struct heaptap_countdown *countdown, uint32_t heap,
  * child keeps them too. Sessions sample it like any other heap. */
 
 /* As AHeapProfile_registerHeap(). */
-uint32_t heaptap_register_exact(AHeapInfo *info);
+HEAPTAP_API uint32_t heaptap_register_exact(AHeapInfo *info);
 
 /* Findings go to standard error, and into the recording of a session that profiles the heap. */
 #define HEAPTAP_CHECK_USE 1u      /* duplicate ids; unknown, double and wrong-heap frees */
@@ -180,11 +187,11 @@ struct heaptap_options {
     uint64_t seed;
 };
 
-int heaptap_configure(uint32_t heap, const struct heaptap_options *options);
+HEAPTAP_API int heaptap_configure(uint32_t heap, const struct heaptap_options *options);
 
 /* True for one call in `fail_one_in` on average, in an order that the seed decides. An allocator
  * under test asks before it allocates. */
-bool heaptap_should_fail(uint32_t heap);
+HEAPTAP_API bool heaptap_should_fail(uint32_t heap);
 
 struct heaptap_block {
     uint64_t id;
@@ -195,19 +202,20 @@ struct heaptap_block {
 };
 
 /* `block` may be NULL. */
-int heaptap_find(uint32_t heap, uint64_t id, struct heaptap_block *block);
+HEAPTAP_API int heaptap_find(uint32_t heap, uint64_t id, struct heaptap_block *block);
 
 /* AHeapProfile_reportFree(), with details of the call for findings. It sets `block`, which may be
  * NULL, to what was freed. */
-int heaptap_free(uint32_t heap, uint64_t id, const struct heaptap_details *details,
-                 struct heaptap_block *block);
+HEAPTAP_API int heaptap_free(uint32_t heap, uint64_t id, const struct heaptap_details *details,
+                             struct heaptap_block *block);
 
 /* Visits the blocks that were live at one moment, in no order, until `visit` returns false. */
-int heaptap_each_block(uint32_t heap, bool (*visit)(void *data, const struct heaptap_block *block),
-                       void *data);
+HEAPTAP_API int heaptap_each_block(uint32_t heap,
+                                   bool (*visit)(void *data, const struct heaptap_block *block),
+                                   void *data);
 
 /* Frees every block, and sets all totals and peaks to 0. */
-int heaptap_clear(uint32_t heap);
+HEAPTAP_API int heaptap_clear(uint32_t heap);
 
 /* The two peaks may be of different moments. */
 struct heaptap_totals {
@@ -217,29 +225,34 @@ struct heaptap_totals {
 
 #define HEAPTAP_ALL_TAGS UINT32_MAX
 
-int heaptap_get_totals(uint32_t heap, heaptap_tag tag, struct heaptap_totals *totals);
+HEAPTAP_API int heaptap_get_totals(uint32_t heap, heaptap_tag tag, struct heaptap_totals *totals);
 
 /* Visits HEAPTAP_ALL_TAGS, and then each tag that has had a block, as they were at one moment. */
-int heaptap_each_tag(uint32_t heap,
-                     bool (*visit)(void *data, heaptap_tag tag,
-                                   const struct heaptap_totals *totals),
-                     void *data);
+HEAPTAP_API int heaptap_each_tag(uint32_t heap,
+                                 bool (*visit)(void *data, heaptap_tag tag,
+                                               const struct heaptap_totals *totals),
+                                 void *data);
 
 /* Lowers every peak to what is live now. */
-int heaptap_reset_peak(uint32_t heap);
+HEAPTAP_API int heaptap_reset_peak(uint32_t heap);
 
 /* The memory that all exact heaps' records take, in bytes. */
-uint64_t heaptap_exact_memory(void);
+HEAPTAP_API uint64_t heaptap_exact_memory(void);
 
 /* Makes a finding of each live block, and returns how many there were. */
-int heaptap_check_leaks(uint32_t heap);
+HEAPTAP_API int heaptap_check_leaks(uint32_t heap);
 
 /* Adds a finding of the caller's own. `text` is a clause such as "the guard bytes are damaged". */
-int heaptap_add_finding(uint32_t heap, const char *text, const struct heaptap_details *details);
+HEAPTAP_API int heaptap_add_finding(uint32_t heap, const char *text,
+                                    const struct heaptap_details *details);
 
-uint64_t heaptap_count_findings(uint32_t heap);
+HEAPTAP_API uint64_t heaptap_count_findings(uint32_t heap);
 
 #pragma GCC visibility pop
+
+#ifdef HEAPTAP_DISABLE
+#include <heaptap/disabled/heaptap.h>
+#endif
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,46 @@
+"""Runs the cases of test/e2e under qemu-user, with the client that aarch64.sh has built."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+import pprof
+from harness import compile_program, run, tool
+from installation import install, installed
+from test_cases import CASES, check_case
+
+FOLDER = Path(os.environ["HEAPTAP_AARCH64"])
+LIBRARIES = ":".join(f"{FOLDER}/sysroot/{lib}/aarch64-linux-gnu" for lib in ("usr/lib", "lib"))
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={LIBRARIES}"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    """The native tools with AArch64 libraries. qemu ignores the shim, and its guest loads it."""
+    folder = install(tmp_path_factory.mktemp("root"))
+    for name in "libheaptap.so", "libheaptap-malloc.so":
+        shutil.copy(FOLDER / "tree/client" / name, installed(folder, name))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def cross_compilers(tmp_path, monkeypatch):
+    (tmp_path / "cc").symlink_to(tool("aarch64-linux-gnu-gcc"))
+    (tmp_path / "c++").symlink_to(tool("aarch64-linux-gnu-g++"))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+
+@pytest.mark.parametrize("source, transport", CASES)
+def test_the_program_is_undisturbed_and_its_profile_is_right(source, transport, root):
+    check_case(source, transport, root, QEMU)
+
+
+def test_a_deep_stack_is_whole(root):
+    program = compile_program("one_block.c")
+    run(installed(root, "bin/heaptap"), "record", "-i", 1, "-o", "out.pb.gz", "--", *QEMU, program)
+
+    (sample,) = (s for s in pprof.read(Path("out.pb.gz")) if s.functions[0] == "descend")
+    assert sample.functions[:101] == ["descend"] * 100 + ["main"]
+    assert sample.functions[-1] == "_start"

@@ -7,3 +7,7 @@ executable('toy_server', 'toy_server.c', 'arena.c', 'pool.c',
 foreach name : ['collector', 'frame_arena']
   executable(name, name + '.c', c_args: '-fno-optimize-sibling-calls', dependencies: heaptap_dep)
 endforeach
+
+foreach name : ['checker', 'domains', 'named']
+  executable(name, name + '.c', dependencies: heaptap_memtrack_dep)
+endforeach

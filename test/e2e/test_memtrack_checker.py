@@ -90,8 +90,9 @@ def test_running_out_of_memory_is_a_finding(program):
 
 
 @pytest.mark.parametrize("scenario", ["clean", "bad_frees", "invalid", "leaks"])
-def test_findings_show_in_the_report(program, scenario):
+def test_findings_show_in_the_report_and_fail_the_gate(program, scenario):
     heaptap("record", "-o", "run.heaptap", "--", program, scenario)
+    heaptap("check", "run.heaptap", status=1 if FINDINGS[scenario] else 0)
     report = " ".join(heaptap("report", "run.heaptap").stdout.split())
     for line in FINDINGS[scenario]:
         assert line.endswith("leaked") or line.split(": ", 1)[1] in report

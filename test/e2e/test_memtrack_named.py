@@ -92,13 +92,15 @@ def test_options_come_before_the_environment(program):
 )
 def test_a_bad_value_gets_one_line_and_is_ignored(program, name, value):
     result = run_with(program, **{name: value})
-    assert re.fullmatch(rf"heaptap: ignoring HEAPTAP_MEMTRACK_{name}: '.*' is not .*\n", result.stderr)
+    [line] = result.stderr.splitlines()
+    assert re.match(rf"heaptap: ignoring HEAPTAP_MEMTRACK_{name}: '.*' is not ", line)
     assert result.stdout.split()[1:] == ["0", "done"]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to any group")
 def test_a_setgid_program_ignores_the_environment():
-    if os.statvfs(".").f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in Path("/proc/self/status").read_text():
+    status = Path("/proc/self/status").read_text()
+    if os.statvfs(".").f_flag & os.ST_NOSUID or "NoNewPrivs:\t1" in status:
         pytest.skip("setgid has no effect here")
     program = compile_program(
         "memtrack_named.c", f"-I{ROOT}/client/include", LIBRARIES / "libheaptap-memtrack.a",

@@ -9,7 +9,7 @@ from harness import compile_program, heaptap, record, run, tool
 from memtrack import Row, read_dump
 
 LOCAL_ONLY = {"UCX_TLS": "self,posix,sysv", "UCX_VFS_ENABLE": "n"}
-BOTH_DUMPS = {**LOCAL_ONLY, "UCX_MEMTRACK_DEST": "file:theirs", "HEAPTAP_MEMTRACK_DEST": "file:ours"}
+BOTH_DUMPS = dict(LOCAL_ONLY, UCX_MEMTRACK_DEST="file:theirs", HEAPTAP_MEMTRACK_DEST="file:ours")
 
 
 def ucx_info():
@@ -45,9 +45,8 @@ def test_names_are_tags_with_stacks_even_when_ucxs_memtrack_is_off():
     assert (segments["alloc_objects"], segments["inuse_objects"]) == (2, 0)
 
 
-def test_libucs_may_come_and_go_with_a_plugin():
-    tool("ucx_info")
-    plugin = compile_program("memtrack_ucx_plugin.c", "-shared", "-fPIC", "-l:libucs.so.0")
+def record_a_plugin(*link):
+    plugin = compile_program("memtrack_ucx_plugin.c", "-shared", "-fPIC", *link)
     command = [compile_program("memtrack_ucx_host.c"), "loads_a_plugin_twice", plugin]
     profile = record(*command, options=["--ucx"], env=BOTH_DUMPS)
 
@@ -55,7 +54,19 @@ def test_libucs_may_come_and_go_with_a_plugin():
     assert profile.total("ucx@plugin_work", "alloc_space") == 2 * 1500
     assert profile.total("ucx@plugin_work", "inuse_space") == 0
     assert dump("ours")["plugin"] == Row(0, 1500, 0, 2)
+    return profile
+
+
+def test_libucs_may_arrive_with_a_plugin():
+    tool("ucx_info")
+    record_a_plugin("-l:libucs.so.0")
     assert "plugin" in dump("theirs")
+
+
+def test_a_libucs_may_be_unloaded_and_come_back_elsewhere():
+    mock = ["-shared", "-fPIC", "-Wl,-soname,libucs.so.0"]
+    library = compile_program("memtrack_ucx_mock.c", *mock, output="libucs.so.0")
+    assert record_a_plugin(library, f"-Wl,-rpath,{library.parent}").stdout == "gone gone done\n"
 
 
 @pytest.mark.parametrize("probes", [False, True])

@@ -220,3 +220,31 @@ SCENARIO(rule_threads_that_share_addresses_stay_exact)
         REQUIRE(pthread_join(threads[i], NULL) == 0 && has(names[i], 77, 6099, 1, 1));
     REQUIRE(heaptap_named_totals(NULL).bytes == 4 * 77 && heaptap_named_totals(NULL).blocks == 4);
 }
+
+static void *start_and_stop_often(void *unused)
+{
+    for (;;) {
+        start();
+        ucs_free(ucs_malloc(1, "passing"));
+        ucs_memtrack_cleanup();
+    }
+    return unused;
+}
+
+SCENARIO(rule_a_child_keeps_the_records_and_finds_no_lock_held)
+{
+    pthread_t thread;
+
+    start();
+    void *block = ucs_malloc(10, "inherited");
+    REQUIRE(pthread_create(&thread, NULL, start_and_stop_often, NULL) == 0);
+    for (int i = 0; i < 20; i++) {
+        pid_t child = fork();
+        if (child == 0) {
+            start();
+            ucs_free(block);
+            _exit(!has("inherited", 0, 10, 0, 1));
+        }
+        await_success(child);
+    }
+}

@@ -1,3 +1,7 @@
+if get_option('tools')
+  subdir('bench')
+endif
+
 check_dep = dependency('check', required: get_option('tests'))
 if not check_dep.found() or not get_option('tools')
   subdir_done()

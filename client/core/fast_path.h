@@ -5,10 +5,10 @@
 #include "client/core/presence.h"
 #include "client/core/sampler.h"
 
-// True if a block of an ordinary heap is no sample. It takes no lock, system call or atomic write.
-// Exact heaps' ids never pass, nor does anything in a copy of the library that forwards.
+// True if a block of an ordinary heap is surely no sample. It takes no lock, system call or atomic
+// write. Exact heaps' ids never pass, nor does anything in a copy of the library that forwards.
 static inline __attribute__((always_inline)) bool fast_path_passes(uint32_t heap, uint64_t size)
 {
     return likely(heap <= LAST_PROGRAM_HEAP) && likely(presence_is_unchanged()) &&
-           sampler_passes(&this_thread.shared_countdown, size, heaps_rate(heap));
+           sampler_surely_passes(&this_thread.shared_countdown, size, heaps_rate(heap));
 }

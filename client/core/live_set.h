@@ -57,6 +57,19 @@ static inline _Atomic uint8_t *live_filter_cell(struct live_filter *filter, uint
 static inline bool live_filter_may_hold(uint32_t heap, uint64_t id)
 {
     struct live_filter *filter = atomic_load_explicit(&live_filter, memory_order_acquire);
+
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+    // The same two loads. Compilers do not fold an atomic load into the instruction that uses it.
+    if (heap != HEAP_MALLOC) {
+        uint32_t cell = live_filter_id_hash(heap, id);
+        bool differs;
+        __asm__ volatile("and %c3(%2), %k1\n\tcmpb %5, %c4(%2,%q1)"
+                         : "=@ccne"(differs), "+&r"(cell)
+                         : "r"(filter), "i"(offsetof(struct live_filter, mask)),
+                           "i"(offsetof(struct live_filter, cells)), "i"(FILTER_EMPTY));
+        return differs;
+    }
+#endif
     return atomic_load_explicit(live_filter_cell(filter, heap, id), memory_order_relaxed) !=
            FILTER_EMPTY;
 }

@@ -8,7 +8,7 @@
 #define SAMPLER_UNIT (UINT64_C(1) << 44)
 
 // The rate of a heap that records everything. No countdown can pay for it.
-#define SAMPLER_RATE_EXACT UINT64_MAX
+#define SAMPLER_RATE_EXACT ((uint64_t)INT64_MAX)
 
 // What one byte of a heap takes off the shared countdown. 0 for a heap that is off.
 uint64_t sampler_rate(uint64_t interval);
@@ -47,4 +47,24 @@ static inline bool sampler_passes(struct countdown *countdown, uint64_t size, ui
         return false;
     countdown->left = left;
     return true;
+}
+
+// A shorter way to the same answer, which may say no to an empty or enormous block that would pass.
+static inline bool sampler_surely_passes(struct countdown *countdown, uint64_t size, uint64_t rate)
+{
+    int64_t cost;
+
+    if (unlikely((int64_t)size <= 0 || __builtin_mul_overflow((int64_t)size, (int64_t)rate, &cost)))
+        return false;
+
+#ifdef __x86_64__
+    bool borrows;
+    __asm__("sub %2, %0" : "+m"(countdown->left), "=@ccc"(borrows) : "r"(cost));
+#else
+    bool borrows = __builtin_sub_overflow(countdown->left, (uint64_t)cost, &countdown->left);
+#endif
+    if (likely(!borrows))
+        return true;
+    countdown->left += (uint64_t)cost;
+    return false;
 }

@@ -117,8 +117,7 @@ static const struct heaptap_details *describe(struct call *call)
 {
     uint32_t line = call->line <= UINT32_MAX ? (uint32_t)call->line : 0;
 
-    // Reports show a frame by its function, which these calls do not give.
-    call->site = call->file ? heaptap_frame_named(basename(call->file), call->file, line) : 0;
+    call->site = call->file ? heaptap_frame_named(NULL, call->file, line) : 0;
     call->details = (struct heaptap_details){
         .frames = &call->site, .frame_count = call->site != 0, .caller = call->caller};
     return &call->details;

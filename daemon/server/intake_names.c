@@ -118,10 +118,12 @@ const char *intake_named_frame(struct intake *intake, const char *bytes, size_t 
         return "a frame that makes no sense";
 
     size_t length = size - sizeof record;
-    char *function = copy_text(bytes + sizeof record, length);
-    const char *file = strlen(function) < length ? strchr(function, '\0') + 1 : "";
-    *array_push(&intake->update.frames) = (struct update_frame){
-        .symbol = function, .file = memory_copy_text(file), .line = record.line};
+    char *texts = copy_text(bytes + sizeof record, length);
+    char *file = memory_copy_text(strlen(texts) < length ? strchr(texts, '\0') + 1 : "");
+    char *function = memory_copy_text(texts[0] ? texts : basename(file));
+    *array_push(&intake->update.frames) =
+        (struct update_frame){.symbol = function, .file = file, .line = record.line};
+    free(texts);
 
     uint64_t names =
         hash_pair(hash_bytes(function, strlen(function)), hash_bytes(file, strlen(file)));

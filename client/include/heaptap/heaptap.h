@@ -35,7 +35,8 @@ HEAPTAP_API heaptap_tag heaptap_tag_named(const char *name);
 /* "" for 0 and for numbers that are no tag. */
 HEAPTAP_API const char *heaptap_tag_name(heaptap_tag tag);
 
-/* A frame of an interpreted language, or a place in source code. NULL stands for "". */
+/* A frame of an interpreted language, or a place in source code. NULL stands for "". Reports name a
+ * frame that has no function after its file. */
 HEAPTAP_API heaptap_frame heaptap_frame_named(const char *function, const char *file,
                                               uint32_t line);
 
@@ -133,7 +134,8 @@ HEAPTAP_API heaptap_frame_provider *heaptap_set_frame_provider(heaptap_frame_pro
  *         heaptap_countdown_report(&arena->countdown, heap, id, size, NULL);
  *
  * A countdown starts zeroed, serves one heap, and is used by one thread at a time. It never runs
- * for more than HEAPTAP_COUNTDOWN_MOST bytes, so it notices a new session within that many. */
+ * for more than HEAPTAP_COUNTDOWN_MOST bytes, so it notices a new session within that many. Sizes
+ * must be below 2^63, and empty blocks are seen only at an interval of 1. */
 
 #define HEAPTAP_COUNTDOWN_MOST 65536
 
@@ -205,7 +207,7 @@ struct heaptap_block {
 HEAPTAP_API int heaptap_find(uint32_t heap, uint64_t id, struct heaptap_block *block);
 
 /* AHeapProfile_reportFree(), with details of the call for findings. It sets `block`, which may be
- * NULL, to what was freed. */
+ * NULL, to what was freed. On a heap that is not exact it reports the free, and returns -EINVAL. */
 HEAPTAP_API int heaptap_free(uint32_t heap, uint64_t id, const struct heaptap_details *details,
                              struct heaptap_block *block);
 

@@ -37,6 +37,7 @@ external run_postponed_callbacks : unit -> unit = "heaptap_ocaml_run_postponed_c
 (* A new domain may get the slot of one that has ended, but never its id. *)
 external domain_slot : unit -> int = "heaptap_ocaml_domain_slot" [@@noalloc]
 external domain_id : unit -> int = "heaptap_ocaml_domain_id" [@@noalloc]
+external domains_spawned : unit -> int = "heaptap_ocaml_domains_spawned" [@@noalloc]
 
 let idle = 0
 let off = -1
@@ -110,6 +111,7 @@ let start_profile interval ~on_change =
     if wanted_interval () = interval then sample generation allocation
     else (on_change interval; None)
   in
+  let spawned_before = domains_spawned () in
   let profile =
     Memprof.start ~sampling_rate:(float word /. float step) ~callstack_size
       {
@@ -120,7 +122,9 @@ let start_profile interval ~on_change =
         dealloc_major = report_death;
       }
   in
-  fun () -> Memprof.discard profile
+  (* A domain that shares a profile may be in the middle of a sample, and OCaml 5.3 reads a
+     discarded profile's settings unchecked. Such a profile is left to go as its blocks die. *)
+  fun () -> if domains_spawned () = spawned_before then Memprof.discard profile
 
 (* ---- Following sessions ---- *)
 
@@ -151,9 +155,11 @@ let unseen action argument =
 
 let stop_profile domain =
   (try Memprof.stop () with Failure _ -> ());
+  Atomic.incr stops;
+  (* This makes the domains that shared the profile look. *)
+  Gc.minor ();
   (try Option.iter (fun discard -> discard ()) domain.discard with Failure _ -> ());
-  domain.discard <- None;
-  Atomic.incr stops
+  domain.discard <- None
 
 let rec this_domain () =
   let id = domain_id () in
@@ -180,16 +186,12 @@ and follow () =
   then begin
     domain.is_switching <- true;
     match switch domain (wanted_interval ()) with
-    | () -> domain.is_switching <- false
+    | () -> domain.is_switching <- false; follow ()
     | exception error -> domain.is_switching <- false; raise error
   end
 
 and switch domain interval =
-  if domain.interval <> interval && domain.interval <> off then begin
-    stop_profile domain;
-    (* This makes the domains that shared the profile look. *)
-    Gc.minor ()
-  end;
+  if domain.interval <> interval && domain.interval <> off then stop_profile domain;
   domain.interval <- interval;
   domain.stops_seen <- Atomic.get stops;
   if interval <> off then
@@ -223,6 +225,8 @@ let start () =
 
 let stop () =
   if wanted_interval () <> off then begin
+    (* A domain that has never looked does not know that it runs its parent's profile. *)
+    follow_unseen ();
     run_postponed_callbacks ();
     switch_off ();
     follow_unseen ()

@@ -32,9 +32,10 @@ static heaptap_frame cut_frame;
 
 static _Atomic bool is_on; // releases what set_up() wrote to wanted_interval()
 
-// These two guard no other data, so they are relaxed.
+// These guard no other data, so they are relaxed.
 static _Atomic uint64_t session_interval; // or 0; with ENDING once the session has said so
 static _Atomic uint64_t samples;
+static _Atomic uint64_t domains_spawned;
 
 // ---- Sessions ----------------------------------------------------------------------------------
 
@@ -91,6 +92,7 @@ static value follow = Val_unit;
 // It is too early to run OCaml code in the new domain, so a finaliser does it later.
 static void on_new_domain(void)
 {
+    atomic_fetch_add_explicit(&domains_spawned, 1, memory_order_relaxed);
     next_domain_hook();
 
     value garbage = caml_alloc_small(1, 0);
@@ -133,6 +135,12 @@ value heaptap_ocaml_domain_id(value unit)
 {
     (void)unit;
     return Val_long(DOMAIN_FIELD(unique_id));
+}
+
+value heaptap_ocaml_domains_spawned(value unit)
+{
+    (void)unit;
+    return Val_long(atomic_load_explicit(&domains_spawned, memory_order_relaxed));
 }
 
 // ---- Starting and stopping ---------------------------------------------------------------------

@@ -105,6 +105,15 @@ static int step(struct thread_target *thread, uintptr_t sp, bool *is_exact)
 {
     struct unwind_target *target = &thread->target;
     uintptr_t bp = unwinder_register(target, FRAME_POINTER);
+
+#ifdef __aarch64__
+    // Here libunwind knows a signal's trampoline by its instructions, before the step, and passes
+    // it with no unwind data.
+    if (unwinder_left_signal_frame(target)) {
+        *is_exact = true;
+        return unwinder_step(target);
+    }
+#endif
     int result = unwinder_step(target);
 
     *is_exact = !target->has_unwind_data || unwinder_left_signal_frame(target);

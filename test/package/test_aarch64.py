@@ -10,6 +10,7 @@ import pprof
 from harness import compile_program, run, tool
 from installation import install, installed
 from test_cases import CASES, check_case
+from test_stacks import is_cut, own_functions
 
 FOLDER = Path(os.environ["HEAPTAP_AARCH64"])
 LIBRARIES = ":".join(f"{FOLDER}/sysroot/{lib}/aarch64-linux-gnu" for lib in ("usr/lib", "lib"))
@@ -37,10 +38,21 @@ def test_the_program_is_undisturbed_and_its_profile_is_right(source, transport, 
     check_case(source, transport, root, QEMU)
 
 
-def test_a_deep_stack_is_whole(root):
-    program = compile_program("one_block.c")
-    run(installed(root, "bin/heaptap"), "record", "-i", 1, "-o", "out.pb.gz", "--", *QEMU, program)
+@pytest.mark.parametrize("arguments, callers", [
+    ("deep 100", "recurse " * 100 + "deep main"),
+    ("realigned 100", "aligned realigned main"),
+    ("huge", "huge main"),
+    ("growing", "growing main"),
+    ("signals", "inner_handler outer_handler signals main"),
+    ("alternate", "inner_handler outer_handler signals alternate main"),
+    ("fibers", "plain fiber_body"),
+], ids=lambda text: text.split()[0])
+def test_a_stack_is_whole(arguments, callers, root):
+    command = [*QEMU, compile_program("stacks.c"), *arguments.split()]
+    run(installed(root, "bin/heaptap"), "record", "-i", 1, "-o", "out.pb.gz", "--", *command)
 
-    (sample,) = (s for s in pprof.read(Path("out.pb.gz")) if s.functions[0] == "descend")
-    assert sample.functions[:101] == ["descend"] * 100 + ["main"]
-    assert sample.functions[-1] == "_start"
+    samples = [sample for sample in pprof.read(Path("out.pb.gz")) if sample.functions[0] == "leaf"]
+    assert samples
+    for sample in samples:
+        assert own_functions(sample) == ["leaf", *callers.split()]
+        assert not is_cut(sample), sample.functions

@@ -1,5 +1,7 @@
-ocamlc = find_program('ocamlc', required: get_option('ocaml'))
-ocamlopt = find_program('ocamlopt', required: get_option('ocaml'))
+# The compilers on the PATH make code for this machine, so a cross build has to ask for them.
+wants_ocaml = get_option('ocaml').disable_auto_if(meson.is_cross_build())
+ocamlc = find_program('ocamlc', required: wants_ocaml)
+ocamlopt = find_program('ocamlopt', required: wants_ocaml)
 if not ocamlc.found() or not ocamlopt.found()
   subdir_done()
 endif

@@ -15,6 +15,10 @@ from test_cases import check_case
 INCLUDE = ROOT / "client/include"
 THREE_HEAPS = PROGRAMS / "three_heaps.c"
 SHIM = BUILD / "client/libheaptap-malloc.so"
+HEADERS = {
+    "libheaptap.so": ["heap_profile.h", "heaptap.h"],
+    "libheaptap-memtrack.so": ["checker.h", "named.h", "track.h"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +34,10 @@ def assert_profiles_three_heaps(root, program, env=None):
     assert pprof.total(samples, "libc.malloc@fill", "inuse_space") == 400 * 1000
 
 
-def public_functions():
-    text = "".join((INCLUDE / "heaptap" / n).read_text() for n in ("heap_profile.h", "heaptap.h"))
+def public_functions(library="libheaptap.so"):
+    text = "".join((INCLUDE / "heaptap" / name).read_text() for name in HEADERS[library])
     code = re.sub(r"/\*.*?\*/|^(typedef|static) .*?$", "", text, flags=re.DOTALL | re.MULTILINE)
-    return set(re.findall(r"\b((?:AHeap|heaptap_)\w+)\(", code))
+    return set(re.findall(r"\b((?:AHeap|heaptap_|memtrack_)\w+)\(", code))
 
 
 def symbols(path, *options):
@@ -43,11 +47,12 @@ def symbols(path, *options):
 # ---- Symbols
 
 
-def test_the_library_exports_the_functions_of_its_headers_and_nothing_else(root):
-    library = installed(root, "libheaptap.so")
-    expected = {f"{name}@@HEAPTAP_1" for name in public_functions()}
+@pytest.mark.parametrize("name", HEADERS)
+def test_a_library_exports_the_functions_of_its_headers_and_nothing_else(name, root):
+    library = installed(root, name)
+    expected = {f"{function}@@HEAPTAP_1" for function in public_functions(name)}
     assert symbols(library, "--dynamic", "--defined-only") - {"HEAPTAP_1"} == expected
-    assert "soname: [libheaptap.so.1]" in run(tool("readelf"), "--dynamic", library).stdout
+    assert f"soname: [{name}.1]" in run(tool("readelf"), "--dynamic", library).stdout
 
 
 def test_the_shim_takes_the_place_of_the_versioned_library():
@@ -101,6 +106,8 @@ def test_cmake_finds_a_moved_prefix_and_refuses_a_later_version(root):
           add_executable(with_${{kind}} {THREE_HEAPS})
           target_link_libraries(with_${{kind}} heaptap::${{kind}})
         endforeach()
+        add_executable(with_memtrack {ROOT}/docs/examples/named.c)
+        target_link_libraries(with_memtrack heaptap::memtrack)
     """)
     prefix = installed(root, "bin/heaptap").parents[1]
     run(tool("cmake"), "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
@@ -109,6 +116,7 @@ def test_cmake_finds_a_moved_prefix_and_refuses_a_later_version(root):
     assert_profiles_three_heaps(root, "build/with_heaptap")
     assert_profiles_three_heaps(root, "build/with_static")
     assert "AHeapInfo_create" in symbols("build/with_static", "--defined-only")
+    run("build/with_memtrack")
 
 
 def build_as_subproject(*options):

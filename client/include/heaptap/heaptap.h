@@ -76,7 +76,8 @@ struct heaptap_details {
 HEAPTAP_API int heaptap_report(uint32_t heap, uint64_t id, uint64_t size,
                                const struct heaptap_details *details);
 
-/* Gives a live block another tag. Its bytes count under that tag as if it had always had it. */
+/* Gives a live block another tag. Its bytes count under that tag as if it had always had it, except
+ * in a peak or a snapshot that is already past. */
 HEAPTAP_API void heaptap_retag(uint32_t heap, uint64_t id, heaptap_tag tag);
 
 /* Frees every block whose id is from `first` to `last`, both included: 0 and UINT64_MAX free the

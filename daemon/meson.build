@@ -33,4 +33,7 @@ daemon_dep = declare_dependency(
 )
 
 heaptap = executable('heaptap', 'cli/main.c', dependencies: daemon_dep, install: true)
-heaptapd = executable('heaptapd', 'cli/heaptapd.c', dependencies: daemon_dep, install: true)
+heaptapd = executable('heaptapd', 'cli/heaptapd.c', fleet_sources,
+  dependencies: [daemon_dep, fleet_deps],
+  install: true,
+)

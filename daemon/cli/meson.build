@@ -5,6 +5,7 @@ daemon_sources += files(
   'check.c',
   'closing.c',
   'collect.c',
+  'config.c',
   'diff.c',
   'exec.c',
   'listing.c',

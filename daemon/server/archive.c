@@ -119,14 +119,15 @@ static void add_snapshot(struct archive *archive, uint64_t time, const char *nam
     }
 }
 
-// Leaves the processes that have ended, and the history, to the older files.
-static void forget_past(struct archive *archive)
+// Drops the history, and the processes that had ended by `time`.
+static void forget_past(struct archive *archive, uint64_t time, const char *note)
 {
     bool *is_kept = memory_zeroed(archive->sources.count, sizeof *is_kept);
     size_t kept = 0;
 
     for (size_t process = 0; process < archive->sources.count; process++) {
-        is_kept[process] = archive->sources.items[process].feed != NULL;
+        is_kept[process] = archive->sources.items[process].feed != NULL ||
+                           archive->profile->processes.items[process].end_time > time;
         if (is_kept[process])
             archive->sources.items[kept++] = archive->sources.items[process];
     }
@@ -134,13 +135,12 @@ static void forget_past(struct archive *archive)
 
     struct renumbering renumbering = profile_prune(archive->profile, is_kept);
     array_for_each (source, &archive->sources)
-        feed_renumber(source->feed, &renumbering);
+        if (source->feed)
+            feed_renumber(source->feed, &renumbering);
     renumbering_free(&renumbering);
     free(is_kept);
 
-    profile_note(archive->profile, PROFILE_NONE, false,
-                 "the session has rotated its file: earlier snapshots, and processes that had "
-                 "ended, are in the older files as far as the size budget allows");
+    profile_note(archive->profile, PROFILE_NONE, false, note);
     add_snapshot(archive, archive->profile->duration, NULL);
 }
 
@@ -161,7 +161,9 @@ static void rotate_if_full(struct archive *archive, struct job *job)
     struct recording_file *file = archive->options.file;
 
     if (file && job->status == 0 && recording_file_is_full(file)) {
-        forget_past(archive);
+        forget_past(archive, UINT64_MAX,
+                    "the session has rotated its file: earlier snapshots, and processes that had "
+                    "ended, are in the older files as far as the size budget allows");
         job->status = recording_file_rotate(file, archive->profile, &job->error);
         job->is_hopeless = job->status == -EFBIG;
     }
@@ -205,9 +207,12 @@ static void finish(struct archive *archive, struct job *job)
 static void run_job(struct archive *archive, struct job *job)
 {
     apply_updates(archive, job);
-    if (job->kind != JOB_UPDATE && job->kind != JOB_PEEK)
+    if (job_takes_snapshot(job))
         take_snapshot(archive, job);
-    if (job->kind == JOB_DUMP || job->kind == JOB_PEEK)
+    if (job->forget_before)
+        forget_past(archive, job->forget_before,
+                    "earlier snapshots, and processes that ended long ago, have been dropped");
+    if (job->kind == JOB_DUMP || job->kind == JOB_PEEK || job->kind == JOB_COPY)
         write_result(archive, job);
     if (job->kind == JOB_SNAPSHOT || job->kind == JOB_DUMP)
         rotate_if_full(archive, job);

@@ -17,6 +17,7 @@ enum job_kind {
     JOB_SNAPSHOT, // then takes a snapshot, and adds it to the file
     JOB_DUMP,     // a snapshot, and then the recording as its result
     JOB_PEEK,     // the totals alone as its result
+    JOB_COPY,     // the totals and the snapshots so far as its result
     JOB_FINISH,   // the last snapshot, and the finished recording as its result
 };
 
@@ -25,8 +26,10 @@ struct job {
     uint64_t time;
     char *snapshot_name;
     ARRAY(struct update) updates;
-    ARRAY(struct update_note) notes; // about the whole session
-    void *waiter;                    // the caller's
+    ARRAY(struct update_note) notes;                  // about the whole session
+    void *waiter;                                     // the caller's
+    void (*on_result)(void *waiter, struct job *job); // likewise
+    uint64_t forget_before; // after its snapshot, drops the processes that had ended by then
 
     // Set by the archive.
     int result; // a descriptor of a recording, or -1
@@ -37,6 +40,11 @@ struct job {
 };
 
 struct job *job_create(void);
+
+static inline bool job_takes_snapshot(const struct job *job)
+{
+    return job->kind == JOB_SNAPSHOT || job->kind == JOB_DUMP || job->kind == JOB_FINISH;
+}
 
 struct archive_options {
     const struct rights *rights; // must outlive the archive

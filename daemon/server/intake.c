@@ -154,3 +154,13 @@ const char *intake_heap_name(const struct intake *intake, uint32_t heap)
 {
     return intake->heaps[heap] ? intake->heaps[heap]->name : NULL;
 }
+
+bool intake_heap_totals(const struct intake *intake, uint32_t heap, struct intake_totals *totals)
+{
+    const struct heap *entry = intake->heaps[heap];
+
+    if (!entry || !entry->figures.interval)
+        return false;
+    *totals = (struct intake_totals){entry->live_bytes, entry->peak_bytes, entry->allocated_bytes};
+    return true;
+}

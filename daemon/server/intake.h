@@ -52,3 +52,10 @@ struct intake_figures intake_figures(const struct intake *intake);
 
 // The name of a heap that the client announced, whether it is on or not. Otherwise NULL.
 const char *intake_heap_name(const struct intake *intake, uint32_t heap);
+
+struct intake_totals {
+    double live_bytes, peak_bytes, allocated_bytes;
+};
+
+// False if the client has no such heap, or it is off.
+bool intake_heap_totals(const struct intake *intake, uint32_t heap, struct intake_totals *totals);

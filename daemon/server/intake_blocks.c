@@ -239,6 +239,7 @@ const char *intake_sample(struct intake *intake, const char *bytes, size_t size)
 
     if (heap->figures.interval << sample.widening > heap->figures.widest_interval)
         heap->figures.widest_interval = heap->figures.interval << sample.widening;
+    heap->allocated_bytes += weight->bytes;
     raise_heap(intake, heap, weight->bytes, sample.time);
     intake->samples++;
     return NULL;

@@ -10,7 +10,7 @@ enum { MEMORY_PER_SITE = 900, MEMORY_PER_FRAME = 100, MEMORY_PER_ALIAS = 32 };
 struct heap {
     char name[HEAP_NAME_SIZE];
     struct profile_heap figures;
-    double live_bytes, peak_bytes, alarm_level;
+    double live_bytes, peak_bytes, allocated_bytes, alarm_level;
 };
 
 struct site {

@@ -1,4 +1,5 @@
 daemon_deps += dependency('libevent_core')
+subdir('fleet')
 daemon_sources += files(
   'archive.c',
   'budget.c',

@@ -181,7 +181,7 @@ static void log_outcome(struct session *session, const struct job *job)
 {
     if (job->status < 0 && (!session->is_failing || job->kind == JOB_FINISH))
         error_print("%s: %s", id_of(session), job->error.text);
-    if (job->kind != JOB_UPDATE && job->kind != JOB_PEEK)
+    if (job_takes_snapshot(job))
         session->is_failing = job->status < 0;
 
     if (job->kind == JOB_FINISH) {
@@ -204,6 +204,8 @@ static void on_job_done(void *context, struct session *session, struct job *job)
     if (server->is_stopping && job->status < 0)
         server->status = job->status;
     search(server);
+    if (server->options.hooks)
+        server->options.hooks->on_session_ended(server->options.context, session);
     control_session_ended(server, session);
     forget_excess(server);
     malloc_trim(0);
@@ -298,6 +300,20 @@ static void on_signal(evutil_socket_t number, short events, void *argument)
         event_base_loopbreak(server->base);
 }
 
+static void run_loop(struct server *server)
+{
+    const struct server_hooks *hooks = server->options.hooks;
+    struct error error;
+
+    error_print("listening on %s", server->endpoint->paths.socket);
+    if (hooks && (server->status = hooks->start(server->options.context, server, &error)) < 0)
+        error_print("%s", error.text);
+    else
+        event_base_dispatch(server->base);
+    if (hooks)
+        hooks->stop(server->options.context);
+}
+
 static void serve(struct server *server)
 {
     static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -315,8 +331,7 @@ static void serve(struct server *server)
     server->timer = evtimer_new(server->base, on_tick, server);
     event_add(server->timer, &TICK);
 
-    error_print("listening on %s", server->endpoint->paths.socket);
-    event_base_dispatch(server->base);
+    run_loop(server);
 
     event_free(server->timer);
     listener_destroy(server->listener);

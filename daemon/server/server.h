@@ -6,9 +6,20 @@
 #include "daemon/server/listener.h"
 #include "daemon/server/session.h"
 
+struct server;
+
+// What heaptapd adds to the server. All are called on the loop's thread.
+struct server_hooks {
+    int (*start)(void *context, struct server *server, struct error *error);
+    void (*on_session_ended)(void *context, struct session *session);
+    void (*stop)(void *context); // once every session has ended, and also if start() failed
+};
+
 struct server_options {
     uint64_t max_memory;
-    bool is_temporary; // it exits once it has no session
+    bool is_temporary;                // it exits once it has no session
+    const struct server_hooks *hooks; // may be NULL
+    void *context;
 };
 
 #define DEFAULT_MAX_MEMORY (UINT64_C(2) << 30)
@@ -17,7 +28,7 @@ struct server_options {
 // session that it then had could not be written out.
 int server_run(struct endpoint *endpoint, const struct server_options *options);
 
-// The rest is for control.c.
+// The rest is for control.c and the hooks.
 struct server {
     struct server_options options;
     struct endpoint *endpoint;

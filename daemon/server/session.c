@@ -226,7 +226,10 @@ static void on_job_done(void *context, struct job *job)
     } else if (job->is_hopeless && session->state == SESSION_RUNNING) {
         session_abort(session, job->error.text);
     }
-    session->options.on_done(session->options.context, session, job);
+    if (job->on_result)
+        job->on_result(job->waiter, job);
+    else
+        session->options.on_done(session->options.context, session, job);
 }
 
 static int start_archive(struct session *session, const Control__Settings *settings,
@@ -323,6 +326,8 @@ void session_admit(struct session *session, struct applicant *applicant)
         .context = session,
     };
 
+    if (session->omits_arguments)
+        applicant->process.command[applicant->process.first_argument_length] = '\0';
     welcome.seed = hash_pair(welcome.seed, session->processes_seen++);
     struct client *client = client_accept(applicant, &options);
     if (!client) {
@@ -394,6 +399,20 @@ void session_request(struct session *session, enum job_kind kind, const char *na
     submit(session, kind, snapshot_name, waiter);
 }
 
+void session_copy(struct session *session, enum job_kind kind,
+                  void (*on_result)(void *waiter, struct job *job), void *waiter)
+{
+    read_all(session);
+    session->pending->on_result = on_result;
+    submit(session, kind, NULL, waiter);
+}
+
+void session_forget(struct session *session, uint64_t time)
+{
+    session->pending->forget_before = time - session->start_time;
+    submit(session, JOB_SNAPSHOT, NULL, NULL);
+}
+
 void session_coarsen(struct session *session, uint32_t widening)
 {
     session->least_widening = widening;
@@ -428,6 +447,7 @@ void session_abort(struct session *session, const char *reason)
 
     error_set(&note, 0, "the session ended early because %s", reason);
     session_note(session, true, note.text);
+    session->was_aborted = true;
     session_stop(session, reason);
 }
 

@@ -35,6 +35,8 @@ struct session {
     ARRAY(struct client *) clients;
     uint32_t least_widening;
     bool is_failing; // its file could not be written, and the log has said so
+    bool was_aborted;
+    bool omits_arguments; // of command lines
 
     // What a session that has ended leaves.
     int recording;           // a descriptor, or -1
@@ -80,6 +82,14 @@ void session_note_mismatch(struct session *session, const struct process *proces
 
 // Asks for a JOB_DUMP, whose snapshot is called `name` unless that is empty, or a JOB_PEEK.
 void session_request(struct session *session, enum job_kind kind, const char *name, void *waiter);
+
+// Asks for a JOB_PEEK or a JOB_COPY. `on_result` is called on the loop, and may take the result.
+void session_copy(struct session *session, enum job_kind kind,
+                  void (*on_result)(void *waiter, struct job *job), void *waiter);
+
+// Drops the snapshots, and the processes that had ended by `time` on the monotonic clock. The
+// session must have no file.
+void session_forget(struct session *session, uint64_t time);
 
 // Widens every interval, from now on, to keep within the daemon's memory budget.
 void session_coarsen(struct session *session, uint32_t widening);

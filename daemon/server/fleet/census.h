@@ -1,0 +1,28 @@
+// The heaps that are being profiled now, from the running totals on the event loop. It copies no
+// profile, and is good until the loop next runs.
+#pragma once
+
+#include "daemon/server/server.h"
+
+enum heap_figure {
+    FIGURE_LIVE,
+    FIGURE_PEAK,
+    FIGURE_ALLOCATED,
+    FIGURE_LOST_SAMPLES,
+    FIGURE_LOST_BYTES,
+    FIGURE_LOST_FREES,
+    FIGURE_COUNT,
+};
+
+// The heaps of one name in one process.
+struct census_row {
+    const char *name; // of the process
+    const char *heap;
+    pid_t pid;
+    double figures[FIGURE_COUNT];
+};
+
+typedef ARRAY(struct census_row) census;
+
+// In order of name, heap and pid. The caller frees the array.
+census census_take(const struct server *server);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/base/memory.h"
+
 static int compare_sites(const void *left, const void *right)
 {
     uint32_t first = *(const uint32_t *)left;
@@ -31,24 +33,49 @@ struct profile_snapshot *history_take(struct profile *profile, uint64_t time, ui
     return snapshot;
 }
 
+// The changes in `old` to sites that `next` does not change again.
+static size_t count_surviving(const struct profile_snapshot *old,
+                              const struct profile_snapshot *next)
+{
+    size_t count = 0;
+    size_t at = 0;
+
+    array_for_each (change, &old->changes) {
+        while (at < next->changes.count && next->changes.items[at].site < change->site)
+            at++;
+        count += at == next->changes.count || next->changes.items[at].site != change->site;
+    }
+    return count;
+}
+
+// In place, from the end, and to the exact size: a session merges for months, and arrays that came
+// and went in all sizes would fragment the daemon's heap.
 static void merge_into_next(struct profile *profile, size_t index)
 {
     struct profile_snapshot *old = &profile->snapshots.items[index];
     struct profile_snapshot *next = old + 1;
-    __typeof__(next->changes) merged = {0};
-    size_t taken = 0;
+    size_t from_old = old->changes.count;
+    size_t from_next = next->changes.count;
+    size_t to = from_next + count_surviving(old, next);
 
-    array_for_each (change, &old->changes) {
-        while (taken < next->changes.count && next->changes.items[taken].site < change->site)
-            *array_push(&merged) = next->changes.items[taken++];
-        if (taken == next->changes.count || next->changes.items[taken].site != change->site)
-            *array_push(&merged) = *change;
+    if (to > next->changes.capacity) {
+        next->changes.items = memory_resize(next->changes.items, to, sizeof *next->changes.items);
+        next->changes.capacity = to;
     }
-    while (taken < next->changes.count)
-        *array_push(&merged) = next->changes.items[taken++];
+    next->changes.count = to;
 
-    array_free(&next->changes);
-    next->changes = merged;
+    struct snapshot_change *merged = next->changes.items;
+    while (to > from_next) {
+        const struct snapshot_change *older = &old->changes.items[from_old - 1];
+        if (from_next > 0 && merged[from_next - 1].site >= older->site) {
+            from_old -= merged[from_next - 1].site == older->site;
+            merged[--to] = merged[--from_next];
+        } else {
+            merged[--to] = *older;
+            from_old--;
+        }
+    }
+
     array_free(&old->changes);
     array_free(&old->rss);
     memmove(old, next, (--profile->snapshots.count - index) * sizeof *old);

@@ -254,28 +254,26 @@ static void note_failure_to_join(struct client *client)
                     "the process could not join: it had no descriptor or no memory to spare");
 }
 
-// A program that joins after exec says hello well within this time.
+// A program that follows exec may be slow to start, and still say hello.
 void client_look_in(struct client *client, uint64_t time)
 {
-    const uint64_t grace = 2 * SECOND;
+    const uint64_t joining_limit = 2 * SECOND;
+    const uint64_t starting_limit = 30 * SECOND;
     uint64_t executable = process_executable(client->pid);
 
     if (client->watch < 0 && !process_is_alive(client->pid, client->start))
         client->has_exited = true;
-    if (has_joined(client) &&
-        (!executable || !client->executable || executable == client->executable))
+    client->has_called_exec |= executable && client->executable && executable != client->executable;
+    if (has_joined(client) && !client->has_called_exec)
         client->last_seen = time;
-    if (client->has_exited || client->is_finished || time - client->last_seen < grace)
+    if (client->has_exited || client->is_finished ||
+        time - client->last_seen < (has_joined(client) ? starting_limit : joining_limit))
         return;
 
     client_read(client);
     client->is_finished = true;
-    if (!has_joined(client)) {
+    if (!has_joined(client))
         note_failure_to_join(client);
-        return;
-    }
-    client->figures.ending = PROCESS_REPLACED;
-    update_add_note(intake_update(client->intake), true, "it called exec, and " EXEC_ADVICE);
 }
 
 // Most programs that replace a profiled one end before client_look_in() can tell.
@@ -283,7 +281,8 @@ static void note_other_name(struct client *client)
 {
     char name[sizeof client->name];
 
-    if (!atomic_load_explicit(&client->ring.status->has_called_exit, memory_order_relaxed) &&
+    if (!client->has_called_exec &&
+        !atomic_load_explicit(&client->ring.status->has_called_exit, memory_order_relaxed) &&
         process_last_name(client->pid, client->start, name, sizeof name) &&
         strcmp(name, client->name) != 0)
         update_add_note(intake_update(client->intake), false,
@@ -367,6 +366,10 @@ void client_close(struct client *client, uint64_t time, struct update *update)
 {
     atomic_store_explicit(&client->ring.status->is_over, 1, memory_order_relaxed);
     client->figures.end_time = time;
+    if (client->has_called_exec && client->figures.ending != PROCESS_REPLACED) {
+        client->figures.ending = PROCESS_REPLACED;
+        update_add_note(intake_update(client->intake), true, "it called exec, and " EXEC_ADVICE);
+    }
     if (!has_joined(client) && client->figures.ending != PROCESS_RUNNING)
         note_failure_to_join(client);
     client_take_update(client, update);

@@ -46,8 +46,9 @@ struct client {
     char name[PROCESS_NAME_SIZE];
     uint64_t executable; // as process_executable() had it
     uint64_t last_seen;  // running that, and joined
-    int socket;          // -1 unless records come over it
-    int watch;           // a pidfd, or -1
+    bool has_called_exec;
+    int socket; // -1 unless records come over it
+    int watch;  // a pidfd, or -1
     bool has_exited;
     struct event *socket_event, *watch_event;
     char *buffer; // of the socket's bytes

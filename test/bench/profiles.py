@@ -1,16 +1,12 @@
 """Checks bench.heaptap, since a profiler that dropped samples would look wonderfully cheap."""
 
 import math
-import re
 import sys
 
 from bench.harness import Options, run
 
 # A right estimate is further off than this in fewer than one run in 100,000.
 STANDARD_ERRORS = 5
-
-# Valgrind's launcher execs a static program, which takes a while to load the one that is measured.
-VALGRIND_NOTICE = re.compile(r" \[valgrind[^]]*: it called exec[^]]*\]")
 
 
 def stacks(options: Options, *filters: str) -> list[tuple[str, int]]:
@@ -19,7 +15,7 @@ def stacks(options: Options, *filters: str) -> list[tuple[str, int]]:
     found = []
     for line in lines.splitlines():
         stack, amount = line.rsplit(" ", 1)
-        if " [" in (root := VALGRIND_NOTICE.sub("", stack.partition(";")[0])):
+        if " [" in (root := stack.partition(";")[0]):
             sys.exit(f"the profile is not complete: {root}")
         found.append((stack, int(amount)))
     return found

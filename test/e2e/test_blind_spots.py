@@ -23,7 +23,7 @@ def test_a_program_may_exit_inside_a_sandbox():
 
 def test_a_short_program_that_is_run_without_the_shim_is_named():
     profile = record(tool("env"), "-i", tool("true"))
-    assert "it ended under the name true; if it called exec" in profile.stderr
+    assert re.search("called exec, (and )?the new program is not in this profile", profile.stderr)
 
 
 def test_a_long_program_that_is_run_without_the_shim_is_a_loss():

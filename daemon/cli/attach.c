@@ -35,11 +35,11 @@ static int run_session(const struct remote *remote, struct settings *settings,
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
     int result = remote_start_tied(remote, settings, &session, error);
     if (result < 0)
         return result;
 
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     error_print("profiling in session %s%s%s; Ctrl-C ends it", session.id,
                 settings->duration ? " for " : "",
                 settings->duration ? units_time(settings->duration).text : "");

@@ -42,6 +42,10 @@ static char *default_output(const char *name, pid_t pid)
 // The default name has a pid that is not known yet, but any name in that folder tells as much.
 static int check_outputs(const struct outputs *outputs, const char *name, struct error *error)
 {
+    const char *live_output = closing_live_output(outputs);
+
+    if (live_output && recording_file_check_unused(live_output, error) < 0)
+        return -EBUSY;
     if (outputs->paths.count > 0)
         return outputs_check(outputs, error);
 

@@ -11,6 +11,7 @@
 #include "common/record.h"
 #include "daemon/base/memory.h"
 #include "daemon/server/process.h"
+#include "daemon/server/recording_file.h"
 
 enum { DEFAULT_DEPTH = 512, DEFAULT_MAX_SIZE = 1 << 30, MOST_HEAP_OPTIONS = MAX_HEAP_RULES - 2 };
 
@@ -237,6 +238,9 @@ int settings_set_file(struct settings *settings, const char *path, struct error 
     char folder[PATH_MAX];
 
     const char *real = realpath(path, target) ? target : path;
+    if (recording_file_check_unused(real, error) < 0)
+        return -EBUSY;
+
     const char *name = basename(real);
     char *given_folder = memory_format("%.*s.", (int)(name - real), real);
 

@@ -14,14 +14,15 @@ static uint64_t memory_in_use(void)
     return resident - shared;
 }
 
-// NULL while a session is ending, since that is about to give memory back.
+// NULL while a session is ending, since that is about to give memory back, unless it is stuck.
 static struct session *find_largest(struct session *const *sessions, size_t count)
 {
     struct session *largest = NULL;
     uint64_t most = 0;
 
     for (size_t i = 0; i < count; i++) {
-        if (sessions[i]->state == SESSION_ENDING)
+        if (sessions[i]->state == SESSION_ENDING &&
+            units_now() - sessions[i]->end_time < 10 * SECOND)
             return NULL;
         uint64_t memory = session_figures(sessions[i]).memory;
         if (sessions[i]->state == SESSION_RUNNING && memory > most) {

@@ -88,6 +88,14 @@ static int open_mapped(const struct module_files *files, const struct update_mod
         if (start && start >= module->start && start < module->end)
             place = openat(fd, entry->d_name, O_PATH | O_CLOEXEC);
     }
+
+    // After exec of a setuid program the folder is root's, and its addresses are not for the user.
+    struct stat status;
+    if (place >= 0 && files->owner->user != 0 &&
+        (fstat(fd, &status) < 0 || status.st_uid != files->owner->user)) {
+        close(place);
+        place = -1;
+    }
     closedir(folder);
 
     rights_assume(files->owner);

@@ -105,6 +105,11 @@ static bool read_owner(struct process *process)
     process->user = (uid_t)users[1];
     process->is_privileged = users[0] != users[1] || users[1] != users[2] ||
                              groups[0] != groups[1] || groups[1] != groups[2];
+
+    // The kernel gives root these files when the user could not trace the process either.
+    struct stat files;
+    process->is_privileged |=
+        stat(path_of(process->pid, "status").text, &files) < 0 || files.st_uid != process->user;
     return true;
 }
 

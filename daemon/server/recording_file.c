@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -84,6 +85,8 @@ static int write_afresh(struct recording_file *file, const struct profile *profi
     struct recording_writer *writer = fd < 0 ? NULL : recording_writer_create(fd);
     int result = writer ? recording_write(writer, profile, RECORDING_WHOLE) : -errno;
 
+    if (result == 0)
+        flock(fd, LOCK_EX | LOCK_NB); // for recording_file_check_unused()
     if (result == 0 && renameat(file->folder, temporary, file->folder, file->current_name) < 0)
         result = -errno;
     if (result == 0) {
@@ -119,9 +122,26 @@ static bool is_outdated(const struct recording_file *file)
     return file->size > 2 * file->fresh_size + LEAST_OUTDATED;
 }
 
+// Someone has deleted it, or put another file in its place.
+static bool is_displaced(const struct recording_file *file)
+{
+    struct stat ours;
+    struct stat named;
+
+    return fstat(file->fd, &ours) == 0 &&
+           (fstatat(file->folder, file->current_name, &named, 0) < 0 ? errno == ENOENT
+                                                                     : named.st_ino != ours.st_ino);
+}
+
 int recording_file_update(struct recording_file *file, const struct profile *profile,
                           struct error *error)
 {
+    if (file->writer && is_displaced(file)) {
+        close_file(file);
+        free(file->current_name);
+        file->current_name = NULL;
+    }
+
     // If there is no room for a fresh copy, there may still be room to append.
     int result = !file->writer || is_outdated(file) ? write_afresh(file, profile) : -EAGAIN;
 
@@ -196,5 +216,29 @@ int recording_file_finish(struct recording_file *file, struct error *error)
 
     int fd = file->fd;
     file->fd = -1;
+    flock(fd, LOCK_UN);
     return fd;
+}
+
+static bool is_locked(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    bool is_held = flock(fd, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    close(fd);
+    return is_held;
+}
+
+int recording_file_check_unused(const char *path, struct error *error)
+{
+    char *partial = memory_format("%s.partial", path);
+    bool is_used = is_locked(path) || is_locked(partial);
+
+    free(partial);
+    if (is_used)
+        return error_set(error, EBUSY, "another session is recording to %s; choose another -o",
+                         path);
+    return 0;
 }

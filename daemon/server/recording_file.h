@@ -30,3 +30,6 @@ int recording_file_rotate(struct recording_file *file, const struct profile *pro
 
 // After the last update has succeeded: gives it its name. Returns a descriptor of it.
 int recording_file_finish(struct recording_file *file, struct error *error);
+
+// Fails if a running session keeps its recording at `path`.
+int recording_file_check_unused(const char *path, struct error *error);

@@ -165,14 +165,17 @@ void server_forget_session(struct server *server, struct session *session)
 }
 
 // Sessions that end by themselves are kept, for their owners to collect.
-static void forget_excess(struct server *server)
+static void forget_excess(struct server *server, uid_t user)
 {
     struct session *oldest = NULL;
     unsigned count = 0;
 
-    array_for_each (session, &server->sessions)
-        if ((*session)->state == SESSION_ENDED && count++ == 0)
+    array_for_each (session, &server->sessions) {
+        if ((*session)->state != SESSION_ENDED || (*session)->owner.user != user)
+            continue;
+        if (count++ == 0 || (*session)->end_time < oldest->end_time)
             oldest = *session;
+    }
     if (count > MOST_ENDED_SESSIONS)
         server_forget_session(server, oldest);
 }
@@ -206,8 +209,9 @@ static void on_job_done(void *context, struct session *session, struct job *job)
     search(server);
     if (server->options.hooks)
         server->options.hooks->on_session_ended(server->options.context, session);
+    uid_t user = session->owner.user;
     control_session_ended(server, session);
-    forget_excess(server);
+    forget_excess(server, user);
     malloc_trim(0);
     if ((server->is_stopping || server->options.is_temporary) && !is_busy(server))
         event_base_loopbreak(server->base);
@@ -292,6 +296,11 @@ static void on_signal(evutil_socket_t number, short events, void *argument)
     struct server *server = argument;
 
     (void)number, (void)events;
+    if (server->is_stopping) {
+        error_print("stopping at once; recordings end at their last snapshot");
+        _exit(EXIT_FAILURE);
+    }
+
     server->is_stopping = true;
     array_for_each (session, &server->sessions)
         session_stop(*session, "the daemon was stopped");
@@ -308,8 +317,9 @@ static void run_loop(struct server *server)
     error_print("listening on %s", server->endpoint->paths.socket);
     if (hooks && (server->status = hooks->start(server->options.context, server, &error)) < 0)
         error_print("%s", error.text);
-    else
-        event_base_dispatch(server->base);
+    // A session can start in the very callback in which the loop was told to end.
+    while (server->status >= 0 && event_base_dispatch(server->base) == 0 && is_busy(server))
+        continue;
     if (hooks)
         hooks->stop(server->options.context);
 }

@@ -108,8 +108,12 @@ void session_release(struct session *session, struct client *client)
     session->clients.items[index] = session->clients.items[--session->clients.count];
     client_close(client, session_time(session), array_push(&session->pending->updates));
 
-    // A command may start thousands of processes, and then the next timed snapshot will do.
-    if (has_ended && !session->options.is_launch && session->state == SESSION_RUNNING)
+    // A command or a server may start thousands, whose names would crowd out the user's own.
+    if (!has_ended || session->options.is_launch || session->state != SESSION_RUNNING)
+        return;
+    if (targets_are_standing(&session->targets))
+        session->next_snapshot = 0;
+    else
         submit(session, JOB_SNAPSHOT, memory_format("end-%d", pid), NULL);
 }
 

@@ -36,7 +36,8 @@ static int judge(const struct finding *finding, uid_t user, struct error *error)
 
     if (!process_is_open_to(process, user))
         error_set(error, EPERM, "%s; run heaptap as root",
-                  process->user == user ? "it is setuid or setgid" : "it belongs to another user");
+                  process->user == user ? "it is setuid or setgid, or is not dumpable"
+                                        : "it belongs to another user");
     else if (!finding->is_present)
         error_set(error, ENOENT,
                   "it has not loaded libheaptap, or has another " SOCKET_VARIABLE

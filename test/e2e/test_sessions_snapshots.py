@@ -185,3 +185,29 @@ def test_frequent_dumps_do_not_put_off_rotation(puppet):
         session.dump("--name", names.randbytes(32).hex())
     session.stop()
     assert sum(file.stat().st_size for file in Path().glob("*.heaptap")) <= budget
+
+
+def test_a_second_session_may_not_record_to_the_same_file(daemon):
+    start_session("-p", Puppet().pid, "-o", FILE)
+    wait_until(Path(FILE).exists)
+    for command in (["start", "--all", "-o", FILE], ["record", "-o", FILE, "true"]):
+        refused = heaptap(*command, status=None)
+        assert refused.returncode != 0 and "another session is recording to" in refused.stderr
+
+
+def test_a_recording_that_is_deleted_in_mid_session_is_written_again(daemon):
+    puppet = Puppet()
+    session = start_session("-p", puppet.pid, "-o", FILE)
+    puppet.allocate("site_a", 3, 1000)
+    session.dump()
+    Path(FILE).unlink()
+    session.stop()
+    assert profile_from("report", FILE).total("site_a", "inuse_space") == 3000
+
+
+def test_processes_that_come_and_go_take_no_names_from_the_history(daemon):
+    session = start_session("--all", "-o", FILE)
+    Puppet().exit()
+    session.dump("--name", "mine")
+    session.stop()
+    assert set(snapshots.named(FILE)) == {"mine"}

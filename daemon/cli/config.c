@@ -88,8 +88,10 @@ static int read_line(struct config *config, const char *text, struct error *erro
 
     char *line = memory_copy_text(text);
     *array_push(&config->lines) = line;
-    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));)
-        memset(space, ' ', strlen(NO_BREAK_SPACE));
+    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));) {
+        memmove(space, space + 1, strlen(space));
+        *space = ' ';
+    }
     line = trim(line);
     if (!line[0] || line[0] == '#')
         return 0;

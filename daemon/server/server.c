@@ -239,7 +239,7 @@ int server_start_session(struct server *server, const Control__Settings *setting
     struct session_options options = {
         server->base, settings, owner, server->claim, folder, false, on_job_done, server,
     };
-    struct targets targets;
+    struct targets targets = {0};
 
     search(server);
     int result = check_quota(server, owner->user, error);

@@ -34,7 +34,7 @@ class Fleet:
     def __init__(self, *options: Argument, standing: bool = True) -> None:
         Path("token").write_text(TOKEN + "\n")
         self.daemon = start_daemon(
-            "--http", 0, "--http-token-file", "token", *(("--all", "-i", 1) if standing else ()),
+            "--http", 0, "--http-token-file", "token", *(["--all", "-i1"] if standing else []),
             *options, env=NO_PROXY,
         )
         self.port = int(self.wait_for_log("serving http://127.0.0.1:").split(":")[-1].strip("/"))

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import html
 import json
+import os
 import re
 import select
 import socket
@@ -19,6 +20,8 @@ from fleet import NO_PROXY, TOKEN, Fleet, answer_to, real_pprof, samples_of
 from harness import ROOT, TIME_LIMIT_S, run, start, tool, wait_until
 
 ODD_HEAP = '<b>"a/b\\%~*'
+
+direct_open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 def test_a_real_pprof_fetches_both_profiles():
@@ -147,8 +150,7 @@ def test_prometheus_scrapes_the_metrics_and_discovers_the_targets():
     read_until(prometheus.stderr, "ready to receive")
 
     def ask(path):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{api}/api/v1/{path}") as response:
+        with direct_open(f"http://{api}/api/v1/{path}") as response:
             return json.load(response)["data"]
 
     def value(name):
@@ -200,6 +202,13 @@ def test_bad_requests_get_a_4xx_with_the_reason():
         with fleet.connect() as connection:
             connection.sendall(request)
             assert connection.recv(100).split()[1] == status
+
+
+def test_a_users_daemon_needs_no_token_on_loopback():
+    as_user = ["unshare", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
+    daemon = start(*as_user, HEAPTAPD, "--http", 0)
+    with direct_open(read_until(daemon.stderr, "serving").split()[-1] + "targets") as response:
+        assert json.load(response) == []
 
 
 def test_connections_that_never_finish_a_request_are_closed_and_others_then_served():

@@ -7,7 +7,7 @@ import pytest
 
 import harness
 import pprof
-from daemon import Puppet, start_session, stop_daemon
+from daemon import Puppet, read_line, start_session, stop_daemon
 from fleet import Fleet
 from harness import compile_program, run, start, tool, wait_until
 from pyroscope import HANG_UP, MOST_SAMPLES, STALL, Pyroscope
@@ -150,6 +150,21 @@ def test_the_tail_of_a_large_profile_is_folded_and_the_total_kept(store):
     assert store.total("main@") == 17_000 * 10 + 5000 + Puppet.START_BYTES
     assert store.total("site_b") == 5000
     assert store.total("other") == (17_002 - (MOST_SAMPLES - 1)) * 10
+
+
+def test_a_profile_with_too_many_bytes_is_folded_too(store):
+    store.start()
+    fleet = Fleet("--push", store.url, "--push-every", "1h")
+    program = start(compile_program("long_names.c", libheaptap=True))
+    for _ in range(6):
+        program.stdin.write("\n")
+        program.stdin.flush()
+        read_line(program.stdout)
+        fleet.profile()
+    stop_daemon(fleet.daemon)
+
+    wait_until(lambda: store.faults or store.pushes)
+    assert store.total("main@") == 6 * 1000 * 10 and store.total("other") > 0
 
 
 def test_https_takes_a_trusted_certificate_and_no_other():

@@ -39,6 +39,11 @@ def test_the_command_line_overrides_the_file():
     assert Puppet().allocate("site_a", 7) == 7
 
 
+def test_a_pasted_no_break_space_is_a_space():
+    Path("config").write_bytes("name\u00a0= my\u00a0app\n".encode())
+    assert read_until(start_daemon("--config", "config").stderr, "s1").endswith("name my app")
+
+
 @pytest.mark.parametrize("line, cause", [
     ("intervl = 4k", "unknown option 'intervl'"),
     ("interval = soon", "interval: 'soon'"),

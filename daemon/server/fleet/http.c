@@ -99,7 +99,7 @@ static void refuse(struct http *http, struct evhttp_request *request, int code, 
     reply(http, request, code, TYPE_TEXT, &body);
 }
 
-static void destroy_order(struct order *order)
+static void unlist_order(const struct order *order)
 {
     struct http *http = order->http;
     size_t kept = 0;
@@ -108,7 +108,10 @@ static void destroy_order(struct order *order)
         if (*entry != order)
             http->orders.items[kept++] = *entry;
     http->orders.count = kept;
+}
 
+static void destroy_order(struct order *order)
+{
     if (order->timer)
         event_free(order->timer);
     memory_stream_close(&order->body);
@@ -166,6 +169,7 @@ static void on_order_filled(void *context)
               order->reading.kind == READING_HISTORY ? TYPE_HTML : "application/octet-stream",
               &order->body);
     }
+    unlist_order(order);
     destroy_order(order);
 }
 
@@ -344,9 +348,9 @@ int http_create(struct http **created, struct server *server, struct reader *rea
 
 void http_destroy(struct http *http)
 {
-    while (http->orders.count > 0) {
-        refuse(http, http->orders.items[0]->request, HTTP_SERVUNAVAIL, "the daemon is stopping");
-        destroy_order(http->orders.items[0]);
+    array_for_each (order, &http->orders) {
+        refuse(http, (*order)->request, HTTP_SERVUNAVAIL, "the daemon is stopping");
+        destroy_order(*order);
     }
     connections_stop(&http->connections);
     evhttp_free(http->evhttp);

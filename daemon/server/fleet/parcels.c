@@ -80,7 +80,8 @@ static uint32_t find_group(struct packer *packer, struct profile_heap heap)
 
     table_for_each_match (match, &packer->group_index, hash) {
         const struct group *group = &packer->groups.items[match.index];
-        if (group->application == application && profile->heaps.items[group->heap].name == name)
+        if (group && group->application == application &&
+            profile->heaps.items[group->heap].name == name)
             return match.index;
     }
 

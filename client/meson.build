@@ -140,3 +140,7 @@ meson.override_dependency('heaptap', heaptap_dep)
 
 subdir('memtrack')
 subdir('ocaml')
+
+if not get_option('python').disabled()
+  subdir('python')
+endif

@@ -34,7 +34,7 @@ static int run(const struct command *command, int argc, char **argv)
 
 const struct command EXEC_COMMAND = {
     .name = "exec",
-    .usage = "[--socket PATH] [--ucx] [--] COMMAND...",
+    .usage = "[--socket PATH] [--python] [--ucx] [--] COMMAND...",
     .summary = "Run a command so that it can be profiled later",
     .details = "The command takes heaptap's place, with the malloc shim loaded and idle.\n"
                "\n"

@@ -16,9 +16,9 @@
 
 #include "daemon/base/memory.h"
 
-static char *find_library(const char *name, const char *place_in_build)
+static char *find_library(const char *name, const char *place_in_build, const char *place_installed)
 {
-    const char *const places[] = {place_in_build, HEAPTAP_BINDIR_TO_LIBDIR};
+    const char *const places[] = {place_in_build, place_installed};
     char *self = realpath("/proc/self/exe", NULL);
     char *library = NULL;
 
@@ -56,7 +56,7 @@ static void put_first(const char *variable, const char *separators, const char *
 
 static int preload(const char *name, const char *place_in_build, struct error *error)
 {
-    char *library = find_library(name, place_in_build);
+    char *library = find_library(name, place_in_build, HEAPTAP_BINDIR_TO_LIBDIR);
     int result = 0;
 
     if (!library)
@@ -89,7 +89,24 @@ int program_preload_shim(struct error *error)
     return preload("libheaptap-malloc.so", "../client", error);
 }
 
+// Python runs the first sitecustomize on its path, and ours goes on to the next.
+static int preload_python(struct error *error)
+{
+    char *file = find_library("sitecustomize.py", "../client/python",
+                              HEAPTAP_BINDIR_TO_LIBDIR "/heaptap/python");
+
+    if (!file)
+        return error_set(error, ENOENT,
+                         "--python needs the Python adapter; build heaptap with -Dpython=enabled");
+    *strrchr(file, '/') = '\0';
+    put_first("PYTHONPATH", ":", file, NULL);
+    free(file);
+    return 0;
+}
+
 const struct option_spec PRELOAD_OPTIONS[] = {
+    {"python", 0, NULL, option_flag, offsetof(struct preloads, has_python),
+     "add Python's objects and arrays as heaps, and its frames to all stacks"},
     {"ucx", 0, NULL, option_flag, offsetof(struct preloads, has_ucx),
      "add the heap ucx: what UCX allocates, by name"},
     {0},
@@ -98,6 +115,9 @@ const struct option_spec PRELOAD_OPTIONS[] = {
 int program_preload(const struct preloads *preloads, struct error *error)
 {
     int result = preloads->has_ucx ? preload("libheaptap-ucx.so", "../client/memtrack", error) : 0;
+
+    if (result == 0 && preloads->has_python)
+        result = preload_python(error);
     return result < 0 ? result : program_preload_shim(error);
 }
 

@@ -15,6 +15,7 @@ enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 int program_preload_shim(struct error *error);
 
 struct preloads {
+    bool has_python;
     bool has_ucx;
 };
 

@@ -152,9 +152,11 @@ static void check_combination(const struct command *command, const struct record
     if (program && (settings->duration || settings->max_size || record->remote.socket))
         options_refuse(command,
                        "-d, --max-size and --socket are for running processes, not a command");
-    if (!program && record->preloads.has_ucx)
-        options_refuse(command, "--ucx is for a command; start a process with 'heaptap exec --ucx' "
-                                "to profile it later");
+    if (!program && (record->preloads.has_python || record->preloads.has_ucx))
+        options_refuse(command,
+                       "%1$s is for a command; start a process with 'heaptap exec %1$s' "
+                       "to profile it later",
+                       record->preloads.has_python ? "--python" : "--ucx");
     if (!program && (record->ignores_children || record->waits_for_all))
         options_refuse(command,
                        "--no-children and --wait-all are for a command, not running processes");
@@ -198,6 +200,7 @@ const struct command RECORD_COMMAND = {
                "  heaptap record -- ./server --port 8080\n"
                "  heaptap record -i 1 -o exact.heaptap -o exact.html -- ./tests\n"
                "  heaptap record --heap 'game.*' --heap game.frame=64k -- ./game\n"
+               "  heaptap record --python -- python3 script.py\n"
                "  heaptap record -p 4211 -d 30s\n",
     .runs_command = true,
     .failure_status = EXIT_OWN_FAILURE,

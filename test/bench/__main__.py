@@ -17,10 +17,10 @@ from bench.harness import ROOT, Options
 
 # A part is the module of that name, whose measure() takes the options.
 DEFAULT_PARTS = ["instructions", "timing", "intake", "memory", "live", "start", "api"]
-OTHER_PARTS = ["steady", "daemon", "reports", "memtrack"]
+OTHER_PARTS = ["steady", "daemon", "reports", "memtrack", "python"]
 
 # These are programs of their own, which take the build folder. Most also take --quick.
-PROGRAMS = {"api", "reports", "memtrack"}
+PROGRAMS = {"api", "reports", "memtrack", "python"}
 ALWAYS_FULL = {"memtrack"}
 
 

@@ -1,0 +1,140 @@
+// An interpreter that is linked statically comes before any preload, so its functions cannot be
+// interposed. Instead its symbol table is made to name ours, for extensions yet to be loaded, and
+// the pointers of those that are loaded are overwritten.
+#include "client/python/traces.h"
+
+#include "client/malloc/patches.h"
+#include "client/python/domains.h"
+
+enum { NUMPY_DOMAIN = 389047, MOST_DOMAINS = 64, NO_MEMORY = -1, NOT_TRACING = -2 };
+
+static struct {
+    int (*track)(unsigned domain, uintptr_t address, size_t size);
+    int (*untrack)(unsigned domain, uintptr_t address);
+    PyObject *(*get_traceback)(unsigned domain, uintptr_t address);
+} original;
+
+// Each is a domain above its heap, or 0. The last takes all further domains. Relaxed, since the
+// core orders a heap's registration.
+static _Atomic uint64_t known[MOST_DOMAINS];
+
+static uint32_t register_domain(unsigned domain, bool is_last)
+{
+    char name[HEAPPROFD_HEAP_NAME_SZ];
+
+    snprintf(name, sizeof name, "python.%u", domain);
+    return AHeapProfile_registerHeap(AHeapInfo_create(is_last                  ? "python.other"
+                                                      : domain == NUMPY_DOMAIN ? "python.numpy"
+                                                                               : name));
+}
+
+static uint32_t heap_of(unsigned domain)
+{
+    for (size_t i = 0;; i++) {
+        bool is_last = i == MOST_DOMAINS - 1;
+        uint64_t entry = atomic_load_explicit(&known[i], memory_order_relaxed);
+
+        // The loser of a race leaves an empty heap behind, which costs less than a lock would.
+        if (!entry) {
+            uint64_t made = (uint64_t)domain << 32 | register_domain(domain, is_last);
+            if (atomic_compare_exchange_strong_explicit(&known[i], &entry, made,
+                                                        memory_order_relaxed, memory_order_relaxed))
+                entry = made;
+        }
+        if (entry >> 32 == domain || is_last)
+            return (uint32_t)entry;
+    }
+}
+
+static void forget(uint32_t heap, uint64_t id)
+{
+    AHeapProfile_reportFree(heap, id);
+    if (traces_are_on())
+        traces_remove(id, NULL);
+}
+
+static int track(unsigned domain, uintptr_t address, size_t size)
+{
+    struct heaptap_details details = {.caller = __builtin_return_address(0)};
+    int result = original.track(domain, address, size);
+    uint32_t heap = heap_of(domain);
+
+    // Tracking again replaces a block, even if only the old one is a sample.
+    forget(heap, traces_id(domain, address));
+    heaptap_report(heap, traces_id(domain, address), size, &details);
+    if (!traces_are_on())
+        return result;
+    return traces_add(domain, address, size, false) ? 0 : NO_MEMORY;
+}
+
+static int untrack(unsigned domain, uintptr_t address)
+{
+    int result = original.untrack(domain, address);
+
+    forget(heap_of(domain), traces_id(domain, address));
+
+    // When numpy resizes an array and hears that nobody traces, it does not report the new block.
+    return traces_are_on() || domain == NUMPY_DOMAIN ? 0 : result;
+}
+
+static PyObject *get_traceback(unsigned domain, uintptr_t address)
+{
+    return (traces_are_on() ? traces_traceback : original.get_traceback)(domain, address);
+}
+
+struct redirection {
+    const char *name;
+    void *replacement;
+    void **original;
+    struct patches *patches;
+};
+
+static void plan_pointers(const struct redirection *redirection, const struct library *library,
+                          struct relocations relocations)
+{
+    for (size_t i = 0; i < relocations.count; i++) {
+        const ElfW(Rela) *relocation = &relocations.entries[i];
+        if (relocation_is_pointer(relocation) &&
+            strcmp(library_name_of(library, relocation), redirection->name) == 0)
+            patches_add(redirection->patches, library,
+                        (void *)(library->base + relocation->r_offset),
+                        (uintptr_t)redirection->replacement);
+    }
+}
+
+static bool plan_library(const struct library *library, void *context)
+{
+    const struct redirection *redirection = context;
+    ElfW(Sym) *symbol = library_find(library, redirection->name);
+
+    if (!symbol) {
+        plan_pointers(redirection, library, library->calls);
+        plan_pointers(redirection, library, library->data);
+    } else if (!*redirection->original) {
+        *redirection->original = (void *)(library->base + symbol->st_value);
+        patches_add(redirection->patches, library, &symbol->st_value,
+                    (uintptr_t)redirection->replacement - library->base);
+    }
+    return false;
+}
+
+bool domains_redirect(uint32_t heap)
+{
+    struct patches patches = {0};
+    struct redirection redirections[] = {
+        {"PyTraceMalloc_Track", track, (void **)&original.track, &patches},
+        {"PyTraceMalloc_Untrack", untrack, (void **)&original.untrack, &patches},
+        {"_PyTraceMalloc_GetTraceback", get_traceback, (void **)&original.get_traceback, &patches},
+    };
+
+    atomic_store_explicit(&known[0], (uint64_t)OWN_DOMAIN << 32 | heap, memory_order_relaxed);
+    for (size_t i = 0; i < sizeof redirections / sizeof *redirections; i++)
+        library_search(plan_library, &redirections[i]);
+    patches.is_impossible |= !original.track || !original.untrack;
+    return patches_apply(&patches);
+}
+
+bool domains_is_tracemalloc_running(void)
+{
+    return original.untrack && original.untrack(OWN_DOMAIN, 0) != NOT_TRACING;
+}

@@ -1,0 +1,170 @@
+// Naming a place means decoding a line table and hashing two strings, so names are cached. A freed
+// code object's address is soon another's: each free starts a new era for the addresses that hash
+// alike, and an entry holds only in the era that it was made in.
+#include "client/python/frames.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#include "client/core/system.h"
+
+enum { CACHE_BITS = 14, ERA_BITS = 12, NAME_SIZE = 1004 };
+
+static const uint64_t GOLDEN = 0x9e3779b97f4a7c15;
+
+// Threads share entries with no lock, and all is relaxed: `seal` is a hash of the code object, its
+// era and `content`, so a half-written entry is a miss. Whatever hands a code object to a thread
+// also orders the start of its era before that.
+static struct entry {
+    _Atomic uint64_t content; // the offset above the frame
+    _Atomic uint64_t seal;
+} cache[1 << CACHE_BITS];
+
+static _Atomic uint64_t eras[1 << ERA_BITS];
+static destructor free_code;
+
+// Sequentially consistent: either a reader sees that it is closed, or the closer sees the reader.
+static _Atomic bool is_open;
+static _Atomic uint32_t readers;
+
+static _Atomic uint64_t *era_of(const void *code)
+{
+    return &eras[(uintptr_t)code * GOLDEN >> (64 - ERA_BITS)];
+}
+
+static void on_code_freed(PyObject *code)
+{
+    atomic_fetch_add_explicit(era_of(code), GOLDEN, memory_order_relaxed);
+    free_code(code);
+}
+
+static char *put_character(char *next, Py_UCS4 character)
+{
+    // Python spells the bytes of a file name that are not UTF-8 with these surrogates.
+    if (character < 0x80 || (character >= 0xdc80 && character <= 0xdcff)) {
+        *next++ = (char)character;
+        return next;
+    }
+
+    int rest = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+    *next++ = (char)(0xff80 >> rest | character >> 6 * rest);
+    while (rest-- > 0)
+        *next++ = (char)(0x80 | (character >> 6 * rest & 0x3f));
+    return next;
+}
+
+// PyUnicode_AsUTF8() would allocate.
+static const char *encode(PyObject *text, char buffer[NAME_SIZE])
+{
+    char *next = buffer;
+
+    if (PyUnicode_IS_COMPACT_ASCII(text))
+        return PyUnicode_DATA(text);
+    for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(text) && next < buffer + NAME_SIZE - 4; i++)
+        next = put_character(next, PyUnicode_READ_CHAR(text, i));
+    *next = '\0';
+    return buffer;
+}
+
+static __attribute__((noinline)) heaptap_frame name_slowly(struct place place)
+{
+    char function[NAME_SIZE];
+    char file[NAME_SIZE];
+    int line = PyCode_Addr2Line(place.code, place.offset);
+
+    return heaptap_frame_named(encode(code_name(place.code), function),
+                               encode(place.code->co_filename, file), line < 0 ? 0 : line);
+}
+
+static inline heaptap_frame name(struct place place)
+{
+    uint64_t offset = (uint32_t)place.offset;
+    uint64_t owner =
+        (uintptr_t)place.code ^ atomic_load_explicit(era_of(place.code), memory_order_relaxed);
+    struct entry *entry = &cache[((uintptr_t)place.code + offset) * GOLDEN >> (64 - CACHE_BITS)];
+    uint64_t content = atomic_load_explicit(&entry->content, memory_order_relaxed);
+
+    if (likely(content >> 32 == offset &&
+               atomic_load_explicit(&entry->seal, memory_order_relaxed) ==
+                   owner + content * GOLDEN))
+        return (heaptap_frame)content;
+
+    heaptap_frame frame = name_slowly(place);
+    if (frame) {
+        content = offset << 32 | frame;
+        atomic_store_explicit(&entry->content, content, memory_order_relaxed);
+        atomic_store_explicit(&entry->seal, owner + content * GOLDEN, memory_order_relaxed);
+    }
+    return frame;
+}
+
+// Returns this thread's state, or NULL. Either way, end_reading() must follow.
+static PyThreadState *begin_reading(void)
+{
+    readers++;
+    return is_open && !Py_IsFinalizing() ? PyGILState_GetThisThreadState() : NULL;
+}
+
+static void end_reading(void)
+{
+    readers--;
+}
+
+static uint32_t provide(struct heaptap_provided_frame *frames, uint32_t most)
+{
+    PyThreadState *thread = begin_reading();
+    struct cursor cursor = thread ? cursor_start(thread) : (struct cursor){0};
+    uint32_t count = 0;
+
+    for (struct place place; count < most; count++) {
+        frames[count].marker = cursor_marker(&cursor);
+        if (!cursor_next(&cursor, &place))
+            break;
+        frames[count].frame = name(place);
+    }
+    end_reading();
+    return count;
+}
+
+uint32_t frames_take(heaptap_frame *frames, uint32_t most, bool holds_gil)
+{
+    PyThreadState *thread = holds_gil ? PyThreadState_GetUnchecked() : begin_reading();
+    struct cursor cursor = thread ? cursor_start(thread) : (struct cursor){0};
+    uint32_t depth = 0;
+
+    for (struct place place; cursor_next(&cursor, &place); depth++)
+        if (depth < most)
+            frames[depth] = name(place);
+    if (!holds_gil)
+        end_reading();
+    return depth;
+}
+
+static void forget_other_threads(void)
+{
+    readers = 0;
+}
+
+void frames_start(void)
+{
+    free_code = PyCode_Type.tp_dealloc;
+    PyCode_Type.tp_dealloc = on_code_freed;
+    pthread_atfork(NULL, NULL, forget_other_threads);
+    frames_open();
+    heaptap_set_frame_provider(provide);
+}
+
+void frames_open(void)
+{
+    is_open = true;
+}
+
+void frames_close(void)
+{
+    uint64_t deadline = system_now() + MILLISECONDS(2000);
+
+    is_open = false;
+    while (readers > 0 && system_now() < deadline)
+        sched_yield();
+}

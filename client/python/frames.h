@@ -1,0 +1,18 @@
+// Turns the calling thread's Python stack into heaptap's frames, for sessions and for traces. It
+// runs inside allocators, with or without the GIL, so it allocates nothing and changes no object.
+#pragma once
+
+#include "client/python/interpreter.h"
+
+#include <heaptap/heaptap.h>
+
+// Becomes the process's frame provider. Call it once, with the GIL.
+void frames_start(void);
+
+// Shutdown frees the frames of daemon threads while they may still be running C code. So a thread
+// without the GIL reads its frames only between these two, and closing waits for those that are.
+void frames_open(void);
+void frames_close(void);
+
+// Writes the innermost `most` frames, and returns the depth of the whole stack.
+uint32_t frames_take(heaptap_frame *frames, uint32_t most, bool holds_gil);

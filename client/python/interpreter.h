@@ -1,0 +1,167 @@
+// All that differs between versions of CPython: how to step through a thread's frames, and where
+// an object's block starts. Nothing here allocates or needs the GIL, since a thread's frames change
+// only when that thread runs Python.
+#pragma once
+
+#define Py_BUILD_CORE_MODULE
+#include <Python.h>
+#include <stdbool.h>
+
+#define PYTHON_FROM(minor) (PY_MINOR_VERSION >= (minor))
+
+#if PYTHON_FROM(14)
+#include <internal/pycore_interpframe.h>
+#elif PYTHON_FROM(11)
+#include <internal/pycore_frame.h>
+#else
+#include <frameobject.h>
+#endif
+
+#if !PYTHON_FROM(13)
+#define Py_IsFinalizing _Py_IsFinalizing
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+#endif
+
+// An instruction that is being run.
+struct place {
+    PyCodeObject *code;
+    int offset; // in bytes
+};
+
+// cursor_next() gives a thread's places, innermost first, and returns false after the last.
+// Before each, cursor_marker() gives an address in the C frame of the eval loop that runs it.
+#if PYTHON_FROM(12)
+
+#if PYTHON_FROM(14)
+#define ENTRY_OWNER FRAME_OWNED_BY_INTERPRETER
+#else
+#define ENTRY_OWNER FRAME_OWNED_BY_CSTACK
+#endif
+
+struct cursor {
+    _PyInterpreterFrame *frame;
+    _PyInterpreterFrame *entry; // the next that an eval loop keeps on the C stack, once it is known
+};
+
+static inline void cursor_settle(struct cursor *cursor)
+{
+    for (; cursor->frame && _PyFrame_IsIncomplete(cursor->frame);
+         cursor->frame = cursor->frame->previous)
+        if (cursor->frame == cursor->entry)
+            cursor->entry = NULL;
+}
+
+static inline struct cursor cursor_start(PyThreadState *thread)
+{
+#if PYTHON_FROM(13)
+    struct cursor cursor = {thread->current_frame};
+#else
+    struct cursor cursor = {thread->cframe->current_frame};
+#endif
+    cursor_settle(&cursor);
+    return cursor;
+}
+
+static inline const void *cursor_marker(struct cursor *cursor)
+{
+    if (!cursor->entry)
+        cursor->entry = cursor->frame;
+    while (cursor->entry && cursor->entry->owner < ENTRY_OWNER)
+        cursor->entry = cursor->entry->previous;
+    return cursor->entry;
+}
+
+#elif PYTHON_FROM(11)
+
+struct cursor {
+    _PyInterpreterFrame *frame;
+    _PyCFrame *loop;
+};
+
+static inline void cursor_settle(struct cursor *cursor)
+{
+    for (; cursor->frame; cursor->frame = cursor->frame->previous) {
+        if (cursor->loop->previous && cursor->loop->previous->current_frame == cursor->frame)
+            cursor->loop = cursor->loop->previous;
+        if (!_PyFrame_IsIncomplete(cursor->frame))
+            break;
+    }
+}
+
+static inline struct cursor cursor_start(PyThreadState *thread)
+{
+    struct cursor cursor = {thread->cframe->current_frame, thread->cframe};
+
+    cursor_settle(&cursor);
+    return cursor;
+}
+
+#else
+
+struct cursor {
+    PyFrameObject *frame;
+    CFrame *loop;
+};
+
+static inline struct cursor cursor_start(PyThreadState *thread)
+{
+    return (struct cursor){thread->frame, thread->cframe};
+}
+
+#endif
+
+#if !PYTHON_FROM(12)
+static inline const void *cursor_marker(const struct cursor *cursor)
+{
+    return cursor->loop;
+}
+#endif
+
+static inline bool cursor_next(struct cursor *cursor, struct place *place)
+{
+    enum { INSTRUCTION_SIZE = 2 };
+
+    if (!cursor->frame)
+        return false;
+#if PYTHON_FROM(13)
+    place->code = _PyFrame_GetCode(cursor->frame);
+#else
+    place->code = cursor->frame->f_code;
+#endif
+#if PYTHON_FROM(11)
+    place->offset = _PyInterpreterFrame_LASTI(cursor->frame) * INSTRUCTION_SIZE;
+    cursor->frame = cursor->frame->previous;
+    cursor_settle(cursor);
+#else
+    place->offset = cursor->frame->f_lasti * INSTRUCTION_SIZE;
+    cursor->frame = cursor->frame->f_back;
+    if (cursor->loop->previous)
+        cursor->loop = cursor->loop->previous;
+#endif
+    return true;
+}
+
+static inline PyObject *code_name(const PyCodeObject *code)
+{
+#if PYTHON_FROM(11)
+    return code->co_qualname;
+#else
+    return code->co_name;
+#endif
+}
+
+// The collector's links, and then an instance's dictionary, are two words each before the object.
+static inline uintptr_t object_block(PyObject *object)
+{
+#if PYTHON_FROM(12)
+    const unsigned long managed = Py_TPFLAGS_PREHEADER;
+#elif PYTHON_FROM(11)
+    const unsigned long managed = Py_TPFLAGS_MANAGED_DICT;
+#else
+    const unsigned long managed = 0;
+#endif
+    unsigned long flags = Py_TYPE(object)->tp_flags;
+    size_t headers = ((flags & Py_TPFLAGS_HAVE_GC) != 0) + ((flags & managed) != 0);
+
+    return (uintptr_t)object - headers * sizeof(void *[2]);
+}

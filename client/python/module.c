@@ -1,0 +1,184 @@
+// The extension module heaptap._native. Importing it attaches heaptap to the interpreter for good.
+#include "client/python/traces.h"
+
+#include <pthread.h>
+
+#include "client/python/allocators.h"
+#include "client/python/domains.h"
+#include "client/python/frames.h"
+
+#define UNUSED __attribute__((unused))
+#define WITHOUT_ARGUMENTS UNUSED PyObject *module, UNUSED PyObject *nothing
+
+enum { LARGEST_FRAME_LIMIT = 65535, LARGEST_INTERVAL = 1 << 30 };
+
+static PyObject *start(UNUSED PyObject *module, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"nframe", "interval", NULL};
+    int limit = 1;
+    long long interval = 1;
+
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|i$L:start", names, &limit, &interval))
+        return NULL;
+    if (limit < 1 || limit > LARGEST_FRAME_LIMIT)
+        return PyErr_Format(PyExc_ValueError, "the number of frames must be in range [1; %d]",
+                            LARGEST_FRAME_LIMIT);
+    if (interval < 1 || interval > LARGEST_INTERVAL)
+        return PyErr_Format(PyExc_ValueError, "the interval must be from 1 to %d bytes, not %lld",
+                            LARGEST_INTERVAL, interval);
+    if (!traces_start(limit, interval))
+        return PyErr_Format(PyExc_RuntimeError, "cannot trace: this process has too many heaps");
+    Py_RETURN_NONE;
+}
+
+static PyObject *stop(WITHOUT_ARGUMENTS)
+{
+    traces_stop();
+    Py_RETURN_NONE;
+}
+
+static PyObject *is_tracing(WITHOUT_ARGUMENTS)
+{
+    return PyBool_FromLong(traces_are_on());
+}
+
+static PyObject *clear_traces(WITHOUT_ARGUMENTS)
+{
+    traces_clear();
+    Py_RETURN_NONE;
+}
+
+static PyObject *reset_peak(WITHOUT_ARGUMENTS)
+{
+    traces_reset_peak();
+    Py_RETURN_NONE;
+}
+
+static PyObject *get_traceback_limit(WITHOUT_ARGUMENTS)
+{
+    return PyLong_FromUnsignedLong(traces_frame_limit());
+}
+
+static PyObject *get_traced_memory(WITHOUT_ARGUMENTS)
+{
+    struct heaptap_totals totals = traces_totals();
+
+    return Py_BuildValue("KK", (unsigned long long)totals.bytes,
+                         (unsigned long long)totals.peak_bytes);
+}
+
+static PyObject *get_tracemalloc_memory(WITHOUT_ARGUMENTS)
+{
+    return PyLong_FromUnsignedLongLong(heaptap_exact_memory());
+}
+
+static PyObject *get_traces(WITHOUT_ARGUMENTS)
+{
+    return traces_list();
+}
+
+static PyObject *get_object_traceback(UNUSED PyObject *module, PyObject *object)
+{
+    return traces_traceback(OWN_DOMAIN, object_block(object));
+}
+
+static PyObject *snapshot(UNUSED PyObject *module, PyObject *argument)
+{
+    const char *name;
+
+    return PyArg_Parse(argument, "s:snapshot", &name) ? PyBool_FromLong(heaptap_snapshot(name))
+                                                      : NULL;
+}
+
+static PyObject *tag_named(UNUSED PyObject *module, PyObject *argument)
+{
+    const char *name;
+
+    return PyArg_Parse(argument, "s:tag", &name) ? PyLong_FromUnsignedLong(heaptap_tag_named(name))
+                                                 : NULL;
+}
+
+static PyObject *set_tag(UNUSED PyObject *module, PyObject *argument)
+{
+    unsigned tag;
+
+    return PyArg_Parse(argument, "I", &tag) ? PyLong_FromUnsignedLong(heaptap_set_tag(tag)) : NULL;
+}
+
+static PyObject *at_exit(WITHOUT_ARGUMENTS)
+{
+    frames_close();
+    Py_RETURN_NONE;
+}
+
+static void attach(void)
+{
+    uint32_t heap = AHeapProfile_registerHeap(AHeapInfo_create("python"));
+
+    if (!domains_redirect(heap))
+        fputs("heaptap: cannot redirect PyTraceMalloc_Track in this interpreter, so numpy's arrays "
+              "and the like are in libc.malloc alone\n",
+              stderr);
+    frames_start();
+    allocators_hook(heap, domains_is_tracemalloc_running());
+}
+
+static int execute(UNUSED PyObject *module)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static PyMethodDef closer = {"heaptap_at_exit", at_exit, METH_NOARGS};
+
+    pthread_once(&once, attach);
+    if (PyInterpreterState_Get() != PyInterpreterState_Main())
+        return 0;
+
+    // A program that embeds Python may start it again after a shutdown.
+    frames_open();
+    PyObject *atexit = PyImport_ImportModule("atexit");
+    PyObject *result =
+        atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&closer, NULL))
+               : NULL;
+    int status = result ? 0 : -1;
+    Py_XDECREF(atexit);
+    Py_XDECREF(result);
+    return status;
+}
+
+static PyMethodDef functions[] = {
+    {"start", (PyCFunction)(void (*)(void))start, METH_VARARGS | METH_KEYWORDS,
+     "start(nframe=1, *, interval=1)\n--\n\n"
+     "Traces every block, or one sample in `interval` bytes, with up to `nframe` frames."},
+    {"stop", stop, METH_NOARGS, "Stops tracing, and forgets all traces."},
+    {"is_tracing", is_tracing, METH_NOARGS, "Whether tracing is on."},
+    {"clear_traces", clear_traces, METH_NOARGS, "Forgets all traces, and the peak."},
+    {"reset_peak", reset_peak, METH_NOARGS, "Lowers the peak to what is traced now."},
+    {"get_traceback_limit", get_traceback_limit, METH_NOARGS, "The `nframe` of start()."},
+    {"get_traced_memory", get_traced_memory, METH_NOARGS, "Bytes traced now, and at the peak."},
+    {"get_tracemalloc_memory", get_tracemalloc_memory, METH_NOARGS, "Bytes that traces take."},
+    {"get_traces", get_traces, METH_NOARGS},
+    {"get_object_traceback", get_object_traceback, METH_O},
+    {"snapshot", snapshot, METH_O,
+     "snapshot(name, /)\n--\n\n"
+     "Names this moment in the recording. Returns whether a session took it."},
+    {"tag_named", tag_named, METH_O},
+    {"set_tag", set_tag, METH_O},
+    {0},
+};
+
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, execute},
+#if PYTHON_FROM(12)
+    {Py_mod_multiple_interpreters, Py_MOD_PER_INTERPRETER_GIL_SUPPORTED},
+#endif
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "heaptap._native",
+                                     .m_methods = functions, .m_slots = slots};
+
+    return PyModuleDef_Init(&definition);
+}

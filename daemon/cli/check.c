@@ -184,19 +184,18 @@ const struct command CHECK_COMMAND = {
     .name = "check",
     .usage = "[OPTIONS] FILE",
     .summary = "Fail a build that leaks or uses too much memory",
-    .details =
-        "A LIMIT is a size such as 64M or, with --baseline, a rise such as +5% or +1M. It\n"
-        "applies to each heap of each process. Misuse that a heap's checks caught fails\n"
-        "with or without limits.\n"
-        "\n"
-        "It exits with 0 for a pass, 1 for a failure, and 2 for an error or no verdict: the\n"
-        "sampling error straddles a limit, or records were lost. Record with -i 1 for\n"
-        "exact figures.\n"
-        "\n"
-        "Examples:\n"
-        "  heaptap record -i 1 -o test.heaptap -- ./run-tests\n"
-        "  heaptap check test.heaptap --max-leaked 0 --suppressions lsan.supp\n"
-        "  heaptap check test.heaptap --write-baseline heap.json\n"
-        "  heaptap check test.heaptap --baseline heap.json --max-peak +5%\n",
+    .details = "A LIMIT is a size such as 64M or, with --baseline, a rise such as +5% or +1M. It\n"
+               "applies to each heap of each process. Misuse that a heap's checks caught fails\n"
+               "with or without limits.\n"
+               "\n"
+               "It exits with 0 for a pass, 1 for a failure, and 2 for an error or no verdict,\n"
+               "as when the sampling error straddles a limit or records were lost. Record with\n"
+               "-i 1 for exact figures.\n"
+               "\n"
+               "Examples:\n"
+               "  heaptap record -i 1 -o test.heaptap -- ./run-tests\n"
+               "  heaptap check test.heaptap --max-leaked 0 --suppressions lsan.supp\n"
+               "  heaptap check test.heaptap --write-baseline heap.json\n"
+               "  heaptap check test.heaptap --baseline heap.json --max-peak +5%\n",
     .run = run_check,
 };

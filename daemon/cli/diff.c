@@ -165,8 +165,8 @@ const struct command DIFF_COMMAND = {
     .name = "diff",
     .usage = "[OPTIONS] OLD[@MOMENT] NEW[@MOMENT]",
     .summary = "Show what grew and shrank between two profiles or moments",
-    .details = "OLD and NEW are recordings or pprof files. FILE@90s picks the snapshot nearest to\n"
-               "a time, FILE@NAME a named one, and FILE@end the end. Calls are matched by\n"
+    .details = "OLD and NEW are recordings or pprof files. FILE@90s picks the snapshot nearest\n"
+               "to a time, FILE@NAME a named one, and FILE@end the end. Calls are matched by\n"
                "function and file, so the program may have been rebuilt. A change that lies\n"
                "within the sampling error is marked with ~, and is grey in a flamegraph.\n"
                "\n"

@@ -89,16 +89,16 @@ static const struct option_spec COMMAND_LINE_OPTIONS[] = {
 static const struct command DAEMON_COMMAND = {
     .usage = "[OPTIONS]",
     .summary = "Hold profiling sessions on running processes",
-    .details =
-        "It runs in the foreground and logs to standard error. SIGTERM writes every session\n"
-        "out and ends it. Run by root it serves every user, each for their own processes.\n"
-        "\n"
-        "Examples:\n"
-        "  heaptapd &\n"
-        "  heaptap start -n my-service\n"
-        "\n"
-        "  heaptapd --all --http 6060 &\n"
-        "  pprof -top http://localhost:6060/name/my-service/debug/pprof/heap\n",
+    .details = "It runs in the foreground and logs to standard error. SIGTERM writes every\n"
+               "session out and ends it. Run by root it serves every user, each for their own\n"
+               "processes.\n"
+               "\n"
+               "Examples:\n"
+               "  heaptapd &\n"
+               "  heaptap start -n my-service\n"
+               "\n"
+               "  heaptapd --all --http 6060 &\n"
+               "  pprof -top http://localhost:6060/name/my-service/debug/pprof/heap\n",
     .failure_status = 1,
 };
 

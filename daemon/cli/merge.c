@@ -61,13 +61,12 @@ const struct command MERGE_COMMAND = {
     .name = "merge",
     .usage = "[OPTIONS] FILE... -o OUT",
     .summary = "Join the profiles of many processes or hosts",
-    .details =
-        "Each FILE is a recording or a pprof file. Every process stays apart, even from one\n"
-        "with the same pid, and peaks are never added. Recordings that overlap in time keep\n"
-        "their snapshots, lined up by the wall clock.\n"
-        "\n"
-        "Examples:\n"
-        "  heaptap merge web1.heaptap web2.heaptap -o fleet.heaptap\n"
-        "  heaptap merge scrapes/*.pb.gz -o fleet.html\n",
+    .details = "Each FILE is a recording or a pprof file. Every process stays apart, even from\n"
+               "one with the same pid, and peaks are never added. Recordings that overlap in\n"
+               "time keep their snapshots, lined up by the wall clock.\n"
+               "\n"
+               "Examples:\n"
+               "  heaptap merge web1.heaptap web2.heaptap -o fleet.heaptap\n"
+               "  heaptap merge scrapes/*.pb.gz -o fleet.html\n",
     .run = run_merge,
 };

@@ -106,7 +106,7 @@ static int preload_python(struct error *error)
 
 const struct option_spec PRELOAD_OPTIONS[] = {
     {"python", 0, NULL, option_flag, offsetof(struct preloads, has_python),
-     "add Python's objects and arrays as heaps, and its frames to all stacks"},
+     "add Python's objects and arrays as heaps, and its\nframes to all stacks"},
     {"ucx", 0, NULL, option_flag, offsetof(struct preloads, has_ucx),
      "add the heap ucx: what UCX allocates, by name"},
     {0},

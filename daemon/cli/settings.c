@@ -80,7 +80,7 @@ const struct option_spec SAMPLING_OPTIONS[] = {
 const struct option_spec SNAPSHOT_OPTIONS[] = {
     {"every", 0, "TIME", option_time, FIELD(every), "take a named snapshot this often"},
     {"dump-above", 0, "BYTES", option_bytes, FIELD(dump_above),
-     "take one when a live heap passes this size, and\neach time that it doubles"},
+     "take a snapshot when a live heap passes this size,\nand each time that it doubles"},
     {0},
 };
 

@@ -161,16 +161,15 @@ const struct command TOP_COMMAND = {
     .name = "top",
     .usage = "ID\n[OPTIONS] -p PID | -n NAME\n[OPTIONS] -- COMMAND...",
     .summary = "Watch heaps and their top allocation sites, live",
-    .details =
-        "The interval is 4096 bytes unless -i gives another. Only an ID needs a daemon, and\n"
-        "no file is left. Press ? for the keys. Quitting ends a COMMAND with SIGTERM, and\n"
-        "then prints its output. If standard output is not a terminal, top prints plain\n"
-        "lines until the target ends or you press Ctrl-C.\n"
-        "\n"
-        "Examples:\n"
-        "  heaptap top -- ./server --port 8080\n"
-        "  heaptap top -p 4211\n"
-        "  heaptap top s1\n",
+    .details = "The interval is 4096 bytes unless -i gives another. Only an ID needs a daemon,\n"
+               "and no file is left. Press ? for the keys. Quitting ends a COMMAND with SIGTERM,\n"
+               "and then prints its output. If standard output is not a terminal, top prints\n"
+               "plain lines until the target ends or you press Ctrl-C.\n"
+               "\n"
+               "Examples:\n"
+               "  heaptap top -- ./server --port 8080\n"
+               "  heaptap top -p 4211\n"
+               "  heaptap top s1\n",
     .failure_status = EXIT_OWN_FAILURE,
     .run = run,
 };

@@ -59,9 +59,11 @@ static int apply(const struct option_spec *spec, void *target, const char *value
         return spec->parse(field, value, error);
     if (is_among(value, (const char *[]){"true", "yes", "on"}))
         return spec->parse(field, NULL, error);
-    if (is_among(value, (const char *[]){"false", "no", "off"}))
-        return 0;
-    return error_set(error, EINVAL, "'%s' is neither true nor false", value);
+    if (!is_among(value, (const char *[]){"false", "no", "off"}))
+        return error_set(error, EINVAL, "'%s' is neither true nor false", value);
+    if (spec->parse == option_flag)
+        *(bool *)field = false;
+    return 0;
 }
 
 static int set_option(const struct config *config, const char *name, const char *value,

@@ -7,7 +7,7 @@ import pytest
 
 import pprof
 from daemon import HEAPTAPD, Puppet, Session, listing, read_until, start_daemon, stop_daemon
-from fleet import Fleet
+from fleet import TOKEN, Fleet
 from harness import ROOT, run, wait_until
 
 
@@ -37,6 +37,18 @@ def test_the_command_line_overrides_the_file():
     Path("config").write_text("all = true\ninterval = 1G\n")
     start_standing("-i", 1, "--config", "config")
     assert Puppet().allocate("site_a", 7) == 7
+
+
+def test_a_later_file_can_turn_a_flag_off():
+    Path("first").write_text("all = true\n")
+    Path("second").write_text("all = false\nname = app\n")
+    daemon = start_daemon("--config", "first", "--config", "second")
+    assert read_until(daemon.stderr, "s1").endswith("on name app")
+
+
+def test_a_token_may_have_a_byte_order_mark_and_blanks_around_it():
+    Path("pasted").write_bytes(f"\ufeff  {TOKEN}\r\n".encode())
+    assert Fleet("--http-token-file", "pasted").get("/").status == 200
 
 
 def test_a_pasted_no_break_space_is_a_space():

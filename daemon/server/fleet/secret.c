@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BLANKS " \t\r\n"
+
 int option_secret(void *field, const char *value, struct error *error)
 {
     struct secret *secret = field;
@@ -20,8 +23,16 @@ int option_secret(void *field, const char *value, struct error *error)
     if (size == SECRET_SIZE)
         return error_set(error, EINVAL, "%s must have fewer than %d bytes", value, SECRET_SIZE);
 
-    while (size > 0 && strchr(" \t\r\n", secret->text[size - 1]))
+    while (size > 0 && strchr(BLANKS, secret->text[size - 1]))
         secret->text[--size] = '\0';
+    size_t start = strncmp(secret->text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0
+                       ? strlen(BYTE_ORDER_MARK)
+                       : 0;
+    start += strspn(secret->text + start, BLANKS);
+    size -= start;
+    memmove(secret->text, secret->text + start, size);
+    memset(secret->text + size, 0, start);
+
     bool is_one_line = size > 0;
     for (size_t i = 0; i < size; i++)
         is_one_line &= secret->text[i] >= ' ' && secret->text[i] <= '~';

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pprof
 from daemon import read_until, start_daemon
-from harness import TIME_LIMIT_S, Argument, tool
+from harness import TIME_LIMIT_S, Argument, Environment, compile_program, tool
 
 TOKEN = "open-sesame"
 NO_PROXY = {"no_proxy": "*", "NO_PROXY": "*"}
@@ -28,14 +28,23 @@ def real_pprof() -> list[str]:
     return glob.glob("/usr/lib/go-*/pkg/tool/*/pprof")[:1] or [tool("go"), "tool", "pprof"]
 
 
+def preloading(source: str) -> Environment:
+    """The environment in which a daemon calls the functions of this C source, and not libc's."""
+    path = Path("preload.c").resolve()
+    path.write_text(source)
+    return {"LD_PRELOAD": compile_program(path, "-shared", "-fPIC", "-U_GNU_SOURCE")}
+
+
 class Fleet:
     """heaptapd with a token and a port that the kernel picked; by default exact, on everything."""
 
-    def __init__(self, *options: Argument, standing: bool = True) -> None:
+    def __init__(
+        self, *options: Argument, standing: bool = True, env: Environment | None = None
+    ) -> None:
         Path("token").write_text(TOKEN + "\n")
         self.daemon = start_daemon(
             "--http", 0, "--http-token-file", "token", *(["--all", "-i1"] if standing else []),
-            *options, env=NO_PROXY,
+            *options, env={**NO_PROXY, **(env or {})},
         )
         self.port = int(self.wait_for_log("serving http://127.0.0.1:").split(":")[-1].strip("/"))
         if standing:

@@ -6,6 +6,7 @@ import html
 import json
 import os
 import re
+import resource
 import select
 import socket
 import time
@@ -16,7 +17,7 @@ import pytest
 
 import pprof
 from daemon import HEAPTAPD, Puppet, read_until, start_session, stop_daemon
-from fleet import NO_PROXY, TOKEN, Fleet, answer_to, real_pprof, samples_of
+from fleet import NO_PROXY, TOKEN, Fleet, answer_to, preloading, real_pprof, samples_of
 from harness import ROOT, TIME_LIMIT_S, run, start, tool, wait_until
 
 ODD_HEAP = '<b>"a/b\\%~*'
@@ -112,6 +113,7 @@ def test_every_link_of_the_index_works_and_names_stay_text():
     puppet.register(ODD_HEAP)
     puppet.allocate("site_a", heap=ODD_HEAP)
     other.allocate("site_b")
+    fleet.profile()  # The index shows only what has been read.
 
     index = fleet.get("/").body.decode()
     assert "<b>" not in index and ODD_HEAP in html.unescape(index)
@@ -239,6 +241,40 @@ def test_too_many_requests_are_refused_and_those_under_way_hold_nothing_up():
     fleet.ask("/report").close()
     assert fleet.profile() == []
     assert stop_daemon(fleet.daemon).returncode == 0
+
+
+JUMPING_CLOCK = """
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    int result = syscall(SYS_clock_gettime, clock, time);
+    time->tv_sec += access("later", F_OK) ? 0 : 1000;
+    return result;
+}
+"""
+
+
+def test_a_request_is_answered_however_long_the_daemon_was_held_up():
+    fleet = Fleet(standing=False, env=preloading(JUMPING_CLOCK))
+    pending = fleet.ask("/debug/pprof/heap?seconds=300")
+    fleet.profile()
+    Path("later").touch()
+    fleet.connect().close()  # wakes the loop
+    assert answer_to(pending).status == 200
+    assert stop_daemon(fleet.daemon).returncode == 0
+
+
+def test_with_no_descriptor_to_spare_a_request_waits_and_the_log_stays_quiet():
+    fleet = Fleet(standing=False)
+    limits = resource.prlimit(fleet.daemon.pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(fleet.daemon.pid, resource.RLIMIT_NOFILE, (3, limits[1]))
+    waiting = fleet.ask("/metrics")
+    assert not select.select([waiting.sock, fleet.daemon.stderr], [], [], 0.3)[0]
+    resource.prlimit(fleet.daemon.pid, resource.RLIMIT_NOFILE, limits)
+    assert answer_to(waiting).status == 200
 
 
 @pytest.mark.parametrize("host", ["", "localhost:"])

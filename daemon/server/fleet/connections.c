@@ -8,6 +8,8 @@
 
 enum { MOST_CONNECTIONS = 64, REQUEST_SECONDS = 5, MOST_BUFFERED = 64 << 10 };
 
+static const struct timeval ACCEPT_PAUSE = {0, 50000};
+
 struct connection {
     struct connections *all;
     struct bufferevent *stream;
@@ -85,10 +87,26 @@ static struct bufferevent *on_accept(struct event_base *base, void *argument)
     return stream;
 }
 
+static void on_pause_over(evutil_socket_t fd, short events, void *listener)
+{
+    (void)fd, (void)events;
+    evconnlistener_enable(listener);
+}
+
+// Out of descriptors, the socket would stay readable, and the loop would spin and fill the log.
+static void on_accept_failure(struct evconnlistener *listener, void *argument)
+{
+    (void)argument;
+    if (event_base_once(evconnlistener_get_base(listener), -1, EV_TIMEOUT, on_pause_over, listener,
+                        &ACCEPT_PAUSE) == 0)
+        evconnlistener_disable(listener);
+}
+
 void connections_watch(struct connections *connections, struct evhttp *server,
                        struct evconnlistener *listener)
 {
     connections->listener = listener;
+    evconnlistener_set_error_cb(listener, on_accept_failure);
     evhttp_set_bevcb(server, on_accept, connections);
 }
 
@@ -104,12 +122,30 @@ void connections_stop(struct connections *connections)
     array_free(&connections->open);
 }
 
-void connections_allow(struct connections *connections, struct evhttp_request *request,
-                       unsigned seconds)
+// NULL if the client has gone.
+static struct event *timer_of(const struct connections *connections, struct evhttp_request *request)
 {
     struct evhttp_connection *http = evhttp_request_get_connection(request);
 
     array_for_each (connection, &connections->open)
         if (http && (*connection)->http == http)
-            event_add((*connection)->timer, &(struct timeval){seconds});
+            return (*connection)->timer;
+    return NULL;
+}
+
+void connections_allow(struct connections *connections, struct evhttp_request *request,
+                       unsigned seconds)
+{
+    struct event *timer = timer_of(connections, request);
+
+    if (timer)
+        event_add(timer, &(struct timeval){seconds});
+}
+
+void connections_hold(struct connections *connections, struct evhttp_request *request)
+{
+    struct event *timer = timer_of(connections, request);
+
+    if (timer)
+        event_del(timer);
 }

@@ -22,3 +22,6 @@ void connections_stop(struct connections *connections);
 // Gives the request's connection this long from now, in place of the time that it had.
 void connections_allow(struct connections *connections, struct evhttp_request *request,
                        unsigned seconds);
+
+// Keeps the request's connection until connections_allow(). To close it would free the request.
+void connections_hold(struct connections *connections, struct evhttp_request *request);

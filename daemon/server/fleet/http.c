@@ -20,7 +20,7 @@ enum {
     MOST_ORDERS = 32,
     MOST_DIFFERENCES = 8, // each holds a ledger
     LONGEST_DIFFERENCE = 300,
-    ANSWER_SECONDS = 60, // to make an answer, and again to deliver it
+    ANSWER_SECONDS = 60, // to deliver one
 };
 
 enum { HTTP_UNAUTHORIZED = 401, HTTP_UNKNOWN_HOST = 403, HTTP_TOO_MANY = 429 };
@@ -250,7 +250,7 @@ static int take_order(struct http *http, struct evhttp_request *request, const c
 
     memory_stream_open(&order->body);
     *array_push(&http->orders) = order;
-    connections_allow(&http->connections, request, order->seconds + ANSWER_SECONDS);
+    connections_hold(&http->connections, request);
     reader_submit(http->reader, &order->reading);
     return HTTP_OK;
 }

@@ -55,6 +55,7 @@ class Pyroscope:
 
     def __init__(self, certificate: Path | None = None) -> None:
         self.script: list[int] = []
+        self.indigestible: set[str] = set()  # applications, whose profiles always get 500
         self.pushes: list[Push] = []
         self.faults: list[str] = []
         self.certificate = certificate
@@ -92,6 +93,8 @@ class Pyroscope:
         except (AssertionError, ValueError, OSError) as fault:
             self.faults.append(repr(fault))
             return 400
+        if push.application in self.indigestible:
+            return 500
         if status in (200, HANG_UP, STALL):
             self.pushes.append(push)
         return status

@@ -95,17 +95,31 @@ def test_a_push_that_is_refused_or_never_answered_is_counted_and_not_repeated(st
     assert (store.total("at_start"), store.total("site_a")) == (Puppet.START_BYTES, 300)
 
 
-def test_the_queue_for_a_dead_server_is_bounded_and_its_losses_are_counted(store):
-    fleet = push_to(store)
+def start_many_series():
     for number in range(40):
         puppet = Puppet(name=f"puppet{number}")
         for heap in "abcdefghijklmn":
             puppet.register(heap)
             puppet.allocate("site_a", heap=heap)
+
+
+def test_the_queue_for_a_dead_server_is_bounded_and_its_losses_are_counted(store):
+    fleet = push_to(store)
+    start_many_series()
     assert "the queue is full" in fleet.wait_for_log("was dropped")
     assert outcome(fleet, "dropped") > 0
-    assert fleet.metrics()["heaptap_push_queued_profiles"] == 1024 + 1  # and the one in hand
+    assert fleet.metrics()["heaptap_push_queued_profiles"] in (1024, 1024 + 1)  # with one in hand
     assert "push: 0 sent" in stop_daemon(fleet.daemon).stderr
+
+
+def test_a_profile_that_the_server_never_takes_gives_way_when_the_queue_is_full(store):
+    store.indigestible = {"odd"}
+    store.start()
+    fleet = push_to(store)
+    Puppet(name="odd").exit()
+    fleet.wait_for_log("will try again")
+    start_many_series()
+    wait_until(lambda: store.pushes)
 
 
 def test_sessions_that_end_between_pushes_are_counted_once(store):

@@ -33,6 +33,7 @@ struct sender {
     pthread_cond_t has_news;
     struct parcel queue[QUEUE_LENGTH];
     size_t first, count, bytes;
+    bool has_overflowed;           // since the parcel in hand was taken
     struct sender_figures figures; // `queued` counts the parcel in hand too
     uint64_t next_log[FATE_COUNT];
     uint64_t deadline; // 0 until it is to stop
@@ -182,6 +183,7 @@ static void deliver(struct sender *sender, struct parcel parcel)
 {
     struct error error;
 
+    sender->has_overflowed = false;
     for (uint64_t pause = FIRST_PAUSE;; pause = pause < LONGEST_PAUSE ? 2 * pause : pause) {
         bool is_last = sender->deadline;
         pthread_mutex_unlock(&sender->mutex);
@@ -198,6 +200,13 @@ static void deliver(struct sender *sender, struct parcel parcel)
             error_print("push: will try again: %s", error.text);
         sender->figures.retries++;
         back_off(sender, pause);
+
+        // It is the oldest of all, and may be one that the server will never take.
+        if (sender->has_overflowed) {
+            retire(sender, parcel, FATE_DROPPED, "the queue is full");
+            parcel = pop(sender);
+            sender->has_overflowed = false;
+        }
     }
 }
 
@@ -303,8 +312,10 @@ void sender_take(struct sender *sender, struct parcel parcel)
 {
     pthread_mutex_lock(&sender->mutex);
     while (sender->count == QUEUE_LENGTH ||
-           (sender->count && sender->bytes + parcel.size > QUEUE_BYTES))
+           (sender->count && sender->bytes + parcel.size > QUEUE_BYTES)) {
         retire(sender, pop(sender), FATE_DROPPED, "the queue is full");
+        sender->has_overflowed = true;
+    }
     sender->queue[(sender->first + sender->count++) % QUEUE_LENGTH] = parcel;
     sender->bytes += parcel.size;
     sender->figures.queued++;

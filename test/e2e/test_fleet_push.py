@@ -8,7 +8,7 @@ import pytest
 import harness
 import pprof
 from daemon import Puppet, read_line, start_session, stop_daemon
-from fleet import Fleet
+from fleet import Fleet, preloading
 from harness import compile_program, run, start, tool, wait_until
 from pyroscope import HANG_UP, MOST_SAMPLES, STALL, Pyroscope
 
@@ -22,8 +22,8 @@ def store():
     assert not mock.faults
 
 
-def push_to(store, *options, standing=True):
-    return Fleet("--push", store.url, "--push-every", "1s", *options, standing=standing)
+def push_to(store, *options, **settings):
+    return Fleet("--push", store.url, "--push-every", "1s", *options, **settings)
 
 
 def outcome(fleet, name):
@@ -137,6 +137,70 @@ def test_sessions_that_end_between_pushes_are_counted_once(store):
     stop_daemon(fleet.daemon)
     assert store.total("site_a") == 4321
     assert {push.application for push in store.pushes} == {"puppet"}
+
+
+@pytest.mark.parametrize("replacement", ["garbage", "shorter.heaptap"])
+def test_a_recording_that_is_overwritten_before_the_push_is_the_only_loss(store, replacement):
+    store.start()
+    Path("garbage").write_text("not a recording")
+    fleet = Fleet("--push", store.url, "--push-every", "1h", standing=False)
+    first, second = Puppet(), Puppet()
+    longer = start_session("-p", first.pid, "-o", "longer.heaptap")
+    shorter = start_session("-p", second.pid, "-o", "shorter.heaptap")
+    first.allocate("site_a", 1, 300)
+    second.allocate("site_a", 1, 20)
+    shorter.stop()
+    longer.stop()
+    Path("longer.heaptap").write_bytes(Path(replacement).read_bytes())
+    assert "1 sent, 0 refused, 0 unconfirmed, 1 dropped" in stop_daemon(fleet.daemon).stderr
+    assert store.total("site_a") == 20
+
+
+# A session looks at its file for each snapshot, and here waits while told to.
+STALLED_DISK = """
+#include <fcntl.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int fstatat64(int folder, const char *name, void *status, int flags)
+{
+    while (!strcmp(name, "slow.heaptap") && !access("stall", F_OK)) {
+        close(creat("stalled", 0600));
+        usleep(10000);
+    }
+    return syscall(SYS_newfstatat, folder, name, status, flags);
+}
+"""
+
+
+def test_a_session_whose_disk_stalls_holds_up_no_other_and_is_counted_once(store):
+    store.start()
+    fleet = push_to(store, standing=False, env=preloading(STALLED_DISK))
+    start_session("-n", "puppet")
+    session = start_session("-n", "slow", "-o", "slow.heaptap")
+    puppet, slow = Puppet(), Puppet(name="slow")
+    slow.allocate("site_b", 1, 20)
+    wait_until(lambda: store.total("site_b"))
+    Path("stall").touch()
+    wait_until(Path("stalled").exists)
+
+    slow.allocate("site_b", 1, 300)
+    puppet.allocate("site_a", 1, 1)
+    samples = fleet.profile()
+    assert [pprof.total(samples, site, "alloc_space") for site in ("site_a", "site_b")] == [1, 20]
+    assert b"s2 is not answering" in fleet.get("/report").body
+    wait_until(lambda: store.total("site_a") == 1)
+
+    # It is no better at ending.
+    stop = start(harness.HEAPTAP, "stop", session.id)
+    wait_until(session.ended_because)
+    puppet.allocate("site_a", 1, 1)
+    wait_until(lambda: store.total("site_a") == 2)
+    Path("stall").unlink()
+    harness.finish(stop)
+    assert " 0 dropped" in stop_daemon(fleet.daemon).stderr
+    assert (store.total("site_a"), store.total("site_b")) == (2, 320)
 
 
 def test_a_block_that_changes_its_tag_is_not_counted_again(store):

@@ -1,10 +1,10 @@
 #include "daemon/server/fleet/fleet.h"
 
-static uint64_t oldest_interest(void *context)
+static uint64_t oldest_interest(void *context, const struct session *session)
 {
     const struct fleet *fleet = context;
     uint64_t of_http = fleet->http ? http_oldest_interest(fleet->http) : UINT64_MAX;
-    uint64_t of_push = fleet->push ? push_oldest_interest(fleet->push) : UINT64_MAX;
+    uint64_t of_push = fleet->push ? push_oldest_interest(fleet->push, session) : UINT64_MAX;
 
     return of_http < of_push ? of_http : of_push;
 }
@@ -33,6 +33,8 @@ static void on_session_ended(void *context, struct session *session)
 
     if (fleet->push)
         push_note_end(fleet->push, session);
+    if (fleet->reader)
+        copier_note_end(reader_copier(fleet->reader), session);
     if (fleet->standing)
         standing_note_end(fleet->standing, session);
 }

@@ -1,8 +1,8 @@
 // What heaptapd does for a fleet: it keeps a standing session, and hands what all of its sessions
 // learn to a profile store.
 //
-//     sessions -> reader (a thread) -> scrape -> http <- connections, access
-//        |                 `-> parcels -> push -> sender (a thread) -> Pyroscope
+//     sessions -> copier -> reader (a thread) -> scrape -> http <- connections, access
+//        |                     `-> parcels -> push -> sender (a thread) -> Pyroscope
 //        `-> census -> metrics, pages -> http
 #pragma once
 

@@ -50,7 +50,7 @@ struct order {
     unsigned seconds;
     struct event *timer; // between the two readings
     struct ledger ledger;
-    uint64_t ledger_time;
+    uint64_t ledger_time, ledger_stand_ins;
 
     int status; // of the work
     struct memory_stream body;
@@ -159,8 +159,12 @@ static void on_order_filled(void *context)
                "no such process or heap is being profiled; / lists those that are");
     } else if (order->status < 0) {
         refuse(http, order->request, HTTP_INTERNAL, strerror(-order->status));
+    } else if (order->ledger_time && order->ledger_stand_ins != order->reading.stand_ins) {
+        refuse(http, order->request, HTTP_SERVUNAVAIL,
+               "a session was too slow for the change to be known; try again");
     } else if (order->seconds && !order->ledger_time) {
         order->ledger_time = order->reading.time;
+        order->ledger_stand_ins = order->reading.stand_ins;
         order->timer = evtimer_new(http->server->base, on_wait_over, order);
         event_add(order->timer, &(struct timeval){order->seconds});
         return;

@@ -4,6 +4,7 @@ fleet_sources = files(
   'access.c',
   'census.c',
   'connections.c',
+  'copier.c',
   'fleet.c',
   'http.c',
   'ledger.c',

@@ -1,6 +1,5 @@
 #include "daemon/server/fleet/push.h"
 
-#include <errno.h>
 #include <time.h>
 
 #include "daemon/base/memory.h"
@@ -51,8 +50,11 @@ static void on_packed(void *context)
     push->is_reading = false;
     if (push->reading.status == 0)
         push->last_time = push->reading.time;
-    else if (push->reading.status != -EAGAIN)
+    else
         sender_count_loss(push->sender, push->reading.error.text);
+    for (unsigned i = 0; i < push->reading.unread; i++)
+        sender_count_loss(push->sender, "the recording of a session that ended was overwritten or "
+                                        "unreadable before its last figures were pushed");
 }
 
 static void on_due(evutil_socket_t fd, short events, void *argument)
@@ -105,13 +107,13 @@ void push_destroy(struct push *push)
 
 void push_note_end(struct push *push, const struct session *session)
 {
-    if (!reader_keep(push->reader, session))
+    if (!copier_keep(reader_copier(push->reader), session))
         sender_count_loss(push->sender, "the last figures of a session could not be kept");
 }
 
-uint64_t push_oldest_interest(const struct push *push)
+uint64_t push_oldest_interest(const struct push *push, const struct session *session)
 {
-    return push->last_time;
+    return copier_settled_until(reader_copier(push->reader), session);
 }
 
 struct sender_figures push_figures(struct push *push)

@@ -23,7 +23,7 @@ void push_destroy(struct push *push);
 // Call it for every session that ends, whose last figures then go with the next push.
 void push_note_end(struct push *push, const struct session *session);
 
-// The time, on the monotonic clock, up to which all has been accounted for.
-uint64_t push_oldest_interest(const struct push *push);
+// The time, on the monotonic clock, up to which the session has been accounted for.
+uint64_t push_oldest_interest(const struct push *push, const struct session *session);
 
 struct sender_figures push_figures(struct push *push);

@@ -1,7 +1,6 @@
 #include "daemon/server/fleet/reader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -12,29 +11,18 @@
 #include "daemon/profile/merge.h"
 #include "daemon/profile/recording.h"
 
-enum { MOST_KEPT = 64 };
-
-// The recording of one session.
-struct copy {
-    struct reader *reader;
-    struct claim claim;
-    int fd;
-};
-
-typedef ARRAY(struct copy) copy_list;
 typedef ARRAY(struct reading *) reading_list;
 
 struct reader {
-    struct server *server;
+    struct copier *copier;
     reading_list waiting;
-    copy_list kept;
     int done_signal;
     struct event *done_event;
 
     // The batch under way. It is the thread's from its creation until it is joined.
     reading_list batch;
     copy_list copies;
-    size_t awaited;
+    unsigned unread;
     int status;
     struct error error;
     pthread_t thread;
@@ -52,50 +40,76 @@ static void restore_names(struct profile *merged, const struct merge_input *inpu
                 profile_string(merged, profile_text(inputs[i].profile, process->name));
 }
 
-// A process that left a session while it was still running is no longer heard from. What it had in
-// use then must not pass for a current level, least of all if it has joined again.
-static void end_departed(struct profile *profile)
+// A process that left a session while it was still running is no longer heard from, and nor is one
+// whose session is late. What it had in use then must not pass for a current level, least of all if
+// it has joined again.
+static void end_unheard(struct profile *profile, const struct copy *copy)
 {
     array_for_each (process, &profile->processes)
-        if (process->ending == PROCESS_RUNNING && process->end_time && !profile->is_finished)
+        if (process->ending == PROCESS_RUNNING &&
+            (copy->stand_in || (process->end_time && !profile->is_finished)))
             process->ending = PROCESS_ENDED;
 }
 
-static int read_copies(const copy_list *copies, enum reading_kind kind, struct profile **profile,
-                       struct error *error)
+// Leaves the input with no profile if the copy is to be passed over.
+static int read_copy(struct reader *reader, const struct copy *copy, struct merge_input *input)
 {
-    struct merge_input *inputs = memory_zeroed(copies->count + 1, sizeof *inputs);
+    if (copy->fd < 0)
+        return 0;
+
+    input->name = copy->claim.session;
+    lseek(copy->fd, 0, SEEK_SET);
+    int result = recording_read(copy->fd, input->name, &input->profile, &reader->error);
+    if (copy->longest && (result < 0 || input->profile->duration < copy->shortest ||
+                          input->profile->duration > copy->longest)) {
+        profile_destroy(input->profile);
+        input->profile = NULL;
+        reader->unread++;
+        return 0;
+    }
+    if (result == 0 && reader->batch.items[0]->kind != READING_HISTORY)
+        end_unheard(input->profile, copy);
+    return result;
+}
+
+static int read_copies(struct reader *reader, struct profile **profile)
+{
+    struct merge_input *inputs = memory_zeroed(reader->copies.count + 1, sizeof *inputs);
+    size_t count = 0;
     int result = 0;
 
-    for (size_t i = 0; i < copies->count && result == 0; i++) {
-        inputs[i].name = copies->items[i].claim.session;
-        lseek(copies->items[i].fd, 0, SEEK_SET);
-        result = recording_read(copies->items[i].fd, inputs[i].name, &inputs[i].profile, error);
-        if (result == 0 && kind != READING_HISTORY)
-            end_departed(inputs[i].profile);
+    for (size_t i = 0; i < reader->copies.count && result == 0; i++) {
+        result = read_copy(reader, &reader->copies.items[i], &inputs[count]);
+        count += inputs[count].profile != NULL;
     }
 
-    if (result == 0 && copies->count <= 1) {
-        *profile = copies->count ? inputs[0].profile : profile_create();
+    if (result == 0 && count <= 1) {
+        *profile = count ? inputs[0].profile : profile_create();
         inputs[0].profile = NULL;
     } else if (result == 0) {
-        result = profile_merge(inputs, copies->count, profile, error);
+        result = profile_merge(inputs, count, profile, &reader->error);
         if (result == 0)
-            restore_names(*profile, inputs, copies->count);
+            restore_names(*profile, inputs, count);
     }
 
-    for (size_t i = 0; i < copies->count; i++)
+    for (size_t i = 0; i < count; i++)
         profile_destroy(inputs[i].profile);
     free(inputs);
     return result;
 }
 
-static void close_copies(copy_list *copies)
+static void note_late_sessions(struct profile *profile, const copy_list *copies)
 {
-    array_for_each (copy, copies)
-        if (copy->fd >= 0)
-            close(copy->fd);
-    array_free(copies);
+    array_for_each (copy, copies) {
+        if (!copy->stand_in)
+            continue;
+
+        char *text = memory_format("%s is not answering, so %s", copy->claim.session,
+                                   copy->fd < 0 ? "it is left out"
+                                                : "its totals are old and it shows nothing in use");
+        profile_note(profile, PROFILE_NONE, true, text);
+        free(text);
+    }
 }
 
 static void *work(void *argument)
@@ -104,12 +118,13 @@ static void *work(void *argument)
     struct profile *profile = NULL;
 
     if (reader->status == 0)
-        reader->status =
-            read_copies(&reader->copies, reader->batch.items[0]->kind, &profile, &reader->error);
-    close_copies(&reader->copies);
-    if (reader->status == 0)
+        reader->status = read_copies(reader, &profile);
+    if (reader->status == 0) {
+        note_late_sessions(profile, &reader->copies);
         array_for_each (reading, &reader->batch)
             (*reading)->work((*reading)->context, profile);
+    }
+    copies_close(&reader->copies);
 
     // What is freed must leave the resident size, by which the memory budget goes.
     profile_destroy(profile);
@@ -118,30 +133,24 @@ static void *work(void *argument)
     return NULL;
 }
 
-static void start_work(struct reader *reader)
+static void on_copies_ready(void *context)
 {
-    int code = pthread_create(&reader->thread, NULL, work, reader);
+    struct reader *reader = context;
+    uint64_t stand_ins = 0;
 
+    reader->unread = 0;
+    reader->status = copier_take(reader->copier, &reader->copies, &reader->error);
+    array_for_each (copy, &reader->copies)
+        stand_ins += copy->stand_in;
+    array_for_each (reading, &reader->batch)
+        (*reading)->stand_ins = stand_ins;
+
+    int code = pthread_create(&reader->thread, NULL, work, reader);
     reader->has_thread = code == 0;
     if (code != 0) {
         reader->status = error_set(&reader->error, code, "cannot start a thread: %m");
         work(reader);
     }
-}
-
-static void on_copied(void *waiter, struct job *job)
-{
-    struct copy *copy = waiter;
-    struct reader *reader = copy->reader;
-
-    copy->fd = job->result;
-    job->result = -1;
-    if (job->status < 0) {
-        reader->status = job->status;
-        reader->error = job->error;
-    }
-    if (--reader->awaited == 0)
-        start_work(reader);
 }
 
 static void take_batch(struct reader *reader, enum reading_kind kind)
@@ -159,32 +168,6 @@ static void take_batch(struct reader *reader, enum reading_kind kind)
     reader->waiting.count = left;
 }
 
-static void request_copies(struct reader *reader, enum job_kind kind)
-{
-    size_t next = reader->copies.count;
-
-    // The jobs point into the array, so it is complete before the first is submitted.
-    array_for_each (session, &reader->server->sessions)
-        if ((*session)->state == SESSION_RUNNING)
-            *array_push(&reader->copies) = (struct copy){reader, (*session)->welcome.claim, -1};
-    reader->awaited = reader->copies.count - next;
-
-    array_for_each (session, &reader->server->sessions)
-        if ((*session)->state == SESSION_RUNNING)
-            session_copy(*session, kind, on_copied, &reader->copies.items[next++]);
-}
-
-static int take_kept(struct reader *reader)
-{
-    array_for_each (session, &reader->server->sessions)
-        if ((*session)->state == SESSION_ENDING)
-            return error_set(&reader->error, EAGAIN, "a session is ending");
-
-    reader->copies = reader->kept;
-    reader->kept = (copy_list){0};
-    return 0;
-}
-
 static void start_next(struct reader *reader)
 {
     if (reader->batch.count > 0 || reader->waiting.count == 0)
@@ -192,11 +175,7 @@ static void start_next(struct reader *reader)
 
     enum reading_kind kind = reader->waiting.items[0]->kind;
     take_batch(reader, kind);
-    reader->status = kind == READING_ACCOUNTS ? take_kept(reader) : 0;
-    if (reader->status == 0)
-        request_copies(reader, kind == READING_HISTORY ? JOB_COPY : JOB_PEEK);
-    if (reader->awaited == 0)
-        start_work(reader);
+    copier_begin(reader->copier, kind);
 }
 
 static void on_work_done(evutil_socket_t fd, short events, void *argument)
@@ -209,10 +188,13 @@ static void on_work_done(evutil_socket_t fd, short events, void *argument)
         return;
     if (reader->has_thread)
         pthread_join(reader->thread, NULL);
+    if (reader->status == 0 && reader->batch.items[0]->kind == READING_ACCOUNTS)
+        copier_settle(reader->copier);
 
     array_for_each (reading, &reader->batch) {
         (*reading)->status = reader->status;
         (*reading)->error = reader->error;
+        (*reading)->unread = reader->unread;
         (*reading)->done((*reading)->context);
     }
     reader->batch.count = 0;
@@ -226,7 +208,7 @@ int reader_create(struct reader **created, struct server *server, struct error *
         return error_set(error, errno, "cannot make an eventfd: %m");
 
     struct reader *reader = memory_zeroed(1, sizeof *reader);
-    reader->server = server;
+    reader->copier = copier_create(server, on_copies_ready, reader);
     reader->done_signal = done_signal;
     reader->done_event =
         event_new(server->base, done_signal, EV_READ | EV_PERSIST, on_work_done, reader);
@@ -241,14 +223,9 @@ void reader_submit(struct reader *reader, struct reading *reading)
     start_next(reader);
 }
 
-bool reader_keep(struct reader *reader, const struct session *session)
+struct copier *reader_copier(const struct reader *reader)
 {
-    // Those who collect the session open it anew, so nobody else uses this position.
-    int fd = reader->kept.count < MOST_KEPT ? fcntl(session->recording, F_DUPFD_CLOEXEC, 0) : -1;
-
-    if (fd >= 0)
-        *array_push(&reader->kept) = (struct copy){reader, session->welcome.claim, fd};
-    return fd >= 0;
+    return reader->copier;
 }
 
 void reader_drain(struct reader *reader)
@@ -261,7 +238,7 @@ void reader_destroy(struct reader *reader)
 {
     event_free(reader->done_event);
     close(reader->done_signal);
-    close_copies(&reader->kept);
+    copier_destroy(reader->copier);
     array_free(&reader->waiting);
     array_free(&reader->batch);
     free(reader);

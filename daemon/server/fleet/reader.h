@@ -4,16 +4,9 @@
 // kind that are waiting when a copy is begun share it.
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/server/fleet/copier.h"
 
-enum reading_kind {
-    READING_TOTALS,
-    READING_HISTORY, // with the snapshots
-    // With the sessions given to reader_keep(). Its work may change the profile, so only one may
-    // be under way. It fails with -EAGAIN while a session is ending, and so in neither group.
-    READING_ACCOUNTS,
-};
-
+// The work of a READING_ACCOUNTS may change the profile, so only one may be under way.
 struct reading {
     enum reading_kind kind;
     void (*work)(void *context,
@@ -22,9 +15,11 @@ struct reading {
     void *context;
 
     // Set before either is called.
-    uint64_t time; // on the monotonic clock; the profile has all that had been reported by then
+    uint64_t time; // on the monotonic clock; sessions that are not late are complete up to it
     int status;    // 0, or a negative errno with `error`
     struct error error;
+    uint64_t stand_ins; // equal for two readings if the same copies stood in for late sessions
+    unsigned unread;    // sessions that had ended, and whose recordings could not be read
 };
 
 struct reader;
@@ -34,9 +29,8 @@ int reader_create(struct reader **created, struct server *server, struct error *
 // The reading stays the caller's, and must last until it is done.
 void reader_submit(struct reader *reader, struct reading *reading);
 
-// Holds the recording of a session that has ended for the next READING_ACCOUNTS. False if it
-// cannot.
-bool reader_keep(struct reader *reader, const struct session *session);
+// Its owner must tell it of the sessions that end.
+struct copier *reader_copier(const struct reader *reader);
 
 // Completes every reading. For when the loop has stopped, and no session is running.
 void reader_drain(struct reader *reader);

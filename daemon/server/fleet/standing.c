@@ -57,7 +57,7 @@ static void drop_old_generation(struct standing *standing)
 
     if (ended - mark->ended < GENERATION_SIZE && session->past_memory - mark->memory <= most_memory)
         return;
-    if (mark->time >= standing->oldest_interest(standing->context))
+    if (mark->time >= standing->oldest_interest(standing->context, session))
         return;
 
     if (mark->time)

@@ -7,7 +7,7 @@
 struct standing;
 
 // Returns a time on the monotonic clock: a process that ended after it has yet to be accounted for.
-typedef uint64_t interest_finder(void *context);
+typedef uint64_t interest_finder(void *context, const struct session *session);
 
 // The settings must outlive it.
 int standing_create(struct standing **created, struct server *server,

@@ -28,6 +28,13 @@ static destructor free_code;
 static _Atomic bool is_open;
 static _Atomic uint32_t readers;
 
+// Python's own thread-local is not for use inside malloc: the loader may allocate to reach it.
+static THREAD_LOCAL PyThreadState *held_state;
+
+// From 3.13 on, telling who runs a state means walking its frames, which may be another thread's.
+// Relaxed: it is set at a borrower's first allocation, and guards no data.
+static _Atomic bool are_states_lent;
+
 static _Atomic uint64_t *era_of(const void *code)
 {
     return &eras[(uintptr_t)code * GOLDEN >> (64 - ERA_BITS)];
@@ -99,11 +106,42 @@ static inline heaptap_frame name(struct place place)
     return frame;
 }
 
+void frames_hold_gil(bool holds)
+{
+    held_state = holds ? PyThreadState_GetUnchecked() : NULL;
+    if (PYTHON_FROM(13) && held_state && held_state != PyGILState_GetThisThreadState() &&
+        !Py_IsFinalizing())
+        atomic_store_explicit(&are_states_lent, true, memory_order_relaxed);
+}
+
+// A thread's descriptor lies just above its stack, except for the main thread, whose stack is last.
+static bool is_on_this_stack(const void *address)
+{
+    uintptr_t low = (uintptr_t)__builtin_frame_address(0);
+    uintptr_t high = (uintptr_t)pthread_self();
+
+    return (uintptr_t)address > low && ((uintptr_t)address < high || high < low);
+}
+
+// Python remembers the state that was made for this thread, but a host may have another thread run
+// it, or delete it.
+static PyThreadState *own_state(void)
+{
+    PyThreadState *thread = held_state;
+
+    if (!thread && !atomic_load_explicit(&are_states_lent, memory_order_relaxed)) {
+        thread = PyGILState_GetThisThreadState();
+        if (PYTHON_FROM(13) && thread && thread->thread_id != (unsigned long)pthread_self())
+            return NULL;
+    }
+    return thread && is_on_this_stack(innermost_loop(thread)) ? thread : NULL;
+}
+
 // Returns this thread's state, or NULL. Either way, end_reading() must follow.
 static PyThreadState *begin_reading(void)
 {
     readers++;
-    return is_open && !Py_IsFinalizing() ? PyGILState_GetThisThreadState() : NULL;
+    return is_open && !Py_IsFinalizing() ? own_state() : NULL;
 }
 
 static void end_reading(void)

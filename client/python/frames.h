@@ -14,5 +14,9 @@ void frames_start(void);
 void frames_open(void);
 void frames_close(void);
 
+// Goes around a report by a thread that holds the GIL, so that its stack is that of the state that
+// it runs, which may be a subinterpreter's or another thread's.
+void frames_hold_gil(bool holds);
+
 // Writes the innermost `most` frames, and returns the depth of the whole stack.
 uint32_t frames_take(heaptap_frame *frames, uint32_t most, bool holds_gil);

@@ -1,6 +1,6 @@
 // All that differs between versions of CPython: how to step through a thread's frames, and where
-// an object's block starts. Nothing here allocates or needs the GIL, since a thread's frames change
-// only when that thread runs Python.
+// an object's block starts. Nothing here allocates or needs the GIL, since the frames that a thread
+// runs change only when it runs Python.
 #pragma once
 
 #define Py_BUILD_CORE_MODULE
@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #define PYTHON_FROM(minor) (PY_MINOR_VERSION >= (minor))
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 #if PYTHON_FROM(14)
 #include <internal/pycore_interpframe.h>
@@ -116,6 +117,16 @@ static inline const void *cursor_marker(const struct cursor *cursor)
     return cursor->loop;
 }
 #endif
+
+// An address in the C frame of the state's innermost eval loop. Before 3.13 it follows no pointer.
+static inline const void *innermost_loop(PyThreadState *thread)
+{
+#if PYTHON_FROM(13)
+    return cursor_marker(&(struct cursor){thread->current_frame});
+#else
+    return thread->cframe;
+#endif
+}
 
 static inline bool cursor_next(struct cursor *cursor, struct place *place)
 {

@@ -9,8 +9,6 @@
 
 #include "client/core/system.h"
 
-#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
-
 // The domain of Python's own blocks.
 enum { OWN_DOMAIN = 0 };
 

@@ -113,6 +113,23 @@ def test_python_and_c_frames_come_out_in_the_order_of_the_calls(python):
     assert order("libc.malloc", 2_000_000) == calls + ["relay_leak"]
 
 
+def test_frames_go_to_the_thread_that_runs_a_state_and_not_to_its_maker(python):
+    library = compile_program("python_lender.c", "-shared", "-fPIC", output="lender.so")
+    profile = python.record(f"""
+        import ctypes, os
+        library = ctypes.CDLL({str(library)!r})
+        def borrowed():
+            library.lender_allocate()
+            return bytes(2_000_000)
+        library.lender_run(b"kept = borrowed()")
+        os._exit(0)
+    """, interval=COARSE)
+
+    assert megabytes(profile, "lender", "libc.malloc") == 1
+    assert not any({"lender", "borrowed"} <= set(each.functions) for each in profile.samples)
+    assert megabytes(profile, "borrowed") == 2
+
+
 def test_each_domain_is_a_heap_and_tracking_again_replaces(python):
     profile = python.record("""
         import os

@@ -78,7 +78,7 @@ static __attribute__((noinline)) heaptap_frame name_slowly(struct place place)
 {
     char function[NAME_SIZE];
     char file[NAME_SIZE];
-    int line = PyCode_Addr2Line(place.code, place.offset);
+    int line = place_line(place);
 
     return heaptap_frame_named(encode(code_name(place.code), function),
                                encode(place.code->co_filename, file), line < 0 ? 0 : line);

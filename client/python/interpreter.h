@@ -152,6 +152,27 @@ static inline bool cursor_next(struct cursor *cursor, struct place *place)
     return true;
 }
 
+// From 3.11 on, PyCode_Addr2Line() may use a table that a thread with the GIL is still filling,
+// when a debugger or a coverage tool first meets the code. The line table never changes.
+static inline int place_line(struct place place)
+{
+#if PYTHON_FROM(11)
+    const uint8_t *table = (const uint8_t *)PyBytes_AS_STRING(place.code->co_linetable);
+    PyCodeAddressRange range = {
+        .ar_start = -1,
+        .ar_line = -1,
+        .opaque = {.computed_line = place.code->co_firstlineno,
+                   .lo_next = table,
+                   .limit = table + PyBytes_GET_SIZE(place.code->co_linetable)},
+    };
+
+    return place.offset < 0 ? place.code->co_firstlineno
+                            : _PyCode_CheckLineNumber(place.offset, &range);
+#else
+    return PyCode_Addr2Line(place.code, place.offset);
+#endif
+}
+
 static inline PyObject *code_name(const PyCodeObject *code)
 {
 #if PYTHON_FROM(11)

@@ -136,12 +136,11 @@ void traces_put_back(const struct heaptap_block *removed)
 static int on_object(PyObject *object, PyRefTracerEvent event, void *data)
 {
     struct heaptap_block block;
-    PyTypeObject *type = Py_TYPE(object);
 
     // Only the interpreter's own types have free lists, and strings, the commonest, have none.
     (void)data;
-    if (event == PyRefTracer_CREATE && type != &PyUnicode_Type &&
-        !PyType_HasFeature(type, Py_TPFLAGS_HEAPTYPE) &&
+    if (event == PyRefTracer_CREATE && !PyUnicode_CheckExact(object) &&
+        !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) &&
         heaptap_find(heap, object_block(object), &block) == 0)
         traces_add(OWN_DOMAIN, block.id, block.size, true);
     return 0;

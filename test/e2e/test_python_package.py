@@ -92,6 +92,23 @@ def test_an_instance_and_a_file_name_that_is_not_utf8_are_found(python):
     """)
 
 
+def test_lines_are_right_under_a_trace_function_and_with_no_line_table(python):
+    python.run("""
+        from heaptap import tracemalloc
+        def site():
+            size = 1000
+            return bytes(size)
+        def line(code):
+            return tracemalloc.get_object_traceback(eval(code))[0].lineno
+        def follow(*event):
+            return follow
+        tracemalloc.start()
+        assert line(site.__code__.replace(co_linetable=b"")) == 0
+        sys.settrace(follow)
+        assert line(site.__code__) == site.__code__.co_firstlineno + 2
+    """)
+
+
 def test_a_failed_reallocation_keeps_the_trace(python):
     python.run("""
         from ctypes import c_size_t, c_void_p, pythonapi as api

@@ -14,6 +14,7 @@ typedef PyMemAllocatorDomain family;
 enum { FAMILIES = 3 };
 
 static PyMemAllocatorEx next[FAMILIES];
+static bool is_hooked[FAMILIES];
 static uint32_t python_heap;
 static THREAD_LOCAL struct heaptap_countdown countdown;
 
@@ -140,6 +141,10 @@ void allocators_hook(uint32_t heap, bool is_tracemalloc_running)
     // When tracemalloc stops it puts back what it saved, which would drop hooks above its own.
     bool goes_below = is_tracemalloc_running && are_tracemallocs(top);
     for (family kind = 0; kind < (family)FAMILIES; kind++) {
+        if (is_hooked[kind])
+            continue;
+        is_hooked[kind] = true;
+
         PyMemAllocatorEx *wrapped = goes_below ? top[kind].ctx : &top[kind];
         PyMemAllocatorEx hook = HOOKS[kind];
         hook.ctx = wrapped->ctx;
@@ -149,5 +154,17 @@ void allocators_hook(uint32_t heap, bool is_tracemalloc_running)
             *wrapped = hook;
         else
             PyMem_SetAllocator(kind, &hook);
+    }
+}
+
+void allocators_unhook(void)
+{
+    for (family kind = 0; kind < (family)FAMILIES; kind++) {
+        PyMemAllocatorEx top;
+        PyMem_GetAllocator(kind, &top);
+        if (top.malloc == HOOKS[kind].malloc) {
+            PyMem_SetAllocator(kind, &next[kind]);
+            is_hooked[kind] = false;
+        }
     }
 }

@@ -5,5 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// Call it once, with the GIL. The hooks are never removed, since others may be put on top of them.
+// Call it with the GIL. Hooks that are in already stay as they are.
 void allocators_hook(uint32_t heap, bool is_tracemalloc_running);
+
+// For after a shutdown, since starting Python again may drop the hooks unseen. Those that have
+// another's on top of them stay.
+void allocators_unhook(void);

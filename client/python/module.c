@@ -12,6 +12,9 @@
 
 enum { LARGEST_FRAME_LIMIT = 65535, LARGEST_INTERVAL = 1 << 30 };
 
+static uint32_t heap;
+static enum { NEW, RUNNING, SHUT_DOWN } life; // of the main interpreter, whose GIL guards it
+
 static PyObject *start(UNUSED PyObject *module, PyObject *arguments, PyObject *keywords)
 {
     static char *names[] = {"nframe", "interval", NULL};
@@ -113,7 +116,7 @@ static PyObject *at_exit(WITHOUT_ARGUMENTS)
 
 static void attach(void)
 {
-    uint32_t heap = AHeapProfile_registerHeap(AHeapInfo_create("python"));
+    heap = AHeapProfile_registerHeap(AHeapInfo_create("python"));
 
     if (!domains_redirect(heap))
         fputs("heaptap: cannot redirect PyTraceMalloc_Track in this interpreter, so numpy's arrays "
@@ -121,6 +124,23 @@ static void attach(void)
               stderr);
     frames_start();
     allocators_hook(heap, domains_is_tracemalloc_running());
+}
+
+static void after_shutdown(void)
+{
+    allocators_unhook();
+    life = SHUT_DOWN;
+}
+
+// A program that embeds Python may start it again after a shutdown.
+static void begin_life(void)
+{
+    if (life == SHUT_DOWN) {
+        traces_stop();
+        allocators_hook(heap, domains_is_tracemalloc_running());
+    }
+    life = RUNNING;
+    Py_AtExit(after_shutdown);
 }
 
 static int execute(UNUSED PyObject *module)
@@ -132,7 +152,8 @@ static int execute(UNUSED PyObject *module)
     if (PyInterpreterState_Get() != PyInterpreterState_Main())
         return 0;
 
-    // A program that embeds Python may start it again after a shutdown.
+    if (life != RUNNING)
+        begin_life();
     frames_open();
     PyObject *atexit = PyImport_ImportModule("atexit");
     PyObject *result =

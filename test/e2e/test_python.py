@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from daemon import profile_from, read_until
-from harness import BUILD, HEAPTAP, compile_program, finish, heaptap, record, run, start
+from harness import BUILD, HEAPTAP, compile_program, finish, heaptap, missing, record, run, start
 from pythons import FOLDER, INTERPRETERS, Python, line_of, write_script
 
 # A bytes object is one block of its length and this header, which sys.getsizeof(b"") gives.
@@ -289,6 +289,25 @@ def test_shutdown_is_safe_while_daemon_threads_allocate_without_the_gil(python):
 
     assert profile.stdout == "1000000\n"
     assert profile.total("libc.malloc@churn", "alloc_space") > 0
+
+
+def test_a_host_may_start_python_again(python):
+    home, folder, version = python.run("""
+        import sysconfig
+        print(sys.base_prefix, *sysconfig.get_config_vars("LIBDIR", "LDVERSION"), sep="\\n")
+    """).stdout.splitlines()
+    library = Path(folder, f"libpython{version}.so")
+    if not library.exists():
+        missing(str(library))
+    host = compile_program("python_host.c", library, f"-Wl,-rpath,{folder}")
+    lives = [f"from heaptap import _native; assert not _native.is_tracing(); _native.start()\n"
+             f"def life_{n}(): bytes(1_000_000)\nlife_{n}()" for n in range(3)]
+
+    # Before 3.12, only naming an allocator makes Python reset it.
+    profile = record(host, *lives, interval=COARSE, options=["--python"],
+                     env={"PYTHONHOME": home, "PYTHONMALLOC": "pymalloc"})
+    assert [round(profile.total(f"python@life_{n}", "alloc_space") / MEGABYTE)
+            for n in range(3)] == [1, 1, 1]
 
 
 @pytest.mark.parametrize("by", ["exec", "import"])

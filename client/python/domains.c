@@ -57,9 +57,13 @@ static int track(unsigned domain, uintptr_t address, size_t size)
 {
     struct heaptap_details details = {.caller = __builtin_return_address(0)};
     int result = original.track(domain, address, size);
-    uint32_t heap = heap_of(domain);
+
+    // numpy 1 reports an allocation that failed.
+    if (domain == NUMPY_DOMAIN && !address)
+        return result;
 
     // Tracking again replaces a block, even if only the old one is a sample.
+    uint32_t heap = heap_of(domain);
     forget(heap, traces_id(domain, address));
     heaptap_report(heap, traces_id(domain, address), size, &details);
     if (!traces_are_on())

@@ -86,6 +86,20 @@ def test_numpy_arrays_are_a_heap_of_their_own(python):
     assert sizes == [1000 * 8, 10, 0, 0, 300 * 8]
 
 
+def test_an_array_that_could_not_be_allocated_is_not_counted(python):
+    python.need("numpy")
+    profile = python.record("""
+        import contextlib, numpy
+        def site():
+            with contextlib.suppress(MemoryError):
+                numpy.empty(1 << 60, "u1")
+            numpy.empty(1_000_000, "u1")
+        site()
+    """, interval=COARSE)
+
+    assert profile.total("python.numpy@site", "alloc_space") == 1_000_000
+
+
 def test_python_and_c_frames_come_out_in_the_order_of_the_calls(python):
     library = compile_program("python_relay.c", "-shared", "-fPIC", output="relay.so")
     profile = python.record(f"""

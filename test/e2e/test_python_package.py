@@ -170,6 +170,12 @@ def test_bad_arguments_are_refused(call, complaint):
     assert complaint in Python(INTERPRETERS[0]).run(script, status=1).stderr
 
 
+def tags_by_megabytes(profile):
+    return {sample.values["inuse_space"] // 1_000_000: sample.labels.get("tag")
+            for sample in profile.samples
+            if sample.labels["heap"] == "python" and sample.values["inuse_space"] >= 1_000_000}
+
+
 def test_tags_and_snapshots_reach_the_recording_and_traces_do_not(python):
     profile = python.record("""
         import os, heaptap, heaptap.tracemalloc
@@ -186,12 +192,27 @@ def test_tags_and_snapshots_reach_the_recording_and_traces_do_not(python):
         os._exit(0)
     """, interval="16k", options=("-o", "out.heaptap"))
 
-    tags = {sample.values["inuse_space"] // 1_000_000: sample.labels.get("tag")
-            for sample in profile.samples
-            if sample.labels["heap"] == "python" and sample.values["inuse_space"] >= 1_000_000}
-    assert tags == {1: "inner", 2: "outer", 3: None}
+    assert tags_by_megabytes(profile) == {1: "inner", 2: "outer", 3: None}
     assert "loaded" in snapshots.named("out.heaptap")
     assert profile.heaps == {"python", "libc.malloc"}
+
+
+def test_tagged_blocks_may_end_in_any_order(python):
+    profile = python.record("""
+        import os, heaptap
+        def task(name):
+            with heaptap.tag(name):
+                yield
+        early, late = task("early"), task("late")
+        next(early), next(late)
+        early.close()
+        first = bytes(1_000_000)
+        late.close()
+        second = bytes(2_000_000)
+        os._exit(0)
+    """, interval="16k")
+
+    assert tags_by_megabytes(profile) == {1: "late", 2: None}
 
 
 def test_a_snapshot_with_no_session_says_so(python):

@@ -11,9 +11,6 @@ import snapshots
 from harness import ROOT, record, run
 from pythons import INTERPRETERS, Python, line_of
 
-# docs/python.md gives the reasons.
-KNOWN_FAILURES = {"test_get_tracemalloc_memory", "test_new_reference"}
-
 
 @pytest.fixture(params=INTERPRETERS)
 def python(request):
@@ -31,7 +28,10 @@ def test_cpythons_own_tests_of_the_engine_pass(python):
 
     outcomes = dict(re.findall(r"^(test_\w+) .* \.\.\. (\w+)", result.stderr, re.MULTILINE))
     assert len(outcomes) >= 19 and f"Ran {len(outcomes)} tests" in result.stderr
-    assert {name for name in outcomes if outcomes[name] != "ok"} <= KNOWN_FAILURES, result.stderr
+    # docs/python.md gives the reason.
+    minor = int(python.run("\nprint(sys.version_info.minor)").stdout)
+    may_fail = {"test_new_reference"} if minor < 13 else set()
+    assert {name for name in outcomes if outcomes[name] != "ok"} <= may_fail, result.stderr
 
 
 def test_it_agrees_with_the_standard_module_line_by_line(python):

@@ -102,11 +102,12 @@ static inline struct cursor cursor_start(PyThreadState *thread)
 struct cursor {
     PyFrameObject *frame;
     CFrame *loop;
+    CFrame *root; // whose link is never initialised
 };
 
 static inline struct cursor cursor_start(PyThreadState *thread)
 {
-    return (struct cursor){thread->frame, thread->cframe};
+    return (struct cursor){thread->frame, thread->cframe, &thread->root_cframe};
 }
 
 #endif
@@ -146,7 +147,8 @@ static inline bool cursor_next(struct cursor *cursor, struct place *place)
 #else
     place->offset = cursor->frame->f_lasti * INSTRUCTION_SIZE;
     cursor->frame = cursor->frame->f_back;
-    if (cursor->loop->previous)
+    // There may be more frames than loops: throw() links in the generators that it passes through.
+    if (cursor->loop != cursor->root && cursor->loop->previous)
         cursor->loop = cursor->loop->previous;
 #endif
     return true;

@@ -127,6 +127,28 @@ def test_python_and_c_frames_come_out_in_the_order_of_the_calls(python):
     assert order("libc.malloc", 2_000_000) == calls + ["relay_leak"]
 
 
+def test_a_throw_through_generators_has_them_all_on_its_stack(python):
+    # In development mode, memory that Python has not initialised holds no valid pointer.
+    profile = python.record("""
+        import contextlib, threading
+        def delegate(depth):
+            try:
+                yield from delegate(depth - 1) if depth else [0]
+            finally:
+                bytes(0 if depth else 1_000_000)
+        def cancel():
+            generator = delegate(5)
+            next(generator)
+            with contextlib.suppress(KeyError):
+                generator.throw(KeyError)
+        threading.Thread(target=cancel).start()
+    """, "-X", "dev", interval=COARSE)
+
+    (sample,) = (each for each in profile.samples if each.labels["heap"] == "python"
+                 and "cancel" in each.functions and each.values["alloc_space"] >= MEGABYTE)
+    assert sample.functions.count("delegate") == 6
+
+
 def test_frames_go_to_the_thread_that_runs_a_state_and_not_to_its_maker(python):
     library = compile_program("python_lender.c", "-shared", "-fPIC", output="lender.so")
     profile = python.record(f"""

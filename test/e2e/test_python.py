@@ -304,7 +304,10 @@ def test_the_standard_tracemalloc_works_and_may_stop(python, flags):
 
 def test_shutdown_is_safe_while_daemon_threads_allocate_without_the_gil(python):
     library = compile_program("python_relay.c", "-shared", "-fPIC", output="relay.so")
-    # In development mode Python overwrites what it frees.
+    # glibc overwrites what is freed. So would `-X dev`, but then the script crashes without heaptap
+    # too: a shutdown swaps the debug allocator for the plain one under the threads.
+    env = {"PYTHONMALLOC": "malloc",
+           "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.perturb=221"}
     profile = python.record(f"""
         import ctypes, threading
         from heaptap import tracemalloc
@@ -321,7 +324,7 @@ def test_shutdown_is_safe_while_daemon_threads_allocate_without_the_gil(python):
         for _ in range(2):
             threading.Thread(target=churn, daemon=True).start()
         library.relay_await_churn()
-    """, "-X", "dev", interval=COARSE)
+    """, env=env, interval=COARSE)
 
     assert profile.stdout == "1000000\n"
     assert profile.total("libc.malloc@churn", "alloc_space") > 0

@@ -1,7 +1,7 @@
 """heaptap for Python. Importing it lets sessions profile this process: `heaptap record -p PID`."""
 
 # Every profiled program imports this at start-up, so it loads no module that Python has not.
-from _thread import _local
+from _thread import _local  # type: ignore
 
 from . import _native
 from ._native import snapshot
@@ -9,7 +9,7 @@ from ._native import snapshot
 __all__ = ["snapshot", "tag"]
 
 
-class _Thread(_local):
+class _Thread(_local):  # type: ignore
     def __init__(self) -> None:
         self.blocks: list[tag] = []  # that are open, oldest first
         self.outer = 0  # the tag from before the first

@@ -85,7 +85,7 @@ static bool follow_frame_pointer(struct thread_target *thread, uintptr_t bp, uin
     memset(registers, 0, sizeof(gregset_t));
     registers[REG_RBP] = (greg_t)saved[0];
     registers[REG_RIP] = (greg_t)(saved[1] - 1);
-    registers[REG_RSP] = (greg_t)(bp + sizeof saved);
+    registers[REG_RSP] = (greg_t)bp + (greg_t)sizeof saved;
     return unwinder_begin(&thread->target);
 }
 #else

@@ -11,5 +11,14 @@ struct error {
 __attribute__((format(printf, 3, 4))) int error_set(struct error *error, int code,
                                                     const char *format, ...);
 
+// The analyser does not look into variadic functions, and would take a failure for a success.
+#ifdef __clang_analyzer__
+#define error_set(...)          \
+    ({                          \
+        error_set(__VA_ARGS__); \
+        -1;                     \
+    })
+#endif
+
 // Writes "PROGRAM: text" as one line of standard error, with control characters made visible.
 __attribute__((format(printf, 1, 2))) void error_print(const char *format, ...);

@@ -97,7 +97,7 @@ void session_release(struct session *session, struct client *client)
     read_client(session, client);
 
     struct intake_figures figures = intake_figures(client->intake);
-    bool has_ended = client->figures.ending != PROCESS_RUNNING;
+    enum process_ending ending = client->figures.ending;
     pid_t pid = client->pid;
     session->past_samples += figures.samples;
     session->past_memory += figures.memory / 2; // the profile keeps its part
@@ -109,9 +109,10 @@ void session_release(struct session *session, struct client *client)
     client_close(client, session_time(session), array_push(&session->pending->updates));
 
     // A command or a server may start thousands, whose names would crowd out the user's own.
-    if (!has_ended || session->options.is_launch || session->state != SESSION_RUNNING)
+    if (ending == PROCESS_RUNNING || session->options.is_launch ||
+        session->state != SESSION_RUNNING)
         return;
-    if (targets_are_standing(&session->targets))
+    if (targets_are_standing(&session->targets) && ending != PROCESS_KILLED)
         session->next_snapshot = 0;
     else
         submit(session, JOB_SNAPSHOT, memory_format("end-%d", pid), NULL);

@@ -42,7 +42,9 @@ def test_a_library_with_no_build_id_never_gets_names_from_its_replacement():
     for _ in range(4):
         compile_program("symbols_library.c", *flags, output="libnamed.so")
         compile_program("symbols_library.c", *flags, "-DRENAME", output="other.so")
-        program = compile_program("replaces_library.c", "-L.", "-lnamed", f"-Wl,-rpath,{Path.cwd()}")
+        program = compile_program(
+            "replaces_library.c", "-L.", "-lnamed", f"-Wl,-rpath,{Path.cwd()}"
+        )
         profile = record(program)
         assert profile.total("main", "inuse_space") == 4242
         assert "impostor" not in str(profile.samples)

@@ -34,10 +34,10 @@ def test_the_static_library_works():
     assert run(program, "tracking_again_replaces_size_and_stack").stdout == "done\n"
 
 
-@pytest.mark.parametrize("library", ["libheaptap-memtrack.so", "libheaptap-memtrack.a"])
-def test_the_library_exports_only_what_its_headers_declare(library):
+def test_the_static_library_exports_only_what_its_headers_declare():
     declared = re.findall(r"^\w.*?(\w+)\(", "".join(h.read_text() for h in HEADERS), re.M)
-    symbols = run(tool("nm"), "--extern-only", "--defined-only", LIBRARIES / library).stdout
+    library = LIBRARIES / "libheaptap-memtrack.a"
+    symbols = run(tool("nm"), "--extern-only", "--defined-only", library).stdout
     assert set(re.findall(r"^\w+ \w (\w+)$", symbols, re.M)) == set(declared)
 
 

@@ -213,7 +213,9 @@ def test_a_program_that_starts_under_a_low_limit_is_profiled(limits, limit, tran
     assert live(profile, "before", "after", "in_child") == [1000, 200, 30]
 
 
-@pytest.mark.parametrize("limit", ["--nofile=4", "--nofile=5", f"--as={6 << 20}", f"--as={12 << 20}"])
+@pytest.mark.parametrize(
+    "limit", ["--nofile=4", "--nofile=5", f"--as={6 << 20}", f"--as={12 << 20}"]
+)
 def test_under_a_tighter_limit_a_profile_is_whole_or_says_that_it_is_not(limits, limit):
     profile = record_unharmed(tool("prlimit"), limit, limits, "unrestricted")
     is_whole = live(profile, "before", "after", "in_child") == [1000, 200, 30]

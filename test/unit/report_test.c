@@ -145,11 +145,13 @@ START_TEST(a_metric_or_heap_that_is_not_there_is_refused)
     ask_for(METRIC_PEAK);
     ck_assert_int_lt(selection_make(&selection, profile, &query, &error), 0);
     assert_has(error.text, "try --metric live");
+    selection_free(&selection);
 
     ask_for(METRIC_LIVE);
     *array_push(&query.heaps) = "arena*";
     ck_assert_int_lt(selection_make(&selection, profile, &query, &error), 0);
     assert_has(error.text, "no heap matches 'arena*'; try 'pool'");
+    selection_free(&selection);
 }
 
 START_TEST(heaps_of_one_name_add_up_but_their_peaks_do_not)
@@ -321,7 +323,10 @@ START_TEST(findings_are_shown_in_every_text_format)
     *array_push(&profile->findings) = finding;
     *array_push(&profile->findings) = finding;
 
-    assert_has(written((enum format_index)_i), "a block was freed twice, 2 times");
+    // The page lists them one by one.
+    assert_has(written((enum format_index)_i),
+               _i == FORMAT_HTML ? "a block was freed twice\"}],\"findingCount\":2"
+                                 : "a block was freed twice, 2 times");
     assert_has(summary(), "finding: a block was freed twice, 2 times\n"
                           "    in second ← main\n"
                           "    earlier call in first ← main\n");

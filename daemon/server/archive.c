@@ -52,7 +52,7 @@ struct job *job_create(void)
 {
     struct job *job = memory_zeroed(1, sizeof *job);
 
-    job->result = -1;
+    job->result = job->totals = -1;
     return job;
 }
 
@@ -62,6 +62,8 @@ static void job_destroy(struct job *job)
         free(note->text);
     if (job->result >= 0)
         close(job->result);
+    if (job->totals >= 0)
+        close(job->totals);
     array_free(&job->notes);
     array_free(&job->updates);
     free(job->snapshot_name);
@@ -161,7 +163,7 @@ static void rotate_if_full(struct archive *archive, struct job *job)
     struct recording_file *file = archive->options.file;
 
     if (file && job->status == 0 && recording_file_is_full(file)) {
-        forget_past(archive, UINT64_MAX,
+        forget_past(archive, job->accounted_until,
                     "the session has rotated its file: earlier snapshots, and processes that had "
                     "ended, are in the older files as far as the size budget allows");
         job->status = recording_file_rotate(file, archive->profile, &job->error);
@@ -169,24 +171,30 @@ static void rotate_if_full(struct archive *archive, struct job *job)
     }
 }
 
-static void write_result(const struct archive *archive, struct job *job)
+// Returns a descriptor, or a negative errno.
+static int copy_profile(const struct profile *profile, enum recording_extent extent)
 {
     int fd = memfd_create("heaptap-recording", MFD_CLOEXEC);
-    int status = -errno;
+    if (fd < 0)
+        return -errno;
 
-    if (fd >= 0) {
-        struct recording_writer *writer = recording_writer_create(fd);
-        status = recording_write(writer, archive->profile,
-                                 job->kind == JOB_PEEK ? RECORDING_LATEST : RECORDING_WHOLE);
-        recording_writer_destroy(writer);
-    }
-    if (status == 0) {
-        job->result = fd;
-        return;
-    }
-    job->status = error_set(&job->error, -status, "cannot copy the recording: %m");
-    if (fd >= 0)
+    struct recording_writer *writer = recording_writer_create(fd);
+    int status = recording_write(writer, profile, extent);
+    recording_writer_destroy(writer);
+    if (status < 0)
         close(fd);
+    return status < 0 ? status : fd;
+}
+
+static void write_result(const struct archive *archive, struct job *job)
+{
+    int fd =
+        copy_profile(archive->profile, job->kind == JOB_PEEK ? RECORDING_LATEST : RECORDING_WHOLE);
+
+    if (fd < 0)
+        job->status = error_set(&job->error, -fd, "cannot copy the recording: %m");
+    else
+        job->result = fd;
 }
 
 static void finish(struct archive *archive, struct job *job)
@@ -197,6 +205,8 @@ static void finish(struct archive *archive, struct job *job)
     }
     if (job->result < 0 && !archive->options.keeps_profile)
         write_result(archive, job);
+    if (archive->options.is_accounted)
+        job->totals = copy_profile(archive->profile, RECORDING_LATEST);
 
     // Freeing a large profile takes a while, and this thread has the time.
     symbolizer_destroy(archive->symbolizer);

@@ -237,7 +237,8 @@ int server_start_session(struct server *server, const Control__Settings *setting
                          struct error *error)
 {
     struct session_options options = {
-        server->base, settings, owner, server->claim, folder, false, on_job_done, server,
+        server->base, settings,    owner,  server->claim,        folder,
+        false,        on_job_done, server, server->is_accounted,
     };
     struct targets targets = {0};
 

@@ -43,6 +43,7 @@ struct server {
     uint64_t start_time;
     struct budget budget;
     bool is_stopping;
+    bool is_accounted; // for the sessions that it starts
     int status;
 
     ARRAY(struct waiter *) waiters;

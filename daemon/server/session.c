@@ -42,6 +42,7 @@ static void submit(struct session *session, enum job_kind kind, char *name, void
     job->time = session_time(session);
     job->snapshot_name = name;
     job->waiter = waiter;
+    job->accounted_until = session->accounted_until - session->start_time;
     array_for_each (client, &session->clients)
         client_take_update(*client, array_push(&job->updates));
 
@@ -225,7 +226,8 @@ static void on_job_done(void *context, struct job *job)
         session->status = job->status;
         session->error = job->error;
         session->profile = archive_take_profile(session->archive);
-        job->result = -1;
+        session->last_totals = job->totals;
+        job->result = job->totals = -1;
         archive_destroy(session->archive);
         session->archive = NULL;
     } else if (job->is_hopeless && session->state == SESSION_RUNNING) {
@@ -245,6 +247,7 @@ static int start_archive(struct session *session, const Control__Settings *setti
         .symbols = {(const char *const *)settings->debug_folders, settings->n_debug_folders},
         .is_launch = session->options.is_launch,
         .keeps_profile = session->options.is_launch,
+        .is_accounted = session->options.is_accounted,
         .on_done = on_job_done,
         .context = session,
     };
@@ -271,6 +274,7 @@ int session_create(struct session **created, const struct session_options *optio
         .owner = rights_copy(options->owner),
         .file_label = memory_format("%.512s", settings->file_label),
         .start_time = units_now(),
+        .last_totals = -1,
         .recording = -1,
         .options = *options,
         .delay = SHORTEST_DELAY,
@@ -279,6 +283,7 @@ int session_create(struct session **created, const struct session_options *optio
         .next_period = settings->snapshot_period,
         .alarm_level = settings->snapshot_above,
     };
+    session->accounted_until = options->is_accounted ? session->start_time : UINT64_MAX;
     session->options.settings = NULL;
     session->options.owner = NULL;
 
@@ -309,6 +314,8 @@ void session_destroy(struct session *session)
         event_free(session->timer);
     if (session->recording >= 0)
         close(session->recording);
+    if (session->last_totals >= 0)
+        close(session->last_totals);
     profile_destroy(session->profile);
     targets_free(&session->targets);
     rights_free(&session->owner);

@@ -20,6 +20,8 @@ struct session_options {
     // state is SESSION_ENDED, and it may be destroyed.
     void (*on_done)(void *context, struct session *session, struct job *job);
     void *context;
+
+    bool is_accounted; // its figures are pushed, and none may be dropped before they have been
 };
 
 enum session_state { SESSION_RUNNING, SESSION_ENDING, SESSION_ENDED };
@@ -36,9 +38,11 @@ struct session {
     uint32_t least_widening;
     bool is_failing; // its file could not be written, and the log has said so
     bool was_aborted;
-    bool omits_arguments; // of command lines
+    bool omits_arguments;     // of command lines
+    uint64_t accounted_until; // on the monotonic clock; raised by whoever pushes its figures
 
     // What a session that has ended leaves.
+    int last_totals;         // with `is_accounted`: a descriptor for the taking, or negative
     int recording;           // a descriptor, or -1
     struct profile *profile; // for a launch, in its place
     int status;              // of its last write: 0, or a negative errno with `error`

@@ -139,21 +139,33 @@ def test_sessions_that_end_between_pushes_are_counted_once(store):
     assert {push.application for push in store.pushes} == {"puppet"}
 
 
-@pytest.mark.parametrize("replacement", ["garbage", "shorter.heaptap"])
-def test_a_recording_that_is_overwritten_before_the_push_is_the_only_loss(store, replacement):
+def test_overwriting_a_finished_recording_does_not_change_what_is_pushed(store):
     store.start()
-    Path("garbage").write_text("not a recording")
     fleet = Fleet("--push", store.url, "--push-every", "1h", standing=False)
-    first, second = Puppet(), Puppet()
-    longer = start_session("-p", first.pid, "-o", "longer.heaptap")
-    shorter = start_session("-p", second.pid, "-o", "shorter.heaptap")
-    first.allocate("site_a", 1, 300)
-    second.allocate("site_a", 1, 20)
-    shorter.stop()
-    longer.stop()
-    Path("longer.heaptap").write_bytes(Path(replacement).read_bytes())
-    assert "1 sent, 0 refused, 0 unconfirmed, 1 dropped" in stop_daemon(fleet.daemon).stderr
-    assert store.total("site_a") == 20
+    puppet = Puppet()
+    session = start_session("-p", puppet.pid, "-o", "out.heaptap")
+    puppet.allocate("site_a", 1, 300)
+    session.stop()
+    Path("out.heaptap").write_text("not a recording")
+    stop_daemon(fleet.daemon)
+    assert store.total("site_a") == 300
+
+
+def test_a_rotation_keeps_the_processes_that_are_yet_to_be_pushed(store):
+    store.start()
+    fleet = Fleet("--push", store.url, "--push-every", "1h", standing=False)
+    start_session("--all", "-o", "out.heaptap", "--max-size", "64k", "--every", "5ms")
+    brief, lasting = Puppet(), Puppet()
+    brief.allocate("site_a", 1, 300)
+    brief.exit()
+
+    def has_rotated_twice():
+        lasting.churn("site_b", 1)
+        return Path("out.2.heaptap").exists()
+
+    wait_until(has_rotated_twice)
+    stop_daemon(fleet.daemon)
+    assert store.total("site_a") == 300
 
 
 # A session looks at its file for each snapshot, and here waits while told to.

@@ -16,7 +16,6 @@ struct source {
     struct session *session;
     int newest;      // a copy, or -1
     uint64_t serial; // of that copy
-    uint64_t settled_until;
     bool is_asked;   // its archive has a job of ours
     bool is_awaited; // by this round
     bool is_prompt;  // `newest` came in time for this round
@@ -58,7 +57,7 @@ static struct source *add_source(struct copier *copier, struct session *session)
 {
     struct source *source = memory_zeroed(1, sizeof *source);
 
-    *source = (struct source){copier, session, -1, .settled_until = session->start_time};
+    *source = (struct source){copier, session, -1};
     *array_push(&copier->sources) = source;
     return source;
 }
@@ -189,28 +188,16 @@ void copier_settle(struct copier *copier)
 {
     array_for_each (source, &copier->sources)
         if ((*source)->is_prompt)
-            (*source)->settled_until = copier->time;
+            (*source)->session->accounted_until = copier->time;
 }
 
-uint64_t copier_settled_until(const struct copier *copier, const struct session *session)
+bool copier_keep(struct copier *copier, struct session *session)
 {
-    const struct source *source = find_source(copier, session);
-    return source ? source->settled_until : session->start_time;
-}
-
-bool copier_keep(struct copier *copier, const struct session *session)
-{
-    // Those who collect the session open it anew, so nobody else uses this position.
-    int fd = copier->kept.count < MOST_KEPT ? fcntl(session->recording, F_DUPFD_CLOEXEC, 0) : -1;
-
-    if (fd >= 0)
-        *array_push(&copier->kept) = (struct copy){
-            session->welcome.claim,
-            fd,
-            .shortest = session->end_time - session->start_time,
-            .longest = units_now() - session->start_time,
-        };
-    return fd >= 0;
+    if (session->last_totals < 0 || copier->kept.count == MOST_KEPT)
+        return false;
+    *array_push(&copier->kept) = (struct copy){session->welcome.claim, session->last_totals};
+    session->last_totals = -1;
+    return true;
 }
 
 void copier_note_end(struct copier *copier, const struct session *session)

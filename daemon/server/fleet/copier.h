@@ -16,10 +16,6 @@ struct copy {
     struct claim claim;
     int fd;            // -1 for a late session with nothing to stand in
     uint64_t stand_in; // 0 unless the session is late; it differs for each copy
-
-    // The last recording of a session is a file that its owner may since have written over. It is
-    // known by a duration within these bounds. Both are 0 for any other copy.
-    uint64_t shortest, longest;
 };
 
 typedef ARRAY(struct copy) copy_list;
@@ -40,12 +36,9 @@ int copier_take(struct copier *copier, copy_list *copies, struct error *error);
 // Records that the round's copies have been accounted for.
 void copier_settle(struct copier *copier);
 
-// The time, on the monotonic clock, up to which that is so for this session.
-uint64_t copier_settled_until(const struct copier *copier, const struct session *session);
-
-// Holds the recording of a session that has ended for the next READING_ACCOUNTS. False if it
+// Takes the last totals of a session that has ended for the next READING_ACCOUNTS. False if it
 // cannot.
-bool copier_keep(struct copier *copier, const struct session *session);
+bool copier_keep(struct copier *copier, struct session *session);
 
 // Call it for every session that ends, after any copier_keep().
 void copier_note_end(struct copier *copier, const struct session *session);

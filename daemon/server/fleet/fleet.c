@@ -4,9 +4,8 @@ static uint64_t oldest_interest(void *context, const struct session *session)
 {
     const struct fleet *fleet = context;
     uint64_t of_http = fleet->http ? http_oldest_interest(fleet->http) : UINT64_MAX;
-    uint64_t of_push = fleet->push ? push_oldest_interest(fleet->push, session) : UINT64_MAX;
 
-    return of_http < of_push ? of_http : of_push;
+    return of_http < session->accounted_until ? of_http : session->accounted_until;
 }
 
 static int start(void *context, struct server *server, struct error *error)

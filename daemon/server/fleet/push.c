@@ -52,9 +52,6 @@ static void on_packed(void *context)
         push->last_time = push->reading.time;
     else
         sender_count_loss(push->sender, push->reading.error.text);
-    for (unsigned i = 0; i < push->reading.unread; i++)
-        sender_count_loss(push->sender, "the recording of a session that ended was overwritten or "
-                                        "unreadable before its last figures were pushed");
 }
 
 static void on_due(evutil_socket_t fd, short events, void *argument)
@@ -91,6 +88,7 @@ int push_create(struct push **created, struct server *server, struct reader *rea
     event_add(push->timer,
               &(struct timeval){(time_t)(period / SECOND), (suseconds_t)(period % SECOND / 1000)});
     error_print("pushing to %s every %s", options->destination.url, units_time(period).text);
+    server->is_accounted = true;
     *created = push;
     return 0;
 }
@@ -105,15 +103,10 @@ void push_destroy(struct push *push)
     free(push);
 }
 
-void push_note_end(struct push *push, const struct session *session)
+void push_note_end(struct push *push, struct session *session)
 {
     if (!copier_keep(reader_copier(push->reader), session))
         sender_count_loss(push->sender, "the last figures of a session could not be kept");
-}
-
-uint64_t push_oldest_interest(const struct push *push, const struct session *session)
-{
-    return copier_settled_until(reader_copier(push->reader), session);
 }
 
 struct sender_figures push_figures(struct push *push)

@@ -13,7 +13,7 @@ struct push_options {
 
 struct push;
 
-// The options must outlive it.
+// The options must outlive it, and no session may have started.
 int push_create(struct push **created, struct server *server, struct reader *reader,
                 const struct push_options *options, struct error *error);
 
@@ -21,9 +21,6 @@ int push_create(struct push **created, struct server *server, struct reader *rea
 void push_destroy(struct push *push);
 
 // Call it for every session that ends, whose last figures then go with the next push.
-void push_note_end(struct push *push, const struct session *session);
-
-// The time, on the monotonic clock, up to which the session has been accounted for.
-uint64_t push_oldest_interest(const struct push *push, const struct session *session);
+void push_note_end(struct push *push, struct session *session);
 
 struct sender_figures push_figures(struct push *push);

@@ -22,7 +22,6 @@ struct reader {
     // The batch under way. It is the thread's from its creation until it is joined.
     reading_list batch;
     copy_list copies;
-    unsigned unread;
     int status;
     struct error error;
     pthread_t thread;
@@ -60,13 +59,6 @@ static int read_copy(struct reader *reader, const struct copy *copy, struct merg
     input->name = copy->claim.session;
     lseek(copy->fd, 0, SEEK_SET);
     int result = recording_read(copy->fd, input->name, &input->profile, &reader->error);
-    if (copy->longest && (result < 0 || input->profile->duration < copy->shortest ||
-                          input->profile->duration > copy->longest)) {
-        profile_destroy(input->profile);
-        input->profile = NULL;
-        reader->unread++;
-        return 0;
-    }
     if (result == 0 && reader->batch.items[0]->kind != READING_HISTORY)
         end_unheard(input->profile, copy);
     return result;
@@ -138,7 +130,6 @@ static void on_copies_ready(void *context)
     struct reader *reader = context;
     uint64_t stand_ins = 0;
 
-    reader->unread = 0;
     reader->status = copier_take(reader->copier, &reader->copies, &reader->error);
     array_for_each (copy, &reader->copies)
         stand_ins += copy->stand_in;
@@ -194,7 +185,6 @@ static void on_work_done(evutil_socket_t fd, short events, void *argument)
     array_for_each (reading, &reader->batch) {
         (*reading)->status = reader->status;
         (*reading)->error = reader->error;
-        (*reading)->unread = reader->unread;
         (*reading)->done((*reading)->context);
     }
     reader->batch.count = 0;

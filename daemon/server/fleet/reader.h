@@ -19,7 +19,6 @@ struct reading {
     int status;    // 0, or a negative errno with `error`
     struct error error;
     uint64_t stand_ins; // equal for two readings if the same copies stood in for late sessions
-    unsigned unread;    // sessions that had ended, and whose recordings could not be read
 };
 
 struct reader;

@@ -169,10 +169,10 @@ static char *older_name(const struct recording_file *file, int age)
     return memory_format("%.*s.%d%s", stem, file->name, age, dot ? dot : "");
 }
 
-// Keeps the most recent of the older files that leave `total` bytes for the current one.
-static void remove_excess(const struct recording_file *file, uint64_t total)
+// Keeps the older files from age `first` on while they leave `total` bytes for those before them.
+static void remove_excess(const struct recording_file *file, int first, uint64_t total)
 {
-    for (int age = 1; age <= OLDER_FILES; age++) {
+    for (int age = first; age <= OLDER_FILES; age++) {
         char *name = older_name(file, age);
         struct stat status;
         if (fstatat(file->folder, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -201,7 +201,7 @@ int recording_file_rotate(struct recording_file *file, const struct profile *pro
 
     // A session that has outgrown its budget ends here, and its history is then all that it has.
     bool has_outgrown = size_limit(file) > file->max_size;
-    remove_excess(file, has_outgrown ? 0 : size_limit(file));
+    remove_excess(file, has_outgrown ? 2 : 1, has_outgrown ? 0 : size_limit(file));
     if (has_outgrown)
         return error_set(error, EFBIG, "its profile takes %s, which is too much for --max-size %s",
                          units_bytes((double)file->size).text,

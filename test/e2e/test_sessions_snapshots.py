@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import signal
 from pathlib import Path
 
 import pytest
@@ -110,6 +111,14 @@ def test_a_session_by_name_records_an_ending_and_goes_on(puppet):
     assert session.ended_because() is None
 
 
+def test_an_unknown_snapshot_name_gets_the_known_ones(puppet):
+    session = start_session("-p", puppet.pid, "-o", FILE)
+    session.dump("--name", "warm")
+    session.dump()
+    session.stop()
+    assert "try @warm, @dump-1, a time" in heaptap("report", f"{FILE}@cold", status=2).stderr
+
+
 def test_a_killed_daemon_leaves_a_recording_that_reads(daemon, puppet):
     session = start_session("-p", puppet.pid, "-o", FILE)
     puppet.allocate("site_a", 3, 100)
@@ -163,11 +172,14 @@ def test_a_profile_that_cannot_fit_the_budget_ends_its_session_with_the_reason(p
     assert "too much for --max-size" in wait_until(session.ended_because)
 
 
-def test_a_session_that_ends_for_its_size_keeps_its_snapshots(puppet):
+def test_a_session_that_ends_for_its_size_keeps_its_snapshots(daemon, puppet):
     session = start_session("-p", puppet.pid, "-o", FILE, "--max-size", "64k")
     puppet.allocate("site_a", 3, 100)
     session.dump("--name", "early")
+    # Growth that the daemon saw in steps would rotate the first file away, and rightly.
+    daemon.send_signal(signal.SIGSTOP)
     puppet.scatter("site_b", 20_000)
+    daemon.send_signal(signal.SIGCONT)
     assert "--max-size" in wait_until(session.ended_because)
     session.stop()
     assert any("early" in snapshots.named(file) for file in Path().glob("*.heaptap"))

@@ -6,13 +6,11 @@
 #include "client/core/presence.h"
 #include "client/unwind/notes.h"
 
-#define NOTE_NAME "heaptap"
-
 // Its descriptor is the distance from itself to own_core, which needs no relocation at run time.
 __asm__(".pushsection .note.heaptap, \"a\", %note\n"
         ".balign 4\n"
         ".long 8, 4, 1\n"
-        ".asciz \"" NOTE_NAME "\"\n"
+        ".asciz \"" OWN_NOTE_NAME "\"\n"
         ".long own_core - .\n"
         ".popsection");
 
@@ -21,8 +19,8 @@ const struct core *_Atomic chosen_core;
 static struct core *core_in_module(const struct dl_phdr_info *module)
 {
     for (int i = 0; i < module->dlpi_phnum; i++) {
-        const int32_t *distance =
-            notes_find(module->dlpi_addr, &module->dlpi_phdr[i], NOTE_NAME, 1, &(uint32_t){0});
+        const int32_t *distance = notes_find(module->dlpi_addr, &module->dlpi_phdr[i],
+                                             OWN_NOTE_NAME, NOTE_CORE, &(uint32_t){0});
         if (distance)
             return (struct core *)((uintptr_t)distance + (uintptr_t)(intptr_t)*distance);
     }

@@ -5,6 +5,9 @@
 #include "client/memtrack/setup.h"
 #include "client/memtrack/tracker.h"
 #include "client/memtrack/ucx_originals.h"
+#include "client/unwind/notes.h"
+
+MARK_AS_ADAPTER;
 
 #pragma GCC visibility push(default)
 __typeof__(heaptap_named_malloc) ucs_malloc;

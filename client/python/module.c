@@ -6,6 +6,9 @@
 #include "client/python/allocators.h"
 #include "client/python/domains.h"
 #include "client/python/frames.h"
+#include "client/unwind/notes.h"
+
+MARK_AS_ADAPTER;
 
 #define UNUSED __attribute__((unused))
 #define WITHOUT_ARGUMENTS UNUSED PyObject *module, UNUSED PyObject *nothing

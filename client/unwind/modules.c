@@ -125,6 +125,14 @@ static struct segments find_segments(const struct dl_find_object *found)
                              header->e_phnum};
 }
 
+static bool is_adapter(struct segments segments, uintptr_t bias)
+{
+    for (size_t i = 0; i < segments.count; i++)
+        if (notes_find(bias, &segments.items[i], OWN_NOTE_NAME, NOTE_ADAPTER, &(uint32_t){0}))
+            return true;
+    return false;
+}
+
 static void read_build_id(struct module *module, struct segments segments, uintptr_t bias)
 {
     for (size_t i = 0; i < segments.count; i++) {
@@ -208,9 +216,9 @@ static void describe(struct module *module, struct record_module *record,
     module->is_deleted = find_path(record->path, segments, map);
 
     record->header = record_header_for(RECORD_MODULE, sizeof *record + strlen(record->path) + 1);
-    record->header.flags = (map == executable ? MODULE_EXECUTABLE : 0) |
-                           (module->is_deleted ? MODULE_DELETED : 0) |
-                           (map == own_library ? MODULE_OURS : 0);
+    record->header.flags =
+        (map == executable ? MODULE_EXECUTABLE : 0) | (module->is_deleted ? MODULE_DELETED : 0) |
+        (map == own_library || is_adapter(segments, map->l_addr) ? MODULE_OURS : 0);
     record->bias = map->l_addr;
     record->build_id_size = module->build_id_size;
     memcpy(record->build_id, module->build_id, sizeof record->build_id);

@@ -4,6 +4,17 @@
 #include <link.h>
 #include <stdint.h>
 
+#define OWN_NOTE_NAME "heaptap"
+enum { NOTE_CORE = 1, NOTE_ADAPTER };
+
+// Put this in a module that holds none of the program's code, to keep its frames out of stacks.
+#define MARK_AS_ADAPTER                                  \
+    __asm__(".pushsection .note.heaptap, \"a\", %note\n" \
+            ".balign 4\n"                                \
+            ".long 8, 0, 2\n"                            \
+            ".asciz \"" OWN_NOTE_NAME "\"\n"             \
+            ".popsection")
+
 // Returns the descriptor of the note with this name and type, and sets its size. NULL if `segment`
 // has no such note, or is no segment of notes.
 const void *notes_find(uintptr_t bias, const ElfW(Phdr) * segment, const char *name, uint32_t type,

@@ -5,8 +5,9 @@
 // Where a node of the profile led, in one pass. Each root has a pass of its own.
 struct visit {
     uint32_t pass;
-    uint32_t node : 31;
+    uint32_t node : 30;
     uint32_t is_in_wrapper : 1;
+    uint32_t has_named_frame : 1;
 };
 
 void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags)
@@ -78,8 +79,10 @@ static struct visit descend(struct call_tree *tree, uint32_t root, struct visit 
     for (uint32_t i = 0; i < count && !visit.is_in_wrapper; i++) {
         bool has_caller = visit.node != root;
         visit.is_in_wrapper = has_caller && frames_function(&tree->frames, frames[i])->is_wrapper;
-        if (!visit.is_in_wrapper)
-            visit.node = child_of(tree, visit.node, frames[i]);
+        if (visit.is_in_wrapper)
+            break;
+        visit.node = child_of(tree, visit.node, frames[i]);
+        visit.has_named_frame |= frames_kind(&tree->frames, frames[i]) == FRAME_NAMED;
     }
     return visit;
 }
@@ -104,7 +107,7 @@ static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t st
 
     uint32_t node = visit.node;
     while (tree->nodes.items[node].parent != root &&
-           frames_is_allocator(&tree->frames, tree->nodes.items[node].frame))
+           frames_is_allocator(&tree->frames, tree->nodes.items[node].frame, visit.has_named_frame))
         node = tree->nodes.items[node].parent;
     return node;
 }
@@ -193,6 +196,19 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
 
     forget_index(tree);
     sum_and_link(tree);
+}
+
+uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t parent = tree->nodes.items[node].parent;
+    uint32_t beyond = parent;
+
+    while (call_tree_frame(tree, beyond)->kind == FRAME_RUNTIME)
+        beyond = tree->nodes.items[beyond].parent;
+    return call_tree_frame(tree, node)->kind == FRAME_NAMED ||
+                   call_tree_frame(tree, beyond)->kind == FRAME_NAMED
+               ? beyond
+               : parent;
 }
 
 struct tally call_tree_self(const struct call_tree *tree, uint32_t node)

@@ -50,6 +50,10 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
 void call_tree_begin(struct call_tree *tree, const char *root_name);
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack);
 
+// The node's parent; but the runtime's frames that run a named frame, or are run by one, are passed
+// over. This is the caller that lists of sites show.
+uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node);
+
 // What the node allocated itself.
 struct tally call_tree_self(const struct call_tree *tree, uint32_t node);
 

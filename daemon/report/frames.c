@@ -7,11 +7,28 @@
 #include "daemon/base/memory.h"
 #include "daemon/report/function_name.h"
 
+// CPython, the extensions of its standard library, and numpy's core.
+static bool is_runtime(const char *path)
+{
+    static const char *const globs[] = {"python3*", "libpython3*", "_multiarray_umath*"};
+
+    for (size_t i = 0; i < COUNT_OF(globs); i++)
+        if (fnmatch(globs[i], basename(path), 0) == 0)
+            return true;
+    return strstr(path, "/lib-dynload/");
+}
+
 void frames_init(struct frames *frames, const struct profile *profile, const glob_list *wrappers)
 {
     *frames = (struct frames){.profile = profile, .wrappers = wrappers};
     frames->list_of_location = memory_zeroed(profile->locations.count + 1, sizeof(uint32_t));
     array_push(&frames->lists);
+
+    frames->is_runtime = memory_zeroed(profile->modules.count + 1, sizeof(bool));
+    for (size_t i = 0; i < profile->modules.count; i++) {
+        frames->is_runtime[i] = is_runtime(profile_text(profile, profile->modules.items[i].path));
+        frames->has_runtime |= frames->is_runtime[i];
+    }
 }
 
 void frames_free(struct frames *frames)
@@ -26,6 +43,7 @@ void frames_free(struct frames *frames)
     table_free(&frames->function_index);
     table_free(&frames->frame_index);
     free(frames->list_of_location);
+    free(frames->is_runtime);
 }
 
 static bool is_among(const glob_list *globs, const struct function *function)
@@ -85,6 +103,14 @@ static uint32_t function_of(struct frames *frames, const struct profile_location
     return function;
 }
 
+static enum frame_kind kind_of(const struct frames *frames, const struct profile_location *location)
+{
+    if (frames->is_runtime[location->module])
+        return FRAME_RUNTIME;
+    bool has_file = location->line_count && frames->profile->lines.items[location->first_line].file;
+    return !location->module && !location->address && has_file ? FRAME_NAMED : FRAME_NATIVE;
+}
+
 static uint32_t list_frames(struct frames *frames, const struct profile_location *location)
 {
     static const struct profile_line nameless;
@@ -102,6 +128,7 @@ static uint32_t list_frames(struct frames *frames, const struct profile_location
             .file = lines[i].file,
             .line = lines[i].line,
             .is_inlined = i + 1 < count,
+            .kind = kind_of(frames, location),
         };
         *array_push(&frames->lists) = add_frame(frames, frame);
     }
@@ -123,9 +150,12 @@ uint32_t frames_label(struct frames *frames, const char *text)
     return add_frame(frames, (struct frame){add_function(frames, text, false)});
 }
 
-bool frames_is_allocator(struct frames *frames, uint32_t frame)
+bool frames_is_allocator(struct frames *frames, uint32_t frame, bool has_named_frame)
 {
     struct function *function = &frames->functions.items[frames->frames.items[frame].function];
+
+    if (has_named_frame && frames_kind(frames, frame) == FRAME_RUNTIME)
+        return true;
 
     // Few functions are ever innermost, so most are spared the patterns.
     if (!function->is_allocator_known) {

@@ -12,12 +12,19 @@ struct function {
     bool is_allocator, is_allocator_known;
 };
 
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_NAMED,   // given by name, as Python's are
+    FRAME_RUNTIME, // in a module that allocates on behalf of such frames, as CPython does
+};
+
 struct frame {
     uint32_t function;
     uint32_t module; // the string of its path
     uint32_t file;   // string
     uint32_t line;
-    uint32_t is_inlined;
+    uint16_t is_inlined;
+    uint16_t kind;
 };
 
 struct frames {
@@ -28,6 +35,8 @@ struct frames {
     struct table function_index, frame_index;
     ARRAY(uint32_t) lists;      // each is a count, and then so many frames
     uint32_t *list_of_location; // 0 until it is needed
+    bool *is_runtime;           // of each module
+    bool has_runtime;
 };
 
 void frames_init(struct frames *frames, const struct profile *profile, const glob_list *wrappers);
@@ -39,8 +48,14 @@ const uint32_t *frames_of_location(struct frames *frames, uint32_t location, uin
 // A frame that stands for something other than code.
 uint32_t frames_label(struct frames *frames, const char *text);
 
-// Whether the frame is in one of the well-known allocator wrappers.
-bool frames_is_allocator(struct frames *frames, uint32_t frame);
+// Whether the frame is in one of the well-known allocator wrappers. In a stack that has a named
+// frame, so is any frame of the runtime.
+bool frames_is_allocator(struct frames *frames, uint32_t frame, bool has_named_frame);
+
+static inline enum frame_kind frames_kind(const struct frames *frames, uint32_t frame)
+{
+    return frames->frames.items[frame].kind;
+}
 
 static inline const struct function *frames_function(const struct frames *frames, uint32_t frame)
 {

@@ -31,6 +31,12 @@ bool function_name_is_allocator(const char *short_name)
     return false;
 }
 
+bool function_name_is_start_up(const char *name)
+{
+    return strcmp(name, "__libc_start_call_main") == 0 || strcmp(name, "__libc_start_main") == 0 ||
+           strcmp(name, "start_thread") == 0;
+}
+
 static size_t prefix_length(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;

@@ -9,3 +9,6 @@ char *function_name_shorten(const char *name);
 
 // Whether a shortened name is that of a well-known function that allocates only for its caller.
 bool function_name_is_allocator(const char *short_name);
+
+// Whether it is the C library's caller of main() or of a thread's function, as in every stack.
+bool function_name_is_start_up(const char *name);

@@ -27,7 +27,8 @@ static char *describe_place(const struct call_tree *tree, uint32_t node)
                                 : memory_copy_text(file);
 }
 
-// The answer's function and those of its nearest callers.
+// The answer's function and those of its nearest callers. The full names are a path to zoom into,
+// so they stop where a caller is not the next frame.
 static void write_functions(FILE *stream, const struct call_tree *tree, const struct answer *answer,
                             bool is_short)
 {
@@ -35,9 +36,12 @@ static void write_functions(FILE *stream, const struct call_tree *tree, const st
     uint32_t node = answer->node;
 
     fputc('[', stream);
-    for (size_t i = 0; i <= callers && node; i++, node = tree->nodes.items[node].parent) {
+    for (size_t i = 0; i <= callers && node; i++) {
         const struct function *function = call_tree_function(tree, node);
+        uint32_t caller = call_tree_caller(tree, node);
+
         html_string(stream, html_comma(i), is_short ? function->short_name : function->name);
+        node = is_short || caller == tree->nodes.items[node].parent ? caller : 0;
     }
     fputc(']', stream);
 }

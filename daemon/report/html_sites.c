@@ -59,7 +59,9 @@ static const char *role_of(struct source *source, uint32_t frame)
         return "label";
     if (frames_function(&source->frames, frame)->is_wrapper)
         return "wrapper";
-    return frames_is_allocator(&source->frames, frame) ? "allocator" : "";
+    if (frames_is_allocator(&source->frames, frame, false))
+        return "allocator";
+    return frames_kind(&source->frames, frame) == FRAME_RUNTIME ? "runtime" : "";
 }
 
 static uint32_t call(struct attempt *attempt, uint32_t caller, uint32_t index)

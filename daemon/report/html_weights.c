@@ -33,11 +33,24 @@ static float *weigh_history(const struct selection *selection, size_t snapshots)
     return weights;
 }
 
+static bool has_named_frame(struct frames *frames, uint32_t node)
+{
+    const struct profile_node *nodes = frames->profile->nodes.items;
+    uint32_t count;
+
+    for (; node; node = nodes[node].parent)
+        if (frames_kind(frames, *frames_of_location(frames, nodes[node].location, &count)) ==
+            FRAME_NAMED)
+            return true;
+    return false;
+}
+
 // Follows the rules of call_tree.h, from the inner end of the stack.
 static struct html_charge find_charge(struct frames *frames, uint32_t node)
 {
     const struct profile_node *nodes = frames->profile->nodes.items;
     struct html_charge charge = {0};
+    bool folds_runtime = frames->has_runtime && has_named_frame(frames, node);
     bool is_settled = false;
 
     for (; node && !(is_settled && frames->wrappers->count == 0); node = nodes[node].parent) {
@@ -50,7 +63,7 @@ static struct html_charge find_charge(struct frames *frames, uint32_t node)
                 is_settled = false;
             } else if (!is_settled) {
                 charge = (struct html_charge){node, list[count]};
-                is_settled = !frames_is_allocator(frames, list[count]);
+                is_settled = !frames_is_allocator(frames, list[count], folds_runtime);
             }
         }
     }

@@ -5,7 +5,7 @@ static uint64_t hash_group(const struct call_tree *tree, uint32_t node, uint32_t
     uint64_t hash = hash_pair(tree->nodes.items[node].frame, 0);
 
     for (; callers > 0 && node; callers--) {
-        node = tree->nodes.items[node].parent;
+        node = call_tree_caller(tree, node);
         hash = hash_pair(hash, call_tree_frame(tree, node)->function);
     }
     return hash;
@@ -18,8 +18,8 @@ static bool same_group(const struct call_tree *tree, uint32_t first, uint32_t se
         return false;
 
     for (; callers > 0 && first != second; callers--) {
-        first = tree->nodes.items[first].parent;
-        second = tree->nodes.items[second].parent;
+        first = call_tree_caller(tree, first);
+        second = call_tree_caller(tree, second);
         if (call_tree_frame(tree, first)->function != call_tree_frame(tree, second)->function)
             return false;
     }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/report/function_name.h"
 #include "daemon/report/terminal.h"
 
 // A name keeps this many columns, however long its place is.
@@ -18,7 +19,8 @@ static char *place_of(const struct call_tree *tree, uint32_t node)
     size_t length = strlen(module);
 
     if (*file && frame->line && !tree->nodes.items[node].has_many_lines)
-        return memory_format("%s:%u", file, frame->line);
+        return strcmp(name, file) == 0 ? memory_format("line %u", frame->line)
+                                       : memory_format("%s:%u", file, frame->line);
     if (*file || strncmp(name, module, length) != 0 || name[length] != '+')
         return memory_copy_text(*file ? file : module);
     return memory_copy_text("");
@@ -51,23 +53,11 @@ void terminal_write_frame(const struct terminal *terminal, const struct call_tre
     fputc('\n', terminal->stream);
 }
 
-// The C library's frames above main() and above a thread's function are the same in every stack.
-static bool is_start_up(const struct call_tree *tree, uint32_t node)
-{
-    static const char *const names[] = {"__libc_start_call_main", "__libc_start_main",
-                                        "start_thread"};
-
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(call_tree_function(tree, node)->name, names[i]) == 0)
-            return true;
-    return false;
-}
-
 // The caller of a node, or 0 if it has none worth showing.
 static uint32_t caller_of(const struct call_tree *tree, uint32_t node)
 {
-    uint32_t caller = tree->nodes.items[node].parent;
-    return is_start_up(tree, caller) ? 0 : caller;
+    uint32_t caller = call_tree_caller(tree, node);
+    return function_name_is_start_up(call_tree_function(tree, caller)->name) ? 0 : caller;
 }
 
 void terminal_write_site(const struct terminal *terminal, const struct call_tree *tree,

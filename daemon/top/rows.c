@@ -83,7 +83,7 @@ static uint32_t follow_path(const struct call_tree *tree, uint32_t node, const f
     array_for_each (frame, path) {
         if (node == 0 || key_of(tree, node) != frame->key)
             return 0;
-        node = tree->nodes.items[node].parent;
+        node = call_tree_caller(tree, node);
     }
     return node;
 }
@@ -103,12 +103,12 @@ static void share_callers(struct group *group, const struct call_tree *tree, uin
     uint32_t most = is_first ? MOST_CALLERS_SHOWN : group->caller_count;
     uint32_t count = 0;
 
-    for (node = tree->nodes.items[node].parent; node && count < most; count++) {
+    for (node = call_tree_caller(tree, node); node && count < most; count++) {
         uint32_t function = call_tree_frame(tree, node)->function;
         if (!is_first && group->callers[count] != function)
             break;
         group->callers[count] = function;
-        node = tree->nodes.items[node].parent;
+        node = call_tree_caller(tree, node);
     }
     group->has_more_callers |= node != 0 || count < group->caller_count;
     group->caller_count = count;

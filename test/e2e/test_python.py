@@ -1,6 +1,8 @@
 """`heaptap record --python` and `heaptap exec --python`, on each interpreter of the build."""
 
+import gzip
 import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -64,6 +66,27 @@ def test_objects_are_charged_to_their_lines_exactly_and_once(python):
     files = {each.file for sample in profile.samples for each in sample.frames
              if each.function == "site"}
     assert files == {str(Path("script.py").resolve())}
+
+
+def test_reports_charge_the_interpreters_work_to_the_line_that_asked_for_it(python):
+    script = write_script("""
+        import os
+        def site():
+            grown = bytearray(b"x")
+            grown *= 3_000_000
+            return grown
+        def caller():
+            return list(map(lambda _: site(), [1]))
+        kept = caller()
+        os._exit(0)
+    """)
+    summary = heaptap("record", "--python", "-i", COARSE, "-o", "out.heaptap", "-o", "out.pb.gz",
+                      "--", python.path, script).stderr
+
+    # The block is in `python` and in `libc.malloc`.
+    row = rf"  site  script.py:{line_of('*=')} ← \S*<lambda> ← caller\n"
+    assert len(re.findall(row, summary)) == 2
+    assert b"heaptap/_native" not in gzip.decompress(Path("out.pb.gz").read_bytes())
 
 
 def test_numpy_arrays_are_a_heap_of_their_own(python):

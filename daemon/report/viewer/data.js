@@ -83,8 +83,8 @@
 
 /**
  * An allocator folds away at the inner end of a stack, and a wrapper with all that it calls.
- * A label is not code.
- * @typedef {"" | "allocator" | "wrapper" | "label"} Role
+ * A runtime's function is an allocator in a stack that has a named frame. A label is not code.
+ * @typedef {"" | "allocator" | "runtime" | "wrapper" | "label"} Role
  */
 
 /** @typedef {{index: number, name: string, shortName: string, role: Role}} Routine */

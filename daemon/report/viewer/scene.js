@@ -85,7 +85,11 @@ function foldWrappers(path) {
   const wrapper = path.findIndex((frame, depth) => depth > 0 && frame.routine.role === "wrapper");
 
   path.length = wrapper < 0 ? path.length : wrapper;
-  while (path.length > 1 && path[path.length - 1].routine.role === "allocator") {
+
+  const hasNamedFrame = path.some(({ module, file }) => file && !module);
+  const isAllocator = (/** @type {Frame} */ { routine: { role }, module }) =>
+    role === "allocator" || (role === "runtime" && hasNamedFrame && module !== "");
+  while (path.length > 1 && isAllocator(path[path.length - 1])) {
     path.pop();
   }
   return path;

@@ -113,6 +113,24 @@ static void pick_nearest(const struct profile *profile, uint64_t time, struct qu
     }
 }
 
+static int refuse_name(const char *path, const struct profile *profile, const char *name,
+                       struct error *error)
+{
+    enum { MOST_SUGGESTIONS = 5 };
+    struct error names = {""};
+    unsigned count = 0;
+
+    for (size_t i = profile->snapshots.count; i-- > 0 && count < MOST_SUGGESTIONS;) {
+        uint32_t known = profile->snapshots.items[i].name;
+        if (known)
+            error_set(&names, 0, "@%.64s, %s", profile_text(profile, known), names.text);
+        count += known != 0;
+    }
+    return error_set(error, ENOENT,
+                     "%s has no snapshot named '%s'; try %sa time such as @90s, or @end", path,
+                     name, names.text);
+}
+
 static int pick_moment(const struct input_profile *input, const char *moment, struct query *query,
                        struct error *error)
 {
@@ -134,9 +152,7 @@ static int pick_moment(const struct input_profile *input, const char *moment, st
     }
 
     if (units_parse_time(moment, &time, error) < 0)
-        return error_set(error, ENOENT,
-                         "%s has no snapshot named '%s'; try a time such as @90s, or @end",
-                         input->path, moment);
+        return refuse_name(input->path, profile, moment, error);
     if (time > profile->duration)
         return error_set(error, ERANGE, "%s covers only %s; try an earlier time than @%s, or @end",
                          input->path, units_time(profile->duration).text, moment);

@@ -35,6 +35,12 @@ int main(int argc, char **argv)
         return 2;
     }
 
+    // `heaptap help COMMAND` is `heaptap COMMAND --help`.
+    if (argc == 3 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
+
     const char *word = argv[1];
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         print_commands(stdout);

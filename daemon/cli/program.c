@@ -84,11 +84,6 @@ static int preload(const char *name, const char *place_in_build, struct error *e
     return result;
 }
 
-int program_preload_shim(struct error *error)
-{
-    return preload("libheaptap-malloc.so", "../client", error);
-}
-
 // Python runs the first sitecustomize on its path, and ours goes on to the next.
 static int preload_python(struct error *error)
 {
@@ -118,7 +113,16 @@ int program_preload(const struct preloads *preloads, struct error *error)
 
     if (result == 0 && preloads->has_python)
         result = preload_python(error);
-    return result < 0 ? result : program_preload_shim(error);
+    return result < 0 ? result : preload("libheaptap-malloc.so", "../client", error);
+}
+
+void program_refuse_preloads(const struct command *command, const struct preloads *preloads)
+{
+    if (preloads->has_python || preloads->has_ucx)
+        options_refuse(
+            command,
+            "%1$s is for a command; start a process with 'heaptap exec %1$s' to profile it later",
+            preloads->has_python ? "--python" : "--ucx");
 }
 
 static int describe_failure(const char *name, int code, struct error *error)

@@ -10,10 +10,6 @@
 // Exit statuses, as env(1) has them.
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
-// Adds the malloc shim to this process's LD_PRELOAD. It is found from the running executable, in
-// the build tree or under any prefix.
-int program_preload_shim(struct error *error);
-
 struct preloads {
     bool has_python;
     bool has_ucx;
@@ -21,8 +17,12 @@ struct preloads {
 
 extern const struct option_spec PRELOAD_OPTIONS[]; // their target is a `struct preloads`
 
-// As program_preload_shim(), with the further libraries that the options ask for.
+// Adds the malloc shim, and the adapters that the options ask for, to this process's environment.
+// They are found from the running executable, in the build tree or under any prefix.
 int program_preload(const struct preloads *preloads, struct error *error);
+
+// For a process that is already running: exits with the reason if any adapter was asked for.
+void program_refuse_preloads(const struct command *command, const struct preloads *preloads);
 
 // Replaces this process. If that fails, it returns EXIT_CANNOT_RUN or EXIT_NOT_FOUND.
 int program_execute(char **argv, struct error *error);

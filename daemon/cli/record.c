@@ -152,11 +152,8 @@ static void check_combination(const struct command *command, const struct record
     if (program && (settings->duration || settings->max_size || record->remote.socket))
         options_refuse(command,
                        "-d, --max-size and --socket are for running processes, not a command");
-    if (!program && (record->preloads.has_python || record->preloads.has_ucx))
-        options_refuse(command,
-                       "%1$s is for a command; start a process with 'heaptap exec %1$s' "
-                       "to profile it later",
-                       record->preloads.has_python ? "--python" : "--ucx");
+    if (!program)
+        program_refuse_preloads(command, &record->preloads);
     if (!program && (record->ignores_children || record->waits_for_all))
         options_refuse(command,
                        "--no-children and --wait-all are for a command, not running processes");

@@ -18,6 +18,9 @@
 // A temporary daemon may be on its way out, or another command's on its way in.
 enum { START_ATTEMPTS = 100, START_PAUSE_MICROSECONDS = 20000 };
 
+// In `heaptapd & heaptap start`, the daemon is not listening yet.
+enum { CALL_ATTEMPTS = 50 };
+
 const struct option_spec REMOTE_OPTIONS[] = {
     {"socket", 0, "PATH", option_text, offsetof(struct remote, socket),
      "the daemon's socket; otherwise $" SOCKET_VARIABLE ",\nor the default"},
@@ -154,8 +157,14 @@ int remote_call(const struct remote *remote, Control__Request *request, int fold
     struct runtime_paths paths;
     int result = endpoint_find_paths(&paths, remote->socket, error);
 
-    if (result == 0)
+    if (result < 0)
+        return result;
+    for (int attempt = 1;; attempt++) {
         result = exchange(&paths, request, folder, answer, error);
+        if (result != -ECONNREFUSED || attempt == CALL_ATTEMPTS)
+            break;
+        usleep(START_PAUSE_MICROSECONDS);
+    }
     return result < 0 ? result : close(result);
 }
 

@@ -207,6 +207,8 @@ static char *name_targets(const struct settings *settings)
     for (char *next = name; *next; next++)
         if (!isalnum((unsigned char)*next) && (next == name || !strchr("-+.", *next)))
             *next = '_';
+    for (char *last = name + strlen(name) - 1; last > name && *last == '_'; last--)
+        *last = '\0';
     return name;
 }
 

@@ -129,11 +129,13 @@ static void check_combination(const struct command *command, const struct settin
 static int run(const struct command *command, int argc, char **argv)
 {
     struct settings settings = settings_defaults(FINE_DEFAULT_INTERVAL);
+    struct preloads preloads = {0};
     struct remote remote = {0};
     const struct option_spec targets[] = {TARGET_OPTIONS[0], TARGET_OPTIONS[1], {0}}; // -p and -n
     const struct option_group groups[] = {
         {targets, &settings},
         {SAMPLING_OPTIONS, &settings},
+        {PRELOAD_OPTIONS, &preloads},
         {REMOTE_OPTIONS, &remote},
         {0},
     };
@@ -143,11 +145,14 @@ static int run(const struct command *command, int argc, char **argv)
     int command_words = count_command_words(argc, argv);
     char **operands = options_parse(command, groups, argc, argv);
     check_combination(command, &settings, &remote, operands, command_words);
+    if (command_words == 0)
+        program_refuse_preloads(command, &preloads);
     if (settings_finish(&settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 
     int status = command_words > 0
-                     ? top_command_open(&source, operands, &settings, isatty(STDOUT_FILENO), &error)
+                     ? top_command_open(&source, operands, &settings, &preloads,
+                                        isatty(STDOUT_FILENO), &error)
                      : top_session_open(&source, &remote, operands[0], &settings, &error);
     if (status == 0)
         status = show(source);

@@ -20,6 +20,7 @@ enum { OUTPUT_POLL_MILLISECONDS = 100, POLLS_BEFORE_HINT = 10 };
 struct command_source {
     struct top_source source; // its end_watch is a pipe from the recorder
     const char *name;
+    const struct preloads *preloads;
     char *folder;
     char *recording;
     int held_output; // what the command wrote for the terminal; or -1
@@ -43,9 +44,10 @@ static void leave_terminal(int held_output)
             dup2(held_output, fd);
 }
 
-static int start_command(struct launch_options *options, char **argv, struct error *error)
+static int start_command(struct launch_options *options, const struct preloads *preloads,
+                         char **argv, struct error *error)
 {
-    if (program_preload_shim(error) < 0 || private_socket_open(options->socket, error) < 0)
+    if (program_preload(preloads, error) < 0 || private_socket_open(options->socket, error) < 0)
         return EXIT_OWN_FAILURE;
     setenv(RECORD_VARIABLE, options->socket->path, 1);
     return program_start(argv, &options->command, &options->signals, error);
@@ -82,7 +84,7 @@ __attribute__((noreturn)) static void become_recorder(const struct command_sourc
     if (command->held_output >= 0)
         leave_terminal(command->held_output);
 
-    int status = report.status = start_command(&options, argv, &report.error);
+    int status = report.status = start_command(&options, command->preloads, argv, &report.error);
     if (write(pipe, &report, sizeof report) > 0 && status == 0)
         status = serve_command(&options, argv[0]);
     private_socket_remove(&socket);
@@ -230,11 +232,12 @@ static int start_recorder(struct command_source *command, char **argv, struct se
 }
 
 int top_command_open(struct top_source **source, char **argv, struct settings *settings,
-                     bool needs_terminal, struct error *error)
+                     const struct preloads *preloads, bool needs_terminal, struct error *error)
 {
     struct command_source *command = memory_zeroed(1, sizeof *command);
 
-    *command = (struct command_source){{refresh, close_source, -1}, argv[0], .held_output = -1};
+    *command =
+        (struct command_source){{refresh, close_source, -1}, argv[0], preloads, .held_output = -1};
     int status = make_files(command, settings, needs_terminal, error) < 0
                      ? EXIT_OWN_FAILURE
                      : start_recorder(command, argv, settings, error);

@@ -1,6 +1,7 @@
 // Where `heaptap top` gets its profiles: a daemon's session, or a command that it runs.
 #pragma once
 
+#include "daemon/cli/program.h"
 #include "daemon/cli/remote.h"
 #include "daemon/top/stop.h"
 #include "daemon/top/view.h"
@@ -23,4 +24,4 @@ int top_session_open(struct top_source **source, const struct remote *remote, co
 
 // With `needs_terminal`, the command is kept off the terminal, and its output held until the end.
 int top_command_open(struct top_source **source, char **argv, struct settings *settings,
-                     bool needs_terminal, struct error *error);
+                     const struct preloads *preloads, bool needs_terminal, struct error *error);

@@ -29,6 +29,8 @@ install_files() {
     install -m644 "$source/README.md" $manual
     install -Dm644 -t $manual/docs "$source"/docs/*.md
     install -Dm644 -t $manual/docs/images "$source"/docs/images/*
+    install -Dm644 -t $manual/docs/examples "$source"/docs/examples/*.{c,h,ml}
+    install -Dm644 -t $manual/docs/examples/fleet "$source"/docs/examples/fleet/*
 }
 
 # Lets packages that link these libraries depend on this one, and has dpkg run ldconfig.

@@ -4,6 +4,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/report/frames.h"
+#include "daemon/report/function_name.h"
 #include "daemon/report/wording.h"
 
 enum { MOST_SHOWN = 10, MOST_FRAMES = 6 };
@@ -12,6 +13,15 @@ struct shown {
     const struct profile_finding *finding;
     size_t count;
 };
+
+// A frame that was given with no function is named after its file.
+static char *describe_frame(const char *name, const char *file, uint32_t line)
+{
+    if (!line)
+        return memory_copy_text(name);
+    return strcmp(name, file) == 0 ? memory_format("%s:%u", file, line)
+                                   : memory_format("%s (%s:%u)", name, file, line);
+}
 
 // "release (pool.c:31) ← main (app.c:12)". The caller frees it.
 static char *describe_stack(struct frames *frames, uint32_t node)
@@ -29,9 +39,9 @@ static char *describe_stack(struct frames *frames, uint32_t node)
             const struct frame *frame = &frames->frames.items[list[--count]];
             const char *name = frames_function(frames, list[count])->short_name;
             const char *file = basename(profile_text(profile, frame->file));
-            text = wording_join(text, " ← ",
-                                frame->line ? memory_format("%s (%s:%u)", name, file, frame->line)
-                                            : memory_copy_text(name));
+            if (depth > 0 && function_name_is_start_up(name))
+                return text;
+            text = wording_join(text, " ← ", describe_frame(name, file, frame->line));
         }
     }
     return text;

@@ -179,9 +179,10 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
         add(notices, false, memory_copy_text("no recorded allocation passes the filters"));
     else if (is_empty && is_sampled)
         add(notices, false,
-            memory_format("no samples: too few bytes were allocated for an interval of %s; "
-                          "record with -i 1 to see every allocation",
-                          units_bytes((double)heap->widest_interval).text));
+            memory_format(
+                "no samples: nothing was reported, or too few bytes for an interval of %s; "
+                "record with -i 1 to see every allocation",
+                units_bytes((double)heap->widest_interval).text));
     else if (is_empty)
         add(notices, false, memory_copy_text("no allocation was reported on this heap"));
     else if (is_rough)

@@ -16,7 +16,7 @@ static void write_top_sites(const struct terminal *terminal, struct call_tree *t
     ranking sites = ranking_make(tree, CALLERS);
 
     if (sites.count)
-        terminal_write_title(terminal, "Top sites", metric);
+        terminal_write_title(terminal, "Top call paths", metric);
     for (size_t i = 0; i < sites.count && i < SITES; i++) {
         if (i > 0 && sites.items[i].amount < LEAST_SHARE * total->bytes)
             break;

@@ -72,23 +72,23 @@ void terminal_write_faint_line(const struct terminal *terminal, char *text)
     free(text);
 }
 
-// Gives each of a finding's stacks a line of its own.
-static void write_finding(const struct terminal *terminal, const char *finding)
+void terminal_write_notice(const struct terminal *terminal, const struct notice *notice, int indent)
 {
     static const char *const marks[] = {FINDING_CALL, FINDING_EARLIER_CALL};
-    char *text = memory_copy_text(finding);
+    char *text = memory_copy_text(notice->text);
     char *line = text;
 
-    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+    for (size_t i = 0; i < COUNT_OF(marks) && notice->is_finding; i++) {
         char *mark = strstr(line, marks[i]);
         if (!mark)
             continue;
         *mark = '\0';
         terminal_write(terminal, STYLE_PLAIN, line);
-        fputs("\n   ", terminal->stream);
-        line = mark + 1;
+        fprintf(terminal->stream, "\n%*s", indent, "");
+        line = mark + strlen("; ");
     }
     terminal_write(terminal, STYLE_PLAIN, line);
+    fputc('\n', terminal->stream);
     free(text);
 }
 
@@ -100,11 +100,7 @@ void terminal_write_notices(const struct terminal *terminal, const notice_list *
         fputs("  ", terminal->stream);
         terminal_write(terminal, is_grave ? STYLE_WARNING : STYLE_BOLD, notice_kind(notice));
         fputs(": ", terminal->stream);
-        if (notice->is_finding)
-            write_finding(terminal, notice->text);
-        else
-            terminal_write(terminal, STYLE_PLAIN, notice->text);
-        fputc('\n', terminal->stream);
+        terminal_write_notice(terminal, notice, 4);
     }
 }
 

@@ -16,3 +16,7 @@ def test_an_unknown_subcommand_is_named_in_one_line():
     assert result.stdout == ""
     (line,) = result.stderr.splitlines()
     assert "frobnicate" in line
+
+
+def test_help_takes_a_command():
+    assert heaptap("help", "record").stdout == heaptap("record", "--help").stdout

@@ -378,7 +378,7 @@ START_TEST(an_empty_profile_says_why)
     add_process(1);
     assert_has(summary(), "no heap was registered");
     add_heap("h", 4096);
-    assert_has(summary(), "too few bytes were allocated for an interval of 4.00 KiB");
+    assert_has(summary(), "too few bytes for an interval of 4.00 KiB");
 }
 
 void add_tests(TCase *tests)

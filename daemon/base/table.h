@@ -52,6 +52,13 @@ static inline bool table_next(const struct table *table, struct table_match *mat
     return false;
 }
 
+// Has the processor fetch the place where a search for `hash` will begin.
+static inline void table_prefetch(const struct table *table, uint64_t hash)
+{
+    if (table->slots)
+        __builtin_prefetch(&table->slots[(uint32_t)hash & table->mask]);
+}
+
 void table_add(struct table *table, uint64_t hash, uint32_t index);
 void table_free(struct table *table);
 

@@ -66,10 +66,13 @@ int intake_read(struct intake *intake, const char *bytes, size_t size, size_t st
 {
     struct record_header header;
     const char *fault = NULL;
+    size_t fetched = 0;
     size_t at = 0;
 
     while (at < starts_before && size - at >= sizeof header && !intake_has_alarm(intake) &&
            !fault) {
+        if (at >= fetched)
+            fetched = at + intake_prefetch(intake, bytes + at, size - at);
         memcpy(&header, bytes + at, sizeof header);
         if (header.size > MAX_RECORD_SIZE || header.size % RECORD_ALIGNMENT)
             fault = "a record of an impossible size";

@@ -150,12 +150,18 @@ static uint32_t add_site(struct intake *intake, const struct record_sample *samp
     return push_site(intake, identity, intake->heaps[sample->heap], &added);
 }
 
-static uint32_t find_site(struct intake *intake, const struct record_sample *sample,
-                          const char *frames)
+uint64_t intake_hash_sample(const struct intake *intake, const struct record_sample *sample,
+                            const char *frames)
 {
     uint64_t kind = (uint64_t)sample->tag << 40 | (uint64_t)sample->heap << 24 |
                     (uint64_t)sample->depth << 8 | (sample->header.flags & STACK_CUTS);
-    uint64_t hash = hash_stack(hash_pair(intake->thread_hash, kind), frames, sample->depth);
+    return hash_stack(hash_pair(intake->thread_hash, kind), frames, sample->depth);
+}
+
+static uint32_t find_site(struct intake *intake, const struct record_sample *sample,
+                          const char *frames)
+{
+    uint64_t hash = intake_hash_sample(intake, sample, frames);
 
     table_for_each_match (match, &intake->alias_index, hash)
         if (intake->aliases.items[match.index].hash == hash)

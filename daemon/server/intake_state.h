@@ -71,6 +71,14 @@ struct intake {
 // `identity`. Returns how many, or -1 if one is unknown.
 int intake_copy_stack(struct intake *intake, const char *frames, size_t depth, uint64_t *identity);
 
+// The key of a sample's alias. Its frames must be there to read.
+uint64_t intake_hash_sample(const struct intake *intake, const struct record_sample *sample,
+                            const char *frames);
+
+// Has the processor fetch what the next few records will touch, and returns how many bytes they
+// take. It changes nothing, and the records need not be sound.
+size_t intake_prefetch(const struct intake *intake, const char *bytes, size_t size);
+
 // Each returns NULL, or what is wrong with the record. `size` is at least that of its struct.
 typedef const char *record_reader(struct intake *intake, const char *bytes, size_t size);
 

@@ -10,6 +10,7 @@ daemon_sources += files(
   'intake.c',
   'intake_blocks.c',
   'intake_names.c',
+  'intake_prefetch.c',
   'launch.c',
   'listener.c',
   'module_files.c',

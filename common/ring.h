@@ -86,6 +86,9 @@ static inline void ring_write(struct ring *ring, const void *record, uint64_t si
     memcpy(ring->data + (ring->head & (ring->size - 1)), record, size);
     ring->head += size;
     atomic_store_explicit(&ring->status->head, ring->head, memory_order_release);
+
+    // The consumer's core has had these lines last.
+    __builtin_prefetch(ring->data + ((ring->head + 4 * CACHE_LINE) & (ring->size - 1)), 1);
 }
 
 // For the consumer: takes in what has been published. False if the head makes no sense.

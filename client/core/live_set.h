@@ -103,6 +103,14 @@ static inline void live_set_count(const struct live_set *set, uint32_t heap, uin
         atomic_store_explicit(cell, (uint8_t)(count + change), memory_order_relaxed);
 }
 
+// The filter spares most ids the walk along a chain, each link of which is a cache miss.
+static inline bool live_set_has(const struct live_set *set, uint32_t heap, uint64_t id)
+{
+    return atomic_load_explicit(live_filter_cell(set->filter, heap, id), memory_order_relaxed) !=
+               FILTER_EMPTY &&
+           block_table_find(&set->table, heap, id) != NO_SLOT;
+}
+
 // These four are the block table's, and keep the filter in step with it.
 static inline uint32_t live_set_take(struct live_set *set, uint32_t heap, uint64_t id)
 {

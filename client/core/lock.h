@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/single_threaded.h>
 
 #include "client/core/system.h"
 
@@ -25,9 +26,19 @@ bool lock_wait(struct lock *lock, uint64_t patience);
 void lock_wake(struct lock *lock);
 
 // Returns false if the lock did not come free in about `patience` nanoseconds.
+//
+// An atomic exchange waits for every earlier store, and the ring's are slow. So a process with one
+// thread does without, as glibc's malloc does; only its signal handlers have to see the order.
 static inline bool lock_acquire(struct lock *lock, uint64_t patience)
 {
     uint32_t expected = LOCK_FREE;
+
+    if (__libc_single_threaded &&
+        likely(atomic_load_explicit(&lock->state, memory_order_relaxed) == LOCK_FREE)) {
+        atomic_store_explicit(&lock->state, LOCK_HELD, memory_order_relaxed);
+        atomic_signal_fence(memory_order_seq_cst);
+        return true;
+    }
     return likely(atomic_compare_exchange_strong_explicit(
                &lock->state, &expected, LOCK_HELD, memory_order_acquire, memory_order_relaxed)) ||
            lock_wait(lock, patience);
@@ -35,7 +46,9 @@ static inline bool lock_acquire(struct lock *lock, uint64_t patience)
 
 static inline void lock_release(struct lock *lock)
 {
-    if (unlikely(atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) !=
-                 LOCK_HELD))
+    if (__libc_single_threaded)
+        atomic_store_explicit(&lock->state, LOCK_FREE, memory_order_release);
+    else if (unlikely(atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) !=
+                      LOCK_HELD))
         lock_wake(lock);
 }

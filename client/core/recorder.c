@@ -141,7 +141,7 @@ static inline bool record_sample(struct record_sample *sample, uint32_t heap, ui
 {
     tend_channel(now);
 
-    if (unlikely(block_table_find(&session.live.table, heap, id) != NO_SLOT))
+    if (unlikely(live_set_has(&session.live, heap, id)))
         recorder_record_free(live_set_detach(&session.live, heap, id));
     if (!send_context() ||
         (unlikely(heap == HEAP_MMAP) && !block_order_start(&session.live.table, HEAP_MMAP)))
@@ -188,10 +188,11 @@ static void describe(struct record_sample *sample, uint64_t size, struct verdict
 
 static bool lock_and_record(struct record_sample *sample, uint64_t id, struct verdict verdict)
 {
-    uint64_t now = system_now();
-    thread_update_name(now);
     if (!session_lock())
         return false;
+
+    uint64_t now = session_now();
+    thread_update_name(now);
     bool is_recorded =
         verdict.session == session_number() && record_sample(sample, sample->heap, id, now);
     session_unlock();
@@ -250,7 +251,7 @@ bool recorder_lock(uint32_t heap)
 
 void recorder_record_free(uint32_t slot)
 {
-    uint64_t now = system_now();
+    uint64_t now = session_now();
 
     tend_channel(now);
     record_free(slot, now);

@@ -8,7 +8,7 @@ struct scratch *scratch_find(void)
     struct scratch *head = atomic_load_explicit(&first, memory_order_acquire);
 
     for (struct scratch *scratch = head; scratch; scratch = scratch->next)
-        if (!atomic_exchange_explicit(&scratch->is_taken, true, memory_order_acquire))
+        if (scratch_try(scratch))
             return scratch;
 
     struct scratch *added = pages_map(sizeof *added);

@@ -25,6 +25,7 @@ struct session {
 
     struct channel channel;
     struct live_set live;
+    uint64_t clock_time, clock_ticks; // of the last reading of the clock
 
     // What the daemon has yet to hear, or heard last.
     bool has_unannounced_heaps;
@@ -55,6 +56,21 @@ bool session_announce_heaps(void);
 
 // Sends the frees that were waiting for room, and checks the channel.
 void session_tend(uint64_t now);
+
+// The time, to within a few microseconds. The cycle counter is several times quicker to read than
+// the clock, and tells when the last reading will still do.
+static inline uint64_t session_now(void)
+{
+#ifdef __x86_64__
+    enum { FRESH_TICKS = 4096 };
+    uint64_t ticks = __builtin_ia32_rdtsc();
+
+    if (ticks - session.clock_ticks < FRESH_TICKS)
+        return session.clock_time;
+    session.clock_ticks = ticks;
+#endif
+    return session.clock_time = system_now();
+}
 
 static inline uint64_t session_time(uint64_t now)
 {

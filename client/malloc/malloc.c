@@ -28,35 +28,57 @@ EXPORTED void *malloc(size_t size)
 EXPORTED void *calloc(size_t count, size_t size)
 {
     // If this overflows, the call fails and nothing is recorded.
-    struct shim_call call = shim_enter(count * size);
+    struct shim_call call;
+
+    shim_enter(&call, count * size);
     return shim_leave(&call, next.calloc(count, size), CALLER);
 }
 
-EXPORTED void *realloc(void *block, size_t size)
+static __attribute__((noinline)) void *realloc_slowly(void *block, size_t size, void *caller)
 {
     struct detached old = shim_detach(block);
-    struct shim_call call = shim_enter(size);
-    void *moved = next.realloc(block, size);
+    struct shim_call call;
 
+    shim_enter(&call, size);
+    void *moved = next.realloc(block, size);
     shim_settle(old, moved || size == 0);
-    return shim_leave(&call, moved, CALLER);
+    return shim_leave(&call, moved, caller);
+}
+
+// The size is compared first, so that the slow path never finds it taken off the countdown already.
+EXPORTED void *realloc(void *block, size_t size)
+{
+    if (unlikely(size >= this_thread.malloc_countdown.left || shim_may_hold(block) ||
+                 !shim_passes(size)))
+        return realloc_slowly(block, size, CALLER);
+
+    this_thread.forwarding++;
+    void *moved = next.realloc(block, size);
+    this_thread.forwarding--;
+    return moved;
 }
 
 EXPORTED void *memalign(size_t alignment, size_t size)
 {
-    struct shim_call call = shim_enter(size);
+    struct shim_call call;
+
+    shim_enter(&call, size);
     return shim_leave(&call, next.memalign(alignment, size), CALLER);
 }
 
 EXPORTED void *aligned_alloc(size_t alignment, size_t size)
 {
-    struct shim_call call = shim_enter(size);
+    struct shim_call call;
+
+    shim_enter(&call, size);
     return shim_leave(&call, next.aligned_alloc(alignment, size), CALLER);
 }
 
 EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 {
-    struct shim_call call = shim_enter(size);
+    struct shim_call call;
+
+    shim_enter(&call, size);
     int result = next.posix_memalign(block, alignment, size);
 
     shim_leave(&call, result == 0 ? *block : NULL, CALLER);
@@ -65,12 +87,16 @@ EXPORTED int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORTED void *valloc(size_t size)
 {
-    struct shim_call call = shim_enter(size);
+    struct shim_call call;
+
+    shim_enter(&call, size);
     return shim_leave(&call, next.valloc(size), CALLER);
 }
 
 EXPORTED void *pvalloc(size_t size)
 {
-    struct shim_call call = shim_enter(size);
+    struct shim_call call;
+
+    shim_enter(&call, size);
     return shim_leave(&call, next.pvalloc(size), CALLER);
 }

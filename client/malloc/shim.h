@@ -66,14 +66,13 @@ struct shim_call {
     struct verdict verdict;
 };
 
-static inline struct shim_call shim_enter(size_t size)
+static inline void shim_enter(struct shim_call *call, size_t size)
 {
-    struct shim_call call = {size};
-
+    call->size = size;
+    call->verdict.is_sampled = false;
     if (!shim_passes(size))
-        call.verdict = shim_judge(size);
+        call->verdict = shim_judge(size);
     this_thread.forwarding++;
-    return call;
 }
 
 void shim_record(const struct shim_call *call, void *block, void *caller);

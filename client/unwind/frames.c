@@ -6,7 +6,7 @@
 #include "client/unwind/library.h"
 #include "client/unwind/unwinder.h"
 
-enum { FIRST_ENTRIES = 2048, ADDRESS_BITS = 48 };
+enum { FIRST_ENTRIES = 2048 };
 
 // No walk goes on from this key, which is no address.
 #define UNUSED_FRAME             \
@@ -20,7 +20,7 @@ enum { FIRST_ENTRIES = 2048, ADDRESS_BITS = 48 };
 static struct {
     uint64_t mask;
     _Alignas(sizeof(struct frame)) struct frame entries[2];
-} empty_table = {sizeof(struct frame), {UNUSED_FRAME}};
+} empty_table = {POSITION_STEP, {UNUSED_FRAME}};
 
 struct frame_table *_Atomic frame_table = (struct frame_table *)&empty_table;
 
@@ -29,18 +29,19 @@ static uint32_t count;
 static uint64_t key_of(uintptr_t return_address, const struct module *module)
 {
     uint64_t tag = module->is_permanent ? 0 : module->number + 1;
-    return return_address | tag << ADDRESS_BITS;
+    return return_address | tag << KEY_ADDRESS_BITS;
 }
 
 static const struct frame *place(struct frame_table *table, uint64_t key, uint32_t number,
                                  struct rule rule)
 {
-    uint64_t offset = frames_hash(key);
+    uint64_t position = frames_position(key);
 
-    while (atomic_load_explicit(&frames_at(table, table->mask, offset)->key, memory_order_relaxed))
-        offset += sizeof(struct frame);
+    while (
+        atomic_load_explicit(&frames_at(table, table->mask, position)->key, memory_order_relaxed))
+        position += POSITION_STEP;
 
-    struct frame *frame = frames_at(table, table->mask, offset);
+    struct frame *frame = frames_at(table, table->mask, position);
     frame->number = number;
     frame->rule = rule;
     atomic_store_explicit(&frame->key, rule.kind == RULE_PLAIN ? key : key | KEY_NOT_PLAIN,
@@ -52,7 +53,7 @@ static const struct frame *place(struct frame_table *table, uint64_t key, uint32
 static struct frame_table *table_with_room(void)
 {
     struct frame_table *old = atomic_load_explicit(&frame_table, memory_order_relaxed);
-    uint64_t old_entries = old->mask / sizeof(struct frame) + 1;
+    uint64_t old_entries = old->mask / POSITION_STEP + 1;
 
     if (3 * ((uint64_t)count + 1) < old_entries)
         return old;
@@ -62,7 +63,7 @@ static struct frame_table *table_with_room(void)
     if (!table)
         return NULL;
 
-    table->mask = (entries - 1) * sizeof(struct frame);
+    table->mask = (entries - 1) * POSITION_STEP;
     table->entries[0] = (struct frame)UNUSED_FRAME;
     for (const struct frame *frame = &old->entries[1]; frame < &old->entries[old_entries];
          frame++) {
@@ -95,7 +96,7 @@ const struct frame *frames_learn(uintptr_t return_address)
 {
     uintptr_t address = return_address - 1;
 
-    const struct module *module = return_address >> ADDRESS_BITS ? NULL : modules_add(address);
+    const struct module *module = return_address >> KEY_ADDRESS_BITS ? NULL : modules_add(address);
     if (!module)
         return NULL;
     const struct frame *known = frames_look_up(frames_table(), key_of(return_address, module));
@@ -140,7 +141,7 @@ const struct frame *frames_find(uintptr_t return_address, const struct module **
     uintptr_t address = return_address - 1;
     struct lesson lesson = {return_address};
 
-    if (return_address >> ADDRESS_BITS)
+    if (return_address >> KEY_ADDRESS_BITS)
         return NULL;
     if (!*module || address < (*module)->start || address >= (*module)->end)
         *module = modules_find(address);

@@ -11,6 +11,8 @@
 #include "client/unwind/modules.h"
 #include "client/unwind/rule.h"
 
+enum { KEY_ADDRESS_BITS = 48 };
+
 // Set in the stored key of any rule but RULE_PLAIN, so that one comparison tests for both.
 #define KEY_NOT_PLAIN (UINT64_C(1) << 63)
 
@@ -22,7 +24,7 @@ struct frame {
 
 // A table that has been outgrown is never unmapped, since a walk may still be reading it.
 struct frame_table {
-    uint64_t mask; // of an offset in bytes into `entries`
+    uint64_t mask; // of a position: twice an index into `entries`
     _Alignas(sizeof(struct frame)) struct frame entries[];
 };
 
@@ -34,24 +36,29 @@ static inline const struct frame_table *frames_table(void)
     return atomic_load_explicit(&frame_table, memory_order_acquire);
 }
 
-// The search for a key starts at this offset, and goes on one entry at a time.
-static inline uint64_t frames_hash(uint64_t key)
+// Each step of a walk waits for the entry of the one before, so an entry must be quick to find.
+// The low bits of return addresses are varied enough to be positions as they are.
+enum { POSITION_STEP = 2 };
+
+// The search for a key starts at this position, and goes on one entry at a time.
+static inline uint64_t frames_position(uint64_t key)
 {
-    return key * 0x61c88647 >> 20;
+    return key + (key >> KEY_ADDRESS_BITS) * 0x61c88647;
 }
 
 static inline struct frame *frames_at(const struct frame_table *table, uint64_t mask,
-                                      uint64_t offset)
+                                      uint64_t position)
 {
-    return (struct frame *)((const char *)table->entries + (offset & mask));
+    return (struct frame *)((const char *)table->entries +
+                            (position & mask) * (sizeof(struct frame) / POSITION_STEP));
 }
 
 // The entry for a key, or NULL. A return address is its own key in a permanent module. The first
 // entry is never used, and has a key, so that a search for 0 does not take it for its own.
 static inline const struct frame *frames_look_up(const struct frame_table *table, uint64_t key)
 {
-    for (uint64_t offset = frames_hash(key);; offset += sizeof(struct frame)) {
-        const struct frame *frame = frames_at(table, table->mask, offset);
+    for (uint64_t position = frames_position(key);; position += POSITION_STEP) {
+        const struct frame *frame = frames_at(table, table->mask, position);
         uint64_t found = atomic_load_explicit(&frame->key, memory_order_acquire);
         if (found == 0 || (found & ~KEY_NOT_PLAIN) == key)
             return found ? frame : NULL;

@@ -115,7 +115,7 @@ static inline __attribute__((always_inline)) void step_plainly(struct cursor *at
 
     if ((uintptr_t)(at->sp + (end - at->next)) < high)
         high = (uintptr_t)(at->sp + (end - at->next));
-    while (frame = frames_at(table, mask, frames_hash(at->ip)),
+    while (frame = frames_at(table, mask, at->ip),
            atomic_load_explicit(&frame->key, memory_order_acquire) == at->ip) {
         const uintptr_t *cfa = at->sp + frame->rule.cfa_words;
         if (unlikely((uintptr_t)cfa > high))

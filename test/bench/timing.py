@@ -40,12 +40,13 @@ class Series:
 Results = dict[Profiler, Series]
 
 
-def take_turns(options: Options, everything: list[Series]) -> None:
-    """A series sits rounds out to keep within its seconds, so slow ones span the run too."""
+def take_turns(options: Options, groups: list[list[Series]]) -> None:
+    """A machine's speed drifts, so those that are compared run back to back. A series sits rounds
+    out to keep within its seconds, so slow ones span the run too."""
     rounds = 1 if options.quick else round(ROUNDS * options.longer)
     shuffler = random.Random(1)
     for number in range(max(rounds, 1)):
-        for series in shuffler.sample(everything, len(everything)):
+        for series in (each for group in groups for each in shuffler.sample(group, len(group))):
             allowed = series.workload.seconds[series.profiler] * number / ROUNDS
             if series.failure or series.spent > allowed:
                 continue
@@ -137,7 +138,7 @@ def measure(options: Options, *names: str) -> None:
         name: {profiler: Series(workload, profiler) for profiler in workload.seconds}
         for name, workload in workloads.items()
     }
-    take_turns(options, [series for results in everything.values() for series in results.values()])
+    take_turns(options, [list(results.values()) for results in everything.values()])
     for name, workload in workloads.items():
         show_workload(workload, everything[name])
     judge(everything)

@@ -1,84 +1,60 @@
 """Measures what the reporting API costs an allocator that links libheaptap.so.
 
-    python3 test/bench/api.py BUILD_FOLDER [--quick]
-
 Instructions are callgrind's, less those of the same loop with no reports, and include samples.
---quick fills the exact heap with a million blocks in place of ten.
 """
 
-import re
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from bench import profiles, tables
+from bench.harness import KIB, ROOT, WORKLOADS, Options, compile_c, instructions, run
 
-ROOT = Path(__file__).resolve().parents[2]
-
-# What is measured, its workload, the same with no reports, and the target.
-CALLS = [
-    ("inline countdown", "countdown", "bump", 3),
-    ("reportAllocation + reportFree", "reported", "pool", 30),
-]
-EXACT_HEAPS = [("no checks", "exact"), ("all checks", "checked")]
+BLOCK_SIZE = 32
+INTERVALS = (0, 512 * KIB, 4 * KIB)
 MOST_BYTES_PER_BLOCK = 64
-STEPS = 1_000_000
+
+# What is measured, its workload, the same with no reports, what callgrind is to count, the target.
+CALLS: list[tuple[str, str, str, list[str], int]] = [
+    ("The inline countdown", "countdown", "bump", [], 3),
+    ("`reportAllocation` and `reportFree`, in the library", "reported", "pool",
+     ["--toggle-collect=AHeapProfile_report*"], 30),
+    ("`reportAllocation` and `reportFree`, with the caller's part", "reported", "pool", [], 30),
+]
 
 
-def output_of(command: list[str], folder: Path) -> str:
-    return subprocess.check_output(command, cwd=folder, stderr=subprocess.STDOUT, text=True)
-
-
-def per_step(launcher: list[str], workload: str, folder: Path) -> float:
+def per_block(options: Options, workload: str, counted: list[str], interval: int = 0) -> float:
     """The difference between two runs leaves out start-up."""
-    command = [*launcher, "valgrind", "--tool=callgrind", "./api", workload]
+    blocks = 50_000 if options.quick else 1_000_000
+    launcher = options.record(interval, "--seed", "1") if interval else []
     short, long = (
-        int(re.findall(r"Collected : (\d+)", output_of([*command, str(steps)], folder))[0])
-        for steps in (STEPS, 2 * STEPS)
+        instructions(launcher, [*counted, "./api", workload, str(count)])
+        for count in (blocks, 2 * blocks)
     )
-    return (long - short) / STEPS
+    if interval:
+        profiles.require_bytes(options, "allocated", 2 * blocks * BLOCK_SIZE, interval, 64 * KIB)
+    return (long - short) / blocks
 
 
-def compile_workload(build: Path, folder: Path) -> None:
-    subprocess.run([
-        "cc", "-O2", f"-I{ROOT}/client/include", f"{ROOT}/test/bench/workloads/api.c",
-        "-o", f"{folder}/api", f"-L{build}/client", f"-Wl,-rpath,{build}/client", "-lheaptap",
-    ], check=True)
+def count_instructions(options: Options) -> None:
+    tables.table("Instructions added for a block", "Calls", "Idle", "512 KiB", "4 KiB")
+    for title, workload, baseline, counted, limit in CALLS:
+        plain = 0 if counted else per_block(options, baseline, counted)
+        added = [per_block(options, workload, counted, each) - plain for each in INTERVALS]
+        tables.row(title, *(f"{each:+.1f}" for each in added))
+        tables.at_most(f"{title}: instructions at 512 KiB", added[1], limit)
 
 
-def count_instructions(build: Path, folder: Path) -> None:
-    record = [f"{build}/daemon/heaptap", "record", "--seed", "1", "-o", "api.folded", "-i"]
-    sessions: dict[str, list[str]] = {
-        "idle": [], "at 512 KiB": [*record, "512k", "--"], "at 4 KiB": [*record, "4k", "--"],
-    }
-
-    for title, workload, baseline, target in CALLS:
-        print(f"{title}: instructions per 32-byte block (target {target})")
-        plain = per_step([], baseline, folder)
-        for session, launcher in sessions.items():
-            added = per_step(launcher, workload, folder) - plain
-            if launcher and "bench;" not in (folder / "api.folded").read_text():
-                sys.exit(f"the profile of {workload} has no samples, so its cost means nothing")
-            print(f"  {session:<12} {added:+6.1f}")
+def measure_memory(blocks: int) -> None:
+    tables.table(f"Bytes for each of {blocks:,} live exact blocks", "Checks",
+                 "`heaptap_exact_memory()`", "Peak RSS")
+    for checks, workload in (("None", "exact"), ("All", "checked")):
+        words = run("./api", workload, str(blocks)).split()
+        stated, resident = (int(word) / blocks for word in words)
+        tables.row(checks, f"{stated:.1f}", f"{resident:.1f}")
+    tables.at_most("Memory a live exact block, with all checks", resident,
+                   MOST_BYTES_PER_BLOCK, " B")
 
 
-def measure_memory(blocks: int, folder: Path) -> None:
-    print(f"{blocks:,} live exact blocks: bytes per block (target {MOST_BYTES_PER_BLOCK})")
-    for title, workload in EXACT_HEAPS:
-        stated, resident = map(int, output_of(["./api", workload, str(blocks)], folder).split())
-        print(f"  {title:<12} {stated / blocks:6.1f} stated, {resident / blocks:.1f} of peak RSS")
-
-
-def main() -> None:
-    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["--quick"]):
-        sys.exit(__doc__)
-    build = Path(sys.argv[1]).resolve()
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        compile_workload(build, folder)
-        count_instructions(build, folder)
-        measure_memory(1_000_000 if sys.argv[2:] else 10_000_000, folder)
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> None:
+    library = f"{options.build}/client"
+    compile_c("api", f"-I{ROOT}/client/include", WORKLOADS / "api.c", f"-L{library}",
+              f"-Wl,-rpath,{library}", "-lheaptap")
+    count_instructions(options)
+    measure_memory(100_000 if options.quick else 10_000_000)

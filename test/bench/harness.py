@@ -5,6 +5,7 @@ A part runs in an empty folder of its own, with a private HEAPTAP_SOCKET.
 
 import os
 import re
+import resource
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -44,6 +45,22 @@ def run(*command: str | Path) -> str:
     if result.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{result.stderr}")
     return result.stdout.strip()
+
+
+def usage_of(*command: str) -> resource.struct_rusage:
+    with subprocess.Popen(command) as process:
+        usage: resource.struct_rusage
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"{' '.join(command)} failed")
+    return usage
+
+
+def instructions(launcher: list[str], command: list[str]) -> int:
+    """Callgrind's count, which does not depend on the machine's load. `command` may begin with
+    further options for it."""
+    run(*launcher, "valgrind", "--tool=callgrind", "--callgrind-out-file=counts", *command)
+    return int(re.findall(r"^summary: (\d+)", Path("counts").read_text(), re.MULTILINE)[0])
 
 
 def compile_c(output: str, *arguments: str | Path) -> None:

@@ -1,14 +1,10 @@
 """Counts the instructions that the malloc shim adds to each malloc/free pair of churn.c.
 
-Callgrind's counts do not depend on the machine's load. They cover the profiled process in user
-space: not the kernel, and not the daemon.
+They cover the profiled process in user space: not the kernel, and not the daemon.
 """
 
-import re
-from pathlib import Path
-
 from bench import profiles, tables
-from bench.harness import KIB, WORKLOADS, Options, compile_c, run
+from bench.harness import KIB, WORKLOADS, Options, compile_c, instructions
 from bench.services import MEAN_CHURN_SIZE
 
 # The difference between two runs leaves out start-up and the first visit to each call site.
@@ -19,18 +15,12 @@ IDLE_TARGET = 10
 TARGETS = {512 * KIB: 16, 4 * KIB: 90}
 
 
-def instructions(launcher: list[str], pairs: int) -> int:
-    run(*launcher, "valgrind", "--tool=callgrind", "--callgrind-out-file=counts", "./churn",
-        str(pairs))
-    return int(re.findall(r"^summary: (\d+)", Path("counts").read_text(), re.MULTILINE)[0])
-
-
 def measure(options: Options) -> None:
     short, long = QUICK_PAIRS if options.quick else FULL_PAIRS
 
     def per_pair(launcher: list[str]) -> float:
-        before = instructions(launcher, short)
-        return (instructions(launcher, long) - before) / (long - short)
+        before = instructions(launcher, ["./churn", str(short)])
+        return (instructions(launcher, ["./churn", str(long)]) - before) / (long - short)
 
     def show(shim: str, added: float, limit: int) -> None:
         tables.row(shim[0].upper() + shim[1:], f"{added:+.1f}", f"≤ +{limit}")

@@ -1,93 +1,82 @@
 """Compares named allocation with UCX's own memtrack, for each pair of named.c.
 
-    python3 test/bench/memtrack.py BUILD_FOLDER
-
 Callgrind runs one thread at a time, so only the CPU times show contention. They are medians of
 runs that take turns.
 """
 
-import os
 import re
-import resource
 import statistics
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-HERE = Path(__file__).resolve().parent
+from bench import tables
+from bench.harness import ROOT, WORKLOADS, Options, compile_c, instructions, usage_of
+
 LIVE_BLOCKS_A_THREAD = 1024
-COUNTED_PAIRS = (50_000, 150_000)
-TIMED_PAIRS = 2_000_000
-ROUNDS = 7
+NAMES = 8
 
 # The program, and the variable that turns its tracking on.
 CONTENDERS = {
-    "tracking off": ("./ours", None),
+    "Off": ("./ours", ""),
     "heaptap": ("./ours", "HEAPTAP_MEMTRACK_DEST"),
     "UCX": ("./theirs", "UCX_MEMTRACK_DEST"),
 }
 
 
-def compile_both(build: Path) -> None:
-    compile_named = ["cc", "-O2", "-pthread", str(HERE / "workloads/named.c")]
-    library = build / "client/memtrack"
-    ours = [f"-I{HERE}/../../client/include", f"-L{library}", f"-Wl,-rpath,{library}"]
-    subprocess.run([*compile_named, *ours, "-lheaptap-memtrack", "-o", "ours"], check=True)
-    subprocess.run([*compile_named, "-DWITH_LIBUCS", "-l:libucs.so.0", "-o", "theirs"], check=True)
+def compile_both(options: Options) -> None:
+    library = options.build / "client/memtrack"
+    compile_c("ours", "-pthread", WORKLOADS / "named.c", f"-I{ROOT}/client/include",
+              f"-L{library}", f"-Wl,-rpath,{library}", "-lheaptap-memtrack")
+    compile_c("theirs", "-pthread", WORKLOADS / "named.c", "-DWITH_LIBUCS", "-l:libucs.so.0")
 
 
-def run(launcher: list[str], contender: str, pairs: int, threads: int) -> None:
-    program, variable = CONTENDERS[contender]
-    env = {**os.environ, "UCX_VFS_ENABLE": "n", **({variable: "stdout"} if variable else {})}
-    command = [*launcher, program, str(pairs), str(threads)]
-    dump = subprocess.run(command, env=env, check=True, capture_output=True, text=True).stdout
+def launcher_of(contender: str) -> list[str]:
+    variable = CONTENDERS[contender][1]
+    return ["env", "UCX_VFS_ENABLE=n", *([f"{variable}=file:dump"] if variable else [])]
 
-    # A tracker that failed to start would look wonderfully cheap.
-    blocks = LIVE_BLOCKS_A_THREAD * threads // 8
-    if variable and not re.search(rf"mm_recv_desc: .*count: +{blocks} /", dump):
+
+def require_dump(contender: str, threads: int) -> None:
+    """A tracker that failed to start would look wonderfully cheap."""
+    if not CONTENDERS[contender][1]:
+        return
+    dump = Path("dump").read_text()
+    Path("dump").unlink()
+    if not re.search(rf"mm_recv_desc: .*count: +{LIVE_BLOCKS_A_THREAD * threads // NAMES} /", dump):
         sys.exit(f"{contender} did not count the blocks, so its cost means nothing:\n{dump}")
 
 
-def instructions_a_pair(contender: str, threads: int) -> float:
-    counts = []
-    for pairs in COUNTED_PAIRS:
-        run(["valgrind", "--tool=callgrind", "--callgrind-out-file=out"], contender, pairs, threads)
-        counts.append(int(re.findall(r"^summary: (\d+)", Path("out").read_text(), re.M)[0]))
-    return (counts[1] - counts[0]) / (COUNTED_PAIRS[1] - COUNTED_PAIRS[0])
+def instructions_a_pair(contender: str, threads: int, pairs: int) -> float:
+    short, long = (
+        instructions(launcher_of(contender), [CONTENDERS[contender][0], str(count), str(threads)])
+        for count in (pairs, 2 * pairs)
+    )
+    require_dump(contender, threads)
+    return (long - short) / pairs
 
 
-def nanoseconds_a_pair(contender: str, threads: int) -> float:
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run([], contender, TIMED_PAIRS, threads)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return seconds * 1e9 / TIMED_PAIRS
+def nanoseconds_a_pair(contender: str, threads: int, pairs: int) -> float:
+    usage = usage_of(*launcher_of(contender), CONTENDERS[contender][0], str(pairs), str(threads))
+    require_dump(contender, threads)
+    return (usage.ru_utime + usage.ru_stime) * 1e9 / pairs
 
 
-def compare(threads: int) -> None:
-    rounds = [{c: nanoseconds_a_pair(c, threads) for c in CONTENDERS} for _ in range(ROUNDS)]
-    for contender in CONTENDERS:
-        times = [result[contender] for result in rounds]
-        print(
-            f"  {threads:7}  {contender:12}  {instructions_a_pair(contender, threads):12.1f}"
-            f"  {statistics.median(times):6.1f} ({min(times):.1f} to {max(times):.1f})"
-        )
+def compare(options: Options, threads: int) -> None:
+    counted, timed, rounds = (4_000, 4_000, 1) if options.quick else (100_000, 2_000_000, 9)
+    turns = [[nanoseconds_a_pair(each, threads, timed) for each in CONTENDERS]
+             for _ in range(rounds)]
+    medians = {}
+    for contender, times in zip(CONTENDERS, zip(*turns)):
+        medians[contender] = statistics.median(times)
+        count = instructions_a_pair(contender, threads, counted)
+        tables.row(str(threads), contender, f"{count:,.0f}", f"{medians[contender]:.0f} ns",
+                   tables.spread(times))
+    tables.at_most(f"Named allocation against UCX's, on {threads} thread{'s' * (threads > 1)}",
+                   medians["heaptap"] / medians["UCX"], 1, "×", digits=2)
 
 
-def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    build = Path(sys.argv[1]).resolve()
-
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        compile_both(build)
-        print("named allocation, for each malloc/free pair")
-        print("  threads  tracker       instructions  CPU ns")
-        for threads in (1, 2):
-            compare(threads)
-
-
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> None:
+    compile_both(options)
+    tables.table("Named allocation, for a pair", "Threads", "Tracker", "Instructions", "CPU time",
+                 "Spread")
+    for threads in (2,) if options.quick else (1, 2):
+        compare(options, threads)

@@ -1,20 +1,15 @@
 """Measures what heaptap costs workloads/objects.py, against the plain run and tracemalloc.
 
-    python3 test/bench/python.py BUILD_FOLDER [--quick]
-
-It gives the user and system CPU time of the interpreter's process, start-up included, as the least
-of several runs, and callgrind's count of its instructions in user space. Neither has the daemon's.
+It gives the CPU time of the interpreter's process, start-up included, as the median of runs that
+take turns, and callgrind's count of its instructions in user space. Neither has the daemon's.
 """
 
-import os
-import re
-import subprocess
+import statistics
 import sys
-import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
-WORKLOAD = Path(__file__).resolve().parent / "workloads/objects.py"
+from bench import tables
+from bench.harness import KIB, WORKLOADS, Options, instructions, run
 
 # The stack is made deep enough to fill a traceback of this many frames.
 DRIVER = """
@@ -31,80 +26,91 @@ print(time.process_time())
 
 class Case(NamedTuple):
     name: str
-    interval: str = ""  # of a session
+    interval: int = 0  # of a session
     setup: str = ""
     depth: int = 1
 
 
 def traced(module: str, depth: int, more: str = "") -> Case:
     call = f"{module}.start({depth}{more})"
-    return Case(call, setup=f"import {module}; engine = {module}; {call}", depth=depth)
+    return Case(f"`{call}`", setup=f"import {module}; engine = {module}; {call}", depth=depth)
 
 
+def recorded(interval: int) -> Case:
+    return Case(f"`record --python` at {tables.interval_name(interval)}", interval)
+
+
+PLAIN = Case("None")
+RATIO_TARGETS = {recorded(512 * KIB): 1.15, recorded(4 * KIB): 1.35}
+DEPTHS = (1, 25)
 CASES = [
-    Case("plain"),
-    Case("import heaptap, idle", setup="import heaptap"),
-    Case("record --python -i 512k", "512k"),
-    Case("record --python -i 4k", "4k"),
-    traced("tracemalloc", 1),
-    traced("heaptap.tracemalloc", 1),
-    traced("tracemalloc", 25),
-    traced("heaptap.tracemalloc", 25),
+    PLAIN, Case("`import heaptap`, idle", setup="import heaptap"), *RATIO_TARGETS,
+    *(traced(module, depth) for depth in DEPTHS
+      for module in ("tracemalloc", "heaptap.tracemalloc")),
     traced("heaptap.tracemalloc", 25, ", interval=4096"),
 ]
 
 
-def run(case: Case, build: Path, folder: Path, rounds: int, wrapper: list[str]) -> float:
-    """Returns the CPU time. An engine that failed to start would look cheap, so it is checked."""
-    python = (build / "client/python/interpreters.txt").read_text().strip().split(":")[0]
+def launcher_of(options: Options, case: Case) -> list[str]:
+    session = options.record(case.interval, "--python", "--seed", "1") if case.interval else []
+    return ["env", "PYTHONHASHSEED=1", *session]
+
+
+def command_of(options: Options, case: Case, rounds: int) -> list[str]:
+    """An engine that failed to start would look cheap, so it is checked."""
+    folder = options.build / "client/python"
+    python = (folder / "interpreters.txt").read_text().strip().split(":")[0]
     check = "assert engine.get_traced_memory()[1] > 1e6" if "engine" in case.setup else ""
-    setup = f"sys.path.append({str(build / 'client/python')!r}); {case.setup}"
-    driver = DRIVER.format(setup=setup, workload=str(WORKLOAD), depth=case.depth, check=check)
-    command = [*wrapper, python, "-c", driver, str(rounds)]
-    if case.interval:
-        command = [f"{build}/daemon/heaptap", "record", "--python", "--seed", "1",
-                   "-i", case.interval, "--metric", "allocated", "-o", "out.folded", "--", *command]
+    driver = DRIVER.format(setup=f"sys.path.append({str(folder)!r}); {case.setup}",
+                           workload=f"{WORKLOADS}/objects.py", depth=case.depth, check=check)
+    return [python, "-c", driver, str(rounds)]
 
-    environment = {**os.environ, "PYTHONHASHSEED": "1"}
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if result.returncode != 0:
-        sys.exit(f"{case.name} failed:\n{result.stderr}")
-    if case.interval and ";build" not in (folder / "out.folded").read_text():
+
+def seconds_of(options: Options, case: Case) -> float:
+    rounds = 1 if options.quick else 20
+    output = run(*launcher_of(options, case), *command_of(options, case, rounds))
+    if case.interval and ";build" not in run(
+        options.heaptap, "report", "bench.heaptap", "--metric", "allocated", "--format", "folded",
+        "-o", "-",
+    ):
         sys.exit(f"the profile of {case.name} has no Python frames, so its cost means nothing")
-    return float(result.stdout.split()[-1])
+    return float(output.split()[-1])
 
 
-def instructions_a_round(case: Case, build: Path, folder: Path) -> int:
-    """The difference between two runs leaves out start-up."""
-    counts = []
-    for rounds in (1, 2):
-        run(case, build, folder, rounds, ["valgrind", "--tool=callgrind", "--callgrind-out-file=n"])
-        counts += re.findall(r"^summary: (\d+)", (folder / "n").read_text(), re.MULTILINE)
-    return int(counts[1]) - int(counts[0])
+def instructions_a_round(options: Options, case: Case) -> int:
+    """The difference between two runs leaves out start-up. Deep stacks would take many minutes."""
+    if options.quick or case.depth > 1:
+        return 0
+    short, long = (
+        instructions(launcher_of(options, case), command_of(options, case, rounds))
+        for rounds in (1, 2)
+    )
+    return long - short
 
 
-def main() -> None:
-    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["--quick"]):
-        sys.exit(__doc__)
-    build = Path(sys.argv[1]).resolve()
-    is_quick = len(sys.argv) > 2
-    rounds, repeats = (5, 1) if is_quick else (20, 5)
-
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        # The cases take turns, so that a busy spell falls on all alike.
-        turns = [[run(case, build, folder, rounds, []) for case in CASES] for _ in range(repeats)]
-        seconds = [min(times) for times in zip(*turns)]
-        counts = [  # Deep tracebacks would take callgrind many minutes.
-            0 if is_quick or case.depth > 1 else instructions_a_round(case, build, folder)
-            for case in CASES
-        ]
-
-    print(f"objects.py, {rounds} rounds: CPU time, and instructions a round")
-    for case, time, count in zip(CASES, seconds, counts):
-        counted = f" {count / 1e6:7.0f} M {count / counts[0]:6.2f}x" if count else ""
-        print(f"  {case.name:<46} {time:6.2f} s {time / seconds[0]:6.2f}x{counted}")
+def judge(medians: dict[Case, float]) -> None:
+    for case, limit in RATIO_TARGETS.items():
+        tables.at_most(f"`objects.py` under {case.name}", medians[case] / medians[PLAIN], limit,
+                       "×", digits=2)
+    for depth in DEPTHS:
+        gain = medians[traced("tracemalloc", depth)] / medians[traced("heaptap.tracemalloc", depth)]
+        tables.target(f"Speed against tracemalloc's at a depth of {depth}", f"{gain:.1f}×", "≥ 3×",
+                      gain >= 3)
 
 
-if __name__ == "__main__":
-    main()
+def measure(options: Options) -> None:
+    times: dict[Case, list[float]] = {case: [] for case in CASES}
+    for turn in range(1 if options.quick else 11):
+        for case in CASES:
+            if turn % 5 == 0 or "engine" not in case.setup:  # Tracing takes long.
+                times[case].append(seconds_of(options, case))
+    medians = {case: statistics.median(times[case]) for case in CASES}
+    counts = {case: instructions_a_round(options, case) for case in CASES}
+
+    tables.table("`objects.py` with Python's own allocator", "Profiler", "Runs", "CPU time",
+                 "Spread", "Ratio", "Ratio of instructions")
+    for case, median in medians.items():
+        tables.row(case.name, str(len(times[case])), f"{median:.2f} s", tables.spread(times[case]),
+                   f"{median / medians[PLAIN]:.2f}×",
+                   f"{counts[case] / counts[PLAIN]:.2f}×" if counts[case] else "")
+    judge(medians)

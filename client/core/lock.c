@@ -2,7 +2,8 @@
 
 #include <linux/futex.h>
 
-enum { SPINS = 200 };
+// Each look takes the lock's cache line from its holder, so the pauses between them grow.
+enum { FIRST_PAUSES = 8, LAST_PAUSES = 256 };
 
 static bool change(struct lock *lock, uint32_t from, uint32_t to)
 {
@@ -15,14 +16,23 @@ static uint32_t peek(struct lock *lock)
     return atomic_load_explicit(&lock->state, memory_order_relaxed);
 }
 
+static void relax(void)
+{
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#else
+    __asm__ volatile("");
+#endif
+}
+
 static bool spin(struct lock *lock)
 {
-    for (int i = 0; i < SPINS && peek(lock) != LOCK_STUCK; i++) {
+    for (int pauses = FIRST_PAUSES; pauses <= LAST_PAUSES && peek(lock) != LOCK_STUCK;
+         pauses *= 2) {
+        for (int i = 0; i < pauses; i++)
+            relax();
         if (peek(lock) == LOCK_FREE && change(lock, LOCK_FREE, LOCK_HELD))
             return true;
-#ifdef __x86_64__
-        __builtin_ia32_pause();
-#endif
     }
     return false;
 }

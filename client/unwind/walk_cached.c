@@ -111,17 +111,28 @@ static inline __attribute__((always_inline)) void step_plainly(struct cursor *at
                                                                const uint32_t *end, uintptr_t high)
 {
     const uint64_t mask = table->mask;
-    const struct frame *frame;
+    uint32_t *const first = at->next;
+    size_t count = 0;
 
-    if ((uintptr_t)(at->sp + (end - at->next)) < high)
-        high = (uintptr_t)(at->sp + (end - at->next));
-    while (frame = frames_at(table, mask, at->ip),
-           atomic_load_explicit(&frame->key, memory_order_acquire) == at->ip) {
-        const uintptr_t *cfa = at->sp + frame->rule.cfa_words;
-        if (unlikely((uintptr_t)cfa > high))
+    if ((uintptr_t)(at->sp + (end - first)) < high)
+        high = (uintptr_t)(at->sp + (end - first));
+    for (;; count++) {
+        const struct frame *frame = frames_at(table, mask, at->ip);
+        if (unlikely(atomic_load_explicit(&frame->key, memory_order_acquire) != at->ip))
             break;
-        leave_quickly(at, frame, cfa);
+
+        struct rule rule = frame->rule;
+        at->sp += rule.cfa_words;
+        if (unlikely((uintptr_t)at->sp > high)) {
+            at->sp -= rule.cfa_words;
+            break;
+        }
+        if (rule.bp_words)
+            at->bp = at->sp[rule.bp_words];
+        at->ip = at->sp[-1];
+        first[count] = frame->number;
     }
+    at->next += count;
 }
 
 // Where an ordinary frame ends, or NULL if it is not one.

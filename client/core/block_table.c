@@ -6,7 +6,6 @@ enum {
     FIRST_CAPACITY = 4096,
     FIRST_BUCKET_BITS = 12,
     LAST_BUCKET_BITS = 29,
-    BLOCKS_PER_BUCKET = 2
 };
 
 // One of the arrays by slot.
@@ -34,6 +33,13 @@ static size_t buckets_size(uint32_t bits)
     return sizeof(uint32_t) << bits;
 }
 
+// The live samples have a filter in front and few bytes to spare. The tables with details are
+// searched at every call.
+static uint32_t blocks_per_bucket(const struct block_table *table)
+{
+    return table->detail_size ? 1 : 2;
+}
+
 static bool replace_buckets(struct block_table *table, uint32_t bits)
 {
     uint32_t *buckets = block_table_map(table, buckets_size(bits));
@@ -44,7 +50,7 @@ static bool replace_buckets(struct block_table *table, uint32_t bits)
     pages_unmap(table->buckets, buckets_size(table->bucket_bits));
     table->buckets = buckets;
     table->bucket_bits = bits;
-    table->grow_at = bits < LAST_BUCKET_BITS ? (uint32_t)BLOCKS_PER_BUCKET << bits : UINT32_MAX;
+    table->grow_at = bits < LAST_BUCKET_BITS ? blocks_per_bucket(table) << bits : UINT32_MAX;
 
     for (uint32_t slot = 0; slot < table->taken; slot++)
         if (table->entries[slot].is_attached)

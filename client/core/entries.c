@@ -55,14 +55,14 @@ static uint32_t register_heap(AHeapInfo *info, bool is_exact)
 }
 
 // The index of a registered heap, or 0.
-static uint32_t index_of(uint32_t heap_id)
+static inline __attribute__((always_inline)) uint32_t index_of(uint32_t heap_id)
 {
     uint32_t heap = heaps_index(heap_id);
 
     return heaps_is_registered(heap) && heaps_public_id(heap) == heap_id ? heap : 0;
 }
 
-static void free_sample(uint32_t heap, uint64_t id)
+static inline void free_sample(uint32_t heap, uint64_t id)
 {
     if (unlikely(live_filter_may_hold(heap, id)))
         recorder_free(heap, id);

@@ -48,6 +48,16 @@ bool exact_should_fail(uint32_t heap)
     return fails;
 }
 
+static inline int lock_with_frames(const heaptap_frame *frames, uint32_t depth, uint32_t *number)
+{
+    int result = ledger_lock();
+
+    if (result < 0 || (*number = ledger_keep_stack(frames, depth)) != NO_SLOT)
+        return result;
+    ledger_unlock();
+    return -ENOMEM;
+}
+
 static __attribute__((noinline)) int lock_with_stack_slowly(uint32_t depth,
                                                             const struct heaptap_details *details,
                                                             struct origin origin, uint32_t *number)
@@ -68,13 +78,21 @@ static __attribute__((noinline)) int lock_with_stack_slowly(uint32_t depth,
     capture(&stack, &wanted, origin);
     thread_set(&this_thread.is_busy, was_busy);
 
-    int result = ledger_lock();
-    if (result == 0 && (*number = ledger_keep_stack(stack.frames, stack.depth)) == NO_SLOT) {
-        ledger_unlock();
-        result = -ENOMEM;
-    }
+    int result = lock_with_frames(stack.frames, stack.depth, number);
     scratch_return(scratch);
     return result;
+}
+
+// Whether the frames that the caller gave are the whole stack as they stand.
+static inline bool is_stack_given(const struct heaptap_details *details, uint32_t depth)
+{
+    if (!details || !details->frames || (depth && !details->frames_only) ||
+        details->frame_count > MAX_DEPTH - depth)
+        return false;
+    for (uint32_t i = 0; i < details->frame_count; i++)
+        if (!journal_has(JOURNAL_FRAMES, details->frames[i]))
+            return false;
+    return true;
 }
 
 // Takes the call's stack, then the lock, and sets the stack's number.
@@ -86,6 +104,8 @@ static inline int lock_with_stack(uint32_t heap, const struct heaptap_details *d
     *number = 0;
     if (depth == 0 && !(details && details->frame_count))
         return ledger_lock();
+    if (is_stack_given(details, depth))
+        return lock_with_frames(details->frames, details->frame_count, number);
     return lock_with_stack_slowly(depth, details, origin, number);
 }
 
@@ -186,8 +206,8 @@ static __attribute__((noinline)) int add_checked(uint32_t heap, uint64_t id,
     return result;
 }
 
-int exact_add(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
-              struct origin origin)
+__attribute__((flatten)) int exact_add(uint32_t heap, uint64_t id, uint64_t size,
+                                       const struct heaptap_details *details, struct origin origin)
 {
     struct exact_block block = {size};
     int result = lock_with_stack(heap, details, origin, &block.stack);
@@ -227,8 +247,9 @@ static __attribute__((noinline)) int remove_checked(uint32_t heap, uint64_t id,
     return is_freed ? 0 : -ENOENT;
 }
 
-int exact_remove(uint32_t heap, uint64_t id, const struct heaptap_details *details,
-                 struct origin origin, struct heaptap_block *block)
+__attribute__((flatten)) int exact_remove(uint32_t heap, uint64_t id,
+                                          const struct heaptap_details *details,
+                                          struct origin origin, struct heaptap_block *block)
 {
     if (unlikely(atomic_load_explicit(&ledger.heaps[heap].is_checked, memory_order_relaxed)))
         return remove_checked(heap, id, details, origin, block);

@@ -1,71 +1,34 @@
 #include "client/exact/ledger.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "client/core/block_order.h"
-#include "client/core/lock.h"
-#include "client/core/thread.h"
 
 enum { FRAME_CHUNK_SIZE = 256 << 10 };
 
-// Giving up makes a heap inexact, so this is for a holder that will never come back.
-static const uint64_t PATIENCE = MILLISECONDS(10000);
-
 struct ledger ledger;
 
-static struct lock lock;
-static bool is_open;
 static char *frame_room; // for kept stacks, which never move
 static size_t frame_room_size;
 
-static __attribute__((noinline)) bool open_tables(void)
+int ledger_open(void)
 {
-    is_open = block_table_open(&ledger.blocks, sizeof(struct exact_block), true) &&
-              block_table_open(&ledger.counters, sizeof(struct heaptap_totals), true) &&
-              block_table_open(&ledger.stacks, sizeof(struct kept_stack), true);
-    if (is_open) {
+    ledger.is_open = block_table_open(&ledger.blocks, sizeof(struct exact_block), true) &&
+                     block_table_open(&ledger.counters, sizeof(struct heaptap_totals), true) &&
+                     block_table_open(&ledger.stacks, sizeof(struct kept_stack), true);
+    if (ledger.is_open) {
         block_table_take(&ledger.stacks, 0, 0); // the empty stack
-    } else {
-        block_table_close(&ledger.blocks);
-        block_table_close(&ledger.counters);
-    }
-    return is_open;
-}
-
-static bool acquire(void)
-{
-    if (unlikely(this_thread.is_in_ledger))
-        return false;
-    thread_set(&this_thread.is_in_ledger, true);
-
-    // A fork handler that runs after ours may report a block.
-    if (likely(this_thread.holds_ledger_for_fork || lock_acquire(&lock, PATIENCE)))
-        return true;
-    thread_set(&this_thread.is_in_ledger, false);
-    return false;
-}
-
-int ledger_lock(void)
-{
-    if (!acquire())
-        return -EBUSY;
-    if (likely(is_open) || open_tables())
         return 0;
+    }
+    block_table_close(&ledger.blocks);
+    block_table_close(&ledger.counters);
     ledger_unlock();
     return -ENOMEM;
 }
 
-void ledger_unlock(void)
-{
-    if (likely(!this_thread.holds_ledger_for_fork))
-        lock_release(&lock);
-    thread_set(&this_thread.is_in_ledger, false);
-}
-
 void ledger_before_fork(void)
 {
-    if (acquire()) {
+    if (ledger_acquire()) {
         this_thread.holds_ledger_for_fork = true;
         thread_set(&this_thread.is_in_ledger, false);
     }
@@ -96,7 +59,7 @@ static const heaptap_frame *copy_frames(const heaptap_frame *frames, size_t size
     return copy;
 }
 
-uint32_t ledger_keep_stack(const heaptap_frame *frames, uint32_t depth)
+uint32_t ledger_find_or_keep_stack(const heaptap_frame *frames, uint32_t depth)
 {
     size_t size = depth * sizeof *frames;
     uint64_t hash = depth;
@@ -111,7 +74,7 @@ uint32_t ledger_keep_stack(const heaptap_frame *frames, uint32_t depth)
     for (; (slot = block_table_find(&ledger.stacks, 0, hash)) != NO_SLOT; hash++)
         if (ledger_stack(slot).depth == depth &&
             memcmp(ledger_stack(slot).frames, frames, size) == 0)
-            return slot;
+            return ledger.last_stack = slot;
 
     const heaptap_frame *copy = copy_frames(frames, size);
     slot = copy ? block_table_take(&ledger.stacks, 0, hash) : NO_SLOT;
@@ -123,25 +86,13 @@ uint32_t ledger_keep_stack(const heaptap_frame *frames, uint32_t depth)
     return slot;
 }
 
-uint32_t ledger_counter(uint32_t heap, heaptap_tag tag)
+uint32_t ledger_add_counter(uint32_t heap, heaptap_tag tag)
 {
-    uint32_t slot = block_table_find(&ledger.counters, heap, tag);
+    uint32_t slot = block_table_take(&ledger.counters, heap, tag);
 
-    if (unlikely(slot == NO_SLOT)) {
-        slot = block_table_take(&ledger.counters, heap, tag);
-        if (slot != NO_SLOT)
-            block_table_attach(&ledger.counters, slot);
-    }
+    if (slot != NO_SLOT)
+        block_table_attach(&ledger.counters, slot);
     return slot;
-}
-
-void ledger_attach(uint32_t slot)
-{
-    uint64_t size = ledger_block(slot)->size;
-
-    if (unlikely(ledger.blocks.is_ordered[ledger.blocks.entries[slot].heap]))
-        ledger.blocks.nodes[slot].span = size ? size - 1 : 0;
-    block_table_attach(&ledger.blocks, slot);
 }
 
 struct heaptap_block ledger_describe(uint32_t slot)

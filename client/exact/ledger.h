@@ -2,10 +2,13 @@
 // itself needs the lock. Only a fork takes another lock of ours while it is held.
 #pragma once
 
+#include <errno.h>
 #include <heaptap/heaptap.h>
 #include <stdatomic.h>
 
 #include "client/core/block_table.h"
+#include "client/core/lock.h"
+#include "client/core/thread.h"
 
 // An interned stack. Number 0 is the empty one.
 struct kept_stack {
@@ -28,6 +31,9 @@ struct exact_heap {
 };
 
 extern HIDDEN struct ledger {
+    struct lock lock;
+    bool is_open;
+    uint32_t last_stack;         // the next call is often from the same place
     struct block_table blocks;   // by heap and id; the details are a `struct exact_block`
     struct block_table counters; // by heap and tag; a `struct heaptap_totals`
     struct block_table stacks;   // by hash; a `struct kept_stack`
@@ -35,23 +41,72 @@ extern HIDDEN struct ledger {
     struct exact_heap heaps[LAST_PROGRAM_HEAP + 1];
 } ledger;
 
+// Giving up makes a heap inexact, so this is for a holder that will never come back.
+#define LEDGER_PATIENCE MILLISECONDS(10000)
+
+// The steps that every report takes are inline.
+static inline bool ledger_acquire(void)
+{
+    if (unlikely(this_thread.is_in_ledger))
+        return false;
+    thread_set(&this_thread.is_in_ledger, true);
+
+    // A fork handler that runs after ours may report a block.
+    if (likely(this_thread.holds_ledger_for_fork || lock_acquire(&ledger.lock, LEDGER_PATIENCE)))
+        return true;
+    thread_set(&this_thread.is_in_ledger, false);
+    return false;
+}
+
+static inline void ledger_unlock(void)
+{
+    if (likely(!this_thread.holds_ledger_for_fork))
+        lock_release(&ledger.lock);
+    thread_set(&this_thread.is_in_ledger, false);
+}
+
+// Maps the tables. If it cannot, it unlocks and returns -ENOMEM.
+int ledger_open(void);
+
 // Returns 0, -EBUSY or -ENOMEM.
-int ledger_lock(void);
-void ledger_unlock(void);
+static inline int ledger_lock(void)
+{
+    if (!ledger_acquire())
+        return -EBUSY;
+    return likely(ledger.is_open) ? 0 : ledger_open();
+}
 
 void ledger_before_fork(void);
 void ledger_after_fork(void);
-
-// Returns the stack's number, or NO_SLOT if there is no memory.
-uint32_t ledger_keep_stack(const heaptap_frame *frames, uint32_t depth);
 
 static inline struct kept_stack ledger_stack(uint32_t number)
 {
     return *(struct kept_stack *)block_table_details(&ledger.stacks, number);
 }
 
+uint32_t ledger_find_or_keep_stack(const heaptap_frame *frames, uint32_t depth);
+
+// Returns the stack's number, or NO_SLOT if there is no memory.
+static inline uint32_t ledger_keep_stack(const heaptap_frame *frames, uint32_t depth)
+{
+    struct kept_stack last = ledger_stack(ledger.last_stack);
+    uint32_t same = 0;
+
+    while (last.depth == depth && same < depth && last.frames[same] == frames[same])
+        same++;
+    if (depth > 0 && same == depth)
+        return ledger.last_stack;
+    return ledger_find_or_keep_stack(frames, depth);
+}
+
+uint32_t ledger_add_counter(uint32_t heap, heaptap_tag tag);
+
 // Returns the slot of a counter, or NO_SLOT if there is no memory.
-uint32_t ledger_counter(uint32_t heap, heaptap_tag tag);
+static inline uint32_t ledger_counter(uint32_t heap, heaptap_tag tag)
+{
+    uint32_t slot = block_table_find(&ledger.counters, heap, tag);
+    return likely(slot != NO_SLOT) ? slot : ledger_add_counter(heap, tag);
+}
 
 static inline struct heaptap_totals *ledger_totals(uint32_t counter)
 {
@@ -64,6 +119,13 @@ static inline struct exact_block *ledger_block(uint32_t slot)
 }
 
 // Attaches a block whose details are set.
-void ledger_attach(uint32_t slot);
+static inline void ledger_attach(uint32_t slot)
+{
+    uint64_t size = ledger_block(slot)->size;
+
+    if (unlikely(ledger.blocks.is_ordered[ledger.blocks.entries[slot].heap]))
+        ledger.blocks.nodes[slot].span = size ? size - 1 : 0;
+    block_table_attach(&ledger.blocks, slot);
+}
 
 struct heaptap_block ledger_describe(uint32_t slot);

@@ -67,7 +67,7 @@ def command_of(options: Options, case: Case, rounds: int) -> list[str]:
 
 
 def seconds_of(options: Options, case: Case) -> float:
-    rounds = 1 if options.quick else 20
+    rounds = 1 if options.quick else 10
     output = run(*launcher_of(options, case), *command_of(options, case, rounds))
     if case.interval and ";build" not in run(
         options.heaptap, "report", "bench.heaptap", "--metric", "allocated", "--format", "folded",
@@ -78,8 +78,8 @@ def seconds_of(options: Options, case: Case) -> float:
 
 
 def instructions_a_round(options: Options, case: Case) -> int:
-    """The difference between two runs leaves out start-up. Deep stacks would take many minutes."""
-    if options.quick or case.depth > 1:
+    """The difference between two runs leaves out start-up. Tracing would take minutes."""
+    if options.quick or "engine" in case.setup:
         return 0
     short, long = (
         instructions(launcher_of(options, case), command_of(options, case, rounds))
@@ -102,7 +102,7 @@ def measure(options: Options) -> None:
     times: dict[Case, list[float]] = {case: [] for case in CASES}
     for turn in range(1 if options.quick else 11):
         for case in CASES:
-            if turn % 5 == 0 or "engine" not in case.setup:  # Tracing takes long.
+            if turn % 5 == 0 or case.depth == 1:  # Deep tracebacks take long.
                 times[case].append(seconds_of(options, case))
     medians = {case: statistics.median(times[case]) for case in CASES}
     counts = {case: instructions_a_round(options, case) for case in CASES}

@@ -19,7 +19,7 @@ CHURN_LIVE_BYTES = 4096 * MEAN_CHURN_SIZE + 32 * KIB  # for each thread
 class Workload:
     title: str
     command: list[str]  # PAIRS stands for `pairs`
-    seconds: dict[Profiler, float]  # to spend on each profiler
+    seconds: dict[Profiler, float]  # to spend on each profiler, with the plain runs beside it
     pairs: int = 0  # if it is not 0, the program prints its own time for a pair
     input: str = os.devnull
     variables: dict[str, str] = field(default_factory=dict)
@@ -45,8 +45,8 @@ def churn_pairs(options: Options) -> int:
 
 def churn(options: Options) -> Workload:
     compile_c("churn", "-pthread", WORKLOADS / "churn.c")
-    seconds = {GLIBC: 2.0, idle_heaptap(options): 2.0, **ours(3, COARSE, FINE, EXACT),
-               HEAPTRACK: 4.0, **peers(2, COARSE, FINE)}
+    seconds = {GLIBC: 2.0, idle_heaptap(options): 4.0, **ours(6, COARSE, FINE, EXACT),
+               HEAPTRACK: 6.0, **peers(4, COARSE, FINE)}
     return Workload("`churn.c`, 1 thread", ["./churn", "PAIRS"], seconds, churn_pairs(options),
                     live_bytes=CHURN_LIVE_BYTES)
 
@@ -73,7 +73,7 @@ def pool(options: Options) -> Workload:
 
 def objects(options: Options) -> Workload:
     command = ["/usr/bin/python3", f"{WORKLOADS}/objects.py", *["0"] * options.quick]
-    seconds = {**ours(12, COARSE, FINE), heaptap(EXACT): 8.0, HEAPTRACK: 10.0,
+    seconds = {**ours(20, COARSE, FINE), heaptap(EXACT): 8.0, HEAPTRACK: 10.0,
                **peers(3, COARSE, FINE)}
     return Workload("`objects.py`", command, seconds,
                     variables={"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"})
@@ -82,7 +82,7 @@ def objects(options: Options) -> Workload:
 def sqlite(options: Options) -> Workload:
     script = (WORKLOADS / "index.sql").read_text()
     Path("index.sql").write_text(script.replace("300000", "3000") if options.quick else script)
-    return Workload("`index.sql`", ["sqlite3", ":memory:"], ours(12, FINE) | peers(3, FINE),
+    return Workload("`index.sql`", ["sqlite3", ":memory:"], ours(20, FINE) | peers(3, FINE),
                     input="index.sql")
 
 

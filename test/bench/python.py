@@ -1,7 +1,7 @@
 """Measures what heaptap costs workloads/objects.py, against the plain run and tracemalloc.
 
-It gives the CPU time of the interpreter's process, start-up included, as the median of runs that
-take turns, and callgrind's count of its instructions in user space. Neither has the daemon's.
+It gives the CPU time of the interpreter's process, start-up included, against that of a plain run
+just before, and callgrind's count of its instructions in user space. Neither has the daemon's.
 """
 
 import statistics
@@ -43,10 +43,10 @@ def recorded(interval: int) -> Case:
 PLAIN = Case("None")
 RATIO_TARGETS = {recorded(512 * KIB): 1.15, recorded(4 * KIB): 1.35}
 DEPTHS = (1, 25)
+MODULES = ("tracemalloc", "heaptap.tracemalloc")
 CASES = [
-    PLAIN, Case("`import heaptap`, idle", setup="import heaptap"), *RATIO_TARGETS,
-    *(traced(module, depth) for depth in DEPTHS
-      for module in ("tracemalloc", "heaptap.tracemalloc")),
+    Case("`import heaptap`, idle", setup="import heaptap"), *RATIO_TARGETS,
+    *(traced(module, depth) for depth in DEPTHS for module in MODULES),
     traced("heaptap.tracemalloc", 25, ", interval=4096"),
 ]
 
@@ -88,29 +88,36 @@ def instructions_a_round(options: Options, case: Case) -> int:
     return long - short
 
 
-def judge(medians: dict[Case, float]) -> None:
+def median_ratio(times: list[float], others: list[float]) -> float:
+    return statistics.median(time / other for time, other in zip(times, others))
+
+
+def judge(times: dict[Case, list[float]], plain_times: dict[Case, list[float]]) -> None:
     for case, limit in RATIO_TARGETS.items():
-        tables.at_most(f"`objects.py` under {case.name}", medians[case] / medians[PLAIN], limit,
-                       "×", digits=2)
+        tables.at_most(f"`objects.py` under {case.name}",
+                       median_ratio(times[case], plain_times[case]), limit, "×", digits=2)
     for depth in DEPTHS:
-        gain = medians[traced("tracemalloc", depth)] / medians[traced("heaptap.tracemalloc", depth)]
+        gain = median_ratio(*(times[traced(module, depth)] for module in MODULES))
         tables.target(f"Speed against tracemalloc's at a depth of {depth}", f"{gain:.1f}×", "≥ 3×",
                       gain >= 3)
 
 
 def measure(options: Options) -> None:
     times: dict[Case, list[float]] = {case: [] for case in CASES}
-    for turn in range(1 if options.quick else 11):
+    plain_times: dict[Case, list[float]] = {case: [] for case in CASES}
+    for turn in range(1 if options.quick else 15):
         for case in CASES:
-            if turn % 5 == 0 or case.depth == 1:  # Deep tracebacks take long.
+            if turn % 7 == 0 or case.depth == 1:  # Deep tracebacks take long.
+                plain_times[case].append(seconds_of(options, PLAIN))
                 times[case].append(seconds_of(options, case))
-    medians = {case: statistics.median(times[case]) for case in CASES}
-    counts = {case: instructions_a_round(options, case) for case in CASES}
+    plain_count = instructions_a_round(options, PLAIN)
 
     tables.table("`objects.py` with Python's own allocator", "Profiler", "Runs", "CPU time",
-                 "Spread", "Ratio", "Ratio of instructions")
-    for case, median in medians.items():
-        tables.row(case.name, str(len(times[case])), f"{median:.2f} s", tables.spread(times[case]),
-                   f"{median / medians[PLAIN]:.2f}×",
-                   f"{counts[case] / counts[PLAIN]:.2f}×" if counts[case] else "")
-    judge(medians)
+                 "Ratio", "Spread", "Ratio of instructions")
+    for case in CASES:
+        ratios = [time / plain for time, plain in zip(times[case], plain_times[case])]
+        count = instructions_a_round(options, case)
+        tables.row(case.name, str(len(ratios)), f"{statistics.median(times[case]):.2f} s",
+                   f"{statistics.median(ratios):.2f}×", tables.spread(ratios),
+                   f"{count / plain_count:.2f}×" if count else "")
+    judge(times, plain_times)

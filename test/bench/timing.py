@@ -1,4 +1,8 @@
-"""Times every workload under heaptap and its peers, all taking turns in one run."""
+"""Times every workload under heaptap and its peers, all taking turns in one run.
+
+A shared machine's speed changes from second to second. So each profiled run has an unprofiled one
+right beside it, and what a profiler costs is the median over those pairs.
+"""
 
 import random
 import statistics
@@ -30,65 +34,76 @@ class Series:
     workload: Workload
     profiler: Profiler
     runs: list[Run] = field(default_factory=list)
+    plain_times: list[float] = field(default_factory=list)  # of the run beside each
     spent: float = 0
     failure: str = ""
 
     def median(self, figure: Callable[[Run], float] = lambda run: run.time) -> float:
         return statistics.median(map(figure, self.runs))
 
+    def added(self) -> float:
+        pairs = zip(self.runs, self.plain_times)
+        return statistics.median(run.time - plain for run, plain in pairs)
+
+    def ratios(self) -> list[float]:
+        return [run.time / plain for run, plain in zip(self.runs, self.plain_times)]
+
 
 Results = dict[Profiler, Series]
 
 
-def take_turns(options: Options, groups: list[list[Series]]) -> None:
-    """A machine's speed drifts, so those that are compared run back to back. A series sits rounds
-    out to keep within its seconds, so slow ones span the run too."""
+def run_pair(options: Options, series: Series, baseline: Series) -> None:
+    """Which of the two goes first alternates."""
+    order = [baseline, series] if len(series.runs) % 2 else [series, baseline]
+    start = time.monotonic()
+    try:
+        runs = [run_once(options, each.workload, each.profiler) for each in order]
+    except PeerFailure as failure:
+        series.failure = str(failure)
+        return
+    for each, run in zip(order, runs):
+        each.runs.append(run)
+    series.plain_times.append(baseline.runs[-1].time)
+    series.spent += time.monotonic() - start
+
+
+def take_turns(options: Options, everything: list[Results]) -> None:
+    """A series sits rounds out to keep within its seconds, so slow ones span the run too."""
     rounds = 1 if options.quick else round(ROUNDS * options.longer)
+    pairs = [(series, results[profiler.baseline])
+             for results in everything for profiler, series in results.items() if profiler.baseline]
     shuffler = random.Random(1)
     for number in range(max(rounds, 1)):
-        for series in (each for group in groups for each in shuffler.sample(group, len(group))):
+        for series, baseline in shuffler.sample(pairs, len(pairs)):
             allowed = series.workload.seconds[series.profiler] * number / ROUNDS
-            if series.failure or series.spent > allowed:
-                continue
-            start = time.monotonic()
-            try:
-                series.runs.append(run_once(options, series.workload, series.profiler))
-            except PeerFailure as failure:
-                series.failure = str(failure)
-            series.spent += time.monotonic() - start
-
-
-def baseline(results: Results, profiler: Profiler) -> float | None:
-    """None if the profiler has no figure, or nothing to compare it with."""
-    if not profiler.baseline or results[profiler].failure or results[profiler.baseline].failure:
-        return None
-    return results[profiler.baseline].median()
+            if not series.failure and series.spent <= allowed:
+                run_pair(options, series, baseline)
 
 
 def show_workload(workload: Workload, results: Results) -> None:
     unit, digits = (" ns", 1) if workload.pairs else (" s", 3)
     tables.table(workload.title + (": time for a pair" if workload.pairs else ": whole command"),
-                 "Profiler", "Runs", "Median", "Spread", "Added", "Ratio", "Program's CPU",
+                 "Profiler", "Runs", "Median", "Added", "Ratio", "Spread", "Program's CPU",
                  "Its peak RSS", "Daemon's CPU", "Its peak RSS")
     for profiler, series in results.items():
         name = profiler.name if profiler.baseline else f"None, on {profiler.name}"
         if workload.unprofiled and profiler == GLIBC:
             name = "None"
-        if series.failure:
-            tables.row(name, series.failure, *[""] * 8)
+        if series.failure or not series.runs:
+            tables.row(name, series.failure or "0", *[""] * 8)
             continue
 
         def cpu(seconds: float) -> str:
             pairs = workload.pairs // profiler.shrink
             return f"{seconds * 1e9 / pairs if pairs else seconds:,.{digits}f}{unit}"
 
-        median, base = series.median(), baseline(results, profiler)
+        ratios = series.ratios()
         has_daemon = profiler.interval or profiler == HEAPTRACK
         tables.row(
-            name, str(len(series.runs)), f"{median:,.{digits}f}{unit}",
-            tables.spread([run.time for run in series.runs]),
-            f"{median - base:+,.{digits}f}{unit}" if base else "",
-            f"{median / base:.2f}×" if base else "",
+            name, str(len(series.runs)), f"{series.median():,.{digits}f}{unit}",
+            f"{series.added():+,.{digits}f}{unit}" if ratios else "",
+            f"{statistics.median(ratios):.2f}×" if ratios else "",
+            tables.spread(ratios or [run.time for run in series.runs]),
             cpu(series.median(lambda run: run.cpu)),
             tables.mebibytes(series.median(lambda run: run.peak)),
             cpu(series.median(lambda run: run.daemon_cpu)) if has_daemon else "",
@@ -99,8 +114,8 @@ def show_workload(workload: Workload, results: Results) -> None:
 
 def judge_against_peers(results: Results, interval: int, peers: list[Profiler], part: int) -> None:
     added = {
-        profiler: results[profiler].median() - base
-        for profiler in [heaptap(interval), *peers] if (base := baseline(results, profiler))
+        profiler: results[profiler].added()
+        for profiler in [heaptap(interval), *peers] if not results[profiler].failure
     }
     ours = added.pop(heaptap(interval))
     measure = (f"Time added to {results[GLIBC].workload.title} at "
@@ -122,7 +137,7 @@ def judge(everything: dict[str, Results]) -> None:
         if results := everything.get(name):
             series = results[heaptap(interval)]
             tables.at_most(f"{series.workload.title} at {tables.interval_name(interval)}",
-                           series.median() / results[GLIBC].median(), limit, "×", digits=3)
+                           statistics.median(series.ratios()), limit, "×", digits=3)
     if results := everything.get("g++"):
         tables.at_most("From the exit of g++ to the finished profile",
                        results[heaptap(FINE)].median(lambda run: run.finishing),
@@ -138,7 +153,7 @@ def measure(options: Options, *names: str) -> None:
         name: {profiler: Series(workload, profiler) for profiler in workload.seconds}
         for name, workload in workloads.items()
     }
-    take_turns(options, [list(results.values()) for results in everything.values()])
+    take_turns(options, list(everything.values()))
     for name, workload in workloads.items():
         show_workload(workload, everything[name])
     judge(everything)

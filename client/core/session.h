@@ -13,19 +13,23 @@
 // The kernel zeroes this in a forked child, even after a _Fork() that runs no handlers. All of it
 // is used under `lock`; the atomics may also be read without it.
 struct session {
-    _Alignas(LARGEST_PAGE) struct lock lock;
-    _Atomic bool is_settled;    // it has its own presence, and has looked for a session; released
+    // Whether it has its own presence, and has looked for a session. Released when set.
+    _Alignas(LARGEST_PAGE) _Atomic bool is_settled;
     _Atomic uint32_t bell;      // the last that was answered; released when set
     _Atomic uint64_t number;    // of the session, counted in this process, or 0; released when set
     _Atomic uint32_t max_depth; // relaxed
     _Atomic uint64_t next_seed; // relaxed
-    struct lock mapping_lock;   // of mappings.c; taken before the others
     uint32_t invitation;
     int pid;
 
-    struct channel channel;
-    struct live_set live;
+    // Every record writes these and the ring's head, so they share a cache line that passes from
+    // thread to thread, and what is only read stays out of it.
+    _Alignas(CACHE_LINE) struct lock lock;
+    struct lock mapping_lock;         // of mappings.c; taken before the others
     uint64_t clock_time, clock_ticks; // of the last reading of the clock
+    struct channel channel;
+
+    _Alignas(CACHE_LINE) struct live_set live;
 
     // What the daemon has yet to hear, or heard last.
     bool has_unannounced_heaps;

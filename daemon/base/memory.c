@@ -43,3 +43,16 @@ char *memory_format(const char *format, ...)
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
 }
+
+FILE *memory_stream_open(struct memory_stream *memory)
+{
+    *memory = (struct memory_stream){0};
+    return memory->stream = checked(open_memstream(&memory->bytes, &memory->size));
+}
+
+void memory_stream_close(struct memory_stream *memory)
+{
+    if (memory->stream)
+        checked(fclose(memory->stream) == 0 ? memory->bytes : NULL);
+    memory->stream = NULL;
+}

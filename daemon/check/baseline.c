@@ -10,7 +10,7 @@
 #include "daemon/base/units.h"
 #include "daemon/check/text_file.h"
 #include "daemon/profile/load.h"
-#include "daemon/report/escape_copy.h"
+#include "daemon/report/escape.h"
 
 enum { BASELINE_VERSION = 1 };
 

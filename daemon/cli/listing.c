@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/report/escape_copy.h"
+#include "daemon/report/escape.h"
 
 enum { GAP = 2, NARROWEST_LAST_COLUMN = 20 };
 

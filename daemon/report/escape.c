@@ -3,6 +3,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "daemon/base/memory.h"
+
 struct character {
     uint32_t code; // or the byte, if it is not valid
     size_t size;
@@ -95,4 +97,13 @@ size_t escape_write_clipped(FILE *stream, enum escape language, const char *text
 void escape_write(FILE *stream, enum escape language, const char *text)
 {
     escape_write_clipped(stream, language, text, SIZE_MAX);
+}
+
+char *escape_copy(enum escape language, const char *text)
+{
+    struct memory_stream escaped;
+
+    escape_write(memory_stream_open(&escaped), language, text);
+    memory_stream_close(&escaped);
+    return escaped.bytes;
 }

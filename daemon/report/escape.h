@@ -18,3 +18,6 @@ void escape_write(FILE *stream, enum escape language, const char *text);
 // Writes at most `limit` characters, of which the last is an ellipsis if the text has more.
 // Returns how many it wrote.
 size_t escape_write_clipped(FILE *stream, enum escape language, const char *text, size_t limit);
+
+// What escape_write() would write, for the formats that a library encodes. The caller frees it.
+char *escape_copy(enum escape language, const char *text);

@@ -2,7 +2,6 @@ daemon_sources += files(
   'call_tree.c',
   'diff.c',
   'escape.c',
-  'escape_copy.c',
   'filter.c',
   'findings.c',
   'flame.c',

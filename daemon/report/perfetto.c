@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/report/escape_copy.h"
+#include "daemon/report/escape.h"
 #include "daemon/report/formats.h"
 #include "daemon/report/perfetto_packets.h"
 #include "daemon/report/replay.h"

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/report/escape_copy.h"
+#include "daemon/report/escape.h"
 
 enum { STATE_CLEARED = 1, NEEDS_STATE = 2, LONGEST_BUILD_ID = 64 };
 

@@ -12,7 +12,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/pprof_reader.h"
-#include "daemon/report/escape_copy.h"
+#include "daemon/report/escape.h"
 #include "proto/pprof.pb-c.h"
 
 enum { BLOCK_SIZE = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8 };

@@ -10,7 +10,6 @@
 #include "daemon/base/units.h"
 #include "daemon/report/escape.h"
 #include "daemon/server/fleet/connections.h"
-#include "daemon/server/fleet/memory_stream.h"
 #include "daemon/server/fleet/metrics.h"
 #include "daemon/server/fleet/pages.h"
 #include "daemon/server/fleet/scrape.h"

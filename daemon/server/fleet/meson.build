@@ -8,7 +8,6 @@ fleet_sources = files(
   'fleet.c',
   'http.c',
   'ledger.c',
-  'memory_stream.c',
   'metrics.c',
   'pages.c',
   'parcels.c',

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "daemon/base/units.h"
-#include "daemon/report/escape_copy.h"
+#include "daemon/report/escape.h"
 #include "daemon/server/fleet/census.h"
 
 static const struct {

@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/server/fleet/memory_stream.h"
 
 // What Pyroscope accepts by default.
 enum { MOST_SAMPLES = 16000, MOST_UNPACKED_BYTES = 4 << 20 };

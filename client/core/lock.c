@@ -3,7 +3,7 @@
 #include <linux/futex.h>
 
 // Each look takes the lock's cache line from its holder, so the pauses between them grow.
-enum { FIRST_PAUSES = 8, LAST_PAUSES = 256 };
+enum { FIRST_PAUSES = 2, LAST_PAUSES = 256 };
 
 static bool change(struct lock *lock, uint32_t from, uint32_t to)
 {

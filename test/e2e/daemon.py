@@ -107,7 +107,7 @@ class Session:
 
 def start_session(*options: Argument, interval: Argument = 1) -> Session:
     """`heaptap start`; exact, unless `interval` says otherwise."""
-    return Session(heaptap("start", "-i", interval, *options).stdout.strip())
+    return Session(heaptap("start", "-i", interval, "--seed", 1, *options).stdout.strip())
 
 
 @functools.cache

@@ -157,7 +157,7 @@ def record(
     output = Path("profile.pb.gz")
     output.unlink(missing_ok=True)
     result = heaptap(
-        "record", "-i", interval, "-o", output, *options, "--", *command,
+        "record", "-i", interval, "--seed", 1, "-o", output, *options, "--", *command,
         stdin=stdin, env=env, status=status,
     )
     return Profile(result.stdout, result.stderr, pprof.read(output))

@@ -69,9 +69,11 @@ def test_every_format_gives_the_same_totals(interval):
         (sequence,) = perfetto.read("out.pftrace").heaps
         figures = sequence.totals
         figures["live"] = figures["allocated"] - figures["freed"]
+        # Each stack's whole bytes must also keep live within allocated, which costs a few.
+        assert figures[metric] == pytest.approx(total, abs=16)
+
         column = "alloc_space" if metric == "allocated" else "inuse_space"
         for whole in (
-            figures[metric],
             sum(sample.values[column] for sample in pprof.read(Path("out.pb.gz"))),
             sum(int(line.split()[-1]) for line in Path("out.folded").read_text().splitlines()),
         ):

@@ -130,7 +130,7 @@ def test_a_killed_or_running_process_gets_no_verdict_on_leaks():
     assert "a signal killed it" in check("run --max-leaked 0", NO_VERDICT)
     check("run --max-peak 1M", PASS)
 
-    script = "mkfifo up; (echo >up; exec sleep 1000) >/dev/null 2>&1 & read line <up"
+    script = "mkfifo up never; (echo >up; read line <never) >/dev/null 2>&1 & read line <up"
     heaptap("record", "-i", 1, "-o", "left.heaptap", "--", "sh", "-c", script)
     assert "still running" in check("left.heaptap --max-leaked 1G", NO_VERDICT)
 

@@ -34,23 +34,28 @@ EXPORTED void *calloc(size_t count, size_t size)
     return shim_leave(&call, next.calloc(count, size), CALLER);
 }
 
-static __attribute__((noinline)) void *realloc_slowly(void *block, size_t size, void *caller)
+// `passes` is what shim_passes() said. It cannot be asked twice: a no leaves the countdown spent.
+static __attribute__((noinline)) void *realloc_slowly(void *block, size_t size, bool passes,
+                                                      void *caller)
 {
-    struct detached old = shim_detach(block);
-    struct shim_call call;
+    struct shim_call call = {size};
 
-    shim_enter(&call, size);
+    if (!passes)
+        call.verdict = shim_judge(size);
+    struct detached old = shim_detach(block);
+
+    this_thread.forwarding++;
     void *moved = next.realloc(block, size);
     shim_settle(old, moved || size == 0);
     return shim_leave(&call, moved, caller);
 }
 
-// The size is compared first, so that the slow path never finds it taken off the countdown already.
 EXPORTED void *realloc(void *block, size_t size)
 {
-    if (unlikely(size >= this_thread.malloc_countdown.left || shim_may_hold(block) ||
-                 !shim_passes(size)))
-        return realloc_slowly(block, size, CALLER);
+    if (!shim_passes(size))
+        return realloc_slowly(block, size, false, CALLER);
+    if (shim_may_hold(block))
+        return realloc_slowly(block, size, true, CALLER);
 
     this_thread.forwarding++;
     void *moved = next.realloc(block, size);

@@ -1,5 +1,6 @@
 """Threads, small stacks and signal handlers are unharmed, and their figures exact."""
 
+import platform
 from collections import Counter
 
 import pytest
@@ -107,3 +108,16 @@ def test_each_report_from_a_signal_handler_is_recorded_or_counted_as_lost(stacks
     recorded = profile.total("pool@report_in_handler", "inuse_objects")
     assert recorded + lost_samples(profile) == 200
     assert live(profile, "pool@") == [recorded]
+
+
+@pytest.fixture(scope="module")
+def stepped(tmp_path_factory):
+    if platform.machine() != "x86_64":
+        pytest.skip("it uses x86-64's trap flag")
+    output = tmp_path_factory.mktemp("threads") / "stepped"
+    return compile_program("stepped.c", libheaptap=True, output=output)
+
+
+def test_sampling_goes_on_after_a_signal_handler_allocates_within_realloc(stepped):
+    profile = record_unharmed(stepped, "reallocations", interval=4096)
+    assert live(profile, "allocate_afterwards") == [1 << 20]

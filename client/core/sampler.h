@@ -7,8 +7,9 @@
 // One mean interval is this many units of the shared countdown.
 #define SAMPLER_UNIT (UINT64_C(1) << 44)
 
-// The rate of a heap that records everything. No countdown can pay for it.
-#define SAMPLER_RATE_EXACT ((uint64_t)INT64_MAX)
+// The rate of a heap that records everything. No countdown can pay for it, even one that
+// sampler_surely_passes() has overdrawn: that takes it for -1, which hardly moves the countdown.
+#define SAMPLER_RATE_EXACT UINT64_MAX
 
 // What one byte of a heap takes off the shared countdown. 0 for a heap that is off.
 uint64_t sampler_rate(uint64_t interval);
@@ -65,6 +66,9 @@ static inline bool sampler_surely_passes(struct countdown *countdown, uint64_t s
 #endif
     if (likely(!borrows))
         return true;
-    countdown->left += (uint64_t)cost;
+
+    // This wraps back, unless a signal handler has spent what there was in the meantime.
+    if (unlikely(!__builtin_add_overflow(countdown->left, (uint64_t)cost, &countdown->left)))
+        countdown->left = 0;
     return false;
 }

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness import TRANSPORTS, compile_program
+from harness import TRANSPORTS, compile_program, record
 from unharmed import live, lost_samples, record_unharmed
 
 WORKERS, ROUNDS = 4, 2500
@@ -121,3 +121,14 @@ def stepped(tmp_path_factory):
 def test_sampling_goes_on_after_a_signal_handler_allocates_within_realloc(stepped):
     profile = record_unharmed(stepped, "reallocations", interval=4096)
     assert live(profile, "allocate_afterwards") == [1 << 20]
+
+
+def test_sampling_goes_on_after_a_signal_handler_reports_within_a_report(stepped):
+    profile = record_unharmed(stepped, "reports", interval=4096)
+    assert live(profile, "pool@report_afterwards") == [1 << 20]
+
+
+def test_no_one_byte_report_within_a_report_escapes_an_exact_profile(stepped):
+    profile = record(stepped, "one_byte_reports")
+    reported = int(profile.stdout.split()[0])
+    assert profile.total("pool@", "alloc_objects") + lost_samples(profile) == reported

@@ -11,6 +11,8 @@ enum { TRAP_FLAG = 0x100, STEPS = 40, TRIES = 50, HALF_INTERVAL = 2048, LARGE = 
 static void (*interruption)(void);
 static volatile int steps_left;
 static struct dl_find_object c_library;
+static uint32_t pool;
+static _Atomic uint64_t blocks;
 
 static void on_step(int number, siginfo_t *info, void *context)
 {
@@ -56,10 +58,35 @@ static void reallocate(void)
     free(keep(realloc(keep(NULL), HALF_INTERVAL)));
 }
 
+static void report(void)
+{
+    AHeapProfile_reportAllocation(pool, blocks++, HALF_INTERVAL);
+}
+
+static void report_one_byte(void)
+{
+    AHeapProfile_reportAllocation(pool, blocks++, 1);
+}
+
 ALLOCATOR(allocate_afterwards, LARGE)
+REPORTER(report_afterwards)
 
 SCENARIO(reallocations)
 {
     interrupt_at_each_step(reallocate);
     allocate_afterwards();
+}
+
+SCENARIO(reports)
+{
+    pool = sampled_heap("pool");
+    interrupt_at_each_step(report);
+    report_afterwards(pool, blocks++, LARGE);
+}
+
+SCENARIO(one_byte_reports)
+{
+    pool = sampled_heap("pool");
+    interrupt_at_each_step(report_one_byte);
+    printf("%lu ", blocks);
 }

@@ -61,7 +61,7 @@ bool lock_wait(struct lock *lock, uint64_t patience)
                 return true;
         } else if (state == LOCK_STUCK || (waited >= patience && change(lock, state, LOCK_STUCK))) {
             return false;
-        } else if (state == LOCK_AWAITED || change(lock, LOCK_HELD, LOCK_AWAITED)) {
+        } else if (state == LOCK_AWAITED || change(lock, state, LOCK_AWAITED)) {
             waited += sleep_on(lock);
         }
     }

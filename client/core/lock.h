@@ -7,13 +7,13 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/single_threaded.h>
 
 #include "client/core/system.h"
 
 enum lock_state {
     LOCK_FREE,
     LOCK_HELD,
+    LOCK_HELD_ALONE, // taken while the process had one thread, and nobody has waited since
     LOCK_AWAITED,
     LOCK_STUCK, // a waiter gave up, so nobody waits again until it is released
 };
@@ -33,9 +33,9 @@ static inline bool lock_acquire(struct lock *lock, uint64_t patience)
 {
     uint32_t expected = LOCK_FREE;
 
-    if (__libc_single_threaded &&
+    if (likely(system_has_one_thread()) &&
         likely(atomic_load_explicit(&lock->state, memory_order_relaxed) == LOCK_FREE)) {
-        atomic_store_explicit(&lock->state, LOCK_HELD, memory_order_relaxed);
+        atomic_store_explicit(&lock->state, LOCK_HELD_ALONE, memory_order_relaxed);
         atomic_signal_fence(memory_order_seq_cst);
         return true;
     }
@@ -44,9 +44,11 @@ static inline bool lock_acquire(struct lock *lock, uint64_t patience)
            lock_wait(lock, patience);
 }
 
+// If a lone holder starts a thread, which begins to wait just between this load and the store, that
+// thread sleeps one LONGEST_STEP too long.
 static inline void lock_release(struct lock *lock)
 {
-    if (__libc_single_threaded)
+    if (likely(atomic_load_explicit(&lock->state, memory_order_relaxed) == LOCK_HELD_ALONE))
         atomic_store_explicit(&lock->state, LOCK_FREE, memory_order_release);
     else if (unlikely(atomic_exchange_explicit(&lock->state, LOCK_FREE, memory_order_release) !=
                       LOCK_HELD))

@@ -2,8 +2,6 @@
 // stack, which may be a fiber's, and too big for thread-local storage.
 #pragma once
 
-#include <sys/single_threaded.h>
-
 #include "client/core/thread.h"
 
 // There are as many as threads were ever sampling at once, and they are never freed.
@@ -18,7 +16,7 @@ struct scratch *scratch_find(void);
 // With one thread, a signal handler that comes between the two steps returns what it takes.
 static inline bool scratch_try(struct scratch *scratch)
 {
-    if (!__libc_single_threaded)
+    if (!system_has_one_thread())
         return !atomic_exchange_explicit(&scratch->is_taken, true, memory_order_acquire);
     if (atomic_load_explicit(&scratch->is_taken, memory_order_relaxed))
         return false;

@@ -2,9 +2,11 @@
 // malloc, or goes through a function that the shim replaces.
 #pragma once
 
+#include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -49,6 +51,13 @@ void pages_replace(void *pages, size_t size);
 void pages_discard(void *pages, size_t size);
 
 void pages_unmap(void *pages, size_t size);
+
+// True only if no other thread exists. Each namespace of dlmopen() has a C library that knows only
+// of the threads that it started, and the loader raises its version when it makes a second one.
+static inline bool system_has_one_thread(void)
+{
+    return __libc_single_threaded && _r_debug.r_version < 2;
+}
 
 bool system_can_read(uintptr_t address);
 uint64_t system_random(void);

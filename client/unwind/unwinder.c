@@ -5,7 +5,6 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/single_threaded.h>
 #include <ucontext.h>
 
 #include "client/core/lock.h"
@@ -113,7 +112,7 @@ static void initialise_without_pipe(void)
 {
     struct rlimit limit = {0};
 
-    bool is_lowered = __libc_single_threaded && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+    bool is_lowered = system_has_one_thread() && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
                       setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0;
     library.set_caching(library.space, UNW_CACHE_NONE);
     if (is_lowered)

@@ -132,3 +132,9 @@ def test_no_one_byte_report_within_a_report_escapes_an_exact_profile(stepped):
     profile = record(stepped, "one_byte_reports")
     reported = int(profile.stdout.split()[0])
     assert profile.total("pool@", "alloc_objects") + lost_samples(profile) == reported
+
+
+def test_threads_of_another_namespace_take_turns_with_the_locks():
+    program = compile_program("threads_namespace.c", libheaptap=True)
+    profile = record_unharmed(program, "foreign_threads")
+    assert live(profile, "pool@report") == [WORKERS * 100 * 10]

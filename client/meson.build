@@ -111,6 +111,7 @@ if get_option('malloc_shim')
       'malloc/malloc.c',
       'malloc/mmap.c',
       'malloc/patches.c',
+      'malloc/prctl.c',
       'malloc/redirect.c',
       'malloc/shim.c',
       'malloc/wrappers.c',

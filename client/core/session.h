@@ -65,6 +65,9 @@ void session_tend(uint64_t now);
 // the clock, and tells when the last reading will still do.
 static inline uint64_t session_now(void)
 {
+    if (!system_may_read_counter())
+        return system_now_by_kernel();
+
 #ifdef __x86_64__
     enum { FRESH_TICKS = 4096 };
     uint64_t ticks = __builtin_ia32_rdtsc();
@@ -73,7 +76,7 @@ static inline uint64_t session_now(void)
         return session.clock_time;
     session.clock_ticks = ticks;
 #endif
-    return session.clock_time = system_now();
+    return session.clock_time = system_now_by_counter();
 }
 
 static inline uint64_t session_time(uint64_t now)

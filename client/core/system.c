@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+_Atomic bool system_counter_faults;
+
 long system_call_six(long number, long a, long b, long c, long d, long e, long f)
 {
     int saved = errno;
@@ -76,6 +78,14 @@ bool system_can_read(uintptr_t address)
     long result =
         system_call(SYS_futex, address & ~(uintptr_t)3, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused);
     return result >= 0 || result == -EAGAIN;
+}
+
+uint64_t system_now_by_kernel(void)
+{
+    struct timespec now = {0};
+
+    system_call(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+    return system_nanoseconds(now);
 }
 
 uint64_t system_random(void)

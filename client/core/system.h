@@ -3,6 +3,7 @@
 #pragma once
 
 #include <link.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -77,9 +78,31 @@ static inline struct timespec system_duration(uint64_t nanoseconds)
                              (long)(nanoseconds % MILLISECONDS(1000))};
 }
 
-static inline uint64_t system_now(void)
+static inline uint64_t system_nanoseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * MILLISECONDS(1000) + (uint64_t)time.tv_nsec;
+}
+
+// Whether reading the cycle counter may raise SIGSEGV. Relaxed: it matters only to the thread that
+// set it, and to those that it starts afterwards.
+extern HIDDEN _Atomic bool system_counter_faults;
+
+static inline bool system_may_read_counter(void)
+{
+    return likely(!atomic_load_explicit(&system_counter_faults, memory_order_relaxed));
+}
+
+// The C library reads the cycle counter for this.
+static inline uint64_t system_now_by_counter(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * MILLISECONDS(1000) + (uint64_t)now.tv_nsec;
+    return system_nanoseconds(now);
+}
+
+__attribute__((cold)) uint64_t system_now_by_kernel(void);
+
+static inline uint64_t system_now(void)
+{
+    return system_may_read_counter() ? system_now_by_counter() : system_now_by_kernel();
 }

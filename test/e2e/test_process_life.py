@@ -1,6 +1,7 @@
 """From start-up to any end, in any child and any confinement, a program is unharmed."""
 
 import os
+import platform
 import signal
 from pathlib import Path
 
@@ -154,6 +155,12 @@ def test_an_abrupt_end_loses_nothing(children, way, status, transport):
 def test_the_ring_outlasts_the_closing_of_every_descriptor(limits):
     profile = record_unharmed(limits, "close_all")
     assert live(profile, "before", "after", "in_child") == [1000, 200, 30]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 can turn it off")
+def test_a_process_that_turns_off_the_cycle_counter_is_profiled_with_its_child(limits):
+    profile = record_unharmed(limits, "no_cycle_counter")
+    assert live(profile, "before", "small", "after", "in_child") == [1000, 0, 200, 30]
 
 
 def test_the_ring_outlasts_dup2_over_every_descriptor(limits):

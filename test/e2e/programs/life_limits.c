@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -136,4 +137,12 @@ SCENARIO(forbid_mappings)
         REQUIRE((blocks[i] = small()));
     for (int i = 0; i < MANY_BLOCKS; i++)
         free(blocks[i]);
+}
+
+SCENARIO(no_cycle_counter)
+{
+    before();
+    REQUIRE(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    free(small());
+    allocate_and_fork();
 }

@@ -8,6 +8,8 @@ enum {
     LAST_BUCKET_BITS = 29,
 };
 
+static_assert(NEAR_MASK >> NEAR_SHIFT >> FIRST_BUCKET_BITS == 0, "neighbours fit the first table");
+
 // One of the arrays by slot.
 struct column {
     void **items;
@@ -50,6 +52,7 @@ static bool replace_buckets(struct block_table *table, uint32_t bits)
     pages_unmap(table->buckets, buckets_size(table->bucket_bits));
     table->buckets = buckets;
     table->bucket_bits = bits;
+    table->bucket_shift = 64 - bits;
     table->grow_at = bits < LAST_BUCKET_BITS ? blocks_per_bucket(table) << bits : UINT32_MAX;
 
     for (uint32_t slot = 0; slot < table->taken; slot++)

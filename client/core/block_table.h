@@ -11,6 +11,9 @@
 
 #define NO_SLOT UINT32_MAX
 
+// The bits of an id that place a 16-byte step within 16 KiB.
+enum { NEAR_SHIFT = 4, NEAR_MASK = 1023 << NEAR_SHIFT };
+
 struct block_entry {
     uint64_t id;
     uint32_t next; // in its bucket; the owner's while it is detached
@@ -29,9 +32,10 @@ struct block_table {
     struct block_entry *entries;
     uint32_t *buckets;
     uint32_t bucket_bits;
-    uint32_t capacity; // of the arrays by slot
-    uint32_t taken;    // slots that were ever used
-    uint32_t count;    // attached blocks
+    uint32_t bucket_shift; // 64 - bucket_bits
+    uint32_t capacity;     // of the arrays by slot
+    uint32_t taken;        // slots that were ever used
+    uint32_t count;        // attached blocks
     uint32_t grow_at;
     uint32_t first_unused;
 
@@ -63,11 +67,15 @@ void block_table_grow_buckets(struct block_table *table);
 void block_order_insert(struct block_table *table, uint32_t slot);
 void block_order_remove(struct block_table *table, uint32_t slot);
 
+// Allocators hand out neighbours together, so neighbouring addresses get neighbouring buckets, and
+// a large table is read as the heap is. The other bits of an id are hashed.
 static inline uint32_t *block_table_bucket(const struct block_table *table, uint32_t heap,
                                            uint64_t id)
 {
-    uint64_t hash = (id + ((uint64_t)heap << 48)) * 0x9e3779b97f4a7c15;
-    return &table->buckets[hash >> (64 - table->bucket_bits)];
+    uint64_t near = id & NEAR_MASK;
+    uint64_t hash = (id - near + ((uint64_t)heap << NEAR_SHIFT)) * 0x9e3779b97f4a7c15;
+
+    return &table->buckets[hash >> table->bucket_shift ^ near >> NEAR_SHIFT];
 }
 
 static inline void block_table_link(struct block_table *table, uint32_t slot)

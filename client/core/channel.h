@@ -40,15 +40,20 @@ void channel_count_lost_message(void);
 __attribute__((cold)) bool channel_send_under_pressure(struct channel *channel,
                                                        const struct record_header *record);
 
-// Returns false if the record was not sent. Samples are refused first, to leave room for frees.
-static inline bool channel_send(struct channel *channel, const struct record_header *record)
+// channel_send() for a record whose size is a constant, which is then copied without a call.
+static inline __attribute__((always_inline)) bool
+channel_send_sized(struct channel *channel, const struct record_header *record, uint16_t size)
 {
-    uint16_t size = record->size;
-
     if (unlikely(channel->ring.head + size - channel->ring.tail > channel->calm_limit))
         return channel_send_under_pressure(channel, record);
     ring_write(&channel->ring, record, size);
     return true;
+}
+
+// Returns false if the record was not sent. Samples are refused first, to leave room for frees.
+static inline bool channel_send(struct channel *channel, const struct record_header *record)
+{
+    return channel_send_sized(channel, record, record->size);
 }
 
 // Narrows the interval when there is room again, and sets `is_broken` if the daemon has ended the

@@ -36,7 +36,7 @@ __attribute__((weak)) HIDDEN void shim_follow_filter(uint32_t level);
 static inline uint64_t live_filter_address_cell(uint32_t level, uint64_t address)
 {
     uint32_t product = (uint32_t)address * (UINT32_C(0x61c88647) >> level | 1);
-    return (uint64_t)product >> (32 - level);
+    return (uint64_t)product << level >> 32;
 }
 
 static inline uint32_t live_filter_id_hash(uint32_t heap, uint64_t id)

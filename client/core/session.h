@@ -88,7 +88,7 @@ static inline bool session_send_free(uint32_t slot, uint64_t now)
 {
     struct record_free record = {record_header_for(RECORD_FREE, sizeof record), slot,
                                  session_time(now)};
-    return channel_send(&session.channel, &record.header);
+    return channel_send_sized(&session.channel, &record.header, sizeof record);
 }
 
 // Sends the heaps, frames and tags that the daemon has yet to hear of.

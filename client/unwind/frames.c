@@ -136,18 +136,22 @@ static void learn_job(void *argument)
     lesson->frame = frames_learn(lesson->return_address);
 }
 
-const struct frame *frames_find(uintptr_t return_address, const struct module **module)
+const struct frame *frames_recall(uintptr_t return_address, const struct module **module)
 {
     uintptr_t address = return_address - 1;
-    struct lesson lesson = {return_address};
 
     if (return_address >> KEY_ADDRESS_BITS)
         return NULL;
     if (!*module || address < (*module)->start || address >= (*module)->end)
         *module = modules_find(address);
-    if (*module)
-        lesson.frame = frames_look_up(frames_table(), key_of(return_address, *module));
-    if (!lesson.frame)
+    return *module ? frames_look_up(frames_table(), key_of(return_address, *module)) : NULL;
+}
+
+const struct frame *frames_find(uintptr_t return_address, const struct module **module)
+{
+    struct lesson lesson = {return_address, frames_recall(return_address, module)};
+
+    if (!lesson.frame && return_address >> KEY_ADDRESS_BITS == 0)
         unwinder_run(learn_job, &lesson);
     return lesson.frame;
 }

@@ -65,8 +65,11 @@ static inline const struct frame *frames_look_up(const struct frame_table *table
     }
 }
 
-// Finds the frame of any return address, and learns it if need be. `module` is the last one that
-// this walk identified, or NULL. Returns NULL if the address is not code, or there is no room.
+// The frame of a return address in any module, or NULL if it has not been learned. `module` is the
+// last one that this walk identified, or NULL.
+const struct frame *frames_recall(uintptr_t return_address, const struct module **module);
+
+// The same, but learns it if need be. NULL if the address is not code, or there is no room.
 const struct frame *frames_find(uintptr_t return_address, const struct module **module);
 
 // The same, for an unwinder job.

@@ -149,7 +149,7 @@ static inline const uintptr_t *ordinary_cfa(const struct cursor *at, struct rule
     return NULL;
 }
 
-// Steps through ordinary frames of permanent modules, up to the address `high`. Returns the frame
+// Steps through ordinary frames that have been learned, up to the address `high`. Returns the frame
 // at which it stopped, if it knows it.
 static inline __attribute__((no_sanitize("address", "thread"))) const struct frame *
 step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
@@ -163,6 +163,8 @@ step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
     while (at.next < end) {
         step_plainly(&at, table, end, high);
         frame = at.next < end ? frames_look_up(table, at.ip) : NULL;
+        if (unlikely(!frame) && at.next < end)
+            frame = frames_recall(at.ip, &walk->module);
         const uintptr_t *cfa = frame ? ordinary_cfa(&at, frame->rule, high) : NULL;
         if (!cfa || (uintptr_t)cfa > high)
             break;

@@ -24,6 +24,8 @@ class Workload:
     input: str = os.devnull
     variables: dict[str, str] = field(default_factory=dict)
     live_bytes: int = 0  # at its end, if they are known
+    # A virtual machine's host may take back memory that lies unused, and the next run pays for it.
+    needs_warm_memory: bool = False
     # Programs to run in its place: unprofiled, and to count the bytes that it allocates.
     unprofiled: str = ""
     counted: str = ""
@@ -54,7 +56,7 @@ def churn(options: Options) -> Workload:
 def churn_threads(options: Options) -> Workload:
     compile_c("churn", "-pthread", WORKLOADS / "churn.c")
     return Workload("`churn.c`, 2 threads", ["./churn", "PAIRS", "2"],
-                    ours(4, FINE) | peers(2.5, FINE), churn_pairs(options),
+                    ours(8, FINE) | peers(3, FINE), churn_pairs(options),
                     live_bytes=2 * CHURN_LIVE_BYTES)
 
 
@@ -73,7 +75,7 @@ def pool(options: Options) -> Workload:
 
 def objects(options: Options) -> Workload:
     command = ["/usr/bin/python3", f"{WORKLOADS}/objects.py", *["0"] * options.quick]
-    seconds = {**ours(20, COARSE, FINE), heaptap(EXACT): 8.0, HEAPTRACK: 10.0,
+    seconds = {**ours(20, COARSE, FINE), heaptap(EXACT): 12.0, HEAPTRACK: 15.0,
                **peers(3, COARSE, FINE)}
     return Workload("`objects.py`", command, seconds,
                     variables={"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"})
@@ -90,15 +92,16 @@ def compiler(options: Options) -> Workload:
     Path("small.cc").write_text("template <int n> int f() { return n; }\nint x = f<1>();\n")
     source = "small.cc" if options.quick else f"{WORKLOADS}/templates.cc"
     return Workload("g++", ["g++", "-O1", "-c", source, "-o", "templates.o"],
-                    ours(8, FINE) | peers(3, FINE))
+                    ours(15, FINE) | peers(3, FINE))
 
 
 def large_heap(options: Options) -> Workload:
     size, pairs = (16 * MIB, 20_000) if options.quick else (4 * GIB, 5_000_000)
     compile_service()
     Path("large.txt").write_text(f"hold {size // KIB} {KIB}\nchurn {pairs}\n")
-    return Workload("A live heap of 4 GiB", ["./service"], ours(4, COARSE, FINE) | peers(2, FINE),
-                    input="large.txt", live_bytes=size + 4096 * MEAN_CHURN_SIZE)
+    return Workload("A live heap of 4 GiB", ["./service"], ours(20, COARSE, FINE) | peers(2, FINE),
+                    input="large.txt", live_bytes=size + 4096 * MEAN_CHURN_SIZE,
+                    needs_warm_memory=True)
 
 
 BUILDERS: dict[str, Callable[[Options], Workload]] = {

@@ -56,6 +56,8 @@ def run_pair(options: Options, series: Series, baseline: Series) -> None:
     """Which of the two goes first alternates."""
     order = [baseline, series] if len(series.runs) % 2 else [series, baseline]
     start = time.monotonic()
+    if series.workload.needs_warm_memory:
+        run_once(options, baseline.workload, baseline.profiler)
     try:
         runs = [run_once(options, each.workload, each.profiler) for each in order]
     except PeerFailure as failure:

@@ -74,9 +74,10 @@ def target(program):
     return process
 
 
-def order(target, letter):
-    target.stdin.write(letter)
+def allocate_in(target):
+    target.stdin.write("a")
     target.stdin.flush()
+    assert target.stdout.readline() == "done\n"
 
 
 def session_of(target):
@@ -157,7 +158,7 @@ def test_a_command_keeps_redirected_input_and_gives_its_status(terminal, program
 def test_the_picture_outlasts_resizes_and_the_process(terminal, target):
     terminal.top("-i", 1, "-p", target.pid)
     terminal.shows("Waiting for the first sample")
-    order(target, "a")
+    allocate_in(target)
     terminal.shows(EARLIER + ".*make_buffer")
 
     for width, height in [(1, 1), (12, 3), (200, 2), (3, 50)]:
@@ -177,7 +178,7 @@ def test_the_picture_outlasts_resizes_and_the_process(terminal, target):
 
 def test_the_picture_outlasts_the_daemon(terminal, target):
     daemon, session = start_session(target)
-    order(target, "a")
+    allocate_in(target)
     terminal.top(session)
     terminal.shows("make_buffer")
     daemon.kill()
@@ -215,7 +216,7 @@ def test_the_mean_rate_is_what_was_allocated_over_the_time():
 def test_an_interrupt_ends_the_session_that_top_began(target):
     top = start(HEAPTAP, "top", "-n", "top_tar*")
     wait_until(lambda: session_of(target))
-    order(target, "a")
+    allocate_in(target)
     read_until(top, EARLIER)
     top.send_signal(signal.SIGINT)
     assert finish(top).returncode == 0
@@ -224,7 +225,7 @@ def test_an_interrupt_ends_the_session_that_top_began(target):
 
 def test_a_session_goes_on_after_it_was_watched(target):
     _, session = start_session(target)
-    order(target, "a")
+    allocate_in(target)
     top = start(HEAPTAP, "top", session)
     assert "live   4.00 MiB" in read_until(top, "site make_buffer")
     top.send_signal(signal.SIGINT)

@@ -1,7 +1,7 @@
 // Holds known blocks in malloc's heap and in one of its own, for `heaptap top` to show.
 //
-// It prints "ready" and then obeys bytes on standard input: 'a' allocates, and 'x' exits with 3.
-// With an argument it allocates at once, and waits for a signal.
+// It prints "ready" and then obeys bytes on standard input: 'a' allocates and prints "done", and
+// 'x' exits with 3. With an argument it allocates at once, and waits for a signal.
 #include <heaptap/heap_profile.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -64,8 +64,9 @@ int main(int argc, char **argv)
         allocate(pool);
         pause();
     }
-    while (read(STDIN_FILENO, &order, 1) == 1 && order != 'x')
-        if (order == 'a')
-            allocate(pool);
+    while (read(STDIN_FILENO, &order, 1) == 1 && order != 'x') {
+        allocate(pool);
+        puts("done");
+    }
     return 3;
 }

@@ -166,10 +166,23 @@ def test_a_good_old_file_survives_a_full_disk(stages, name):
 def test_what_was_written_before_the_disk_filled_still_opens(stages):
     session = Run(stages)
     wait_until(lambda: RECORDING.exists() and total("first") == KEPT)
-    session.limit_files(RECORDING.stat().st_size + 10)
+    session.limit_files(100)
     session.finish(OWN_FAILURE)
     assert total("first") == KEPT
     assert "so far" in report()
+
+
+def test_a_disk_that_fills_within_a_write_leaves_no_part_of_it(stages):
+    session = Run(stages)
+    wait_until(lambda: RECORDING.exists() and total("first") == KEPT)
+    session.limit_files(RECORDING.stat().st_size + 10)
+
+    # A fresh copy leaves out outdated figures, so it may fit where more chunks do not.
+    status = finish(session.recorder).returncode
+    assert status in (OWN_FAILURE, PROGRAM_STATUS)
+    assert total("first") == KEPT
+    assert ("so far" in report()) == (status == OWN_FAILURE)
+    assert "cut short" not in report()
 
 
 def test_a_limit_on_files_that_the_ring_exceeds_loses_nothing_in_silence(stages):

@@ -24,6 +24,7 @@ class Workload:
     input: str = os.devnull
     variables: dict[str, str] = field(default_factory=dict)
     live_bytes: int = 0  # at its end, if they are known
+    variation: int = 0  # bytes by which what it allocates may differ from run to run
     # A virtual machine's host may take back memory that lies unused, and the next run pays for it.
     needs_warm_memory: bool = False
     # Programs to run in its place: unprofiled, and to count the bytes that it allocates.
@@ -77,7 +78,9 @@ def objects(options: Options) -> Workload:
     command = ["/usr/bin/python3", f"{WORKLOADS}/objects.py", *["0"] * options.quick]
     seconds = {**ours(20, COARSE, FINE), heaptap(EXACT): 12.0, HEAPTRACK: 15.0,
                **peers(3, COARSE, FINE)}
-    return Workload("`objects.py`", command, seconds,
+    # json keeps each container's address as an integer, which is longer if the heap is above 1 GiB.
+    variation = 0 if options.quick else 4 * 800_000
+    return Workload("`objects.py`", command, seconds, variation=variation,
                     variables={"PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"})
 
 

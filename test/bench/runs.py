@@ -95,7 +95,8 @@ def check_profile(options: Options, workload: Workload, pairs: int, interval: in
     allocated = counted_bytes(workload, pairs)
     # The launchers allocate too, and no two runs of a real program are quite the same.
     slack = 128 * KIB
-    profiles.require_bytes(options, "allocated", allocated, interval, slack + allocated // 1000)
+    profiles.require_bytes(options, "allocated", allocated, interval,
+                           slack + allocated // 1000 + workload.variation)
     if workload.live_bytes:
         profiles.require_bytes(options, "live", workload.live_bytes, interval, slack)
     os.unlink("bench.heaptap")

@@ -38,12 +38,12 @@ struct presence {
     uint32_t version; // STREAM_VERSION
 
     // Every report call compares `epoch` with its thread's copy, and looks around if they differ.
-    // The daemon rings the bell after it changes anything else; it is also a futex.
+    // The daemon raises `daemon_changes`, which is also a futex, after it changes anything else.
     union {
         _Atomic uint64_t epoch;
         struct {
-            _Atomic uint32_t bell;
-            _Atomic uint32_t changes; // counted by the client; never 0
+            _Atomic uint32_t daemon_changes;
+            _Atomic uint32_t client_changes; // never 0
         };
     };
 
@@ -52,7 +52,7 @@ struct presence {
         _Atomic uint32_t number; // differs for each invitation; 0 withdraws it
         uint32_t inviter;
     } invitation;
-    struct claim claim; // also copied from the welcome, by a client that came uninvited
+    struct session_id session_id; // a client that came uninvited copies it from its config
 
     // Written by the client.
     uint64_t pid_namespace; // the inode of /proc/self/ns/pid, or 0; the file's name has the pid

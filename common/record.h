@@ -1,7 +1,7 @@
 // What a client and the daemon say to each other.
 //
-// The client connects and sends a hello. The daemon answers with a welcome, which carries the
-// descriptor of the shared memory in ring.h. From then on only the client speaks, in records,
+// The client connects and sends a hello. The daemon answers with a session config, which carries
+// the descriptor of the shared memory in ring.h. From then on only the client speaks, in records,
 // over the socket or through the ring. Both sides are on one machine, so integers are native.
 #pragma once
 
@@ -40,7 +40,7 @@ enum hello_flag {
     HELLO_ALLOCATOR_UNSEEN = 8, // the allocator's own entry points could not be redirected
 };
 
-// The first two fields of the hello and of the welcome are the same in every version.
+// The first two fields of the hello and of the session config are the same in every version.
 struct hello {
     uint32_t magic;
     uint32_t version;
@@ -55,18 +55,18 @@ struct heap_rule {
 };
 
 // Which session a process is in. It is void once that daemon is gone.
-struct claim {
+struct session_id {
     uint64_t daemon_start; // in clock ticks, as /proc has it
     uint32_t daemon_pid;   // 0 for no session
     uint32_t unused;
-    char session[SESSION_NAME_SIZE];
+    char name[SESSION_NAME_SIZE];
 };
 
 // A daemon that does not want the client closes the socket instead.
-struct welcome {
+struct session_config {
     uint32_t magic;
     uint32_t version;
-    struct claim claim;
+    struct session_id session_id;
     uint64_t seed;
     uint32_t ring_size; // a power of two, or 0 when records go over the socket
     uint32_t max_depth;
@@ -207,7 +207,7 @@ static_assert(sizeof(struct record_retag) == 16, "wire size");
 static_assert(sizeof(struct record_snapshot) == 72, "wire size");
 static_assert(sizeof(struct record_finding) == 12, "wire size");
 static_assert(sizeof(struct hello) == 16, "wire size");
-static_assert(sizeof(struct welcome) == 2512, "wire size");
+static_assert(sizeof(struct session_config) == 2512, "wire size");
 static_assert(sizeof(struct record_sample) == 32, "wire size");
 static_assert(sizeof(struct record_free) == 16, "wire size");
 static_assert(sizeof(struct record_trim) == 32, "wire size");

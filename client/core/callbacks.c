@@ -62,13 +62,14 @@ static void *watch(void *unused)
 
     pthread_setname_np(pthread_self(), "heaptap");
     while (!is_last_thread()) {
-        uint32_t bell = presence_bell();
+        uint32_t daemon_changes = presence_daemon_changes();
         session_refresh();
         check_daemon();
         for (uint32_t heap = 1; heap <= LAST_PROGRAM_HEAP; heap++)
             if (atomic_load_explicit(&heaps[heap].is_watched, memory_order_acquire))
                 tell(&heaps[heap]);
-        system_call(SYS_futex, &presence_page.shared.bell, FUTEX_WAIT, bell, &period);
+        system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAIT, daemon_changes,
+                    &period);
     }
     return unused;
 }
@@ -100,13 +101,13 @@ static void start_first_thread(void)
 
 void callbacks_watch(uint32_t heap)
 {
-    uint32_t bell = presence_bell();
+    uint32_t daemon_changes = presence_daemon_changes();
 
     tell(&heaps[heap]);
     atomic_store_explicit(&heaps[heap].is_watched, true, memory_order_release);
     pthread_once(&thread_once, start_first_thread);
 
     // The thread has passed this heap by if the session changed during its callback.
-    if (bell != presence_bell())
-        system_call(SYS_futex, &presence_page.shared.bell, FUTEX_WAKE, 1);
+    if (daemon_changes != presence_daemon_changes())
+        system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAKE, 1);
 }

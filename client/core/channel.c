@@ -46,18 +46,18 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
     return true;
 }
 
-static bool is_sound(const struct welcome *welcome)
+static bool is_sound(const struct session_config *config)
 {
-    uint32_t ring_size = welcome->ring_size;
+    uint32_t ring_size = config->ring_size;
 
-    return welcome->magic == STREAM_MAGIC && welcome->version == STREAM_VERSION &&
+    return config->magic == STREAM_MAGIC && config->version == STREAM_VERSION &&
            (ring_size & (ring_size - 1)) == 0 &&
-           (ring_size == 0 || ring_size >= 2 * MAX_RECORD_SIZE) && welcome->max_depth >= 1 &&
-           welcome->max_depth <= MAX_DEPTH && welcome->rule_count <= MAX_HEAP_RULES;
+           (ring_size == 0 || ring_size >= 2 * MAX_RECORD_SIZE) && config->max_depth >= 1 &&
+           config->max_depth <= MAX_DEPTH && config->rule_count <= MAX_HEAP_RULES;
 }
 
 static int shake_hands(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                       uint64_t patience, struct welcome *welcome)
+                       uint64_t patience, struct session_config *config)
 {
     struct hello hello = {STREAM_MAGIC, STREAM_VERSION, hello_flags};
     int memory = -1;
@@ -66,10 +66,10 @@ static int shake_hands(struct channel *channel, const char *socket_path, uint32_
     if (result == 0)
         result = socket_send(&carrier, &hello, sizeof hello);
     if (result == 0)
-        result = socket_receive(&carrier, welcome, sizeof *welcome, &memory, patience);
-    if (result == 0 && !is_sound(welcome))
+        result = socket_receive(&carrier, config, sizeof *config, &memory, patience);
+    if (result == 0 && !is_sound(config))
         result = -EPROTO;
-    if (result == 0 && !map_memory(channel, memory, welcome->ring_size))
+    if (result == 0 && !map_memory(channel, memory, config->ring_size))
         result = -ENOMEM;
     if (memory >= 0)
         system_call(SYS_close, memory);
@@ -77,14 +77,14 @@ static int shake_hands(struct channel *channel, const char *socket_path, uint32_
 }
 
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                 uint64_t patience, struct welcome *welcome)
+                 uint64_t patience, struct session_config *config)
 {
     socket_close(&carrier); // a parent's
 
-    int result = shake_hands(channel, socket_path, hello_flags, patience, welcome);
-    if (result < 0 || welcome->ring_size != 0)
+    int result = shake_hands(channel, socket_path, hello_flags, patience, config);
+    if (result < 0 || config->ring_size != 0)
         socket_close(&carrier);
-    channel->may_wait = result == 0 && welcome->may_wait;
+    channel->may_wait = result == 0 && config->may_wait;
     channel->start_time = system_now();
     return result;
 }

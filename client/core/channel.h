@@ -27,7 +27,7 @@ struct channel {
 // Connects and waits up to `patience` nanoseconds for the daemon's welcome. Returns 0 or a negative
 // errno, which is -EPIPE if the daemon does not want this process. Close the channel either way.
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                 uint64_t patience, struct welcome *welcome);
+                 uint64_t patience, struct session_config *config);
 
 // In a forked child, this also lets go of what it inherited of its parent's channel.
 void channel_close(struct channel *channel);

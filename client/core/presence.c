@@ -112,7 +112,7 @@ void presence_create(void)
     if (system_call(SYS_newfstatat, AT_FDCWD, "/proc/self/ns/pid", &namespace, 0) == 0)
         presence_page.shared.pid_namespace = namespace.st_ino;
     // Not 0, and not a value that a thread may remember from before a fork.
-    atomic_store_explicit(&presence_page.shared.changes, (uint32_t)(random >> 34) + 1,
+    atomic_store_explicit(&presence_page.shared.client_changes, (uint32_t)(random >> 34) + 1,
                           memory_order_release);
 
     has_file = false;
@@ -129,7 +129,7 @@ void presence_create(void)
 
 void presence_announce_change(void)
 {
-    atomic_fetch_add_explicit(&presence_page.shared.changes, 1, memory_order_release);
+    atomic_fetch_add_explicit(&presence_page.shared.client_changes, 1, memory_order_release);
 }
 
 void presence_add_heap(const char *name)

@@ -23,9 +23,9 @@ static inline uint64_t presence_epoch(void)
     return atomic_load_explicit(&presence_page.shared.epoch, memory_order_acquire);
 }
 
-static inline uint32_t presence_bell(void)
+static inline uint32_t presence_daemon_changes(void)
 {
-    return atomic_load_explicit(&presence_page.shared.bell, memory_order_acquire);
+    return atomic_load_explicit(&presence_page.shared.daemon_changes, memory_order_acquire);
 }
 
 // Reads the environment, which a setuid program ignores. Call it once, at start-up.

@@ -41,7 +41,7 @@ static void apply_rules(uint32_t heap)
 {
     uint64_t number = session_number();
 
-    heaps_apply(heap, session.welcome.rules, number ? session.welcome.rule_count : 0, number);
+    heaps_apply(heap, session.config.rules, number ? session.config.rule_count : 0, number);
     session.has_unannounced_heaps = number != 0;
     if (number)
         publish_capacity(heap);
@@ -84,23 +84,24 @@ void session_tend(uint64_t now)
     channel_check(&session.channel, now, live->first_deferred != NO_SLOT);
 }
 
-static bool is_claim_unchanged(void)
+static bool is_session_id_unchanged(void)
 {
-    return memcmp(&presence_page.shared.claim, &session.welcome.claim, sizeof(struct claim)) == 0;
+    return memcmp(&presence_page.shared.session_id, &session.config.session_id,
+                  sizeof(struct session_id)) == 0;
 }
 
 // A daemon invites an unclaimed process again, if it still wants it.
-static void give_up_claim(void)
+static void clear_session_id(void)
 {
-    presence_page.shared.claim.daemon_pid = 0;
+    presence_page.shared.session_id.daemon_pid = 0;
 }
 
 void session_end(void)
 {
     if (atomic_load_explicit(&channel_status()->departure, memory_order_relaxed) ==
             DEPARTURE_DAEMON_SILENT &&
-        is_claim_unchanged())
-        give_up_claim();
+        is_session_id_unchanged())
+        clear_session_id();
 
     atomic_store_explicit(&session.number, 0, memory_order_release);
     apply_rules_to_all();
@@ -112,7 +113,7 @@ void session_end(void)
 static int join(const char *socket, uint32_t flags)
 {
     int result = socket ? channel_open(&session.channel, socket, process_flags | flags,
-                                       session_patience, &session.welcome)
+                                       session_patience, &session.config)
                         : -ENOENT;
 
     if (result == 0 && !live_set_open(&session.live)) {
@@ -120,14 +121,14 @@ static int join(const char *socket, uint32_t flags)
         result = -ENOMEM;
     }
     if (result == 0 || result == -ENOMEM) // another try would only fail again
-        presence_page.shared.claim = session.welcome.claim;
+        presence_page.shared.session_id = session.config.session_id;
     if (result < 0)
         return result;
 
     session.journal = (struct journal_cursor){0};
     memset(session.thread_name, 0, sizeof session.thread_name);
-    atomic_store_explicit(&session.max_depth, session.welcome.max_depth, memory_order_relaxed);
-    atomic_store_explicit(&session.next_seed, session.welcome.seed, memory_order_relaxed);
+    atomic_store_explicit(&session.max_depth, session.config.max_depth, memory_order_relaxed);
+    atomic_store_explicit(&session.next_seed, session.config.seed, memory_order_relaxed);
     atomic_store(&session.number, ++sessions_joined);
     apply_rules_to_all();
     session_announce_heaps();
@@ -184,13 +185,13 @@ static void accept_invitation(enum inviter inviter)
     if (result < 0)
         channel_close(&session.channel);
     if (result < 0 && result != -ENOMEM)
-        give_up_claim();
+        clear_session_id();
 }
 
-static void answer_bell(void)
+static void answer_daemon(void)
 {
     struct presence_invitation *invitation = &presence_page.shared.invitation;
-    uint32_t bell = presence_bell();
+    uint32_t daemon_changes = presence_daemon_changes();
     uint32_t number = atomic_load_explicit(&invitation->number, memory_order_relaxed);
     bool is_invited = number != 0 && number != session.invitation;
 
@@ -199,14 +200,14 @@ static void answer_bell(void)
         session_tend(system_now());
 
         // A daemon can invite a process that is just joining it unasked.
-        if (is_invited && !session.channel.is_broken && !is_claim_unchanged())
+        if (is_invited && !session.channel.is_broken && !is_session_id_unchanged())
             channel_depart(&session.channel, DEPARTURE_INVITED_ELSEWHERE);
         if (session.channel.is_broken)
             session_end();
     }
     if (is_invited && !session_number())
         accept_invitation(invitation->inviter);
-    atomic_store_explicit(&session.bell, bell, memory_order_release);
+    atomic_store_explicit(&session.daemon_changes, daemon_changes, memory_order_release);
 }
 
 static bool is_settled(void)
@@ -216,8 +217,8 @@ static bool is_settled(void)
 
 static bool is_answered(void)
 {
-    return is_settled() &&
-           atomic_load_explicit(&session.bell, memory_order_acquire) == presence_bell();
+    return is_settled() && atomic_load_explicit(&session.daemon_changes, memory_order_acquire) ==
+                               presence_daemon_changes();
 }
 
 // It may leave the bell for another call to answer.
@@ -231,7 +232,7 @@ static void catch_up(void)
     if (!is_settled())
         settle();
     else if (!is_answered() && session.pid == getpid())
-        answer_bell();
+        answer_daemon();
     session_unlock();
 }
 

@@ -15,7 +15,7 @@
 struct session {
     // Whether it has its own presence, and has looked for a session. Released when set.
     _Alignas(LARGEST_PAGE) _Atomic bool is_settled;
-    _Atomic uint32_t bell;      // the last that was answered; released when set
+    _Atomic uint32_t daemon_changes; // the last that was answered; released when set
     _Atomic uint64_t number;    // of the session, counted in this process, or 0; released when set
     _Atomic uint32_t max_depth; // relaxed
     _Atomic uint64_t next_seed; // relaxed
@@ -36,7 +36,7 @@ struct session {
     struct journal_cursor journal;
     char thread_name[THREAD_NAME_SIZE];
 
-    struct welcome welcome;
+    struct session_config config;
 };
 
 extern HIDDEN struct session session;

@@ -1,8 +1,11 @@
 daemon_sources += files(
   'array.c',
   'error.c',
+  'escape.c',
   'memory.c',
+  'options.c',
   'output_file.c',
   'table.c',
+  'text_file.c',
   'units.c',
 )

@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/base/escape.h"
 #include "daemon/base/output_file.h"
+#include "daemon/base/text_file.h"
 #include "daemon/base/units.h"
-#include "daemon/check/text_file.h"
 #include "daemon/profile/load.h"
-#include "daemon/report/escape.h"
 
 enum { BASELINE_VERSION = 1 };
 

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "daemon/analysis/findings.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/findings.h"
 
 static double raise_by(const struct limit *limit, double base)
 {

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
+#include "daemon/analysis/ranking.h"
 #include "daemon/check/baseline.h"
-#include "daemon/report/ranking.h"
 
 // The first three are the exit statuses of `heaptap check`.
 enum verdict { VERDICT_PASS, VERDICT_FAIL, VERDICT_NONE, VERDICT_SKIPPED };

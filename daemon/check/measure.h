@@ -2,8 +2,8 @@
 // allocated, each with the range that the truth may lie in. METRIC_LIVE stands for leaked.
 #pragma once
 
+#include "daemon/analysis/notices.h"
 #include "daemon/check/suppressions.h"
-#include "daemon/report/notices.h"
 
 // What does not count as leaked.
 struct leak_rules {

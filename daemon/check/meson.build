@@ -4,7 +4,6 @@ daemon_sources += files(
   'measure.c',
   'runtime_blocks.c',
   'suppressions.c',
-  'text_file.c',
   'verdict_json.c',
   'verdict_text.c',
 )

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/check/text_file.h"
+#include "daemon/base/text_file.h"
 
 // Text that was pasted from a web page has these in place of spaces.
 static const char NO_BREAK_SPACE[] = "\xc2\xa0";

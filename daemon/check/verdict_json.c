@@ -1,6 +1,6 @@
 // A check's verdict for a program. docs/check.md describes it.
 #include "daemon/check/gate.h"
-#include "daemon/report/json_writer.h"
+#include "daemon/report/export/json_writer.h"
 
 enum { VERDICT_VERSION = 1 };
 

@@ -1,8 +1,8 @@
 // A check's verdict for a person: a line for each limit, and the stacks behind each failure.
+#include "daemon/analysis/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/check/gate.h"
-#include "daemon/report/terminal.h"
-#include "daemon/report/wording.h"
+#include "daemon/report/text/terminal.h"
 
 // A build has thousands of processes, and its failures must not be lost among their passes.
 enum { MOST_UNEVENTFUL = 12, MOST_FRAMES = 8, INDENT = 12 };

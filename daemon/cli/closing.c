@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/report/summary.h"
+#include "daemon/report/text/summary.h"
 
 const char *closing_live_output(const struct outputs *outputs)
 {

@@ -2,7 +2,7 @@
 // collect.c.
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/base/options.h"
 
 extern const struct command RECORD_COMMAND, EXEC_COMMAND, PS_COMMAND, START_COMMAND,
     SESSIONS_COMMAND, DUMP_COMMAND, STOP_COMMAND, TOP_COMMAND, REPORT_COMMAND, FLAMEGRAPH_COMMAND,

@@ -1,7 +1,7 @@
 // Reads options from a file of `name = value` lines, by the tables that parse a command line.
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/base/options.h"
 
 // Looks at the options so far, for a mistake that no one option's parser can see.
 typedef int config_checker(void *context, struct error *error);

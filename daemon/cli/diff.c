@@ -1,5 +1,5 @@
 // `heaptap diff`: compares two profiles, or two moments of one.
-#include "daemon/report/diff.h"
+#include "daemon/analysis/diff.h"
 
 #include <errno.h>
 #include <string.h>

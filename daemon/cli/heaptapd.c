@@ -9,8 +9,8 @@
 #include "daemon/cli/config.h"
 #include "daemon/cli/remote.h"
 #include "daemon/cli/settings.h"
-#include "daemon/server/fleet/fleet.h"
-#include "daemon/server/fleet/parcels.h"
+#include "daemon/fleet/fleet.h"
+#include "daemon/fleet/parcels.h"
 
 struct daemon_options {
     struct remote remote;

@@ -6,8 +6,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/escape.h"
 
 enum { GAP = 2, NARROWEST_LAST_COLUMN = 20 };
 

@@ -10,7 +10,6 @@ daemon_sources += files(
   'exec.c',
   'listing.c',
   'merge.c',
-  'options.c',
   'program.c',
   'progress.c',
   'ps.c',

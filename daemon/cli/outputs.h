@@ -4,10 +4,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "daemon/analysis/query.h"
 #include "daemon/base/error.h"
-#include "daemon/cli/options.h"
+#include "daemon/base/options.h"
 #include "daemon/profile/profile.h"
-#include "daemon/report/query.h"
 
 struct format;
 

@@ -5,7 +5,7 @@
 #include <sys/types.h>
 
 #include "daemon/base/error.h"
-#include "daemon/cli/options.h"
+#include "daemon/base/options.h"
 
 // Exit statuses, as env(1) has them.
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };

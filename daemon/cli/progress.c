@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "daemon/report/escape.h"
+#include "daemon/base/escape.h"
 
 enum { LONGEST_PATH = 50 };
 

@@ -8,9 +8,9 @@
 #include "daemon/base/units.h"
 #include "daemon/cli/commands.h"
 #include "daemon/cli/listing.h"
+#include "daemon/process/process.h"
+#include "daemon/process/registry.h"
 #include "daemon/server/endpoint.h"
-#include "daemon/server/process.h"
-#include "daemon/server/roster.h"
 
 enum { MOST_HEAPS_IN_TABLE = 3 };
 
@@ -34,20 +34,20 @@ static void read_heaps(struct candidate *candidate, const struct presence *prese
             *array_push(&candidate->heaps) = memory_copy_text(name);
 }
 
-static void add_candidate(void *context, const struct roster_entry *entry)
+static void add_candidate(void *context, const struct registry_entry *entry)
 {
     struct process process;
 
-    if (!process_read(entry->pid, &process) || !roster_entry_is_credible(entry, process.user) ||
+    if (!process_read(entry->pid, &process) || !registry_entry_is_credible(entry, process.user) ||
         !process_is_open_to(&process, geteuid()))
         return;
 
     struct candidate *candidate = array_push((candidate_list *)context);
-    const struct claim *claim = roster_entry_claim(entry);
+    const struct session_id *session_id = registry_entry_session(entry);
     candidate->process = process;
     candidate->rss = process_rss(entry->pid, NULL);
-    if (claim)
-        candidate->session = memory_copy_text(claim->session[0] ? claim->session : "record");
+    if (session_id)
+        candidate->session = memory_copy_text(session_id->name[0] ? session_id->name : "record");
     read_heaps(candidate, &entry->presence);
 }
 
@@ -129,7 +129,7 @@ static int run(const struct command *command, int argc, char **argv)
 
     if (endpoint_find_paths(&paths, options.remote.socket, &error) < 0)
         return command_fail(command, &error);
-    roster_visit(&paths, add_candidate, &candidates);
+    registry_visit(&paths, add_candidate, &candidates);
     if (candidates.count > 0)
         qsort(candidates.items, candidates.count, sizeof *candidates.items, compare_pids);
 

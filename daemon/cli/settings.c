@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "common/record.h"
+#include "daemon/archive/recording_file.h"
 #include "daemon/base/memory.h"
-#include "daemon/server/process.h"
-#include "daemon/server/recording_file.h"
+#include "daemon/process/process.h"
 
 enum { DEFAULT_DEPTH = 512, DEFAULT_MAX_SIZE = 1 << 30, MOST_HEAP_OPTIONS = MAX_HEAP_RULES - 2 };
 

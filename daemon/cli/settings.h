@@ -1,7 +1,7 @@
 // The options that describe a session, shared by `record`, `start` and `top`.
 #pragma once
 
-#include "daemon/cli/options.h"
+#include "daemon/base/options.h"
 #include "proto/control.pb-c.h"
 
 struct settings {

@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "daemon/base/escape.h"
 #include "daemon/cli/commands.h"
 #include "daemon/cli/input.h"
 #include "daemon/profile/recording.h"
-#include "daemon/report/escape.h"
 #include "daemon/report/formats.h"
 #include "daemon/symbols/late_naming.h"
 

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "daemon/analysis/notices.h"
 #include "daemon/base/memory.h"
 #include "daemon/profile/pprof_reader.h"
 #include "daemon/profile/recording.h"
-#include "daemon/report/notices.h"
-#include "daemon/report/pprof.h"
+#include "daemon/report/export/pprof.h"
 
 typedef ARRAY(struct pprof_sample) sample_list;
 typedef ARRAY(char *) comment_list;

@@ -1,44 +1,6 @@
-daemon_sources += files(
-  'call_tree.c',
-  'diff.c',
-  'escape.c',
-  'filter.c',
-  'findings.c',
-  'flame.c',
-  'folded.c',
-  'formats.c',
-  'frames.c',
-  'function_name.c',
-  'growth.c',
-  'html.c',
-  'html_answers.c',
-  'html_diff.c',
-  'html_json.c',
-  'html_sites.c',
-  'html_stacks.c',
-  'html_weights.c',
-  'json.c',
-  'json_writer.c',
-  'notices.c',
-  'perfetto.c',
-  'perfetto_packets.c',
-  'picture.c',
-  'pprof.c',
-  'ranking.c',
-  'replay.c',
-  'selection.c',
-  'summary.c',
-  'suspects.c',
-  'svg.c',
-  'svg_diff.c',
-  'terminal.c',
-  'terminal_frames.c',
-  'text.c',
-  'text_diff.c',
-  'text_tree.c',
-  'text_trends.c',
-  'trends.c',
-  'wording.c',
-)
+daemon_sources += files('formats.c')
 
-subdir('viewer')
+subdir('text')
+subdir('svg')
+subdir('html')
+subdir('export')

@@ -62,7 +62,7 @@ bool budget_enforce(struct budget *budget, struct session *const *sessions, size
                   "(heaptapd --max-memory)",
                   limit.text);
         session_note(session, false, text.text);
-        error_print("%s: %s", session->welcome.claim.session, text.text);
+        error_print("%s: %s", session->config.session_id.name, text.text);
     }
     return false;
 }

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "common/presence.h"
+#include "daemon/archive/feed.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
-#include "daemon/server/feed.h"
 #include "daemon/server/wire.h"
 
 #define EXEC_ADVICE                                                                       \
@@ -103,7 +103,7 @@ static struct client *create(const struct applicant *applicant,
         .figures.joined_late = !(applicant->hello_flags & HELLO_FROM_START),
         .executable = process_executable(process->pid),
         .last_seen = options->time,
-        .ring.size = options->welcome->ring_size,
+        .ring.size = options->config->ring_size,
         .hello_flags = applicant->hello_flags,
         .socket = applicant->socket,
         .watch = process_watch(process->pid),
@@ -125,11 +125,11 @@ struct client *client_accept(struct applicant *applicant, const struct client_op
 
     // If the welcome is delivered the applicant is still alive, so its pid has not been reused.
     applicant->socket = -1;
-    bool is_welcomed = memory >= 0 && wire_send(client->socket, options->welcome,
-                                                sizeof *options->welcome, memory) == 0;
+    bool is_configured = memory >= 0 && wire_send(client->socket, options->config,
+                                                  sizeof *options->config, memory) == 0;
     if (memory >= 0)
         close(memory);
-    if (!is_welcomed) {
+    if (!is_configured) {
         destroy(client);
         return NULL;
     }

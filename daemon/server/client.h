@@ -4,8 +4,8 @@
 #include <event2/event.h>
 
 #include "common/ring.h"
-#include "daemon/server/module_files.h"
-#include "daemon/server/process.h"
+#include "daemon/intake/module_files.h"
+#include "daemon/process/process.h"
 
 // A process that has said hello and waits for an answer.
 struct applicant {
@@ -19,7 +19,7 @@ struct client;
 
 struct client_options {
     struct event_base *base;
-    const struct welcome *welcome;
+    const struct session_config *config;
     const struct rights *owner; // must outlive the client
     uint64_t time;
     uint64_t alarm_level;

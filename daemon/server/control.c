@@ -26,7 +26,7 @@ static void describe(Control__Session *entry, const struct session *session)
     bool is_running = session->state == SESSION_RUNNING;
 
     control__session__init(entry);
-    entry->id = (char *)session->welcome.claim.session;
+    entry->id = (char *)session->config.session_id.name;
     entry->user = session->owner.user;
     entry->targets = session->targets.label;
     entry->file = session->file_label;
@@ -184,7 +184,7 @@ static int check_waiters(const struct server *server, const struct session *sess
         count += (*waiter)->session == session;
     if (count >= MOST_WAITERS_PER_SESSION)
         return error_set(error, EBUSY, "session %s has %u requests waiting; try again later",
-                         session->welcome.claim.session, count);
+                         session->config.session_id.name, count);
     return 0;
 }
 

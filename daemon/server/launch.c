@@ -181,7 +181,7 @@ int launch_serve(const struct launch_options *options, struct launch_result *res
         .base = launch.base,
         .settings = options->settings,
         .owner = &owner,
-        .claim = {self.start, (uint32_t)self.pid},
+        .session_id = {self.start, (uint32_t)self.pid},
         .folder = options->folder,
         .is_launch = true,
         .on_done = on_done,

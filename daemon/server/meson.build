@@ -1,27 +1,14 @@
-daemon_deps += dependency('libevent_core')
-subdir('fleet')
 daemon_sources += files(
-  'archive.c',
   'budget.c',
   'client.c',
   'control.c',
   'endpoint.c',
-  'feed.c',
-  'intake.c',
-  'intake_blocks.c',
-  'intake_names.c',
-  'intake_prefetch.c',
   'launch.c',
   'listener.c',
-  'module_files.c',
-  'process.c',
-  'recording_file.c',
-  'rights.c',
-  'roster.c',
   'server.c',
   'session.c',
+  'session_config.c',
   'targets.c',
-  'update.c',
-  'welcome.c',
   'wire.c',
 )
+daemon_deps += dependency('libevent_core')

@@ -22,7 +22,7 @@ static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 
 static const char *id_of(const struct session *session)
 {
-    return session->welcome.claim.session;
+    return session->config.session_id.name;
 }
 
 struct session *server_find_session(const struct server *server, const char *id, uid_t user)
@@ -51,15 +51,15 @@ static struct session *choose_session(const struct server *server, const struct 
 }
 
 // With a very wide interval it would be long before the process looked at its ring by itself.
-static void nudge_if_strained(const struct session *session, const struct roster_entry *entry)
+static void nudge_if_strained(const struct session *session, const struct registry_entry *entry)
 {
     const struct client *client = session_find_client(session, entry->pid);
 
     if (client && client_is_strained(client))
-        roster_ring_bell(entry);
+        registry_notify(entry);
 }
 
-static void invite(struct session *session, const struct roster_entry *entry,
+static void invite(struct session *session, const struct registry_entry *entry,
                    const struct process *process)
 {
     struct error note;
@@ -70,19 +70,19 @@ static void invite(struct session *session, const struct roster_entry *entry,
                   process->name, process->pid);
         session_note(session, true, note.text);
     }
-    roster_invite(entry, &session->welcome.claim);
+    registry_invite(entry, &session->config.session_id);
 }
 
-static void consider_entry(void *context, const struct roster_entry *entry)
+static void consider_entry(void *context, const struct registry_entry *entry)
 {
     struct server *server = context;
-    const struct claim *claim = &entry->presence.claim;
-    bool is_ours = claim->daemon_pid == server->claim.daemon_pid &&
-                   claim->daemon_start == server->claim.daemon_start;
-    struct session *current = is_ours ? server_find_session(server, claim->session, 0) : NULL;
+    const struct session_id *session_id = &entry->presence.session_id;
+    bool is_ours = session_id->daemon_pid == server->session_id.daemon_pid &&
+                   session_id->daemon_start == server->session_id.daemon_start;
+    struct session *current = is_ours ? server_find_session(server, session_id->name, 0) : NULL;
     struct process process;
 
-    if (entry->presence.version != STREAM_VERSION || (!is_ours && roster_entry_claim(entry)))
+    if (entry->presence.version != STREAM_VERSION || (!is_ours && registry_entry_session(entry)))
         return;
     if (current && current->state == SESSION_RUNNING) {
         nudge_if_strained(current, entry);
@@ -90,12 +90,12 @@ static void consider_entry(void *context, const struct roster_entry *entry)
     }
 
     bool is_known =
-        process_read(entry->pid, &process) && roster_entry_is_credible(entry, process.user);
+        process_read(entry->pid, &process) && registry_entry_is_credible(entry, process.user);
     struct session *next = is_known ? choose_session(server, &process) : NULL;
     if (next)
         invite(next, entry, &process);
     else if (is_ours)
-        roster_dismiss(entry);
+        registry_dismiss(entry);
 }
 
 // Invites the processes that sessions want, and dismisses those whose sessions are over.
@@ -112,7 +112,7 @@ static void search(struct server *server)
 
     // In this order, a process that starts meanwhile is caught one way or the other.
     endpoint_set_standing(server->endpoint, is_standing);
-    roster_visit(&server->endpoint->paths, consider_entry, server);
+    registry_visit(&server->endpoint->paths, consider_entry, server);
     server->next_search = units_now() + (is_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
 }
 
@@ -237,7 +237,7 @@ int server_start_session(struct server *server, const Control__Settings *setting
                          struct error *error)
 {
     struct session_options options = {
-        server->base, settings,    owner,  server->claim,        folder,
+        server->base, settings,    owner,  server->session_id,   folder,
         false,        on_job_done, server, server->is_accounted,
     };
     struct targets targets = {0};
@@ -252,7 +252,7 @@ int server_start_session(struct server *server, const Control__Settings *setting
         return result;
     }
 
-    snprintf(options.claim.session, sizeof options.claim.session, "s%u",
+    snprintf(options.session_id.name, sizeof options.session_id.name, "s%u",
              server->sessions_started + 1);
     result = session_create(session, &options, error);
     if (result < 0) {
@@ -359,7 +359,7 @@ int server_run(struct endpoint *endpoint, const struct server_options *options)
         .options = *options,
         .endpoint = endpoint,
         .base = listener_create_base(),
-        .claim = {self.start, (uint32_t)self.pid},
+        .session_id = {self.start, (uint32_t)self.pid},
         .budget = {.limit = options->max_memory},
         .start_time = units_now(),
     };

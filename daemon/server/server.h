@@ -35,7 +35,7 @@ struct server {
     struct event_base *base;
     struct listener *listener;
     struct event *timer;
-    struct claim claim; // but for the session's name
+    struct session_id session_id; // but for the session's name
 
     ARRAY(struct session *) sessions; // oldest first
     unsigned sessions_started;

@@ -6,7 +6,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
-#include "daemon/server/welcome.h"
+#include "daemon/server/session_config.h"
 
 enum {
     SNAPSHOTS_PER_AGE = 50,
@@ -183,7 +183,7 @@ static void take_due_snapshot(struct session *session, uint64_t time)
 static void schedule(struct session *session, uint64_t most_bytes)
 {
     uint64_t aim =
-        SMALL_RING / 16 > session->welcome.ring_size ? SMALL_RING : session->welcome.ring_size / 16;
+        SMALL_RING / 16 > session->config.ring_size ? SMALL_RING : session->config.ring_size / 16;
     uint64_t delay = most_bytes > aim / 2 ? session->delay * aim / most_bytes : 2 * session->delay;
 
     session->delay = clamp(delay, SHORTEST_DELAY, session->longest_delay);
@@ -287,10 +287,10 @@ int session_create(struct session **created, const struct session_options *optio
     session->options.settings = NULL;
     session->options.owner = NULL;
 
-    int result = welcome_prepare(&session->welcome, settings, error);
-    session->welcome.claim = options->claim;
-    session->welcome.may_wait = options->is_launch;
-    session->longest_delay = welcome_is_fine(&session->welcome) ? FINE_DELAY : COARSE_DELAY;
+    int result = session_config_prepare(&session->config, settings, error);
+    session->config.session_id = options->session_id;
+    session->config.may_wait = options->is_launch;
+    session->longest_delay = session_config_is_fine(&session->config) ? FINE_DELAY : COARSE_DELAY;
     if (result == 0)
         result = start_archive(session, settings, error);
     if (session->options.folder >= 0)
@@ -327,10 +327,10 @@ void session_destroy(struct session *session)
 
 void session_admit(struct session *session, struct applicant *applicant)
 {
-    struct welcome welcome = session->welcome;
+    struct session_config config = session->config;
     struct client_options options = {
         .base = session->options.base,
-        .welcome = &welcome,
+        .config = &config,
         .owner = &session->owner,
         .time = session_time(session),
         .alarm_level = session->alarm_level,
@@ -340,7 +340,7 @@ void session_admit(struct session *session, struct applicant *applicant)
 
     if (session->omits_arguments)
         applicant->process.command[applicant->process.first_argument_length] = '\0';
-    welcome.seed = hash_pair(welcome.seed, session->processes_seen++);
+    config.seed = hash_pair(config.seed, session->processes_seen++);
     struct client *client = client_accept(applicant, &options);
     if (!client) {
         if (process_is_alive(applicant->process.pid, applicant->process.start))

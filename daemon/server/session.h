@@ -2,7 +2,7 @@
 // Everything here runs on the event loop.
 #pragma once
 
-#include "daemon/server/archive.h"
+#include "daemon/archive/archive.h"
 #include "daemon/server/client.h"
 #include "daemon/server/targets.h"
 
@@ -12,7 +12,7 @@ struct session_options {
     struct event_base *base;
     const Control__Settings *settings;
     const struct rights *owner;
-    struct claim claim;
+    struct session_id session_id;
     int folder;     // of the recording, or -1; taken
     bool is_launch; // it belongs to `heaptap record -- COMMAND`, whose programs wait for it
 
@@ -29,7 +29,7 @@ enum session_state { SESSION_RUNNING, SESSION_ENDING, SESSION_ENDED };
 struct session {
     enum session_state state;
     struct targets targets; // set by whoever creates it; freed with it
-    struct welcome welcome;
+    struct session_config config;
     struct rights owner;
     char *file_label;
     char *ended_because;

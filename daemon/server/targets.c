@@ -9,30 +9,30 @@ struct finding {
     struct process process;
     bool is_present;
     uint32_t version;
-    struct claim claim;
+    struct session_id session_id;
 };
 
 typedef ARRAY(struct finding) findings;
 
-static void note_entry(void *context, const struct roster_entry *entry)
+static void note_entry(void *context, const struct registry_entry *entry)
 {
     array_for_each (finding, (findings *)context) {
         if (finding->process.pid != entry->pid ||
-            !roster_entry_is_credible(entry, finding->process.user))
+            !registry_entry_is_credible(entry, finding->process.user))
             continue;
 
-        const struct claim *claim = roster_entry_claim(entry);
+        const struct session_id *session_id = registry_entry_session(entry);
         finding->is_present = true;
         finding->version = entry->presence.version;
-        if (claim)
-            finding->claim = *claim;
+        if (session_id)
+            finding->session_id = *session_id;
     }
 }
 
 static int judge(const struct finding *finding, uid_t user, struct error *error)
 {
     const struct process *process = &finding->process;
-    const struct claim *claim = &finding->claim;
+    const struct session_id *session_id = &finding->session_id;
 
     if (!process_is_open_to(process, user))
         error_set(error, EPERM, "%s; run heaptap as root",
@@ -47,14 +47,14 @@ static int judge(const struct finding *finding, uid_t user, struct error *error)
                   "its libheaptap speaks version %u and this heaptap version %u; restart it with "
                   "the library that came with this heaptap",
                   finding->version, STREAM_VERSION);
-    else if (claim->daemon_pid && !claim->session[0])
+    else if (session_id->daemon_pid && !session_id->name[0])
         error_set(error, EBUSY, "'heaptap record' (pid %u) is profiling it; wait for that to end",
-                  claim->daemon_pid);
-    else if (claim->daemon_pid)
+                  session_id->daemon_pid);
+    else if (session_id->daemon_pid)
         error_set(error, EBUSY,
                   "it is already in session %s of the daemon with pid %u; end that with "
                   "'heaptap stop %s'",
-                  claim->session, claim->daemon_pid, claim->session);
+                  session_id->name, session_id->daemon_pid, session_id->name);
     else
         return 0;
     return error_set(error, errno, "cannot profile %d (%s): %s", process->pid, process->name,
@@ -74,7 +74,7 @@ static int resolve_pids(struct targets *targets, const Control__Settings *settin
                                "those that can be profiled",
                                settings->pids[i]);
     if (result == 0 && found.count > 0)
-        roster_visit(paths, note_entry, &found);
+        registry_visit(paths, note_entry, &found);
 
     for (size_t i = 0; i < found.count && result == 0; i++) {
         const struct finding *finding = &found.items[i];

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "daemon/base/error.h"
-#include "daemon/server/process.h"
-#include "daemon/server/roster.h"
+#include "daemon/process/process.h"
+#include "daemon/process/registry.h"
 #include "proto/control.pb-c.h"
 
 // A pid may be reused, so a target is a pid and the time that it started.

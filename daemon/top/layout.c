@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/analysis/wording.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/wording.h"
 #include "daemon/top/screen.h"
 
 // The least size of screen that has room for each thing.

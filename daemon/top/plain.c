@@ -1,7 +1,7 @@
 #include "daemon/top/plain.h"
 
-#include "daemon/report/escape.h"
-#include "daemon/report/wording.h"
+#include "daemon/analysis/wording.h"
+#include "daemon/base/escape.h"
 
 enum { MOST_SITES = 5 };
 

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/analysis/call_tree.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/call_tree.h"
 
 enum { MOST_CALLERS_SHOWN = 8 };
 

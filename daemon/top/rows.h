@@ -4,8 +4,8 @@
 // made from its text.
 #pragma once
 
+#include "daemon/analysis/selection.h"
 #include "daemon/base/units.h"
-#include "daemon/report/selection.h"
 
 enum column { COLUMN_LIVE, COLUMN_PEAK, COLUMN_RATE, COLUMN_BLOCKS, COLUMN_COUNT };
 

@@ -10,8 +10,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/escape.h"
 
 enum { ACCENT_PAIR = 1, WARNING_PAIR, ESCAPE_DELAY_MILLISECONDS = 50, LONGEST_TEXT = 2048 };
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "daemon/analysis/wording.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/wording.h"
 
 static const struct query EVERYTHING;
 

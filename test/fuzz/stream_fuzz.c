@@ -5,10 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "daemon/archive/feed.h"
+#include "daemon/intake/intake.h"
 #include "daemon/profile/history.h"
 #include "daemon/profile/recording_format.h"
-#include "daemon/server/feed.h"
-#include "daemon/server/intake.h"
 #include "test/fuzz/fuzz.h"
 
 enum { PIECE_SIZE = 512, ALARM_LEVEL = 1 << 20 };

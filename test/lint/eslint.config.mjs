@@ -2,7 +2,7 @@ import js from "@eslint/js";
 
 export default [
   js.configs.recommended,
-  { files: ["daemon/report/viewer/*.js"], languageOptions: { sourceType: "script" } },
+  { files: ["daemon/report/html/viewer/*.js"], languageOptions: { sourceType: "script" } },
   {
     rules: {
       // tsc checks names, and knows the browser's.

@@ -2,9 +2,9 @@
 // that copies every site's totals at each new peak.
 #include <string.h>
 
+#include "daemon/archive/feed.h"
 #include "daemon/base/memory.h"
-#include "daemon/server/feed.h"
-#include "daemon/server/intake.h"
+#include "daemon/intake/intake.h"
 #include "test/unit/model.h"
 
 enum { CLIENTS = 3, HEAPS = 2, THREADS = 2, FRAMES = 3, DEEPEST = 5, SLOTS = 300 };

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/server/intake.h"
+#include "daemon/intake/intake.h"
 #include "test/unit/unit.h"
 
 // A stack's frames, which follow the sample in `words`, are 0 unless they are set.

@@ -7,7 +7,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/profile/load.h"
-#include "daemon/report/pprof.h"
+#include "daemon/report/export/pprof.h"
 #include "proto/pprof.pb-c.h"
 #include "test/unit/sample_profile.h"
 #include "test/unit/unit.h"

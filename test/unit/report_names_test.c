@@ -1,9 +1,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "daemon/analysis/function_name.h"
+#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/escape.h"
-#include "daemon/report/function_name.h"
 #include "test/unit/unit.h"
 
 static const struct {

@@ -4,9 +4,9 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
-#include "daemon/report/flame.h"
 #include "daemon/report/formats.h"
-#include "daemon/report/summary.h"
+#include "daemon/report/svg/flame.h"
+#include "daemon/report/text/summary.h"
 #include "test/unit/unit.h"
 
 #define assert_has(text, part) \

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "daemon/analysis/diff.h"
+#include "daemon/analysis/trends.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
-#include "daemon/report/diff.h"
-#include "daemon/report/trends.h"
 #include "test/unit/unit.h"
 
 enum { STEPS = 100, BLOCK = 1024, SITES = 1000 };

@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/server/intake.h"
+#include "daemon/intake/intake.h"
 
 enum {
     DEPTH = 20,

@@ -19,9 +19,9 @@ static void join(const char *path)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct hello hello = {STREAM_MAGIC, STREAM_VERSION, HELLO_FROM_START};
-    struct welcome welcome;
+    struct session_config config;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct iovec part = {&welcome, sizeof welcome};
+    struct iovec part = {&config, sizeof config};
     struct msghdr message = {
         .msg_iov = &part,
         .msg_iovlen = 1,
@@ -34,16 +34,16 @@ static void join(const char *path)
     connection = socket(AF_UNIX, SOCK_STREAM, 0);
     if (connect(connection, (struct sockaddr *)&address, sizeof address) < 0 ||
         write(connection, &hello, sizeof hello) < 0 ||
-        recvmsg(connection, &message, MSG_WAITALL) != sizeof welcome)
+        recvmsg(connection, &message, MSG_WAITALL) != sizeof config)
         abort();
     memcpy(&memory, CMSG_DATA((struct cmsghdr *)control), sizeof memory);
 
     // If the daemon's mapping could be cut short, reading it would kill the daemon.
     if (ftruncate(memory, 0) == 0)
         abort();
-    char *shared = mmap(NULL, RING_DATA_OFFSET + ring_data_length(welcome.ring_size),
+    char *shared = mmap(NULL, RING_DATA_OFFSET + ring_data_length(config.ring_size),
                         PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-    ring = (struct ring){(void *)shared, shared + RING_DATA_OFFSET, welcome.ring_size};
+    ring = (struct ring){(void *)shared, shared + RING_DATA_OFFSET, config.ring_size};
 }
 
 static void put_bytes(const void *bytes, size_t size)

@@ -1,0 +1,75 @@
+// A session's profile, and the thread that keeps it: it names addresses, takes snapshots and writes
+// recordings, so that none of that holds up the event loop. The thread uses files with the rights
+// of the session's owner.
+//
+// The loop and the thread share only two queues of jobs, under one mutex.
+#pragma once
+
+#include <event2/event.h>
+
+#include "daemon/archive/recording_file.h"
+#include "daemon/intake/update.h"
+#include "daemon/process/rights.h"
+#include "daemon/symbols/symbolizer.h"
+
+enum job_kind {
+    JOB_UPDATE,   // applies the updates, and no more
+    JOB_SNAPSHOT, // then takes a snapshot, and adds it to the file
+    JOB_DUMP,     // a snapshot, and then the recording as its result
+    JOB_PEEK,     // the totals alone as its result
+    JOB_COPY,     // the totals and the snapshots so far as its result
+    JOB_FINISH,   // the last snapshot, and the finished recording as its result
+};
+
+struct job {
+    enum job_kind kind;
+    uint64_t time;
+    char *snapshot_name;
+    ARRAY(struct update) updates;
+    ARRAY(struct update_note) notes;                  // about the whole session
+    void *waiter;                                     // the caller's
+    void (*on_result)(void *waiter, struct job *job); // likewise
+    uint64_t forget_before;   // after its snapshot, drops the processes that had ended by then
+    uint64_t accounted_until; // a rotation keeps the processes that ended after this
+
+    // Set by the archive.
+    int result; // a descriptor of a recording, or -1
+    int totals; // from JOB_FINISH with `is_accounted`: a descriptor of the totals, or negative
+    int status; // 0 or a negative errno, with `error`
+    struct error error;
+    bool is_hopeless; // the session cannot go on within its size budget
+    struct job *next;
+};
+
+struct job *job_create(void);
+
+static inline bool job_takes_snapshot(const struct job *job)
+{
+    return job->kind == JOB_SNAPSHOT || job->kind == JOB_DUMP || job->kind == JOB_FINISH;
+}
+
+struct archive_options {
+    const struct rights *rights; // must outlive the archive
+    struct recording_file *file; // taken; may be NULL
+    struct symbolizer_options symbols;
+    bool is_launch;
+    bool keeps_profile; // for archive_take_profile(), in place of a finished recording
+    bool is_accounted;  // the last totals are wanted where the file's owner cannot change them
+
+    // Called on the loop as each job is done, in order. It may take the job's result.
+    void (*on_done)(void *context, struct job *job);
+    void *context;
+};
+
+// NULL if it cannot have a thread.
+struct archive *archive_create(struct event_base *base, const struct archive_options *options);
+
+// Takes the job. JOB_FINISH is the last.
+void archive_submit(struct archive *archive, struct job *job);
+
+// Jobs that are not yet done.
+unsigned archive_backlog(const struct archive *archive);
+
+// After JOB_FINISH is done. Both may be called from its on_done().
+struct profile *archive_take_profile(struct archive *archive);
+void archive_destroy(struct archive *archive);

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'archive.c',
+  'feed.c',
+  'recording_file.c',
+)

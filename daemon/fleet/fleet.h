@@ -1,0 +1,25 @@
+// What heaptapd does for a fleet: it keeps a standing session, and hands what all of its sessions
+// learn to a profile store.
+//
+//     sessions -> copier -> reader (a thread) -> scrape -> http <- connections, access
+//        |                     `-> parcels -> push -> sender (a thread) -> Pyroscope
+//        `-> census -> metrics, pages -> http
+#pragma once
+
+#include "daemon/fleet/http.h"
+#include "daemon/fleet/push.h"
+#include "daemon/fleet/standing.h"
+
+// The context of FLEET_HOOKS. The caller zeroes it and sets the options.
+struct fleet {
+    const Control__Settings *standing_settings; // NULL for no standing session
+    struct http_options http_options;
+    struct push_options push_options;
+
+    struct reader *reader;
+    struct standing *standing;
+    struct http *http;
+    struct push *push;
+};
+
+extern const struct server_hooks FLEET_HOOKS;

@@ -1,0 +1,37 @@
+// Remembers the figures of sites from one profile, so that a later one can be told as a change.
+// The profiles number their sites differently, so a site is known by a hash of what it is.
+#pragma once
+
+#include "daemon/report/export/pprof.h"
+
+typedef ARRAY(struct pprof_sample) sample_list;
+
+struct ledger_entry {
+    uint64_t key;
+    struct pprof_sample figures;
+};
+
+// A zeroed one is empty.
+struct ledger {
+    ARRAY(struct ledger_entry) entries;
+    struct table index;
+};
+
+// Appends the totals of the sites in the heaps that are picked, or in all if `is_picked` is NULL.
+// A process that has ended has nothing in use.
+void ledger_gather(sample_list *samples, const struct profile *profile, const bool *is_picked);
+
+// Subtracts from the samples what the ledger holds, and has it hold what they were. The bytes and
+// blocks allocated never come out negative, and a block that changed its tag is not counted again.
+void ledger_advance(struct ledger *ledger, const struct profile *profile, sample_list *samples,
+                    bool subtracts_inuse);
+
+void ledger_free(struct ledger *ledger);
+
+static inline void sample_add(struct pprof_sample *sum, const struct pprof_sample *part)
+{
+    sum->allocated_bytes += part->allocated_bytes;
+    sum->allocated_blocks += part->allocated_blocks;
+    sum->inuse_bytes += part->inuse_bytes;
+    sum->inuse_blocks += part->inuse_blocks;
+}

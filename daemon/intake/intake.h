@@ -1,0 +1,61 @@
+// Turns one client's records into totals.
+//
+// It keeps the totals of each distinct stack and the live sampled blocks, never a log, so its
+// memory follows the program's shape and not the length of the run. A stack is known here only by
+// its hash; its frames go to the archive once, when it is new.
+//
+// Every byte is untrusted, and may change while it is being read.
+#pragma once
+
+#include "daemon/base/error.h"
+#include "daemon/intake/update.h"
+
+// Opens the files of a module that was just announced, and sets its stamp.
+typedef void module_opener(void *context, struct update_module *module, bool is_deleted);
+
+struct intake_options {
+    uint64_t start_time;  // of the client's hello, in the session's clock
+    uint64_t alarm_level; // live bytes in one heap; 0 for none
+    module_opener *open_module;
+    void *context;
+};
+
+struct intake *intake_create(const struct intake_options *options);
+void intake_destroy(struct intake *intake);
+
+// Reads whole records from `size` bytes, but none that starts at or after `starts_before`, and
+// none after one that sets off the alarm. Sets `used`. Fails if the stream makes no sense.
+int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
+                size_t *used, struct error *error);
+
+// Whether a snapshot is due before more is read, for one of the two reasons below.
+bool intake_has_alarm(const struct intake *intake);
+
+// The name under which the program has asked for one, which the caller frees, or NULL.
+char *intake_take_snapshot_name(struct intake *intake);
+
+// The level that a heap has passed since the last call, or 0. Its next alarm is at twice that.
+uint64_t intake_take_alarm(struct intake *intake);
+
+// The update being gathered, for others to add to.
+struct update *intake_update(struct intake *intake);
+
+// Completes that update with the totals that have changed, and moves it to `update`.
+void intake_take_update(struct intake *intake, struct update *update);
+
+struct intake_figures {
+    uint64_t samples;
+    uint64_t memory; // roughly what the daemon holds for this client
+};
+
+struct intake_figures intake_figures(const struct intake *intake);
+
+// The name of a heap that the client announced, whether it is on or not. Otherwise NULL.
+const char *intake_heap_name(const struct intake *intake, uint32_t heap);
+
+struct intake_totals {
+    double live_bytes, peak_bytes, allocated_bytes;
+};
+
+// False if the client has no such heap, or it is off.
+bool intake_heap_totals(const struct intake *intake, uint32_t heap, struct intake_totals *totals);

@@ -1,0 +1,187 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/intake/state.h"
+
+enum { MOST_OPEN_MODULES = 1024 /* in one update */, MOST_FINDINGS = 10000 };
+
+const char *intake_heap(struct intake *intake, const char *bytes, size_t size)
+{
+    struct record_heap record;
+
+    memcpy(&record, bytes, sizeof record);
+    if (size != sizeof record || record.heap >= HEAP_IDS || intake->heaps[record.heap] ||
+        record.interval > MAX_INTERVAL || !memchr(record.name, '\0', sizeof record.name))
+        return "a heap that makes no sense";
+
+    struct heap *heap = intake->heaps[record.heap] = memory_zeroed(1, sizeof *heap);
+    memcpy(heap->name, record.name, sizeof heap->name);
+    heap->figures.interval = heap->figures.widest_interval = record.interval;
+    heap->alarm_level = (double)intake->options.alarm_level;
+    return NULL;
+}
+
+const char *intake_thread(struct intake *intake, const char *bytes, size_t size)
+{
+    if (size != sizeof(struct record_thread))
+        return "a thread that makes no sense";
+
+    memcpy(intake->thread, bytes + offsetof(struct record_thread, name), THREAD_NAME_SIZE);
+    intake->thread_hash =
+        intake->thread[0] ? hash_bytes(intake->thread, strlen(intake->thread)) : 0;
+    return NULL;
+}
+
+static char *copy_text(const char *bytes, size_t size)
+{
+    return memcpy(memory_zeroed(size + 1, 1), bytes, size);
+}
+
+const char *intake_module(struct intake *intake, const char *bytes, size_t size)
+{
+    struct record_module record;
+
+    memcpy(&record, bytes, sizeof record);
+    if (record.build_id_size > sizeof record.build_id || intake->modules.count == MAX_MODULES)
+        return "a module that makes no sense";
+
+    struct update_module *module = array_push(&intake->update.modules);
+    *module = (struct update_module){
+        .path = copy_text(bytes + sizeof record, size - sizeof record),
+        .inode = record.build_id_size ? 0 : record.inode,
+        .start = record.start,
+        .end = record.end,
+        .bias = record.bias,
+        .is_executable = record.header.flags & MODULE_EXECUTABLE,
+        .is_ours = record.header.flags & MODULE_OURS,
+        .files = {-1, -1},
+    };
+    for (size_t i = 0; i < record.build_id_size; i++)
+        snprintf(&module->build_id[2 * i], 3, "%02x", record.build_id[i]);
+    intake->other_memory += size;
+    if (!module->is_ours && intake->options.open_module &&
+        intake->update.modules.count <= MOST_OPEN_MODULES)
+        intake->options.open_module(intake->options.context, module,
+                                    record.header.flags & MODULE_DELETED);
+
+    // Two modules have one identity just when the profile takes them for one.
+    uint64_t identity = hash_pair(hash_bytes(module->path, strlen(module->path)),
+                                  hash_bytes(record.build_id, record.build_id_size));
+    identity = module->path[0] || record.build_id_size ? hash_pair(identity, module->stamp) : 1;
+    *array_push(&intake->modules) = (struct module){module->is_ours ? 0 : identity, record.bias};
+    return NULL;
+}
+
+const char *intake_frame(struct intake *intake, const char *bytes, size_t size)
+{
+    struct record_frame record;
+
+    memcpy(&record, bytes, sizeof record);
+    if (record.module >= intake->modules.count || intake->frame_identities.count == MAX_FRAMES ||
+        size > sizeof record + MAX_SYMBOL_SIZE)
+        return "a frame that makes no sense";
+
+    const struct module *module = &intake->modules.items[record.module];
+    intake->other_memory += MEMORY_PER_FRAME + size;
+    uint64_t address = record.address - module->bias;
+    *array_push(&intake->update.frames) = (struct update_frame){
+        record.module, address,
+        size > sizeof record ? copy_text(bytes + sizeof record, size - sizeof record) : NULL};
+    *array_push(&intake->frame_identities) =
+        module->identity ? hash_pair(module->identity, address) | 1 : 0;
+    return NULL;
+}
+
+static bool is_name_too_long(size_t size)
+{
+    return size > sizeof(struct record_name) + 2 * (size_t)LONGEST_NAME + RECORD_ALIGNMENT;
+}
+
+const char *intake_tag(struct intake *intake, const char *bytes, size_t size)
+{
+    const size_t start = sizeof(struct record_name);
+
+    if (++intake->tag_count == MAX_TAGS || is_name_too_long(size))
+        return "a tag that makes no sense";
+    *array_push(&intake->update.tags) = copy_text(bytes + start, size - start);
+    intake->other_memory += MEMORY_PER_FRAME + size;
+    return NULL;
+}
+
+const char *intake_named_frame(struct intake *intake, const char *bytes, size_t size)
+{
+    struct record_name record;
+
+    memcpy(&record, bytes, sizeof record);
+    if (intake->frame_identities.count == MAX_FRAMES || is_name_too_long(size))
+        return "a frame that makes no sense";
+
+    size_t length = size - sizeof record;
+    char *texts = copy_text(bytes + sizeof record, length);
+    char *file = memory_copy_text(strlen(texts) < length ? strchr(texts, '\0') + 1 : "");
+    char *function = memory_copy_text(texts[0] ? texts : basename(file));
+    *array_push(&intake->update.frames) =
+        (struct update_frame){.symbol = function, .file = file, .line = record.line};
+    free(texts);
+
+    uint64_t names =
+        hash_pair(hash_bytes(function, strlen(function)), hash_bytes(file, strlen(file)));
+    *array_push(&intake->frame_identities) = hash_pair(names, record.line) | 1;
+    intake->other_memory += MEMORY_PER_FRAME + size;
+    return NULL;
+}
+
+const char *intake_snapshot(struct intake *intake, const char *bytes, size_t size)
+{
+    const size_t start = offsetof(struct record_snapshot, name);
+
+    if (size != sizeof(struct record_snapshot))
+        return "a snapshot that makes no sense";
+    intake->snapshot_name = copy_text(bytes + start, size - start);
+    return NULL;
+}
+
+// A finding keeps its frames to itself, since `update.stacks` is in the order of the sites.
+static bool take_stack(struct intake *intake, const char *frames, size_t depth, frame_list *list)
+{
+    int kept = intake_copy_stack(intake, frames, depth, &(uint64_t){0});
+
+    if (kept < 0)
+        return false;
+    intake->update.stacks.count -= (size_t)kept;
+    memcpy(array_extend(list, (size_t)kept),
+           &intake->update.stacks.items[intake->update.stacks.count],
+           (size_t)kept * sizeof(uint32_t));
+    return true;
+}
+
+const char *intake_finding(struct intake *intake, const char *bytes, size_t size)
+{
+    struct record_finding record;
+
+    memcpy(&record, bytes, sizeof record);
+    size_t other_start = sizeof record + record.depth * sizeof(uint32_t);
+    size_t text_start = other_start + record.other_depth * sizeof(uint32_t);
+    if (record.heap >= HEAP_IDS || !intake->heaps[record.heap] ||
+        !intake->heaps[record.heap]->figures.interval || text_start > size)
+        return "a finding that makes no sense";
+
+    if (intake->finding_count >= MOST_FINDINGS) {
+        if (intake->finding_count == MOST_FINDINGS)
+            update_add_note(&intake->update, false, "only its first %d findings were kept",
+                            MOST_FINDINGS);
+        intake->finding_count = MOST_FINDINGS + 1;
+        return NULL;
+    }
+    intake->finding_count++;
+    intake->other_memory += MEMORY_PER_FRAME + size;
+
+    struct update_finding *finding = array_push(&intake->update.findings);
+    finding->heap = record.heap;
+    finding->text = copy_text(bytes + text_start, size - text_start);
+    if (!take_stack(intake, bytes + sizeof record, record.depth, &finding->stack) ||
+        !take_stack(intake, bytes + other_start, record.other_depth, &finding->other_stack))
+        return "a stack with an unknown frame";
+    return NULL;
+}

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'process.c',
+  'registry.c',
+  'rights.c',
+)

@@ -1,0 +1,248 @@
+// The JSON export, which docs/exports.md describes. The tables of stacks and frames come last, so
+// that they hold only what the sites before them have used.
+#include <math.h>
+
+#include "daemon/analysis/replay.h"
+#include "daemon/base/memory.h"
+#include "daemon/report/export/json_writer.h"
+#include "daemon/report/formats.h"
+
+enum { EXPORT_VERSION = 1 };
+
+struct exporter {
+    struct json_writer json;
+    const struct selection *selection;
+    const struct profile *profile;
+    struct call_tree tree;
+    struct replay replay;
+    uint32_t *process_numbers; // each one's place in "processes"; PROFILE_NONE if it is not there
+};
+
+static void put_string(struct exporter *out, const char *key, uint32_t string)
+{
+    if (string)
+        json_put_text(&out->json, key, profile_text(out->profile, string));
+}
+
+static void put_seconds(struct exporter *out, const char *key, uint64_t nanoseconds)
+{
+    json_put_number(&out->json, key, (double)nanoseconds / 1e9);
+}
+
+static void put_tally(struct exporter *out, const struct selected_heap *heap, enum metric metric,
+                      const struct tally *tally)
+{
+    struct json_writer *json = &out->json;
+
+    if (!selection_has(out->selection, metric))
+        return;
+    json_open(json, metric_name(metric), '{');
+    json_put_number(json, "bytes", tally->bytes);
+    json_put_number(json, "blocks", tally->blocks);
+    if (heap->widest_interval > 1 && !(out->profile->lacks & LACKS_VARIANCE)) {
+        struct confidence confidence = selection_confidence(heap, tally, false);
+        json_put_whole(json, "samples", tally->samples);
+        json_put_number(json, "low", floor(confidence.low));
+        json_put_number(json, "high", ceil(confidence.high));
+    }
+    json_close(json, '}');
+}
+
+static void put_processes(struct exporter *out)
+{
+    static const char *const endings[] = {"running", "ended", "exited", "killed", "replaced"};
+    struct json_writer *json = &out->json;
+
+    for (size_t i = 0; i < out->profile->processes.count; i++)
+        out->process_numbers[i] = PROFILE_NONE;
+
+    json_open(json, "processes", '[');
+    for (uint32_t i = 0; i < out->selection->processes.count; i++) {
+        const struct profile_process *process = out->selection->processes.items[i];
+        out->process_numbers[process - out->profile->processes.items] = i;
+
+        json_open(json, NULL, '{');
+        json_put_whole(json, "pid", process->pid);
+        json_put_whole(json, "parent_pid", process->parent_pid);
+        put_string(out, "name", process->name);
+        put_string(out, "command", process->command);
+        json_put_text(json, "ending", endings[process->ending]);
+        if (process->ending == PROCESS_EXITED || process->ending == PROCESS_KILLED)
+            json_put_whole(json, process->ending == PROCESS_EXITED ? "status" : "signal",
+                           process->ending_code);
+        if (process->peak_rss)
+            json_put_whole(json, "peak_rss", process->peak_rss);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_snapshots(struct exporter *out)
+{
+    struct json_writer *json = &out->json;
+
+    json_open(json, "snapshots", '[');
+    for (size_t i = 0; i < out->replay.snapshot_count; i++) {
+        const struct profile_snapshot *snapshot = &out->profile->snapshots.items[i];
+        json_open(json, NULL, '{');
+        put_seconds(out, "time", snapshot->time);
+        put_string(out, "name", snapshot->name);
+        json_open(json, "rss", '[');
+        array_for_each (rss, &snapshot->rss) {
+            if (out->process_numbers[rss->process] == PROFILE_NONE)
+                continue;
+            json_open(json, NULL, '{');
+            json_put_whole(json, "process", out->process_numbers[rss->process]);
+            json_put_whole(json, "bytes", rss->bytes);
+            json_close(json, '}');
+        }
+        json_close(json, ']');
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_timeline(struct exporter *out, const struct heap_part *part)
+{
+    const replay_steps *steps = replay_of_part(&out->replay, part);
+    struct json_writer *json = &out->json;
+    double live = 0;
+    double allocated = 0;
+
+    json_open(json, "timeline", '[');
+    array_for_each (step, steps) {
+        live += step->after->live.bytes - step->before->live.bytes;
+        allocated += step->after->allocated.bytes - step->before->allocated.bytes;
+        if (!replay_ends_snapshot(steps, step))
+            continue;
+        json_open(json, NULL, '{');
+        json_put_whole(json, "snapshot", step->snapshot);
+        json_put_number(json, "live_bytes", live);
+        json_put_number(json, "allocated_bytes", allocated);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_site(struct exporter *out, const struct selected_heap *heap, uint32_t index)
+{
+    const struct profile_site *site = &out->profile->sites.items[index];
+
+    json_open(&out->json, NULL, '{');
+    // The tree's root is no stack, so the file's numbers are one less than the tree's.
+    json_put_whole(&out->json, "stack", call_tree_place(&out->tree, site->node) - 1);
+    put_string(out, "thread", site->thread);
+    put_string(out, "tag", site->tag);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        put_tally(out, heap, metric, selection_tally(out->selection, index, metric));
+    json_close(&out->json, '}');
+}
+
+static void put_part(struct exporter *out, const struct selected_heap *heap,
+                     const struct heap_part *part)
+{
+    struct json_writer *json = &out->json;
+
+    json_open(json, NULL, '{');
+    json_put_whole(json, "process", out->process_numbers[part->heap->process]);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        put_tally(out, heap, metric, &part->totals[metric]);
+    if (selection_has(out->selection, METRIC_PEAK))
+        put_seconds(out, "peak_time", part->heap->peak_time);
+    put_timeline(out, part);
+
+    json_open(json, "sites", '[');
+    array_for_each (site, &part->sites)
+        put_site(out, heap, *site);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void put_heap(struct exporter *out, const struct selected_heap *heap)
+{
+    struct json_writer *json = &out->json;
+    notice_list notices = {0};
+
+    json_open(json, NULL, '{');
+    json_put_text(json, "name", heap->name);
+    json_put_whole(json, "interval", heap->interval);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        put_tally(out, heap, metric, &heap->totals[metric]);
+    json_put_whole(json, "lost_samples", heap->lost_samples);
+    json_put_whole(json, "lost_bytes", heap->lost_bytes);
+    json_put_whole(json, "lost_frees", heap->lost_frees);
+    notices_of_heap(&notices, out->selection, heap);
+    json_put_notices(json, &notices);
+
+    json_open(json, "parts", '[');
+    array_for_each (part, &heap->parts)
+        put_part(out, heap, part);
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void put_stacks_and_frames(struct exporter *out)
+{
+    struct json_writer *json = &out->json;
+
+    json_open(json, "stacks", '[');
+    for (size_t i = 1; i < out->tree.nodes.count; i++) {
+        const struct call_node *node = &out->tree.nodes.items[i];
+        json_open(json, NULL, '{');
+        json_put_whole(json, "frame", node->frame - 1);
+        if (node->parent)
+            json_put_whole(json, "caller", node->parent - 1);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+
+    // Frame 0 is the root's label.
+    json_open(json, "frames", '[');
+    for (uint32_t frame = 1; frame < out->tree.frames.frames.count; frame++) {
+        json_open(json, NULL, '{');
+        json_put_frame(json, &out->tree.frames, frame);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void put_heading(struct exporter *out)
+{
+    notice_list notices = {0};
+
+    json_put_text(&out->json, "format", "heaptap-profile");
+    json_put_whole(&out->json, "version", EXPORT_VERSION);
+    put_string(out, "host", out->profile->host);
+    if (out->profile->start_time)
+        put_seconds(out, "start_time", out->profile->start_time);
+    put_seconds(out, "time", out->selection->time);
+    json_put_flag(&out->json, "finished", out->profile->is_finished);
+    notices_of_profile(&notices, out->selection);
+    json_put_notices(&out->json, &notices);
+}
+
+int json_write(FILE *stream, const struct selection *selection)
+{
+    struct exporter out = {{stream}, selection, selection->profile};
+
+    out.process_numbers = memory_zeroed(out.profile->processes.count + 1, sizeof(uint32_t));
+    replay_init(&out.replay, selection);
+    call_tree_init(&out.tree, selection, CALL_TREE_BY_LINE);
+    call_tree_begin(&out.tree, ""); // No frame of a program has an empty name.
+
+    json_open(&out.json, NULL, '{');
+    put_heading(&out);
+    put_processes(&out);
+    put_snapshots(&out);
+    json_open(&out.json, "heaps", '[');
+    array_for_each (heap, &selection->heaps)
+        put_heap(&out, heap);
+    json_close(&out.json, ']');
+    put_stacks_and_frames(&out);
+    json_close(&out.json, '}');
+
+    call_tree_free(&out.tree);
+    replay_free(&out.replay);
+    free(out.process_numbers);
+    return 0;
+}

@@ -1,0 +1,8 @@
+daemon_sources += files(
+  'folded.c',
+  'json.c',
+  'json_writer.c',
+  'perfetto.c',
+  'perfetto_packets.c',
+  'pprof.c',
+)

@@ -1,0 +1,316 @@
+// The Perfetto trace: a sequence of heap dumps for each process's heap, one for each snapshot.
+//
+// Perfetto wants whole numbers for each stack that never fall. A site's figures can, when its
+// blocks are retagged, so sites are summed by stack. The last dump is rounded first, in a way that
+// keeps the totals, and the earlier ones are held below it.
+#include <math.h>
+#include <string.h>
+
+#include "daemon/analysis/replay.h"
+#include "daemon/base/escape.h"
+#include "daemon/base/memory.h"
+#include "daemon/report/export/perfetto_packets.h"
+#include "daemon/report/formats.h"
+
+enum { CLOCK_COARSE = 4, CLOCK_BOOT = 6, SAMPLES_IN_PACKET = 4096 };
+enum { FIRST_SPARE_PID = 5000000 }; // above any that Linux gives out
+enum unit { BYTES, BLOCKS, UNITS };
+
+struct figures {
+    double allocated[UNITS], freed[UNITS];
+};
+
+struct stack {
+    uint32_t node;
+    bool is_pending;
+    struct figures last;    // at the selection's moment
+    struct figures now;     // at the snapshot that is being replayed
+    struct figures written; // in the dumps so far
+};
+
+struct tracer {
+    struct perfetto_packets packets;
+    const struct selection *selection;
+    const struct profile *profile;
+    struct replay replay;
+    bool is_peak;
+    uint64_t latest_time;
+    uint32_t *pids;      // of each process, in the trace
+    uint32_t *stack_ids; // of each node, in this sequence; 0 for none
+
+    // The heap that is being written.
+    Perfetto__ProcessHeapSamples dump;
+    uint64_t packet_count;
+    ARRAY(struct stack) stacks;
+    ARRAY(uint32_t) pending; // the ids of the stacks for the next dump
+};
+
+static void put_clocks(struct tracer *tracer)
+{
+    Perfetto__Clock coarse = PERFETTO(clock, CLOCK_COARSE, perfetto_time(0));
+    Perfetto__Clock boot = PERFETTO(clock, CLOCK_BOOT, perfetto_time(0));
+    Perfetto__ClockSnapshot clocks =
+        PERFETTO(clock_snapshot, .n_clocks = 2, .clocks = (Perfetto__Clock *[]){&coarse, &boot});
+
+    perfetto_put(&tracer->packets, 0,
+                 (Perfetto__TracePacket)PERFETTO(trace_packet, .clock_snapshot = &clocks));
+}
+
+static void put_process(struct tracer *tracer, const struct profile_process *process, uint32_t pid)
+{
+    char *name = escape_copy(ESCAPE_TERMINAL, profile_text(tracer->profile, process->name));
+    char *label = pid == process->pid || !process->pid
+                      ? memory_copy_text(name)
+                      : memory_format("%s (pid %u)", name, process->pid);
+    Perfetto__Process entry =
+        PERFETTO(process, .pid = (int32_t)pid, .ppid = (int32_t)process->parent_pid, .n_cmdline = 1,
+                 .cmdline = &label);
+    Perfetto__ProcessTree tree =
+        PERFETTO(process_tree, .n_processes = 1, .processes = (Perfetto__Process *[]){&entry});
+
+    perfetto_put(&tracer->packets, 0,
+                 (Perfetto__TracePacket)PERFETTO(trace_packet, .process_tree = &tree));
+    free(label);
+    free(name);
+}
+
+// Perfetto knows a process by its pid alone, and after an exec or a merge two may share one. The
+// last keeps it.
+static void put_processes(struct tracer *tracer)
+{
+    struct table taken = {0};
+
+    for (size_t i = tracer->selection->processes.count; i-- > 0;) {
+        const struct profile_process *process = tracer->selection->processes.items[i];
+        bool is_free = process->pid > 0 && process->pid < FIRST_SPARE_PID;
+        table_for_each_match (match, &taken, hash_pair(process->pid, 0))
+            is_free &= match.index != process->pid;
+        if (is_free)
+            table_add(&taken, hash_pair(process->pid, 0), process->pid);
+
+        uint32_t pid = is_free ? process->pid : FIRST_SPARE_PID + (uint32_t)i;
+        tracer->pids[process - tracer->profile->processes.items] = pid;
+        put_process(tracer, process, pid);
+    }
+    table_free(&taken);
+}
+
+static void add_tallies(struct figures *sum, double sign, const struct tally *allocated,
+                        const struct tally *live)
+{
+    sum->allocated[BYTES] += sign * allocated->bytes;
+    sum->allocated[BLOCKS] += sign * allocated->blocks;
+    sum->freed[BYTES] += sign * (allocated->bytes - live->bytes);
+    sum->freed[BLOCKS] += sign * (allocated->blocks - live->blocks);
+}
+
+static void gather_stacks(struct tracer *tracer, const struct heap_part *part)
+{
+    const struct selection *selection = tracer->selection;
+    enum metric total = selection_has(selection, METRIC_ALLOCATED) ? METRIC_ALLOCATED : METRIC_LIVE;
+    enum metric kept = selection_has(selection, METRIC_LIVE) ? METRIC_LIVE : METRIC_ALLOCATED;
+
+    if (tracer->is_peak)
+        total = kept = METRIC_PEAK;
+    array_for_each (site, &part->sites) {
+        uint32_t node = tracer->profile->sites.items[*site].node;
+        if (!tracer->stack_ids[node]) {
+            array_push(&tracer->stacks)->node = node;
+            tracer->stack_ids[node] = (uint32_t)tracer->stacks.count;
+        }
+        add_tallies(&tracer->stacks.items[tracer->stack_ids[node] - 1].last, 1,
+                    selection_tally(selection, *site, total),
+                    selection_tally(selection, *site, kept));
+    }
+}
+
+static double clamp(double value, double least, double most)
+{
+    return fmax(least, fmin(value, most));
+}
+
+// What rounding takes from one fraction goes to the next.
+static double round_within(double value, double most, double *carry)
+{
+    double whole = clamp(value == rint(value) ? value : rint(value + *carry), 0, most);
+
+    *carry += value - whole;
+    return whole;
+}
+
+static void round_last_dump(struct tracer *tracer)
+{
+    for (enum unit unit = 0; unit < UNITS; unit++) {
+        double allocated_carry = 0;
+        double live_carry = 0;
+        array_for_each (stack, &tracer->stacks) {
+            double *allocated = &stack->last.allocated[unit];
+            double live = *allocated - stack->last.freed[unit];
+            *allocated = round_within(fmax(*allocated, live), 0x1p62, &allocated_carry);
+            stack->last.freed[unit] = *allocated - round_within(live, *allocated, &live_carry);
+        }
+    }
+}
+
+static Perfetto__HeapSample take_sample(struct tracer *tracer, uint32_t id)
+{
+    struct stack *stack = &tracer->stacks.items[id - 1];
+    double *allocated = stack->written.allocated;
+    double *freed = stack->written.freed;
+
+    stack->is_pending = false;
+    for (enum unit unit = 0; unit < UNITS; unit++) {
+        allocated[unit] =
+            clamp(rint(stack->now.allocated[unit]), allocated[unit], stack->last.allocated[unit]);
+        freed[unit] = clamp(rint(stack->now.freed[unit]), freed[unit],
+                            fmin(allocated[unit], stack->last.freed[unit]));
+    }
+
+    if (tracer->is_peak)
+        return (Perfetto__HeapSample)PERFETTO(heap_sample, id,
+                                              .self_max = (uint64_t)allocated[BYTES],
+                                              .self_max_count = (uint64_t)allocated[BLOCKS]);
+    return (Perfetto__HeapSample)PERFETTO(
+        heap_sample, id, .self_allocated = (uint64_t)allocated[BYTES],
+        .self_freed = (uint64_t)freed[BYTES], .alloc_count = (uint64_t)allocated[BLOCKS],
+        .free_count = (uint64_t)freed[BLOCKS]);
+}
+
+static void put_dump(struct tracer *tracer, uint64_t time)
+{
+    Perfetto__HeapSample *samples = memory_zeroed(SAMPLES_IN_PACKET, sizeof *samples);
+    Perfetto__HeapSample *list[SAMPLES_IN_PACKET];
+    Perfetto__ProcessHeapSamples dump = tracer->dump;
+
+    dump.timestamp = perfetto_time(time);
+    dump.samples = list;
+    for (size_t done = 0; done < tracer->pending.count;) {
+        for (dump.n_samples = 0; dump.n_samples < SAMPLES_IN_PACKET && done < tracer->pending.count;
+             dump.n_samples++) {
+            samples[dump.n_samples] = take_sample(tracer, tracer->pending.items[done++]);
+            list[dump.n_samples] = &samples[dump.n_samples];
+        }
+        Perfetto__ProfilePacket profile =
+            PERFETTO(profile_packet, .n_process_dumps = 1,
+                     .process_dumps = (Perfetto__ProcessHeapSamples *[]){&dump},
+                     .continued = done < tracer->pending.count, .index = tracer->packet_count++);
+        perfetto_put(&tracer->packets, time,
+                     (Perfetto__TracePacket)PERFETTO(trace_packet, .profile_packet = &profile));
+    }
+    tracer->pending.count = 0;
+    tracer->latest_time = time > tracer->latest_time ? time : tracer->latest_time;
+    free(samples);
+}
+
+static bool is_empty(const struct stack *stack)
+{
+    return stack->last.allocated[BYTES] == 0 && stack->last.allocated[BLOCKS] == 0;
+}
+
+static void put_snapshots(struct tracer *tracer, const struct heap_part *part)
+{
+    const replay_steps *steps = replay_of_part(&tracer->replay, part);
+
+    array_for_each (step, steps) {
+        uint64_t time = tracer->profile->snapshots.items[step->snapshot].time;
+        if (time >= tracer->selection->time)
+            break;
+
+        uint32_t id = tracer->stack_ids[tracer->profile->sites.items[step->after->site].node];
+        struct stack *stack = &tracer->stacks.items[id - 1];
+        add_tallies(&stack->now, -1, &step->before->allocated, &step->before->live);
+        add_tallies(&stack->now, 1, &step->after->allocated, &step->after->live);
+        if (!stack->is_pending && !is_empty(stack))
+            *array_push(&tracer->pending) = id;
+        stack->is_pending = true;
+        if (replay_ends_snapshot(steps, step))
+            put_dump(tracer, time);
+    }
+}
+
+static void put_part(struct tracer *tracer, const struct heap_part *part)
+{
+    perfetto_begin_sequence(&tracer->packets);
+    tracer->packet_count = 0;
+    tracer->dump.pid = tracer->pids[part->heap->process];
+    // Perfetto reads the peak's count of blocks only if it is given an interval.
+    tracer->dump.orig_sampling_interval_bytes = part->heap->interval ? part->heap->interval : 1;
+    tracer->dump.sampling_interval_bytes = part->heap->widest_interval > part->heap->interval
+                                               ? part->heap->widest_interval
+                                               : tracer->dump.orig_sampling_interval_bytes;
+
+    gather_stacks(tracer, part);
+    round_last_dump(tracer);
+    array_for_each (stack, &tracer->stacks)
+        if (!is_empty(stack))
+            perfetto_put_stack(&tracer->packets, tracer->stack_ids[stack->node], stack->node);
+    if (!tracer->is_peak)
+        put_snapshots(tracer, part);
+
+    array_for_each (stack, &tracer->stacks) {
+        stack->now = stack->last;
+        if (!is_empty(stack))
+            *array_push(&tracer->pending) = tracer->stack_ids[stack->node];
+        tracer->stack_ids[stack->node] = 0;
+    }
+    put_dump(tracer, tracer->is_peak ? part->heap->peak_time : tracer->selection->time);
+    tracer->stacks.count = 0;
+}
+
+// The format has no comments, so the name says what the figures lack.
+static char *name_heap(const struct tracer *tracer, const struct selected_heap *heap)
+{
+    const struct selection *selection = tracer->selection;
+    bool has_loss = heap->lost_samples || heap->lost_frees;
+    const char *lack = "";
+
+    array_for_each (note, &tracer->profile->notes)
+        has_loss |= note->is_loss;
+    if (!tracer->is_peak && !selection_has(selection, METRIC_LIVE))
+        lack = " [frees unknown]";
+    else if (!tracer->is_peak && !selection_has(selection, METRIC_ALLOCATED))
+        lack = " [live only]";
+
+    char *visible = escape_copy(ESCAPE_TERMINAL, heap->name);
+    char *name = memory_format("%s%s%s", visible, lack, has_loss ? " [incomplete]" : "");
+    free(visible);
+
+    // Perfetto's viewer puts the name into identifiers and queries as it is.
+    for (char *mark = name; (mark = strpbrk(mark, ":'\"`"));)
+        *mark = '_';
+    return name;
+}
+
+int perfetto_write(FILE *stream, const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    struct tracer tracer = {.selection = selection, .profile = profile};
+
+    // The peak takes the place of all other figures, so it is written only on request.
+    tracer.is_peak = selection->metric == METRIC_PEAK &&
+                     (selection->query->has_metric || !selection_has(selection, METRIC_LIVE));
+    tracer.pids = memory_zeroed(profile->processes.count + 1, sizeof(uint32_t));
+    tracer.stack_ids = memory_zeroed(profile->nodes.count, sizeof(uint32_t));
+    perfetto_packets_init(&tracer.packets, stream, profile);
+    replay_init(&tracer.replay, selection);
+
+    perfetto_begin_sequence(&tracer.packets);
+    put_clocks(&tracer);
+    put_processes(&tracer);
+    array_for_each (heap, &selection->heaps) {
+        tracer.dump = (Perfetto__ProcessHeapSamples)PERFETTO(process_heap_samples,
+                                                             .heap_name = name_heap(&tracer, heap));
+        array_for_each (part, &heap->parts)
+            put_part(&tracer, part);
+        free(tracer.dump.heap_name);
+    }
+    perfetto_put_symbols(&tracer.packets, tracer.latest_time + 1);
+
+    replay_free(&tracer.replay);
+    perfetto_packets_free(&tracer.packets);
+    array_free(&tracer.stacks);
+    array_free(&tracer.pending);
+    free(tracer.stack_ids);
+    free(tracer.pids);
+    return 0;
+}

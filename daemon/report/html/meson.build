@@ -1,0 +1,11 @@
+daemon_sources += files(
+  'answers.c',
+  'diff.c',
+  'document.c',
+  'html.c',
+  'sites.c',
+  'stacks.c',
+  'weights.c',
+)
+
+subdir('viewer')

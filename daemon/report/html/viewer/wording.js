@@ -1,0 +1,148 @@
+// Figures in words, as daemon/analysis/wording.c has them.
+/* exported formatShare, formatTime, formatMoment, formatPlace, formatUncertainty,
+   formatEnds, formatMarkedFigure, joinClauses */
+
+const Z_95 = 1.959964;
+const UNSEEN_SAMPLES = 3;
+
+/** @param {(string | false | undefined)[]} clauses */
+function joinClauses(...clauses) {
+  return clauses.filter(Boolean).join(" · ");
+}
+
+/** @param {number} count */
+function formatCount(count) {
+  return Math.round(count).toLocaleString("en");
+}
+
+/**
+ * @param {number} amount
+ * @param {Unit} unit
+ * @returns {string}
+ */
+function formatAmount(amount, unit) {
+  if (amount < 0) {
+    return `-${formatAmount(-amount, unit)}`;
+  }
+  if (unit === "blocks") {
+    return `${formatCount(amount)} block${Math.round(amount) === 1 ? "" : "s"}`;
+  }
+
+  const names = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+  let power = 0;
+  for (; amount >= 1023.5 && power < names.length - 1; power++) {
+    amount /= 1024;
+  }
+  return `${power > 0 && amount < 999.5 ? amount.toPrecision(3) : amount.toFixed(0)} ${names[power]}`;
+}
+
+/**
+ * An amount, which has a sign if the page shows changes.
+ * @param {Scene} scene
+ * @param {number} amount
+ * @param {Unit} [unit]
+ */
+function formatFigure(scene, amount, unit = scene.unit) {
+  return `${scene.isChange && amount > 0 ? "+" : ""}${formatAmount(amount, unit)}`;
+}
+
+/**
+ * @param {number} part
+ * @param {number} whole
+ */
+function formatShare(part, whole) {
+  const percent = whole > 0 ? (100 * part) / whole : 0;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+}
+
+/** @param {number} seconds */
+function formatTime(seconds) {
+  const twoDigits = (/** @type {number} */ count) => String(Math.floor(count) % 60).padStart(2, "0");
+
+  if (seconds < 0.9995) {
+    return `${Number((seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0))} ms`;
+  }
+  if (seconds < 60) {
+    return `${seconds.toPrecision(3)} s`;
+  }
+  return seconds < 3600
+    ? `${Math.floor(seconds / 60)}m ${twoDigits(seconds)}s`
+    : `${Math.floor(seconds / 3600)}h ${twoDigits(seconds / 60)}m`;
+}
+
+/** @param {number} index */
+function formatMoment(index) {
+  const { time, name } = PROFILE.moments[index];
+  return index === 0 ? "the start" : `${formatTime(time)}${name && ` (${name})`}`;
+}
+
+/** @param {Frame} frame */
+function formatPlace({ file, line }) {
+  return file && line ? `${file}:${line}` : file;
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function formatEnds({ unit }, { before, amount }) {
+  return `${formatAmount(before, unit)} → ${formatAmount(before + amount, unit)}`;
+}
+
+/**
+ * Half the width of a change's 95% interval. Blocks that got no sample add no variance, so in a
+ * sampled heap it is never less than three samples' worth.
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function marginOf({ heap, unit }, { variance }) {
+  const least = PROFILE.isDiff || unit === "bytes" ? heap.unseen : UNSEEN_SAMPLES;
+  return heap.precision === "sampled" ? Math.max(Z_95 * Math.sqrt(variance), least) : 0;
+}
+
+/**
+ * Whether sampling alone could have made this change.
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function isWithinError(scene, sum) {
+  return scene.isChange && sum.amount !== 0 && Math.abs(sum.amount) <= marginOf(scene, sum);
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function formatMarkedFigure(scene, sum) {
+  return `${isWithinError(scene, sum) ? "~" : ""}${formatFigure(scene, sum.amount)}`;
+}
+
+/**
+ * The 95% interval: a score interval for an amount, and a symmetric one for a change.
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function formatUncertainty(scene, sum) {
+  const { heap, unit } = scene;
+  const { amount, other, variance } = sum;
+
+  if (heap.precision !== "sampled") {
+    return heap.precision;
+  }
+  if (scene.isChange) {
+    return `±${formatAmount(marginOf(scene, sum), unit)}`;
+  }
+  if (amount <= 0) {
+    return unit === "bytes" ? `< ${formatAmount(heap.unseen, unit)}` : "no samples";
+  }
+
+  const unseen = unit === "blocks" && other > 0 ? Math.max(UNSEEN_SAMPLES, (heap.unseen * amount) / other) : heap.unseen;
+  const spread = (Z_95 * Math.sqrt(variance)) / amount;
+  const shift = spread ** 2 / 2;
+  const reach = Math.hypot(spread, shift);
+  const above = 100 * Math.max(reach + shift, unseen / amount);
+  if (above > 25) {
+    return `-${(100 * (reach - shift)).toFixed(0)}% +${Math.min(above, 1e6).toFixed(0)}%`;
+  }
+  return `±${Math.max(above, 0.1).toFixed(above < 9.95 ? 1 : 0)}%`;
+}

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'diff.c',
+  'flame.c',
+  'picture.c',
+  'svg.c',
+)

@@ -1,0 +1,237 @@
+#include "daemon/report/text/terminal.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/analysis/findings.h"
+#include "daemon/analysis/wording.h"
+#include "daemon/base/escape.h"
+#include "daemon/base/memory.h"
+
+enum { SHORTEST_SUBJECT = 40, SHORTEST_CLIP = 8, TOTAL_WIDTH = 55, TOTAL_INDENT = 13 };
+
+struct terminal terminal_open(FILE *stream, const struct selection *selection)
+{
+    const char *refusal = getenv("NO_COLOR");
+    const char *kind = getenv("TERM");
+    bool is_wanted = !(refusal && *refusal) && !(kind && strcmp(kind, "dumb") == 0);
+
+    return (struct terminal){stream, is_wanted && isatty(fileno(stream)), selection};
+}
+
+static size_t write_clipped(const struct terminal *terminal, enum style style, const char *text,
+                            size_t limit)
+{
+    static const char *const codes[] = {"0", "1", "2", "1;36", "1;33"};
+    bool is_styled = terminal->has_colour && style != STYLE_PLAIN;
+
+    if (is_styled)
+        fprintf(terminal->stream, "\033[%sm", codes[style]);
+    size_t width = escape_write_clipped(terminal->stream, ESCAPE_TERMINAL, text, limit);
+    if (is_styled)
+        fputs("\033[0m", terminal->stream);
+    return width;
+}
+
+void terminal_write(const struct terminal *terminal, enum style style, const char *text)
+{
+    write_clipped(terminal, style, text, SIZE_MAX);
+}
+
+// Writes a remark at the end of a line, and frees it.
+static void write_aside(const struct terminal *terminal, char *text)
+{
+    if (*text) {
+        fputs("  ", terminal->stream);
+        terminal_write(terminal, STYLE_FAINT, text);
+    }
+    free(text);
+}
+
+void terminal_write_fitted(const struct terminal *terminal, enum style style, const char *separator,
+                           const char *text, size_t *room)
+{
+    size_t length = strlen(text);
+    size_t needed = strlen(separator) + (length < SHORTEST_CLIP ? length : SHORTEST_CLIP);
+
+    if (length == 0)
+        return;
+    if (*room < needed) {
+        *room = 0;
+        return;
+    }
+    if (*separator)
+        *room -= write_clipped(terminal, STYLE_FAINT, separator, *room);
+    *room -= write_clipped(terminal, style, text, *room);
+}
+
+void terminal_write_faint_line(const struct terminal *terminal, char *text)
+{
+    terminal_write(terminal, STYLE_FAINT, text);
+    fputc('\n', terminal->stream);
+    free(text);
+}
+
+void terminal_write_notice(const struct terminal *terminal, const struct notice *notice, int indent)
+{
+    static const char *const marks[] = {FINDING_CALL, FINDING_EARLIER_CALL};
+    char *text = memory_copy_text(notice->text);
+    char *line = text;
+
+    for (size_t i = 0; i < COUNT_OF(marks) && notice->is_finding; i++) {
+        char *mark = strstr(line, marks[i]);
+        if (!mark)
+            continue;
+        *mark = '\0';
+        terminal_write(terminal, STYLE_PLAIN, line);
+        fprintf(terminal->stream, "\n%*s", indent, "");
+        line = mark + strlen("; ");
+    }
+    terminal_write(terminal, STYLE_PLAIN, line);
+    fputc('\n', terminal->stream);
+    free(text);
+}
+
+void terminal_write_notices(const struct terminal *terminal, const notice_list *notices)
+{
+    array_for_each (notice, notices) {
+        bool is_grave = notice->is_loss || notice->is_finding;
+
+        fputs("  ", terminal->stream);
+        terminal_write(terminal, is_grave ? STYLE_WARNING : STYLE_BOLD, notice_kind(notice));
+        fputs(": ", terminal->stream);
+        terminal_write_notice(terminal, notice, 4);
+    }
+}
+
+void terminal_write_heading(const struct terminal *terminal)
+{
+    notice_list notices = {0};
+    char *circumstances = wording_circumstances(terminal->selection);
+    size_t taken = strlen(circumstances) + 2;
+
+    write_clipped(terminal, STYLE_BOLD, wording_subject(terminal->selection),
+                  taken + SHORTEST_SUBJECT < TERMINAL_WIDTH ? TERMINAL_WIDTH - taken
+                                                            : SHORTEST_SUBJECT);
+    write_aside(terminal, circumstances);
+    fputc('\n', terminal->stream);
+
+    notices_of_profile(&notices, terminal->selection);
+    terminal_write_notices(terminal, &notices);
+    notices_free(&notices);
+}
+
+void terminal_write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
+                                const struct tally *tally, bool in_blocks)
+{
+    struct units_text text = wording_uncertainty(terminal->selection, heap, tally, in_blocks);
+
+    fputc(' ', terminal->stream);
+    size_t width = write_clipped(terminal, STYLE_FAINT, text.text, TERMINAL_UNCERTAINTY_WIDTH);
+    fprintf(terminal->stream, "%*s", (int)(TERMINAL_UNCERTAINTY_WIDTH - width), "");
+}
+
+static void write_total(const struct terminal *terminal, const struct selected_heap *heap,
+                        enum metric metric)
+{
+    const struct selection *selection = terminal->selection;
+    const struct tally *total = &heap->totals[metric];
+    bool is_left_over = metric == METRIC_LIVE && selection->query->moment != MOMENT_SNAPSHOT &&
+                        selection->profile->is_launch && selection->profile->is_finished;
+    struct units_text blocks = units_count(total->blocks);
+    char bytes[sizeof(struct units_text)];
+
+    snprintf(bytes, sizeof bytes, "%10s", units_bytes(total->bytes).text);
+    fprintf(terminal->stream, "  %-11s", is_left_over ? "still live" : metric_name(metric));
+    terminal_write(terminal, STYLE_BOLD, bytes);
+    terminal_write_uncertainty(terminal, heap, total, false);
+    fprintf(terminal->stream, "%11s block%s", blocks.text, strcmp(blocks.text, "1") ? "s" : "");
+    if (metric == METRIC_PEAK) {
+        char *remark = wording_peak(selection, heap);
+        if (strlen(remark) > TERMINAL_WIDTH - TOTAL_WIDTH)
+            fprintf(terminal->stream, "\n%*s", TOTAL_INDENT, "");
+        write_aside(terminal, remark);
+    }
+    fputc('\n', terminal->stream);
+}
+
+static void write_footprint(const struct terminal *terminal, const struct selected_heap *heap)
+{
+    char *text = wording_footprint(terminal->selection, heap);
+
+    if (*text)
+        fprintf(terminal->stream, "  %-11s%*s%s\n", "footprint",
+                10 - (int)(strstr(text, " requested") - text), "", text);
+    free(text);
+}
+
+void terminal_write_heap(const struct terminal *terminal, const struct selected_heap *heap,
+                         bool with_footprint)
+{
+    notice_list notices = {0};
+    bool has_figures = false;
+
+    fputc('\n', terminal->stream);
+    terminal_write(terminal, STYLE_HEAP, heap->name);
+    write_aside(terminal, wording_sampling(heap));
+    fputc('\n', terminal->stream);
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        has_figures |= heap->totals[metric].blocks != 0 || heap->totals[metric].bytes != 0;
+    for (enum metric metric = 0; has_figures && metric < METRIC_COUNT; metric++)
+        if (selection_has(terminal->selection, metric))
+            write_total(terminal, heap, metric);
+    if (has_figures && with_footprint)
+        write_footprint(terminal, heap);
+
+    notices_of_heap(&notices, terminal->selection, heap);
+    terminal_write_notices(terminal, &notices);
+    notices_free(&notices);
+}
+
+void terminal_write_title(const struct terminal *terminal, const char *title, enum metric metric)
+{
+    char *when = wording_metric(terminal->selection, metric);
+    bool in_blocks = terminal->selection->query->in_blocks;
+    char *text = strcmp(when, metric_name(metric)) == 0
+                     ? memory_format("  %s by %s %s", title, when, in_blocks ? "blocks" : "bytes")
+                     : memory_format("  %s %s%s", title, when, in_blocks ? ", in blocks" : "");
+
+    terminal_write(terminal, STYLE_BOLD, text);
+    fputc('\n', terminal->stream);
+    free(text);
+    free(when);
+}
+
+void terminal_write_subheading(const struct terminal *terminal, const char *title)
+{
+    fputs("\n  ", terminal->stream);
+    terminal_write(terminal, STYLE_BOLD, title);
+    fputc('\n', terminal->stream);
+}
+
+size_t terminal_row_limit(const struct terminal *terminal, size_t usual)
+{
+    return terminal->selection->query->top ? terminal->selection->query->top : usual;
+}
+
+void terminal_write_more(const struct terminal *terminal, size_t count)
+{
+    if (count)
+        terminal_write_faint_line(terminal, memory_format("%*s%s more", TERMINAL_FIGURES_WIDTH, "",
+                                                          units_count((double)count).text));
+}
+
+void terminal_write_figures(const struct terminal *terminal, const struct selected_heap *heap,
+                            const struct tally *tally, const struct tally *whole)
+{
+    const struct selection *selection = terminal->selection;
+    bool in_blocks = selection->query->in_blocks;
+    double amount = selection_amount(selection, tally);
+    double total = selection_amount(selection, whole);
+
+    fprintf(terminal->stream, "  %6.1f%% %13s", total ? 100 * amount / total : 0,
+            wording_number(amount, in_blocks).text);
+    terminal_write_uncertainty(terminal, heap, tally, in_blocks);
+    fputc(' ', terminal->stream);
+}

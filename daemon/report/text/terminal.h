@@ -1,0 +1,77 @@
+// The pieces that the text report and the closing summary are made of.
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/analysis/notices.h"
+#include "daemon/analysis/ranking.h"
+
+enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_HEAP, STYLE_WARNING };
+
+struct terminal {
+    FILE *stream;
+    bool has_colour;
+    const struct selection *selection;
+};
+
+// There is colour only if the stream is a terminal that has it, and NO_COLOR is not set.
+struct terminal terminal_open(FILE *stream, const struct selection *selection);
+
+// Writes escaped text.
+void terminal_write(const struct terminal *terminal, enum style style, const char *text);
+
+// Writes a faint separator and as much of the text as fits in `room` columns, and takes those that
+// it used from `room`. It writes nothing if the text is empty or too little of it would fit.
+void terminal_write_fitted(const struct terminal *terminal, enum style style, const char *separator,
+                           const char *text, size_t *room);
+
+// Ends the line with the text, and frees it.
+void terminal_write_faint_line(const struct terminal *terminal, char *text);
+
+// Ends the line with its text. Each stack of a finding gets a line of its own, at `indent`.
+void terminal_write_notice(const struct terminal *terminal, const struct notice *notice,
+                           int indent);
+void terminal_write_notices(const struct terminal *terminal, const notice_list *notices);
+
+// What was profiled, and the notices that concern all of it.
+void terminal_write_heading(const struct terminal *terminal);
+
+// A heap's name, its totals and its notices, after a blank line.
+void terminal_write_heap(const struct terminal *terminal, const struct selected_heap *heap,
+                         bool with_footprint);
+
+// The title of a table, such as "Top sites" + " at the peak".
+void terminal_write_title(const struct terminal *terminal, const char *title, enum metric metric);
+
+// The title of a table that has no metric, after a blank line.
+void terminal_write_subheading(const struct terminal *terminal, const char *title);
+
+// The rows that the query asks for in a table.
+size_t terminal_row_limit(const struct terminal *terminal, size_t usual);
+
+// Says how many rows were left out, if any were.
+void terminal_write_more(const struct terminal *terminal, size_t count);
+
+// The start of a table's row: share, amount and uncertainty. It is TERMINAL_FIGURES_WIDTH wide.
+void terminal_write_figures(const struct terminal *terminal, const struct selected_heap *heap,
+                            const struct tally *tally, const struct tally *whole);
+
+// A space, and then TERMINAL_UNCERTAINTY_WIDTH columns.
+void terminal_write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
+                                const struct tally *tally, bool in_blocks);
+
+// Each of these ends a row (terminal_frames.c). A frame is its function, then its file and line or
+// its module. A site adds the names of callers, and a stack has a line for each.
+void terminal_write_frame(const struct terminal *terminal, const struct call_tree *tree,
+                          uint32_t node, size_t room);
+void terminal_write_site(const struct terminal *terminal, const struct call_tree *tree,
+                         uint32_t node, size_t callers);
+void terminal_write_stack(const struct terminal *terminal, const struct call_tree *tree,
+                          uint32_t node, size_t most_frames);
+
+enum {
+    TERMINAL_WIDTH = 100,
+    TERMINAL_UNCERTAINTY_WIDTH = 11,
+    TERMINAL_FIGURES_WIDTH = 36,
+    TERMINAL_NAMES_WIDTH = TERMINAL_WIDTH - TERMINAL_FIGURES_WIDTH,
+};

@@ -1,0 +1,91 @@
+// Frames and stacks as text, clipped to fit the line.
+#include <string.h>
+
+#include "daemon/analysis/function_name.h"
+#include "daemon/base/memory.h"
+#include "daemon/report/text/terminal.h"
+
+// A name keeps this many columns, however long its place is.
+enum { SHORTEST_NAME = 28 };
+
+// The file and line, or else the module, if the name does not say already. The caller frees it.
+static char *place_of(const struct call_tree *tree, uint32_t node)
+{
+    const struct profile *profile = tree->selection->profile;
+    const struct frame *frame = call_tree_frame(tree, node);
+    const char *file = basename(profile_text(profile, frame->file));
+    const char *module = basename(profile_text(profile, frame->module));
+    const char *name = call_tree_function(tree, node)->name;
+    size_t length = strlen(module);
+
+    if (*file && frame->line && !tree->nodes.items[node].has_many_lines)
+        return strcmp(name, file) == 0 ? memory_format("line %u", frame->line)
+                                       : memory_format("%s:%u", file, frame->line);
+    if (*file || strncmp(name, module, length) != 0 || name[length] != '+')
+        return memory_copy_text(*file ? file : module);
+    return memory_copy_text("");
+}
+
+static void write_name_and_place(const struct terminal *terminal, const struct call_tree *tree,
+                                 uint32_t node, size_t *room)
+{
+    char *place = place_of(tree, node);
+    size_t wanted = *place ? strlen(place) + 2 : 0;
+    size_t spare = *room > SHORTEST_NAME ? *room - SHORTEST_NAME : 0;
+    size_t kept = wanted < spare ? wanted : spare;
+
+    *room -= kept;
+    terminal_write_fitted(terminal, STYLE_PLAIN, "", call_tree_function(tree, node)->short_name,
+                          room);
+    *room += kept;
+    terminal_write_fitted(terminal, STYLE_FAINT, "  ", place, room);
+    free(place);
+}
+
+void terminal_write_frame(const struct terminal *terminal, const struct call_tree *tree,
+                          uint32_t node, size_t room)
+{
+    static const char inlined[] = " (inlined)";
+
+    write_name_and_place(terminal, tree, node, &room);
+    if (call_tree_frame(tree, node)->is_inlined && room >= strlen(inlined))
+        terminal_write(terminal, STYLE_FAINT, inlined);
+    fputc('\n', terminal->stream);
+}
+
+// The caller of a node, or 0 if it has none worth showing.
+static uint32_t caller_of(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t caller = call_tree_caller(tree, node);
+    return function_name_is_start_up(call_tree_function(tree, caller)->name) ? 0 : caller;
+}
+
+void terminal_write_site(const struct terminal *terminal, const struct call_tree *tree,
+                         uint32_t node, size_t callers)
+{
+    size_t room = TERMINAL_NAMES_WIDTH;
+
+    write_name_and_place(terminal, tree, node, &room);
+    for (size_t i = 0; i < callers && (node = caller_of(tree, node)); i++)
+        terminal_write_fitted(terminal, STYLE_PLAIN, " ← ",
+                              call_tree_function(tree, node)->short_name, &room);
+    fputc('\n', terminal->stream);
+}
+
+void terminal_write_stack(const struct terminal *terminal, const struct call_tree *tree,
+                          uint32_t node, size_t most_frames)
+{
+    size_t depth = 1;
+
+    terminal_write_frame(terminal, tree, node, TERMINAL_NAMES_WIDTH);
+    for (; (node = caller_of(tree, node)); depth++) {
+        if (depth >= most_frames)
+            continue;
+        fprintf(terminal->stream, "%*s", TERMINAL_FIGURES_WIDTH, "");
+        terminal_write(terminal, STYLE_FAINT, "← ");
+        terminal_write_frame(terminal, tree, node, TERMINAL_NAMES_WIDTH - 2);
+    }
+    if (depth > most_frames)
+        terminal_write_faint_line(terminal, memory_format("%*s← %zu more", TERMINAL_FIGURES_WIDTH,
+                                                          "", depth - most_frames));
+}

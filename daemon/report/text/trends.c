@@ -1,0 +1,117 @@
+// The text report's answers to what keeps growing and what churns.
+#include <math.h>
+
+#include "daemon/analysis/trends.h"
+#include "daemon/analysis/wording.h"
+#include "daemon/base/memory.h"
+#include "daemon/report/text/parts.h"
+
+enum { USUAL_ROWS = 5, SUSPECT_FRAMES = 5, DETAIL_INDENT = 4 };
+
+// In the shortest unit of time that makes it at least 1 KiB.
+static void write_sparkline(const struct terminal *terminal, const struct leak_suspect *suspect)
+{
+    static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    double highest = 1;
+
+    for (int i = 0; i < TREND_POINTS; i++)
+        highest = fmax(highest, suspect->points[i]);
+    for (int i = 0; i < TREND_POINTS; i++)
+        fputs(bars[lrint(fmin(fmax(7 * suspect->points[i] / highest, 0), 7))], terminal->stream);
+}
+
+static void write_course(const struct terminal *terminal, const struct selected_heap *heap,
+                         const struct leak_suspect *suspect)
+{
+    char *text = memory_format("%*s%s at %s, %s at %s", TERMINAL_FIGURES_WIDTH, "",
+                               units_bytes(suspect->points[0]).text, units_time(suspect->from).text,
+                               units_bytes(suspect->points[TREND_POINTS - 1]).text,
+                               units_time(suspect->to).text);
+
+    if (suspect->is_freed_later)
+        text = wording_join(text, ", ", memory_copy_text("then freed"));
+    if (heap->parts.count > 1)
+        text = wording_join(text, " ", memory_format("in pid %u", suspect->process->pid));
+    terminal_write_faint_line(terminal, text);
+}
+
+static void write_suspect(const struct terminal *terminal, const struct trends *trends,
+                          const struct selected_heap *heap, const struct leak_suspect *suspect)
+{
+    char rate[sizeof(struct units_text)];
+
+    fputs("  ", terminal->stream);
+    write_sparkline(terminal, suspect);
+    snprintf(rate, sizeof rate, "%13s", wording_rate(suspect->rate).text);
+    terminal_write(terminal, STYLE_WARNING, rate);
+
+    // A rate read from snapshots is not exact, even where the bytes are.
+    if (heap->widest_interval > 1)
+        terminal_write_uncertainty(terminal, heap, &suspect->growth, false);
+    else
+        fprintf(terminal->stream, "%*s", TERMINAL_UNCERTAINTY_WIDTH + 1, "");
+    fputc(' ', terminal->stream);
+
+    if (suspect->stacks > 1) {
+        terminal_write_frame(terminal, &trends->tree, suspect->node, TERMINAL_NAMES_WIDTH);
+        terminal_write_faint_line(terminal,
+                                  memory_format("%*s← %s different stacks", TERMINAL_FIGURES_WIDTH,
+                                                "", units_count(suspect->stacks).text));
+    } else {
+        terminal_write_stack(terminal, &trends->tree, suspect->node, SUSPECT_FRAMES);
+    }
+    write_course(terminal, heap, suspect);
+}
+
+static void write_churner(const struct terminal *terminal, const struct trends *trends,
+                          const struct selected_heap *heap, const struct churn_site *site)
+{
+    const struct tally *blocks = &site->short_lived;
+    uint64_t microseconds = site->median_lifetime / 1000;
+    double whole = heap->totals[METRIC_ALLOCATED].blocks;
+
+    fprintf(terminal->stream, "  %6.1f%% %13s", 100 * blocks->blocks / whole,
+            units_count(blocks->blocks).text);
+    terminal_write_uncertainty(terminal, heap, blocks, true);
+    fputc(' ', terminal->stream);
+    terminal_write_site(terminal, &trends->tree, site->node, CHURN_CALLERS);
+    terminal_write_faint_line(
+        terminal,
+        memory_format("%*s%s on average, most freed within %u %s", TERMINAL_FIGURES_WIDTH, "",
+                      units_bytes(blocks->bytes / blocks->blocks).text,
+                      (unsigned)(microseconds < 1000 ? microseconds : microseconds / 1000),
+                      microseconds < 1000 ? "µs" : "ms"));
+}
+
+// Returns how many rows to write.
+static size_t begin_table(const struct terminal *terminal, const char *title, size_t count,
+                          const char *why_none)
+{
+    size_t limit = terminal_row_limit(terminal, USUAL_ROWS);
+
+    terminal_write_subheading(terminal, title);
+    if (count == 0)
+        terminal_write_faint_line(terminal, memory_format("%*s%s", DETAIL_INDENT, "", why_none));
+    return count < limit ? count : limit;
+}
+
+void text_write_trends(const struct terminal *terminal, const struct selected_heap *heap)
+{
+    struct trends trends;
+
+    trends_make(&trends, terminal->selection, heap);
+
+    size_t rows = begin_table(terminal, "Leak suspects: live bytes that keep rising",
+                              trends.suspects.count, trends_why_no_suspects(&trends));
+    for (size_t i = 0; i < rows; i++)
+        write_suspect(terminal, &trends, heap, &trends.suspects.items[i]);
+    terminal_write_more(terminal, trends.suspects.count - rows);
+
+    rows = begin_table(terminal, "Churn: blocks freed within 1 ms, against all blocks allocated",
+                       trends.churners.count, trends_why_no_churn(&trends));
+    for (size_t i = 0; i < rows; i++)
+        write_churner(terminal, &trends, heap, &trends.churners.items[i]);
+    terminal_write_more(terminal, trends.churners.count - rows);
+
+    trends_free(&trends);
+}

@@ -1,0 +1,61 @@
+#include "daemon/server/session_config.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "common/ring.h"
+#include "daemon/base/table.h"
+#include "daemon/base/units.h"
+
+enum { FINE_INTERVAL = 64 << 10 };
+
+// The ring is a memfd, and so counts as a file.
+static void shrink_to_file_limit(uint32_t *ring_size)
+{
+    struct rlimit limit = {RLIM_INFINITY};
+
+    getrlimit(RLIMIT_FSIZE, &limit);
+    while (*ring_size && RING_DATA_OFFSET + ring_data_length(*ring_size) > limit.rlim_cur)
+        *ring_size = *ring_size > SMALL_RING / 16 ? *ring_size / 2 : 0;
+}
+
+bool session_config_is_fine(const struct session_config *config)
+{
+    for (uint32_t i = 0; i < config->rule_count; i++)
+        if (config->rules[i].interval && config->rules[i].interval < FINE_INTERVAL)
+            return true;
+    return false;
+}
+
+int session_config_prepare(struct session_config *config, const Control__Settings *settings,
+                           struct error *error)
+{
+    if (settings->max_depth < 1 || settings->max_depth > MAX_DEPTH)
+        return error_set(error, EINVAL, "the depth must be from 1 to %d", MAX_DEPTH);
+    if (settings->n_heaps > MAX_HEAP_RULES)
+        return error_set(error, EINVAL, "a session takes at most %d heap globs",
+                         MAX_HEAP_RULES - 2);
+
+    for (size_t i = 0; i < settings->n_heaps; i++) {
+        const Control__HeapRule *rule = settings->heaps[i];
+        if (strlen(rule->glob) >= HEAP_NAME_SIZE)
+            return error_set(error, EINVAL, "the heap glob '%s' is longer than %d bytes",
+                             rule->glob, HEAP_NAME_SIZE - 1);
+        if (rule->interval > MAX_INTERVAL)
+            return error_set(error, EINVAL, "an interval must be at most 1 GiB");
+        memcpy(config->rules[i].glob, rule->glob, strlen(rule->glob));
+        config->rules[i].interval = rule->interval;
+    }
+
+    config->rule_count = (uint32_t)settings->n_heaps;
+    config->magic = STREAM_MAGIC;
+    config->version = STREAM_VERSION;
+    config->seed = settings->seed ? settings->seed : hash_pair(units_now(), 0);
+    config->ring_size = settings->over_socket            ? 0
+                        : session_config_is_fine(config) ? LARGE_RING
+                                                         : SMALL_RING;
+    shrink_to_file_limit(&config->ring_size);
+    config->max_depth = settings->max_depth;
+    return 0;
+}

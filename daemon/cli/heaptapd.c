@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "daemon/base/units.h"
-#include "daemon/cli/config.h"
-#include "daemon/cli/remote.h"
-#include "daemon/cli/settings.h"
+#include "daemon/cli/support/config.h"
+#include "daemon/cli/support/remote.h"
+#include "daemon/cli/support/settings.h"
 #include "daemon/fleet/fleet.h"
-#include "daemon/fleet/parcels.h"
+#include "daemon/fleet/push/batches.h"
 
 struct daemon_options {
     struct remote remote;

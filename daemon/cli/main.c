@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/cli/commands.h"
+#include "daemon/cli/commands/commands.h"
 
 static const struct command *const COMMANDS[] = {
     &RECORD_COMMAND, &REPORT_COMMAND, &FLAMEGRAPH_COMMAND, &DIFF_COMMAND,      &MERGE_COMMAND,

@@ -6,8 +6,8 @@
 //        `-> census -> metrics, pages -> http
 #pragma once
 
-#include "daemon/fleet/http.h"
-#include "daemon/fleet/push.h"
+#include "daemon/fleet/http/http.h"
+#include "daemon/fleet/push/push.h"
 #include "daemon/fleet/standing.h"
 
 // The context of FLEET_HOOKS. The caller zeroes it and sets the options.

@@ -1,0 +1,205 @@
+// `heaptap record`.
+#include <errno.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/base/output_file.h"
+#include "daemon/cli/commands/commands.h"
+#include "daemon/cli/commands/record_running.h"
+#include "daemon/cli/support/closing.h"
+#include "daemon/cli/support/program.h"
+#include "daemon/cli/support/settings.h"
+#include "daemon/server/launch.h"
+
+enum { MOST_SURVIVORS_NAMED = 8 };
+
+struct record {
+    struct settings settings;
+    struct outputs outputs;
+    struct remote remote;
+    struct preloads preloads;
+    bool ignores_children;
+    bool waits_for_all;
+    char *default_output;
+};
+
+static const struct option_spec RECORD_OPTIONS[] = {
+    {"no-children", 0, NULL, option_flag, offsetof(struct record, ignores_children),
+     "profile the command alone, not what it starts"},
+    {"wait-all", 0, NULL, option_flag, offsetof(struct record, waits_for_all),
+     "go on until all that it started has ended too"},
+    {0},
+};
+
+static char *default_output(const char *name, pid_t pid)
+{
+    return memory_format("%.100s.%d.heaptap", basename(name), pid);
+}
+
+// The default name has a pid that is not known yet, but any name in that folder tells as much.
+static int check_outputs(const struct outputs *outputs, const char *name, struct error *error)
+{
+    const char *live_output = closing_live_output(outputs);
+
+    if (live_output && recording_file_check_unused(live_output, error) < 0)
+        return -EBUSY;
+    if (outputs->paths.count > 0)
+        return outputs_check(outputs, error);
+
+    char *path = default_output(name, getpid());
+    int result = output_file_check(path, error);
+    free(path);
+    if (result < 0)
+        error_set(error, -result, "cannot write a recording in this folder: %m; name one with -o");
+    return result;
+}
+
+// Returns the output that the session writes as it runs, or NULL.
+static const char *choose_file(struct record *record, const char *name, pid_t pid)
+{
+    struct error error;
+
+    if (record->outputs.paths.count == 0)
+        *array_push(&record->outputs.paths) = record->default_output = default_output(name, pid);
+
+    // If this fails, so will the write at the end, which then reports it.
+    const char *path = closing_live_output(&record->outputs);
+    return path && settings_set_file(&record->settings, path, &error) == 0 ? path : NULL;
+}
+
+static void name_survivors(const struct launch_result *result)
+{
+    struct error names = {""};
+    size_t count = result->survivors.count;
+
+    for (size_t i = 0; i < count && i < MOST_SURVIVORS_NAMED; i++)
+        error_set(&names, 0, "%s, %d (%s)", names.text, result->survivors.items[i].pid,
+                  result->survivors.items[i].name);
+    if (count > MOST_SURVIVORS_NAMED)
+        error_set(&names, 0, "%s and %zu more", names.text, count - MOST_SURVIVORS_NAMED);
+    if (count > 0)
+        error_print("still running, and no longer profiled: %s; --wait-all waits for them",
+                    names.text + 2);
+}
+
+// Returns the exit status.
+static int serve_and_report(struct record *record, struct launch_options *options, const char *name)
+{
+    const char *live_output = choose_file(record, name, options->command);
+    char *absence = program_explain_absence(name);
+    struct launch_result result = {0};
+    struct error error;
+
+    options->folder = record->settings.folder;
+    options->if_absent = absence;
+    int status = launch_serve(options, &result, &error);
+    private_socket_remove(options->socket);
+    free(absence);
+    if (status < 0) {
+        error_print("%s; the command runs unprofiled", error.text);
+        waitpid(options->command, NULL, 0);
+        return EXIT_OWN_FAILURE;
+    }
+
+    // A recording that could not be kept up gets one more try, now that the command has ended.
+    status = closing_report(&record->outputs, result.write_status < 0 ? NULL : live_output,
+                            result.profile);
+    name_survivors(&result);
+    array_free(&result.survivors);
+    profile_destroy(result.profile);
+    return status < 0 ? EXIT_OWN_FAILURE : program_exit_status(result.wait_status);
+}
+
+static int record_command(const struct command *command, struct record *record, char **argv)
+{
+    struct private_socket socket = {.fd = -1};
+    struct launch_options options = {
+        .settings = &record->settings.message,
+        .socket = &socket,
+        .ignores_children = record->ignores_children,
+        .waits_for_all = record->waits_for_all,
+    };
+    struct error error;
+
+    if (check_outputs(&record->outputs, argv[0], &error) < 0 ||
+        program_preload(&record->preloads, &error) < 0 || private_socket_open(&socket, &error) < 0)
+        return command_fail(command, &error);
+    setenv(RECORD_VARIABLE, socket.path, 1);
+    if (record->waits_for_all)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    int status = program_start(argv, &options.command, &options.signals, &error);
+    if (status != 0) {
+        private_socket_remove(&socket);
+        error_print("%s", error.text);
+        return status;
+    }
+    return serve_and_report(record, &options, argv[0]);
+}
+
+static void check_combination(const struct command *command, const struct record *record,
+                              const char *program)
+{
+    const struct settings *settings = &record->settings;
+
+    if (!program && !settings_have_targets(settings))
+        options_refuse(command, "there is no command to record, and no -p, -n or --all");
+    if (program && settings_have_targets(settings))
+        options_refuse(command, "give either a command ('%s') or -p, -n or --all", program);
+    if (program && (settings->duration || settings->max_size || record->remote.socket))
+        options_refuse(command,
+                       "-d, --max-size and --socket are for running processes, not a command");
+    if (!program)
+        program_refuse_preloads(command, &record->preloads);
+    if (!program && (record->ignores_children || record->waits_for_all))
+        options_refuse(command,
+                       "--no-children and --wait-all are for a command, not running processes");
+}
+
+static int run(const struct command *command, int argc, char **argv)
+{
+    struct record record = {.settings = settings_defaults(FINE_DEFAULT_INTERVAL)};
+    const struct option_group groups[] = {
+        {OUTPUT_OPTIONS, &record.outputs},    {SAMPLING_OPTIONS, &record.settings},
+        {PRELOAD_OPTIONS, &record.preloads},  {RECORD_OPTIONS, &record},
+        {SNAPSHOT_OPTIONS, &record.settings}, {TARGET_OPTIONS, &record.settings},
+        {REMOTE_OPTIONS, &record.remote},     {0},
+    };
+    struct error error;
+
+    char **operands = options_parse(command, groups, argc, argv);
+    check_combination(command, &record, operands[0]);
+    if (settings_finish(&record.settings, &error) < 0)
+        options_refuse(command, "%s", error.text);
+
+    int status = operands[0]
+                     ? record_command(command, &record, operands)
+                     : record_running(command, &record.remote, &record.settings, &record.outputs);
+    free(record.default_output);
+    settings_free(&record.settings);
+    outputs_free(&record.outputs);
+    return status;
+}
+
+const struct command RECORD_COMMAND = {
+    .name = "record",
+    .usage = "[OPTIONS] [--] COMMAND...\n[OPTIONS] -p PID | -n NAME | --all [-d TIME]",
+    .summary = "Profile a command, or running processes",
+    .details = "The interval is 4096 bytes unless -i gives another. With no -o, the recording is\n"
+               "NAME.PID.heaptap. The summary goes to standard error, and heaptap exits as the\n"
+               "command did. Running processes are profiled through the daemon if there is one,\n"
+               "until they end or you press Ctrl-C.\n"
+               "\n"
+               "Examples:\n"
+               "  heaptap record -- ./server --port 8080\n"
+               "  heaptap record -i 1 -o exact.heaptap -o exact.html -- ./tests\n"
+               "  heaptap record --heap 'game.*' --heap game.frame=64k -- ./game\n"
+               "  heaptap record --python -- python3 script.py\n"
+               "  heaptap record -p 4211 -d 30s\n",
+    .runs_command = true,
+    .failure_status = EXIT_OWN_FAILURE,
+    .run = run,
+};

@@ -1,0 +1,198 @@
+#include "daemon/cli/support/outputs.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "daemon/base/output_file.h"
+#include "daemon/cli/support/progress.h"
+#include "daemon/report/formats.h"
+
+int option_format(void *field, const char *value, struct error *error)
+{
+    const struct format **format = field;
+
+    *format = format_named(value);
+    if (*format)
+        return 0;
+
+    char *names = formats_list(false);
+    int result = error_set(error, EINVAL, "'%s' is not one of %s", value, names);
+    free(names);
+    return result;
+}
+
+static int parse_metric(void *field, const char *value, struct error *error)
+{
+    struct query *query = field;
+
+    for (query->metric = 0; query->metric < METRIC_COUNT; query->metric++) {
+        query->has_metric = strcmp(value, metric_name(query->metric)) == 0;
+        if (query->has_metric)
+            return 0;
+    }
+    return error_set(error, EINVAL, "'%s' is not one of live, peak or allocated", value);
+}
+
+int option_globs(void *field, const char *value, struct error *error)
+{
+    (void)error;
+    *array_push((glob_list *)field) = value;
+    return 0;
+}
+
+const struct option_spec OUTPUT_OPTIONS[] = {
+    {"output", 'o', "FILE", option_texts, offsetof(struct outputs, paths),
+     "write FILE in the format that its extension names:\n"
+     ".heaptap, .html, .svg, .txt, .folded, .json,\n"
+     ".pb.gz (pprof) or .pftrace (Perfetto); - is\n"
+     "standard output; may be repeated"},
+    {"format", 0, "FORMAT", option_format, offsetof(struct outputs, format),
+     "the format of an output with no such extension:\n"
+     "heaptap, html, svg, text, folded, json, pprof or\n"
+     "perfetto"},
+    {"metric", 0, "METRIC", parse_metric, offsetof(struct outputs, query),
+     "live, peak or allocated (default: the peak of a\n"
+     "finished run, otherwise what is live)"},
+    {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
+     "count blocks instead of bytes"},
+    {"alloc-fn", 0, "GLOB", option_globs, offsetof(struct outputs, query.wrappers),
+     "charge all that a function allocates to its caller,\n"
+     "as is done for operator new, xmalloc and the like;\n"
+     "may be repeated; pprof files keep whole stacks"},
+    {0},
+};
+
+const struct option_spec *const VIEW_OPTIONS = &OUTPUT_OPTIONS[2];
+
+const struct format *outputs_format_of(const struct outputs *outputs, const char *path)
+{
+    const struct format *format = format_of_path(path);
+
+    if (format || outputs->format)
+        return format ? format : outputs->format;
+    return strcmp(path, "-") == 0 ? &FORMATS[FORMAT_TEXT] : NULL;
+}
+
+bool outputs_is_recording(const struct outputs *outputs, const char *path)
+{
+    return outputs_format_of(outputs, path) == &FORMATS[FORMAT_RECORDING];
+}
+
+static int check_format(const struct outputs *outputs, const char *path, struct error *error)
+{
+    const struct format *format = outputs_format_of(outputs, path);
+    const struct query *query = &outputs->query;
+    bool is_part = query->heaps.count || query->pids.count || query_filters_sites(query) ||
+                   query->patterns[FILTER_HIDE].count || query->moment == MOMENT_SNAPSHOT;
+
+    if (!format) {
+        char *extensions = formats_list(true);
+        int result = error_set(
+            error, EINVAL, "cannot tell the format of %s: end its name with %s, or give --format",
+            path, extensions);
+        free(extensions);
+        return result;
+    }
+    if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_set(error, EINVAL,
+                         "the %s format is not for a terminal; redirect it, or give -o FILE%s",
+                         format->name, format->extension);
+    if (is_part && outputs_is_recording(outputs, path))
+        return error_set(error, EINVAL,
+                         "cannot write %s: a recording holds every heap and moment; for a part of "
+                         "one, write a .pb.gz file",
+                         path);
+    return 0;
+}
+
+int outputs_check(const struct outputs *outputs, struct error *error)
+{
+    array_for_each (path, &outputs->paths) {
+        int result = check_format(outputs, *path, error);
+        if (result == 0)
+            result = output_file_check(*path, error);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+// Text for a terminal or a pager is held back until the progress line has gone.
+static void show_progress(const struct outputs *outputs, const char *path, FILE *stream)
+{
+    static char held[1 << 20];
+
+    if (strcmp(path, "-") != 0)
+        progress_begin("writing", path);
+    else if (outputs_format_of(outputs, path) == &FORMATS[FORMAT_TEXT] &&
+             setvbuf(stream, held, _IOFBF, sizeof held) == 0)
+        progress_begin("preparing", "the report");
+}
+
+int outputs_write_with(const struct outputs *outputs, const char *path, content_writer *write,
+                       const void *content, struct error *error)
+{
+    struct output_file file;
+
+    int result = output_file_open(&file, path, error);
+    if (result < 0)
+        return result;
+
+    if (outputs->shows_progress)
+        show_progress(outputs, path, file.stream);
+    result = write(file.stream, outputs, path, content);
+    progress_end();
+    if (result == 0)
+        return output_file_commit(&file, error);
+
+    error_set(error, -result, "cannot write %s: %m", file.path);
+    output_file_discard(&file);
+    return result;
+}
+
+static int write_selection(FILE *stream, const struct outputs *outputs, const char *path,
+                           const void *selection)
+{
+    return outputs_format_of(outputs, path)->write(stream, selection);
+}
+
+int outputs_write_one(const struct outputs *outputs, const char *path,
+                      const struct profile *profile, struct error *error)
+{
+    struct selection selection;
+
+    int result = check_format(outputs, path, error);
+    if (result < 0)
+        return result;
+
+    result = selection_make(&selection, profile, &outputs->query, error);
+    if (result == 0)
+        result = outputs_write_with(outputs, path, write_selection, &selection, error);
+    selection_free(&selection);
+    return result;
+}
+
+int outputs_write(const struct outputs *outputs, const struct profile *profile, struct error *error)
+{
+    int first_failure = 0;
+    struct error later;
+
+    array_for_each (path, &outputs->paths) {
+        int result = outputs_write_one(outputs, *path, profile, first_failure ? &later : error);
+        first_failure = first_failure ? first_failure : result;
+    }
+    return first_failure;
+}
+
+void outputs_free(struct outputs *outputs)
+{
+    array_free(&outputs->paths);
+    array_free(&outputs->query.heaps);
+    array_free(&outputs->query.threads);
+    array_free(&outputs->query.tags);
+    array_free(&outputs->query.pids);
+    array_free(&outputs->query.wrappers);
+    for (enum stack_filter filter = 0; filter < FILTER_COUNT; filter++)
+        array_free(&outputs->query.patterns[filter]);
+}

@@ -1,0 +1,253 @@
+#include "daemon/cli/support/program.h"
+
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "daemon/base/memory.h"
+
+static char *find_library(const char *name, const char *place_in_build, const char *place_installed)
+{
+    const char *const places[] = {place_in_build, place_installed};
+    char *self = realpath("/proc/self/exe", NULL);
+    char *library = NULL;
+
+    for (size_t i = 0; self && !library && i < COUNT_OF(places); i++) {
+        char *guess =
+            memory_format("%.*s%s/%s", (int)(basename(self) - self), self, places[i], name);
+        library = realpath(guess, NULL);
+        free(guess);
+    }
+    free(self);
+    return library;
+}
+
+// Puts `first` at the head of a list in the environment, and drops entries whose file has the name
+// `dropped`, which may be NULL.
+static void put_first(const char *variable, const char *separators, const char *first,
+                      const char *dropped)
+{
+    char *value = memory_copy_text(first);
+
+    for (const char *next = getenv(variable); next && *next;) {
+        size_t length = strcspn(next, separators);
+        char *entry = memory_format("%.*s", (int)length, next);
+        if (!dropped || (length > 0 && strcmp(basename(entry), dropped) != 0)) {
+            char *longer = memory_format("%s:%s", value, entry);
+            free(value);
+            value = longer;
+        }
+        free(entry);
+        next += length + (next[length] != '\0');
+    }
+    setenv(variable, value, 1);
+    free(value);
+}
+
+static int preload(const char *name, const char *place_in_build, struct error *error)
+{
+    char *library = find_library(name, place_in_build, HEAPTAP_BINDIR_TO_LIBDIR);
+    int result = 0;
+
+    if (!library)
+        return error_set(error, ENOENT,
+                         "cannot find %s in " HEAPTAP_BINDIR_TO_LIBDIR
+                         " from heaptap's folder; install heaptap with its malloc shim",
+                         name);
+
+    // Ours goes first, so that it forwards to an allocator that is preloaded too. Another
+    // installation's copy would count each block again.
+    if (strpbrk(library, ":;")) {
+        result = error_set(error, EINVAL,
+                           "the loader cannot preload %s, as its path has a colon or a semicolon; "
+                           "move heaptap",
+                           library);
+    } else if (strchr(library, ' ')) {
+        // A space ends an entry of LD_PRELOAD, but not one of the search path.
+        *strrchr(library, '/') = '\0';
+        put_first("LD_LIBRARY_PATH", ":", library, NULL);
+        put_first("LD_PRELOAD", ": ", name, name);
+    } else {
+        put_first("LD_PRELOAD", ": ", library, name);
+    }
+    free(library);
+    return result;
+}
+
+// Python runs the first sitecustomize on its path, and ours goes on to the next.
+static int preload_python(struct error *error)
+{
+    char *file = find_library("sitecustomize.py", "../client/python",
+                              HEAPTAP_BINDIR_TO_LIBDIR "/heaptap/python");
+
+    if (!file)
+        return error_set(error, ENOENT,
+                         "--python needs the Python adapter; build heaptap with -Dpython=enabled");
+    *strrchr(file, '/') = '\0';
+    put_first("PYTHONPATH", ":", file, NULL);
+    free(file);
+    return 0;
+}
+
+const struct option_spec PRELOAD_OPTIONS[] = {
+    {"python", 0, NULL, option_flag, offsetof(struct preloads, has_python),
+     "add Python's objects and arrays as heaps, and its\nframes to all stacks"},
+    {"ucx", 0, NULL, option_flag, offsetof(struct preloads, has_ucx),
+     "add the heap ucx: what UCX allocates, by name"},
+    {0},
+};
+
+int program_preload(const struct preloads *preloads, struct error *error)
+{
+    int result = preloads->has_ucx ? preload("libheaptap-ucx.so", "../client/memtrack", error) : 0;
+
+    if (result == 0 && preloads->has_python)
+        result = preload_python(error);
+    return result < 0 ? result : preload("libheaptap-malloc.so", "../client", error);
+}
+
+void program_refuse_preloads(const struct command *command, const struct preloads *preloads)
+{
+    if (preloads->has_python || preloads->has_ucx)
+        options_refuse(
+            command,
+            "%1$s is for a command; start a process with 'heaptap exec %1$s' to profile it later",
+            preloads->has_python ? "--python" : "--ucx");
+}
+
+static int describe_failure(const char *name, int code, struct error *error)
+{
+    if (code == ENOENT && !strchr(name, '/'))
+        error_set(error, code, "cannot run %s: there is no such command on the PATH", name);
+    else
+        error_set(error, code, "cannot run %s: %m", name);
+    return code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+int program_execute(char **argv, struct error *error)
+{
+    execvp(argv[0], argv);
+    return describe_failure(argv[0], errno, error);
+}
+
+// Blocks the signals that are ours to pass on, and returns a signalfd of them.
+static int take_over_signals(sigset_t *old_mask, struct sigaction *old_child_action)
+{
+    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+    sigset_t taken;
+
+    sigemptyset(&taken);
+    sigaddset(&taken, SIGCHLD);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        sigaddset(&taken, passed_on[i]);
+    sigprocmask(SIG_BLOCK, &taken, old_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, old_child_action);
+    return signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int program_start(char **argv, pid_t *pid, int *signals, struct error *error)
+{
+    struct sigaction old_child_action;
+    sigset_t old_mask;
+    int report[2]; // carries the child's errno if exec fails
+    int code = 0;
+
+    *signals = take_over_signals(&old_mask, &old_child_action);
+    if (*signals < 0 || pipe2(report, O_CLOEXEC) < 0 || (*pid = fork()) < 0) {
+        error_set(error, errno, "cannot start %s: %m", argv[0]);
+        return EXIT_OWN_FAILURE;
+    }
+    if (*pid == 0) {
+        sigaction(SIGCHLD, &old_child_action, NULL);
+        sigprocmask(SIG_SETMASK, &old_mask, NULL);
+        execvp(argv[0], argv);
+        code = errno;
+        _exit(write(report[1], &code, sizeof code) > 0 ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    }
+
+    // A full disk, or a closed pipe for the summary, is an error to report and no reason to die.
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+
+    close(report[1]);
+    bool has_failed = read(report[0], &code, sizeof code) > 0;
+    close(report[0]);
+    if (!has_failed)
+        return 0;
+    waitpid(*pid, NULL, 0);
+    return describe_failure(argv[0], code, error);
+}
+
+static char *find_on_path(const char *name)
+{
+    const char *folders = getenv("PATH");
+
+    if (strchr(name, '/'))
+        return memory_copy_text(name);
+    for (folders = folders ? folders : "/bin:/usr/bin";; folders++) {
+        int length = (int)strcspn(folders, ":");
+        char *path = memory_format("%.*s%s%s", length, folders, length ? "/" : "", name);
+        folders += length;
+        if (access(path, X_OK) == 0 || !*folders)
+            return path;
+        free(path);
+    }
+}
+
+static const char *explain_elf(int fd)
+{
+    ElfW(Ehdr) header;
+    ElfW(Phdr) segment;
+
+    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return NULL;
+    if (header.e_ident[EI_CLASS] != ELFCLASS64)
+        return "is a 32-bit program, and heaptap profiles 64-bit ones";
+
+    for (size_t i = 0; i < header.e_phnum; i++) {
+        off_t offset = (off_t)(header.e_phoff + i * sizeof segment);
+        if (pread(fd, &segment, sizeof segment, offset) > 0 && segment.p_type == PT_INTERP)
+            return NULL;
+    }
+    return "is linked statically, so the malloc shim cannot be loaded into it; link it "
+           "dynamically, or link libheaptap.a and report its allocations";
+}
+
+char *program_explain_absence(const char *name)
+{
+    char *path = find_on_path(name);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    const char *reason = fd < 0 ? NULL : explain_elf(fd);
+    struct stat status;
+
+    if (!reason && stat(path, &status) == 0 &&
+        (status.st_mode & (S_ISUID | S_ISGID) ||
+         getxattr(path, "security.capability", NULL, 0) > 0))
+        reason = "is setuid, setgid or has capabilities, so the loader ignores the malloc shim; "
+                 "profile a copy without them, or run heaptap as the file's owner";
+    if (!reason)
+        reason = "did not load libheaptap; it must be a glibc program that is linked dynamically, "
+                 "and must get past the loader";
+    if (fd >= 0)
+        close(fd);
+    free(path);
+    return memory_format("%s %s", name, reason);
+}
+
+int program_exit_status(int wait_status)
+{
+    enum { SIGNAL_BASE = 128 };
+    return WIFSIGNALED(wait_status) ? SIGNAL_BASE + WTERMSIG(wait_status)
+                                    : WEXITSTATUS(wait_status);
+}

@@ -1,0 +1,282 @@
+#include "daemon/cli/support/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "common/record.h"
+#include "daemon/archive/recording_file.h"
+#include "daemon/base/memory.h"
+#include "daemon/process/process.h"
+
+enum { DEFAULT_DEPTH = 512, DEFAULT_MAX_SIZE = 1 << 30, MOST_HEAP_OPTIONS = MAX_HEAP_RULES - 2 };
+
+static int parse_interval(void *field, const char *value, struct error *error)
+{
+    int result = option_bytes(field, value, error);
+
+    if (result == 0 && *(uint64_t *)field > MAX_INTERVAL)
+        return error_set(error, EINVAL, "'%s' is more than the longest interval, 1 GiB", value);
+    return result;
+}
+
+static int parse_depth(void *field, const char *value, struct error *error)
+{
+    int result = option_count(field, value, error);
+
+    if (result == 0 && *(uint64_t *)field > MAX_DEPTH)
+        return error_set(error, EINVAL, "a stack keeps at most %d frames", MAX_DEPTH);
+    return result;
+}
+
+static int parse_transport(void *field, const char *value, struct error *error)
+{
+    *(bool *)field = strcmp(value, "socket") == 0;
+    if (!*(bool *)field && strcmp(value, "ring") != 0)
+        return error_set(error, EINVAL, "'%s' is neither 'ring' nor 'socket'", value);
+    return 0;
+}
+
+// "4211", or a list as pgrep and pidof print it.
+static int parse_pids(void *field, const char *value, struct error *error)
+{
+    static const char separators[] = ", \n";
+    const char *next = value + strspn(value, separators);
+
+    do {
+        char *end;
+        long pid = strtol(next, &end, 10);
+        if (pid < 1 || pid > INT_MAX || !strchr(separators, *end))
+            return error_set(error, EINVAL, "'%s' is not a pid; for a name, use -n", value);
+        *array_push((__typeof__(((struct settings *)NULL)->pids) *)field) = (uint32_t)pid;
+        next = end + strspn(end, separators);
+    } while (*next);
+    return 0;
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+const struct option_spec SAMPLING_OPTIONS[] = {
+    {"interval", 'i', "BYTES", parse_interval, FIELD(interval),
+     "mean bytes between samples; 1 records everything"},
+    {"heap", 0, "GLOB[=BYTES]", option_texts, FIELD(heaps),
+     "profile only these heaps, at their own interval if\none is given; malloc's is libc.malloc"},
+    {"exclude-heap", 0, "GLOB", option_texts, FIELD(excluded_heaps), "leave these heaps out"},
+    {"mmap", 0, NULL, option_flag, FIELD(has_mappings),
+     "add the heap mmap: the program's own anonymous\nmappings"},
+    {"depth", 0, "FRAMES", parse_depth, FIELD(depth), "the most frames a stack keeps (512)"},
+    {"transport", 0, "ring|socket", parse_transport, FIELD(over_socket),
+     "how records leave the process (ring)"},
+    {"seed", 0, "NUMBER", option_count, FIELD(seed), "make the sampling repeatable"},
+    {"debug-dir", 0, "FOLDER", option_texts, FIELD(debug_folders),
+     "also look here for debug files"},
+    {0},
+};
+
+const struct option_spec SNAPSHOT_OPTIONS[] = {
+    {"every", 0, "TIME", option_time, FIELD(every), "take a named snapshot this often"},
+    {"dump-above", 0, "BYTES", option_bytes, FIELD(dump_above),
+     "take a snapshot when a live heap passes this size,\nand each time that it doubles"},
+    {0},
+};
+
+const struct option_spec TARGET_OPTIONS[] = {
+    {"pid", 'p', "PID", parse_pids, FIELD(pids),
+     "a running process; it must have loaded libheaptap\nalready, or have been started by "
+     "'heaptap exec'"},
+    {"name", 'n', "GLOB", option_texts, FIELD(names),
+     "such processes by name, now and as they start"},
+    {"all", 0, NULL, option_flag, FIELD(all), "all such processes, now and as they start"},
+    {"duration", 'd', "TIME", option_time, FIELD(duration), "end their session after this time"},
+    {"max-size", 0, "BYTES", option_bytes, FIELD(max_size),
+     "rotate their recording, so that it and up to three\nolder files stay within this size (1G)"},
+    {0},
+};
+
+struct settings settings_defaults(uint64_t interval)
+{
+    return (struct settings){
+        .interval = interval,
+        .depth = DEFAULT_DEPTH,
+        .message = CONTROL__SETTINGS__INIT,
+        .folder = -1,
+    };
+}
+
+static int add_rule(Control__Settings *message, const char *glob, size_t length, uint64_t interval,
+                    struct error *error)
+{
+    if (length == 0 || length >= HEAP_NAME_SIZE)
+        return error_set(error, EINVAL, "the heap glob '%.*s' must have 1 to %d bytes", (int)length,
+                         glob, HEAP_NAME_SIZE - 1);
+
+    Control__HeapRule *rule = memory_zeroed(1, sizeof *rule);
+    control__heap_rule__init(rule);
+    rule->glob = memory_format("%.*s", (int)length, glob);
+    rule->interval = interval;
+    message->heaps[message->n_heaps++] = rule;
+    return 0;
+}
+
+static int add_picking_rule(Control__Settings *message, const char *option, uint64_t interval,
+                            struct error *error)
+{
+    const char *equals = strrchr(option, '=');
+
+    if (equals && parse_interval(&interval, equals + 1, error) < 0)
+        return error_set(error, EINVAL, "--heap %s: %s", option, error->text);
+    return add_rule(message, option, equals ? (size_t)(equals - option) : strlen(option), interval,
+                    error);
+}
+
+// Exclusions come first, and a later --heap before an earlier one, since the first match decides.
+static int make_rules(struct settings *settings, struct error *error)
+{
+    Control__Settings *message = &settings->message;
+    int result = 0;
+
+    if (settings->heaps.count + settings->excluded_heaps.count > MOST_HEAP_OPTIONS)
+        return error_set(error, EINVAL, "--heap and --exclude-heap may be given %d times in all",
+                         MOST_HEAP_OPTIONS);
+    message->heaps = memory_zeroed(MAX_HEAP_RULES, sizeof(void *));
+
+    array_for_each (glob, &settings->excluded_heaps)
+        if (result == 0)
+            result = add_rule(message, *glob, strlen(*glob), 0, error);
+    for (size_t i = settings->heaps.count; i-- > 0 && result == 0;)
+        result = add_picking_rule(message, settings->heaps.items[i], settings->interval, error);
+    if (result == 0 && settings->has_mappings)
+        result = add_picking_rule(message, "mmap", settings->interval, error);
+    if (result == 0 && settings->heaps.count == 0)
+        result = add_picking_rule(message, "*", settings->interval, error);
+    return result;
+}
+
+// The daemon has a working folder of its own.
+static int find_debug_folders(struct settings *settings, struct error *error)
+{
+    Control__Settings *message = &settings->message;
+
+    message->debug_folders = memory_zeroed(settings->debug_folders.count, sizeof(char *));
+    array_for_each (folder, &settings->debug_folders) {
+        char *path = realpath(*folder, NULL);
+        if (!path)
+            return error_set(error, errno, "--debug-dir %s: %m", *folder);
+        message->debug_folders[message->n_debug_folders++] = path;
+    }
+    return 0;
+}
+
+int settings_finish(struct settings *settings, struct error *error)
+{
+    Control__Settings *message = &settings->message;
+
+    message->pids = settings->pids.items;
+    message->n_pids = settings->pids.count;
+    message->names = (char **)settings->names.items;
+    message->n_names = settings->names.count;
+    message->all = settings->all;
+    message->max_depth = (uint32_t)settings->depth;
+    message->over_socket = settings->over_socket;
+    message->seed = settings->seed;
+    if (settings_have_targets(settings))
+        message->max_file_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
+    message->duration = settings->duration;
+    message->snapshot_period = settings->every;
+    message->snapshot_above = settings->dump_above;
+
+    int result = make_rules(settings, error);
+    return result < 0 ? result : find_debug_folders(settings, error);
+}
+
+static char *name_targets(const struct settings *settings)
+{
+    struct process process;
+    char *name;
+
+    if (settings->pids.count > 0 && process_read((pid_t)settings->pids.items[0], &process))
+        name = memory_format("%s.%d", process.name, process.pid);
+    else
+        name =
+            memory_format("%.100s", settings->names.count > 0 ? settings->names.items[0] : "all");
+
+    for (char *next = name; *next; next++)
+        if (!isalnum((unsigned char)*next) && (next == name || !strchr("-+.", *next)))
+            *next = '_';
+    for (char *last = name + strlen(name) - 1; last > name && *last == '_'; last--)
+        *last = '\0';
+    return name;
+}
+
+char *settings_default_file(const struct settings *settings)
+{
+    char *name = name_targets(settings);
+    char *path = memory_format("%s.heaptap", name);
+
+    for (unsigned number = 2; access(path, F_OK) == 0; number++) {
+        free(path);
+        path = memory_format("%s-%u.heaptap", name, number);
+    }
+    free(name);
+    return path;
+}
+
+static mode_t mode_for(const char *path)
+{
+    struct stat old;
+    mode_t mask = umask(0);
+
+    umask(mask);
+    return stat(path, &old) == 0 ? old.st_mode : DEFFILEMODE & ~mask;
+}
+
+int settings_set_file(struct settings *settings, const char *path, struct error *error)
+{
+    char target[PATH_MAX]; // of a symbolic link, which must stay a link
+    char folder[PATH_MAX];
+
+    const char *real = realpath(path, target) ? target : path;
+    if (recording_file_check_unused(real, error) < 0)
+        return -EBUSY;
+
+    const char *name = basename(real);
+    char *given_folder = memory_format("%.*s.", (int)(name - real), real);
+
+    if (realpath(given_folder, folder))
+        settings->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    free(given_folder);
+    if (settings->folder < 0)
+        return error_set(error, errno, "cannot write %s: %m", path);
+
+    settings->message.file_mode = mode_for(real);
+    settings->message.file_name = memory_copy_text(name);
+    settings->message.file_label = memory_format("%s/%s", folder[1] ? folder : "", name);
+    return 0;
+}
+
+void settings_free(struct settings *settings)
+{
+    Control__Settings *message = &settings->message;
+
+    for (size_t i = 0; i < message->n_heaps; i++) {
+        free(message->heaps[i]->glob);
+        free(message->heaps[i]);
+    }
+    for (size_t i = 0; i < message->n_debug_folders; i++)
+        free(message->debug_folders[i]);
+    if (message->file_name != protobuf_c_empty_string) {
+        free(message->file_name);
+        free(message->file_label);
+    }
+    free((void *)message->heaps);
+    free((void *)message->debug_folders);
+    array_free(&settings->heaps);
+    array_free(&settings->excluded_heaps);
+    array_free(&settings->debug_folders);
+    array_free(&settings->pids);
+    array_free(&settings->names);
+}

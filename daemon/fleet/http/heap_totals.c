@@ -1,0 +1,70 @@
+#include "daemon/fleet/http/heap_totals.h"
+
+#include <math.h>
+#include <string.h>
+
+static void add_client(census *rows, const struct client *client)
+{
+    struct intake_totals totals;
+
+    for (uint32_t heap = 0; heap < HEAP_IDS; heap++) {
+        if (!intake_heap_totals(client->intake, heap, &totals))
+            continue;
+
+        struct ring_losses *losses = &client->ring.status->losses[heap];
+        struct census_row *row = array_push(rows);
+        *row =
+            (struct census_row){client->name, intake_heap_name(client->intake, heap), client->pid};
+        row->figures[FIGURE_LIVE] = fmax(totals.live_bytes, 0);
+        row->figures[FIGURE_PEAK] = totals.peak_bytes;
+        row->figures[FIGURE_ALLOCATED] = totals.allocated_bytes;
+        row->figures[FIGURE_LOST_SAMPLES] =
+            (double)atomic_load_explicit(&losses->samples, memory_order_relaxed);
+        row->figures[FIGURE_LOST_BYTES] =
+            (double)atomic_load_explicit(&losses->bytes, memory_order_relaxed);
+        row->figures[FIGURE_LOST_FREES] =
+            (double)atomic_load_explicit(&losses->frees, memory_order_relaxed);
+    }
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct census_row *first = left;
+    const struct census_row *second = right;
+    int order = strcmp(first->name, second->name);
+
+    if (order == 0)
+        order = strcmp(first->heap, second->heap);
+    return order ? order : first->pid - second->pid;
+}
+
+static void add_row(struct census_row *sum, const struct census_row *row)
+{
+    double peak = fmax(sum->figures[FIGURE_PEAK], row->figures[FIGURE_PEAK]);
+
+    for (int i = 0; i < FIGURE_COUNT; i++)
+        sum->figures[i] += row->figures[i];
+    sum->figures[FIGURE_PEAK] = peak; // peaks do not add
+}
+
+census census_take(const struct server *server)
+{
+    census rows = {0};
+    size_t last = 0;
+
+    array_for_each (session, &server->sessions)
+        array_for_each (client, &(*session)->clients)
+            add_client(&rows, *client);
+    if (rows.count == 0)
+        return rows;
+
+    qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
+    for (size_t i = 1; i < rows.count; i++) {
+        if (compare_rows(&rows.items[last], &rows.items[i]) == 0)
+            add_row(&rows.items[last], &rows.items[i]);
+        else
+            rows.items[++last] = rows.items[i];
+    }
+    rows.count = last + 1;
+    return rows;
+}

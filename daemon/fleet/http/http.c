@@ -1,0 +1,367 @@
+#include "daemon/fleet/http/http.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
+#include <event2/listener.h>
+#include <string.h>
+
+#include "daemon/base/escape.h"
+#include "daemon/base/memory.h"
+#include "daemon/base/units.h"
+#include "daemon/fleet/http/connections.h"
+#include "daemon/fleet/http/metrics.h"
+#include "daemon/fleet/http/pages.h"
+#include "daemon/fleet/http/scrape.h"
+
+enum {
+    MOST_HEADER_BYTES = 8192,
+    MOST_ORDERS = 32,
+    MOST_DIFFERENCES = 8, // each holds a ledger
+    LONGEST_DIFFERENCE = 300,
+    ANSWER_SECONDS = 60, // to deliver one
+};
+
+enum { HTTP_UNAUTHORIZED = 401, HTTP_UNKNOWN_HOST = 403, HTTP_TOO_MANY = 429 };
+
+#define TYPE_TEXT "text/plain; charset=utf-8"
+#define TYPE_HTML "text/html; charset=utf-8"
+
+struct http {
+    struct server *server;
+    struct reader *reader;
+    struct push *push;
+    const struct http_options *options;
+    struct evhttp *evhttp;
+    struct connections connections;
+    ARRAY(struct order *) orders; // oldest first
+};
+
+// A request that needs a copy of the profile, or two of them for a difference.
+struct order {
+    struct http *http;
+    struct evhttp_request *request;
+    uint64_t arrival;
+    struct scope scope;
+    enum pprof_type type;
+    struct reading reading;
+
+    unsigned seconds;
+    struct event *timer; // between the two readings
+    struct ledger ledger;
+    uint64_t ledger_time, ledger_stand_ins;
+
+    int status; // of the work
+    struct memory_stream body;
+};
+
+static void free_body(const void *bytes, size_t size, void *argument)
+{
+    (void)size, (void)argument;
+    free((void *)bytes);
+}
+
+// Takes the body's bytes.
+static void reply(struct http *http, struct evhttp_request *request, int code, const char *type,
+                  struct memory_stream *body)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+
+    memory_stream_close(body);
+    if (evbuffer_add_reference(evhttp_request_get_output_buffer(request), body->bytes, body->size,
+                               free_body, NULL) < 0)
+        free(body->bytes);
+    body->bytes = NULL;
+
+    evhttp_add_header(headers, "Content-Type", type);
+    evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+    evhttp_add_header(headers, "Cache-Control", "no-store");
+    evhttp_add_header(headers, "Connection", "close");
+    connections_allow(&http->connections, request, ANSWER_SECONDS);
+    evhttp_send_reply(request, code, code == HTTP_TOO_MANY ? "Too Many Requests" : NULL, NULL);
+}
+
+static void refuse(struct http *http, struct evhttp_request *request, int code, const char *reason)
+{
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    struct memory_stream body;
+
+    memory_stream_open(&body);
+    escape_write(body.stream, ESCAPE_TERMINAL, reason);
+    fputc('\n', body.stream);
+
+    evhttp_add_header(headers, "X-Go-Pprof", "1"); // or pprof would not show the reason
+    if (code == HTTP_UNAUTHORIZED)
+        evhttp_add_header(headers, "WWW-Authenticate", "Basic realm=\"heaptapd\", Bearer");
+    if (code == HTTP_BADMETHOD)
+        evhttp_add_header(headers, "Allow", "GET");
+    reply(http, request, code, TYPE_TEXT, &body);
+}
+
+static void unlist_order(const struct order *order)
+{
+    struct http *http = order->http;
+    size_t kept = 0;
+
+    array_for_each (entry, &http->orders)
+        if (*entry != order)
+            http->orders.items[kept++] = *entry;
+    http->orders.count = kept;
+}
+
+static void destroy_order(struct order *order)
+{
+    if (order->timer)
+        event_free(order->timer);
+    memory_stream_close(&order->body);
+    free(order->body.bytes);
+    ledger_free(&order->ledger);
+    scope_free(&order->scope);
+    free(order);
+}
+
+// On the reader's thread.
+static void fill_order(void *context, struct profile *profile)
+{
+    struct order *order = context;
+
+    if (!scrape_finds(profile, &order->scope)) {
+        order->status = -ENOENT;
+    } else if (order->seconds && !order->ledger_time) {
+        scrape_remember(profile, &order->scope, &order->ledger);
+    } else if (order->reading.kind == READING_HISTORY) {
+        order->status = scrape_html(order->body.stream, profile, &order->scope);
+    } else {
+        order->status =
+            scrape_pprof(order->body.stream, profile, &order->scope, order->type, &order->ledger,
+                         order->seconds ? order->reading.time - order->ledger_time : 0);
+    }
+}
+
+static void on_wait_over(evutil_socket_t fd, short events, void *argument)
+{
+    struct order *order = argument;
+
+    (void)fd, (void)events;
+    reader_submit(order->http->reader, &order->reading);
+}
+
+static void on_order_filled(void *context)
+{
+    struct order *order = context;
+    struct http *http = order->http;
+
+    if (order->reading.status < 0) {
+        refuse(http, order->request, HTTP_SERVUNAVAIL, order->reading.error.text);
+    } else if (order->status == -ENOENT) {
+        refuse(http, order->request, HTTP_NOTFOUND,
+               "no such process or heap is being profiled; / lists those that are");
+    } else if (order->status < 0) {
+        refuse(http, order->request, HTTP_INTERNAL, strerror(-order->status));
+    } else if (order->ledger_time && order->ledger_stand_ins != order->reading.stand_ins) {
+        refuse(http, order->request, HTTP_SERVUNAVAIL,
+               "a session was too slow for the change to be known; try again");
+    } else if (order->seconds && !order->ledger_time) {
+        order->ledger_time = order->reading.time;
+        order->ledger_stand_ins = order->reading.stand_ins;
+        order->timer = evtimer_new(http->server->base, on_wait_over, order);
+        event_add(order->timer, &(struct timeval){order->seconds});
+        return;
+    } else {
+        reply(http, order->request, HTTP_OK,
+              order->reading.kind == READING_HISTORY ? TYPE_HTML : "application/octet-stream",
+              &order->body);
+    }
+    unlist_order(order);
+    destroy_order(order);
+}
+
+// The functions below return HTTP_OK, or the status of a refusal with its reason in `error`.
+#define REFUSAL(error, code, ...) (error_set(error, 0, __VA_ARGS__), code)
+
+static int parse_query(struct order *order, const char *query, struct error *error)
+{
+    struct evkeyvalq pairs;
+    uint64_t seconds = 0;
+    int code = HTTP_OK;
+
+    if (evhttp_parse_query_str(query ? query : "", &pairs) < 0)
+        return REFUSAL(error, HTTP_BADREQUEST, "the query is not of the form seconds=N");
+
+    const char *text = evhttp_find_header(&pairs, "seconds");
+    if (text && order->reading.kind == READING_HISTORY)
+        code = REFUSAL(error, HTTP_BADREQUEST, "seconds is for /debug/pprof/heap and allocs");
+    else if (text && (option_count(&seconds, text, error) < 0 || seconds > LONGEST_DIFFERENCE))
+        code = REFUSAL(error, HTTP_BADREQUEST,
+                       "seconds must be a whole number from 1 to %d, and '%.40s' is not",
+                       LONGEST_DIFFERENCE, text);
+    order->seconds = (unsigned)seconds;
+    evhttp_clear_headers(&pairs);
+    return code;
+}
+
+static int parse_order(struct order *order, const char *path, const char *query,
+                       struct error *error)
+{
+    const char *page;
+
+    if (scope_parse(&order->scope, path, &page, error) < 0)
+        return HTTP_BADREQUEST;
+    if (strcmp(page, "/report") == 0)
+        order->reading.kind = READING_HISTORY;
+    else if (strcmp(page, "/debug/pprof/allocs") == 0)
+        order->type = PPROF_ALLOC_SPACE;
+    else if (strcmp(page, "/debug/pprof/heap") != 0)
+        return REFUSAL(error, HTTP_NOTFOUND,
+                       "there is no %.200s; try /, /metrics, /targets, or "
+                       "[/pid/PID][/name/NAME][/heap/HEAP] and "
+                       "then /report, /debug/pprof/heap or /debug/pprof/allocs",
+                       path);
+    return parse_query(order, query, error);
+}
+
+static int check_room(const struct http *http, const struct order *order, struct error *error)
+{
+    unsigned differences = 0;
+
+    array_for_each (other, &http->orders)
+        differences += (*other)->seconds > 0;
+    if (http->orders.count >= MOST_ORDERS)
+        return REFUSAL(error, HTTP_TOO_MANY,
+                       "%d requests for profiles are under way; try again later", MOST_ORDERS);
+    if (order->seconds && differences >= MOST_DIFFERENCES)
+        return REFUSAL(error, HTTP_TOO_MANY,
+                       "%d requests with seconds are under way; try again later", MOST_DIFFERENCES);
+    return HTTP_OK;
+}
+
+static int take_order(struct http *http, struct evhttp_request *request, const char *path,
+                      struct error *error)
+{
+    struct order *order = memory_zeroed(1, sizeof *order);
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+
+    *order = (struct order){http, request, units_now()};
+    order->reading = (struct reading){READING_TOTALS, fill_order, on_order_filled, order};
+    int code = parse_order(order, path, query, error);
+    if (code == HTTP_OK)
+        code = check_room(http, order, error);
+    if (code != HTTP_OK) {
+        destroy_order(order);
+        return code;
+    }
+
+    memory_stream_open(&order->body);
+    *array_push(&http->orders) = order;
+    connections_hold(&http->connections, request);
+    reader_submit(http->reader, &order->reading);
+    return HTTP_OK;
+}
+
+static int route(struct http *http, struct evhttp_request *request, const char *host,
+                 struct error *error)
+{
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    struct memory_stream body;
+
+    if (!path || strcmp(path, "/") == 0) {
+        pages_write_index(memory_stream_open(&body), http->server);
+        reply(http, request, HTTP_OK, TYPE_HTML, &body);
+    } else if (strcmp(path, "/metrics") == 0) {
+        metrics_write(memory_stream_open(&body), http->server, http->push);
+        reply(http, request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &body);
+    } else if (strcmp(path, "/targets") == 0) {
+        pages_write_targets(memory_stream_open(&body), http->server, host);
+        reply(http, request, HTTP_OK, "application/json", &body);
+    } else {
+        return take_order(http, request, path, error);
+    }
+    return HTTP_OK;
+}
+
+static int answer(struct http *http, struct evhttp_request *request, struct error *error)
+{
+    struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+    const char *host = evhttp_find_header(headers, "Host");
+
+    if (!host)
+        return REFUSAL(error, HTTP_BADREQUEST, "the request has no Host header");
+    if (!access_knows_host(http->options, host))
+        return REFUSAL(
+            error, HTTP_UNKNOWN_HOST,
+            "the host '%.200s' is not known here; use an address, or give heaptapd --http-host",
+            host);
+    if (!access_is_authorized(http->options, evhttp_find_header(headers, "Authorization")))
+        return REFUSAL(
+            error, HTTP_UNAUTHORIZED,
+            "send the token of --http-token-file as a bearer token, or as any user's password");
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_GET)
+        return REFUSAL(error, HTTP_BADMETHOD, "this server is read-only; use GET");
+    return route(http, request, host, error);
+}
+
+static void on_request(struct evhttp_request *request, void *argument)
+{
+    struct error error;
+    int code = answer(argument, request, &error);
+
+    if (code != HTTP_OK)
+        refuse(argument, request, code, error.text);
+}
+
+static struct evconnlistener *listen_on(struct event_base *base, struct http_address address,
+                                        struct error *error)
+{
+    struct evconnlistener *listener = evconnlistener_new_bind(
+        base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE, -1,
+        &address.any, (int)address.size);
+    int code = errno;
+
+    if (listener)
+        getsockname(evconnlistener_get_fd(listener), &address.any, &address.size);
+    char *text = access_describe(&address);
+    if (listener)
+        error_print("serving http://%s/", text);
+    else
+        error_set(error, code, "cannot listen on %s: %m; %s", text,
+                  code == EAFNOSUPPORT ? "under systemd, allow it in RestrictAddressFamilies"
+                                       : "give --http another address");
+    free(text);
+    return listener;
+}
+
+int http_create(struct http **created, struct server *server, struct reader *reader,
+                struct push *push, const struct http_options *options, struct error *error)
+{
+    struct evconnlistener *listener = listen_on(server->base, options->address, error);
+    if (!listener)
+        return -EADDRNOTAVAIL;
+
+    struct http *http = memory_zeroed(1, sizeof *http);
+    *http = (struct http){server, reader, push, options, evhttp_new(server->base)};
+    evhttp_set_max_headers_size(http->evhttp, MOST_HEADER_BYTES);
+    evhttp_set_max_body_size(http->evhttp, MOST_HEADER_BYTES);
+    evhttp_set_allowed_methods(http->evhttp, UINT16_MAX); // or it would answer 501 for us
+    evhttp_set_gencb(http->evhttp, on_request, http);
+    connections_watch(&http->connections, http->evhttp, listener);
+    evhttp_bind_listener(http->evhttp, listener);
+    *created = http;
+    return 0;
+}
+
+void http_destroy(struct http *http)
+{
+    array_for_each (order, &http->orders) {
+        refuse(http, (*order)->request, HTTP_SERVUNAVAIL, "the daemon is stopping");
+        destroy_order(*order);
+    }
+    connections_stop(&http->connections);
+    evhttp_free(http->evhttp);
+    array_free(&http->orders);
+    free(http);
+}
+
+uint64_t http_oldest_interest(const struct http *http)
+{
+    return http->orders.count > 0 ? http->orders.items[0]->arrival : UINT64_MAX;
+}

@@ -1,0 +1,113 @@
+#include "daemon/fleet/http/metrics.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/base/escape.h"
+#include "daemon/base/units.h"
+#include "daemon/fleet/http/heap_totals.h"
+
+static const struct {
+    const char *name, *help;
+} HEAP_METRICS[FIGURE_COUNT] = {
+    [FIGURE_LIVE] = {"heaptap_heap_live_bytes", "Estimated bytes that are live."},
+    [FIGURE_PEAK] = {"heaptap_heap_peak_bytes",
+                     "The highest estimate of live bytes; it runs high when samples are few."},
+    [FIGURE_ALLOCATED] = {"heaptap_heap_allocated_bytes_total", "Estimated bytes allocated."},
+    [FIGURE_LOST_SAMPLES] = {"heaptap_heap_lost_samples_total",
+                             "Samples that could not be recorded."},
+    [FIGURE_LOST_BYTES] = {"heaptap_heap_lost_bytes_total",
+                           "The bytes that the lost samples stood for."},
+    [FIGURE_LOST_FREES] = {"heaptap_heap_unrecorded_frees",
+                           "Frees of samples that were lost, or are waiting for room."},
+};
+
+static void write_heading(FILE *stream, const char *name, const char *help)
+{
+    fprintf(stream, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
+            strstr(name, "_total") ? "counter" : "gauge");
+}
+
+static void write_single(FILE *stream, const char *name, const char *help, double value)
+{
+    write_heading(stream, name, help);
+    fprintf(stream, "%s %.15g\n", name, value);
+}
+
+static void write_label_value(FILE *stream, const char *text)
+{
+    char *printable = escape_copy(ESCAPE_TERMINAL, text);
+
+    for (const char *next = printable; *next; next++) {
+        if (*next == '"' || *next == '\\')
+            fputc('\\', stream);
+        fputc(*next, stream);
+    }
+    free(printable);
+}
+
+static void write_heaps(FILE *stream, const struct server *server)
+{
+    census rows = census_take(server);
+
+    for (int figure = 0; figure < FIGURE_COUNT; figure++) {
+        write_heading(stream, HEAP_METRICS[figure].name, HEAP_METRICS[figure].help);
+        array_for_each (row, &rows) {
+            fprintf(stream, "%s{pid=\"%d\",name=\"", HEAP_METRICS[figure].name, row->pid);
+            write_label_value(stream, row->name);
+            fputs("\",heap=\"", stream);
+            write_label_value(stream, row->heap);
+            fprintf(stream, "\"} %.0f\n", row->figures[figure]);
+        }
+    }
+    array_free(&rows);
+}
+
+static void write_daemon(FILE *stream, const struct server *server)
+{
+    struct timespec used;
+    double sessions = 0;
+    double processes = 0;
+
+    array_for_each (session, &server->sessions) {
+        sessions += (*session)->state == SESSION_RUNNING;
+        processes += (double)(*session)->clients.count;
+    }
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+
+    write_single(stream, "heaptap_sessions", "Sessions that are running.", sessions);
+    write_single(stream, "heaptap_sessions_started_total", "Sessions started.",
+                 server->sessions_started);
+    write_single(stream, "heaptap_processes", "Processes that are being profiled.", processes);
+    write_single(stream, "heaptap_memory_budget_bytes", "The daemon's --max-memory.",
+                 (double)server->budget.limit);
+    write_single(stream, "process_resident_memory_bytes", "The daemon's resident size.",
+                 (double)process_rss(getpid(), NULL));
+    write_single(stream, "process_cpu_seconds_total", "The daemon's processor time.",
+                 (double)used.tv_sec + (double)used.tv_nsec / SECOND);
+}
+
+static void write_push(FILE *stream, struct push *push)
+{
+    static const char *const fates[FATE_COUNT] = {"sent", "refused", "unconfirmed", "dropped"};
+    struct sender_figures figures = push_figures(push);
+
+    write_heading(stream, "heaptap_push_profiles_total",
+                  "Profiles made for --push, by what became of them.");
+    for (int fate = 0; fate < FATE_COUNT; fate++)
+        fprintf(stream, "heaptap_push_profiles_total{outcome=\"%s\"} %.0f\n", fates[fate],
+                (double)figures.fates[fate]);
+    write_single(stream, "heaptap_push_retries_total",
+                 "Attempts that failed, and were to be repeated.", (double)figures.retries);
+    write_single(stream, "heaptap_push_queued_profiles", "Profiles that are waiting to be sent.",
+                 (double)figures.queued);
+}
+
+void metrics_write(FILE *stream, const struct server *server, struct push *push)
+{
+    write_heaps(stream, server);
+    write_daemon(stream, server);
+    if (push)
+        write_push(stream, push);
+}

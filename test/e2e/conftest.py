@@ -1,12 +1,15 @@
 """Keeps tests apart from each other and from any daemon that runs on this machine."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
-import harness
+sys.path.insert(0, str(Path(__file__).with_name("support")))
+
+import harness  # noqa: E402
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
-executable('symbolize_tool', 'symbolize_tool.c', dependencies: daemon_dep)
-executable('staged_profile', 'staged_profile.c', dependencies: daemon_dep)
+executable('symbolize_tool', 'symbols/programs/symbolize_tool.c', dependencies: daemon_dep)
+executable('staged_profile', 'reports/programs/staged_profile.c', dependencies: daemon_dep)
 if get_option('malloc_shim')
-  subdir('shims')
+  subdir('support/shims')
 endif
 
 pytest = find_program('pytest-3', 'pytest', required: get_option('tests'))

@@ -4,6 +4,7 @@
 set -euo pipefail
 
 here=$(realpath "$(dirname "$0")")
+e2e=$here/../e2e
 native=$(realpath "$1")
 mkdir -p "$2"
 cd "$2"
@@ -36,6 +37,7 @@ END
         -Dtools=false -Dexamples=false -Dwerror=true
 ninja -C tree
 
-HEAPTAP_BUILD=$native HEAPTAP_AARCH64=$PWD PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$here/../e2e \
+HEAPTAP_BUILD=$native HEAPTAP_AARCH64=$PWD PYTHONDONTWRITEBYTECODE=1 \
+    PYTHONPATH=$e2e:$e2e/support:$e2e/stacks \
     "$(command -v pytest-3 || command -v pytest)" -q -ra -p no:cacheprovider \
     -p conftest "$here/test_aarch64.py"

@@ -12,7 +12,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
 cd "$work"
-cp "$repository"/test/e2e/programs/{three_heaps.c,site.h} .
+cp "$repository"/test/e2e/support/programs/{three_heaps.c,site.h} .
 
 # profile ROOT is run by each user, in a folder of their own.
 profile() {

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import pprof
+from case_runner import CASES, check_case
 from harness import compile_program, run, tool
 from installation import install, installed
-from test_cases import CASES, check_case
 from test_stacks import is_cut, own_functions
 
 FOLDER = Path(os.environ["HEAPTAP_AARCH64"])

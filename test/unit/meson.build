@@ -47,6 +47,7 @@ foreach name, sources : {
 endforeach
 
 # The model of exact heaps that the end-to-end tests run, here for the sanitizers' sake.
-test('exact_model', executable('exact_model', '../e2e/programs/exact_model.c',
+test('exact_model', executable('exact_model', '../e2e/api/programs/exact_model.c',
+                               include_directories: '../e2e/support/programs',
                                link_with: core_library, dependencies: client_internals),
      args: ['compare_with_model', '0'], suite: ['unit', 'threads'], timeout: 300)

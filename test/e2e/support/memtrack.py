@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from harness import BUILD, PROGRAMS, Argument, compile_program
+from harness import BUILD, Argument, compile_program, program_source
 
 LIBRARIES = BUILD / "client/memtrack"
 LINK = [f"-L{LIBRARIES}", f"-Wl,-rpath,{LIBRARIES}", "-lheaptap-memtrack"]
@@ -27,7 +27,7 @@ def read_dump(text: str) -> dict[str, Row]:
 
 
 def scenarios(source: str, prefix: str = "") -> list[str]:
-    return re.findall(rf"^SCENARIO\(({prefix}\w+)\)", (PROGRAMS / source).read_text(), re.M)
+    return re.findall(rf"^SCENARIO\(({prefix}\w+)\)", program_source(source).read_text(), re.M)
 
 
 def program_fixture(source: str, *flags: Argument) -> Callable[..., Path]:

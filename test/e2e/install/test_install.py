@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import BUILD, PROGRAMS, ROOT, compile_program, record, run, tool
+from case_runner import check_case
+from harness import BUILD, ROOT, compile_program, program_source, record, run, tool
 from installation import install, installed
-from test_cases import check_case
 
 INCLUDE = ROOT / "client/include"
-THREE_HEAPS = PROGRAMS / "three_heaps.c"
+THREE_HEAPS = program_source("three_heaps.c")
 SHIM = BUILD / "client/libheaptap-malloc.so"
 HEADERS = {
     "libheaptap.so": ["heap_profile.h", "heaptap.h"],
@@ -168,7 +168,8 @@ def test_disabled_instrumentation_needs_no_library_and_gives_no_warning(
     run(
         tool(compiler), "-x", language, f"-std={standard}", "-O2", "-DHEAPTAP_DISABLE",
         "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wredundant-decls", "-Werror",
-        f"-I{include}", f"-DEVERY_FUNCTION={every_function}", PROGRAMS / "disabled.c", "-o", "case",
+        f"-I{include}", f"-DEVERY_FUNCTION={every_function}",
+        program_source("disabled.c"), "-o", "case",
     )
     run("./case")
 

@@ -11,5 +11,6 @@ def heaptap_with_shim(name: str) -> Path:
     tree = Path(f"with-{name}").resolve()
     for folder in ("daemon", "client"):
         (tree / folder).mkdir(parents=True)
-    shutil.copy(BUILD / f"test/e2e/shims/{name}.so", tree / "client/libheaptap-malloc.so")
+    shim = BUILD / f"test/e2e/support/shims/{name}.so"
+    shutil.copy(shim, tree / "client/libheaptap-malloc.so")
     return Path(shutil.copy(HEAPTAP, tree / "daemon"))

@@ -23,8 +23,9 @@ import pytest
 
 import pprof
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAMS = ROOT / "test/e2e/programs"
+ROOT = Path(__file__).resolve().parents[3]
+E2E = ROOT / "test/e2e"
+SHARED_PROGRAMS = E2E / "support/programs"
 BUILD = Path(os.environ.get("HEAPTAP_BUILD", ROOT / "build")).resolve()
 HEAPTAP = BUILD / "daemon/heaptap"
 
@@ -109,6 +110,13 @@ def wait_until(condition: Callable[[], T | None]) -> T:
     return value
 
 
+def program_source(name: str) -> Path:
+    """The file of that name in any subject's programs/ folder."""
+    paths = list(E2E.glob(f"*/programs/{name}"))
+    assert len(paths) == 1, f"exactly one programs/ folder must hold {name}; found {paths}"
+    return paths[0]
+
+
 def compile_program(
     source: str | Path,
     *flags: Argument,
@@ -116,15 +124,16 @@ def compile_program(
     compiler: str | None = None,
     output: str | None = None,
 ) -> Path:
-    """Builds a C or C++ file, named from programs/, into the test's folder with -O2 -g."""
-    path = PROGRAMS / source
+    """Builds a C or C++ file into the test's folder with -O2 -g. A str is a program's name."""
+    path = program_source(source) if isinstance(source, str) else source
     program = Path(output or path.stem).resolve()
     if libheaptap:
         client = BUILD / "client"
         flags += (f"-I{ROOT}/client/include", f"-L{client}", f"-Wl,-rpath,{client}", "-lheaptap")
     run(
         tool(compiler or ("cc" if path.suffix == ".c" else "c++")),
-        "-O2", "-g", "-pthread", "-D_GNU_SOURCE", f"-I{PROGRAMS}", path, "-o", program, *flags,
+        "-O2", "-g", "-pthread", "-D_GNU_SOURCE", f"-I{SHARED_PROGRAMS}", path, "-o", program,
+        *flags,
     )
     return program
 

@@ -11,7 +11,7 @@ import pytest
 
 from daemon import profile_from, read_line, start_daemon, start_session
 from harness import (
-    BUILD, PROGRAMS, ROOT, finish, heaptap, missing, record, run, start, tool, wait_until,
+    BUILD, ROOT, finish, heaptap, missing, program_source, record, run, start, tool, wait_until,
 )
 
 PAIR = 24  # a header and two fields
@@ -44,19 +44,19 @@ def build_program(tmp_path_factory):
 
 @pytest.fixture
 def puppet(build_program):
-    return build_program(PROGRAMS / "ocaml_puppet.ml")
+    return build_program(program_source("ocaml_puppet.ml"))
 
 
 @pytest.fixture(params=["ocamlopt", "ocamlc"])
 def either_puppet(build_program, request):
-    return build_program(PROGRAMS / "ocaml_puppet.ml", request.param)
+    return build_program(program_source("ocaml_puppet.ml"), request.param)
 
 
 @pytest.fixture
 def domains(build_program):
     if run(tool("ocamlopt"), "-version").stdout.startswith("4."):
         pytest.skip("OCaml 4 has no domains")
-    return build_program(PROGRAMS / "ocaml_domains.ml")
+    return build_program(program_source("ocaml_domains.ml"))
 
 
 def lines(*orders):
@@ -207,7 +207,7 @@ def test_suspension_hides_its_own_blocks_and_no_others(either_puppet):
 
 
 def test_stacks_name_inlined_functions_with_file_and_line(either_puppet):
-    source = (PROGRAMS / "ocaml_puppet.ml").read_text().splitlines()
+    source = program_source("ocaml_puppet.ml").read_text().splitlines()
     profile = obey(either_puppet, "start", "outer")
 
     [sample] = (sample for sample in profile.samples if "Ocaml_puppet.outer" in sample.functions)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import BUILD, HEAPTAP, PROGRAMS, finish, record, run, start, tool, wait_until
+from harness import BUILD, HEAPTAP, finish, program_source, record, run, start, tool, wait_until
 from named_program import (
     HOST_STACK, LIBRARY_STACK, build_both, build_host, build_library, leak_frames, names, strip,
 )
@@ -124,7 +124,7 @@ def test_a_damaged_library_costs_its_own_names_and_no_more(part):
 
 
 def test_a_rust_program_has_demangled_names_and_lines():
-    source = PROGRAMS / "symbols_leak.rs"
+    source = program_source("symbols_leak.rs")
     run(tool("rustc"), "-g", "-O", source, "-o", "leak")
     lines = list(enumerate(source.read_text().splitlines(), 1))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PROGRAMS, compile_program, finish, run, start, tool
+from harness import BUILD, compile_program, finish, program_source, run, start, tool
 from named_program import build_id
 
 SYMBOLIZE = BUILD / "test/e2e/symbolize_tool"
@@ -135,8 +135,8 @@ def test_split_dwarf_gives_the_frames_of_whole_dwarf(compiler, version):
     for name, flags in (("whole", []), ("split", ["-gsplit-dwarf"])):
         command = [tool(compiler), "-O2", "-g", f"-gdwarf-{version}", *flags, "-c"]
         renames = ["-Dmain=first", "-Dkept=held", "-Ddiscarded=unused", "-xc"]
-        run(*command, *renames, PROGRAMS / sources[0], "-o", f"{name}0.o")
-        run(*command, PROGRAMS / sources[1], "-o", f"{name}1.o")
+        run(*command, *renames, program_source(sources[0]), "-o", f"{name}0.o")
+        run(*command, program_source(sources[1]), "-o", f"{name}1.o")
         run(compiler, f"{name}0.o", f"{name}1.o", "-o", name)
 
     assert_agrees_with_llvm("split", code("split", "main|first|cloned|^_Z"), twin="whole")
@@ -171,7 +171,7 @@ def test_names_that_dwz_moved_to_a_shared_file_are_found():
 
 
 def test_rust_names_are_demangled_without_hashes():
-    source = PROGRAMS / "symbols_sample.rs"
+    source = program_source("symbols_sample.rs")
     run(tool("rustc"), "-g", "-O", source, "-o", "default")
     run("rustc", "-g", "-O", "-Csymbol-mangling-version=v0", source, "-o", "v0")
 
@@ -219,7 +219,7 @@ def test_a_stripped_library_names_its_exports_and_nothing_else():
 
 def test_a_discarded_function_lends_its_lines_to_no_other():
     program = build("-DLARGE_UNUSED_FUNCTION", "-ffunction-sections", "-Wl,--gc-sections")
-    source = (PROGRAMS / "symbols_sample.c").read_text().splitlines()
+    source = program_source("symbols_sample.c").read_text().splitlines()
     answers = symbolize(program, code(program, "main|cloned"))
 
     assert functions(answers) == {"main", "cloned", "outer", "inner"}

@@ -1,4 +1,4 @@
-"""`heaptap check`. programs/gated.c has a peak of 1,000,000 bytes, and leaks what it is told to."""
+"""`heaptap check`. gated.c has a peak of 1,000,000 bytes, and leaks what it is told to."""
 
 import json
 import re

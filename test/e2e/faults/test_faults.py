@@ -185,12 +185,13 @@ def test_a_disk_that_fills_within_a_write_leaves_no_part_of_it(stages):
     assert "cut short" not in report()
 
 
-def test_a_limit_on_files_that_the_ring_exceeds_loses_nothing_in_silence(stages):
+def test_a_limit_on_files_that_the_ring_exceeds_loses_nothing(stages):
     result = run(
         tool("prlimit"), "--fsize=1000000", HEAPTAP, "record", "-i", 1, "-o", RECORDING,
         "--", stages, 1000, status=PROGRAM_STATUS,
     )
-    assert total("first") == KEPT or "warning: " in result.stderr, result.stderr
+    assert total("first") == KEPT
+    assert "warning" not in result.stderr
 
 
 # ---- A client that dies or stops ---------------------------------------------------------------
@@ -287,6 +288,12 @@ HUNGRY_BLOCKS = {
     ("in_thread", "inuse_objects"): 100,
     ("in_child", "inuse_objects"): 100,
 }
+OUT_OF_MEMORY_NOTICES = [
+    "warning: hungry .*: the process could not join: it had no descriptor or no memory to spare",
+    "warning: hungry .*: profiling stopped early: the process could not get memory for it",
+    r"warning: lost [\d,]+ samples?, standing for",
+    "note: stacks are cut short",
+]
 
 
 @pytest.mark.parametrize("failures", [1, 2**30], ids=["once", "for-good"])
@@ -302,7 +309,7 @@ def test_each_of_the_clients_requests_for_memory_can_fail(failures):
         )
         samples = pprof.read(Path("out.pb.gz"))
         is_exact = all(pprof.total(samples, *key) == count for key, count in HUNGRY_BLOCKS.items())
-        is_explained = re.search("warning: |stacks are cut short", result.stderr)
+        is_explained = any(re.search(notice, result.stderr) for notice in OUT_OF_MEMORY_NOTICES)
         if result.returncode != PROGRAM_STATUS or not (is_exact or is_explained):
             faults.append(f"request {request}, status {result.returncode}:\n{result.stderr}")
         if not Path("starved").exists():

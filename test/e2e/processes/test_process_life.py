@@ -1,6 +1,7 @@
 """From start-up to any end, in any child and any confinement, a program is unharmed."""
 
 import os
+import re
 import platform
 import signal
 from pathlib import Path
@@ -12,6 +13,8 @@ from unharmed import live, lost_samples, pids, record_unharmed
 
 WAYS_TO_COPY = ["fork", "_Fork", "clone"]
 MISSING_CHILD = "a child that it forked could not reach the daemon"
+NO_DESCRIPTOR = "the process could not join: it had no descriptor"
+NO_MEMORY = "profiling stopped early: the process could not get memory"
 CLOSED_SOCKET = "the program closed our socket"
 
 on_both_transports = pytest.mark.parametrize("transport", TRANSPORTS)
@@ -220,13 +223,16 @@ def test_a_program_that_starts_under_a_low_limit_is_profiled(limits, limit, tran
     assert live(profile, "before", "after", "in_child") == [1000, 200, 30]
 
 
-@pytest.mark.parametrize(
-    "limit", ["--nofile=4", "--nofile=5", f"--as={6 << 20}", f"--as={12 << 20}"]
-)
-def test_under_a_tighter_limit_a_profile_is_whole_or_says_that_it_is_not(limits, limit):
+@pytest.mark.parametrize("limit, warning", [
+    ("--nofile=4", NO_DESCRIPTOR),
+    ("--nofile=5", NO_DESCRIPTOR),
+    (f"--as={6 << 20}", NO_MEMORY),
+    (f"--as={12 << 20}", NO_MEMORY),
+], ids=["4-files", "5-files", "6-MiB", "12-MiB"])
+def test_under_a_tighter_limit_a_profile_is_whole_or_says_that_it_is_not(limits, limit, warning):
     profile = record_unharmed(tool("prlimit"), limit, limits, "unrestricted")
     is_whole = live(profile, "before", "after", "in_child") == [1000, 200, 30]
-    assert is_whole or "warning: " in profile.stderr
+    assert is_whole or re.search(f"warning: limits .*: {warning}", profile.stderr)
 
 
 @on_both_transports

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/archive/feed.h"
+#include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
@@ -24,7 +24,7 @@ struct queue {
 
 // A process that is still being fed.
 struct source {
-    struct feed *feed;
+    struct translator *translator;
     uint64_t rss;
 };
 
@@ -90,14 +90,15 @@ static void apply_updates(struct archive *archive, struct job *job)
 {
     array_for_each (update, &job->updates) {
         update->time = job->time;
-        uint32_t process = feed_apply(update->feed, update, archive->profile, archive->symbolizer);
+        uint32_t process =
+            translator_apply(update->translator, update, archive->profile, archive->symbolizer);
         if (process == archive->sources.count)
             array_push(&archive->sources);
 
-        archive->sources.items[process] = (struct source){update->feed, update->rss};
+        archive->sources.items[process] = (struct source){update->translator, update->rss};
         if (update->is_last) {
-            feed_destroy(update->feed);
-            archive->sources.items[process].feed = NULL;
+            translator_destroy(update->translator);
+            archive->sources.items[process].translator = NULL;
         }
         update_clear(update);
     }
@@ -116,7 +117,7 @@ static void add_snapshot(struct archive *archive, uint64_t time, const char *nam
         struct source *source = &archive->sources.items[process];
         if (source->rss)
             *array_push(&snapshot->rss) = (struct snapshot_rss){process, source->rss};
-        if (!source->feed)
+        if (!source->translator)
             source->rss = 0;
     }
 }
@@ -128,7 +129,7 @@ static void forget_past(struct archive *archive, uint64_t time, const char *note
     size_t kept = 0;
 
     for (size_t process = 0; process < archive->sources.count; process++) {
-        is_kept[process] = archive->sources.items[process].feed != NULL ||
+        is_kept[process] = archive->sources.items[process].translator != NULL ||
                            archive->profile->processes.items[process].end_time > time;
         if (is_kept[process])
             archive->sources.items[kept++] = archive->sources.items[process];
@@ -137,8 +138,8 @@ static void forget_past(struct archive *archive, uint64_t time, const char *note
 
     struct renumbering renumbering = profile_prune(archive->profile, is_kept);
     array_for_each (source, &archive->sources)
-        if (source->feed)
-            feed_renumber(source->feed, &renumbering);
+        if (source->translator)
+            translator_renumber(source->translator, &renumbering);
     renumbering_free(&renumbering);
     free(is_kept);
 
@@ -163,11 +164,11 @@ static void rotate_if_full(struct archive *archive, struct job *job)
     struct recording_file *file = archive->options.file;
 
     if (file && job->status == 0 && recording_file_is_full(file)) {
-        forget_past(archive, job->accounted_until,
+        forget_past(archive, job->pushed_until,
                     "the session has rotated its file: earlier snapshots, and processes that had "
                     "ended, are in the older files as far as the size budget allows");
         job->status = recording_file_rotate(file, archive->profile, &job->error);
-        job->is_hopeless = job->status == -EFBIG;
+        job->is_over_size_limit = job->status == -EFBIG;
     }
 }
 
@@ -205,7 +206,7 @@ static void finish(struct archive *archive, struct job *job)
     }
     if (job->result < 0 && !archive->options.keeps_profile)
         write_result(archive, job);
-    if (archive->options.is_accounted)
+    if (archive->options.is_pushed)
         job->totals = copy_profile(archive->profile, RECORDING_LATEST);
 
     // Freeing a large profile takes a while, and this thread has the time.

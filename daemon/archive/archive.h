@@ -29,15 +29,15 @@ struct job {
     ARRAY(struct update_note) notes;                  // about the whole session
     void *waiter;                                     // the caller's
     void (*on_result)(void *waiter, struct job *job); // likewise
-    uint64_t forget_before;   // after its snapshot, drops the processes that had ended by then
-    uint64_t accounted_until; // a rotation keeps the processes that ended after this
+    uint64_t forget_before; // after its snapshot, drops the processes that had ended by then
+    uint64_t pushed_until;  // a rotation keeps the processes that ended after this
 
     // Set by the archive.
     int result; // a descriptor of a recording, or -1
-    int totals; // from JOB_FINISH with `is_accounted`: a descriptor of the totals, or negative
+    int totals; // from JOB_FINISH with `is_pushed`: a descriptor of the totals, or negative
     int status; // 0 or a negative errno, with `error`
     struct error error;
-    bool is_hopeless; // the session cannot go on within its size budget
+    bool is_over_size_limit; // the session cannot go on within its size budget
     struct job *next;
 };
 
@@ -54,7 +54,7 @@ struct archive_options {
     struct symbolizer_options symbols;
     bool is_launch;
     bool keeps_profile; // for archive_take_profile(), in place of a finished recording
-    bool is_accounted;  // the last totals are wanted where the file's owner cannot change them
+    bool is_pushed;     // the last totals are wanted where the file's owner cannot change them
 
     // Called on the loop as each job is done, in order. It may take the job's result.
     void (*on_done)(void *context, struct job *job);

@@ -1,5 +1,5 @@
 daemon_sources += files(
   'archive.c',
-  'feed.c',
   'recording_file.c',
+  'translator.c',
 )

@@ -1,6 +1,6 @@
 daemon_sources += files(
-  'support/closing.c',
   'support/config.c',
+  'support/final_report.c',
   'support/input.c',
   'support/listing.c',
   'support/outputs.c',

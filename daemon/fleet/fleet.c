@@ -3,9 +3,9 @@
 static uint64_t oldest_interest(void *context, const struct session *session)
 {
     const struct fleet *fleet = context;
-    uint64_t of_http = fleet->http ? http_oldest_interest(fleet->http) : UINT64_MAX;
+    uint64_t of_http = fleet->http ? http_oldest_request_time(fleet->http) : UINT64_MAX;
 
-    return of_http < session->accounted_until ? of_http : session->accounted_until;
+    return of_http < session->pushed_until ? of_http : session->pushed_until;
 }
 
 static int start(void *context, struct server *server, struct error *error)
@@ -14,12 +14,12 @@ static int start(void *context, struct server *server, struct error *error)
     int result = 0;
 
     if (fleet->http_options.address.size || fleet->push_options.destination.url)
-        result = reader_create(&fleet->reader, server, error);
+        result = aggregator_create(&fleet->aggregator, server, error);
     if (result == 0 && fleet->push_options.destination.url)
-        result = push_create(&fleet->push, server, fleet->reader, &fleet->push_options, error);
+        result = push_create(&fleet->push, server, fleet->aggregator, &fleet->push_options, error);
     if (result == 0 && fleet->http_options.address.size)
-        result = http_create(&fleet->http, server, fleet->reader, fleet->push, &fleet->http_options,
-                             error);
+        result = http_create(&fleet->http, server, fleet->aggregator, fleet->push,
+                             &fleet->http_options, error);
     if (result == 0 && fleet->standing_settings)
         result = standing_create(&fleet->standing, server, fleet->standing_settings,
                                  oldest_interest, fleet, error);
@@ -32,8 +32,8 @@ static void on_session_ended(void *context, struct session *session)
 
     if (fleet->push)
         push_note_end(fleet->push, session);
-    if (fleet->reader)
-        copier_note_end(reader_copier(fleet->reader), session);
+    if (fleet->aggregator)
+        collector_note_end(aggregator_collector(fleet->aggregator), session);
     if (fleet->standing)
         standing_note_end(fleet->standing, session);
 }
@@ -44,14 +44,14 @@ static void stop(void *context)
 
     if (fleet->standing)
         standing_destroy(fleet->standing);
-    if (fleet->reader)
-        reader_drain(fleet->reader);
+    if (fleet->aggregator)
+        aggregator_drain(fleet->aggregator);
     if (fleet->http)
         http_destroy(fleet->http);
     if (fleet->push)
         push_destroy(fleet->push);
-    if (fleet->reader)
-        reader_destroy(fleet->reader);
+    if (fleet->aggregator)
+        aggregator_destroy(fleet->aggregator);
 }
 
 const struct server_hooks FLEET_HOOKS = {start, on_session_ended, stop};

@@ -1,9 +1,9 @@
 // What heaptapd does for a fleet: it keeps a standing session, and hands what all of its sessions
 // learn to a profile store.
 //
-//     sessions -> copier -> reader (a thread) -> scrape -> http <- connections, access
-//        |                     `-> parcels -> push -> sender (a thread) -> Pyroscope
-//        `-> census -> metrics, pages -> http
+//     sessions -> collector -> aggregator (a thread) -> scrape -> http <- connections, access
+//        |                     `-> batches -> push -> sender (a thread) -> Pyroscope
+//        `-> heap_totals_list -> metrics, pages -> http
 #pragma once
 
 #include "daemon/fleet/http/http.h"
@@ -16,7 +16,7 @@ struct fleet {
     struct http_options http_options;
     struct push_options push_options;
 
-    struct reader *reader;
+    struct aggregator *aggregator;
     struct standing *standing;
     struct http *http;
     struct push *push;

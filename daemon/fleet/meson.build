@@ -10,7 +10,6 @@ fleet_sources = files(
   'push/sender.c',
   'http/access.c',
   'http/connections.c',
-  'http/heap_totals.c',
   'http/http.c',
   'http/metrics.c',
   'http/pages.c',

@@ -324,7 +324,7 @@ const char *intake_retag(struct intake *intake, const char *bytes, size_t size)
     uint32_t index = find_tagged_site(intake, site->identity, record.tag);
     if (index == PROFILE_NONE)
         index = push_site(intake, site->identity, site->heap,
-                          &(struct update_site){.tag = record.tag, .twin = block->site});
+                          &(struct update_site){.tag = record.tag, .retagged_from = block->site});
     block->site = index;
     site = open_site(intake, index);
     tally_add(&site->live, weight);

@@ -34,9 +34,9 @@ struct update_frame {
 struct update_site {
     uint32_t heap;
     uint32_t tag;
-    uint32_t twin;  // an earlier site from which it differs only by tag, or PROFILE_NONE
-    uint8_t cut;    // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
-    uint16_t depth; // so many of `stacks` are its frames, innermost first
+    uint32_t retagged_from; // an earlier site from which it differs only by tag, or PROFILE_NONE
+    uint8_t cut;            // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
+    uint16_t depth;         // so many of `stacks` are its frames, innermost first
     char thread[THREAD_NAME_SIZE + 1];
 };
 
@@ -65,7 +65,7 @@ struct update_note {
 };
 
 struct update {
-    struct feed *feed; // whose it is
+    struct translator *translator; // whose it is
     bool is_last;
 
     struct profile_process process; // but for `name` and `command`

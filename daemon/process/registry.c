@@ -15,7 +15,7 @@
 #include "daemon/process/process.h"
 
 // A process in a pid namespace below ours.
-struct foreigner {
+struct nested_process {
     uint64_t namespace;
     pid_t own_pid;
     pid_t pid;
@@ -26,21 +26,21 @@ struct scan {
     void *context;
     bool is_default;
     uint64_t namespace;
-    bool knows_foreigners;
-    ARRAY(struct foreigner) foreigners;
+    bool has_listed_nested;
+    ARRAY(struct nested_process) nested;
 };
 
-static void list_foreigners(struct scan *scan)
+static void list_nested(struct scan *scan)
 {
     DIR *proc = opendir("/proc");
 
-    scan->knows_foreigners = true;
+    scan->has_listed_nested = true;
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         uint64_t namespace = pid > 0 ? process_pid_namespace(pid) : 0;
         if (namespace && namespace != scan->namespace)
-            *array_push(&scan->foreigners) =
-                (struct foreigner){namespace, process_own_pid(pid), pid};
+            *array_push(&scan->nested) =
+                (struct nested_process){namespace, process_own_pid(pid), pid};
     }
     if (proc)
         closedir(proc);
@@ -51,11 +51,11 @@ static pid_t translate_pid(struct scan *scan, uint64_t namespace, pid_t own_pid)
     if (namespace == 0 || namespace == scan->namespace)
         return own_pid;
 
-    if (!scan->knows_foreigners)
-        list_foreigners(scan);
-    array_for_each (foreigner, &scan->foreigners)
-        if (foreigner->namespace == namespace && foreigner->own_pid == own_pid)
-            return foreigner->pid;
+    if (!scan->has_listed_nested)
+        list_nested(scan);
+    array_for_each (process, &scan->nested)
+        if (process->namespace == namespace && process->own_pid == own_pid)
+            return process->pid;
     return 0;
 }
 
@@ -120,7 +120,7 @@ void registry_visit(const struct runtime_paths *paths, registry_visitor *visit, 
             visit_folder(&scan, folders.gl_pathv[i]);
 
     globfree(&folders);
-    array_free(&scan.foreigners);
+    array_free(&scan.nested);
 }
 
 // A process that has dropped its privileges keeps the file that it made as root.
@@ -157,8 +157,8 @@ void registry_notify(const struct registry_entry *entry)
     }
 }
 
-static void write_and_ring(const struct registry_entry *entry, uint32_t number,
-                           const struct session_id *session_id)
+static void write_invitation(const struct registry_entry *entry, uint32_t number,
+                             const struct session_id *session_id)
 {
     bool is_system = entry->follows_system && geteuid() == 0;
     struct {
@@ -175,10 +175,10 @@ static void write_and_ring(const struct registry_entry *entry, uint32_t number,
 
 void registry_invite(const struct registry_entry *entry, const struct session_id *session_id)
 {
-    write_and_ring(entry, (uint32_t)units_now() | 1, session_id);
+    write_invitation(entry, (uint32_t)units_now() | 1, session_id);
 }
 
 void registry_dismiss(const struct registry_entry *entry)
 {
-    write_and_ring(entry, 0, &(struct session_id){0});
+    write_invitation(entry, 0, &(struct session_id){0});
 }

@@ -3,7 +3,7 @@
 // ended. Its profile says which happened.
 #pragma once
 
-#include "daemon/server/session.h"
+#include "daemon/server/session/session.h"
 
 struct budget {
     uint64_t limit;

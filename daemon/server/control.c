@@ -8,7 +8,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 
 enum { MOST_WAITERS_PER_SESSION = 16, MOST_LISTED = 128, LONGEST_SNAPSHOT_NAME = 64 };
 
@@ -75,12 +75,12 @@ static void reply_with_end(int socket, const struct session *session)
 }
 
 static struct waiter *add_waiter(struct server *server, struct session *session,
-                                 struct petition *petition)
+                                 struct control_request *incoming)
 {
     struct waiter *waiter = memory_zeroed(1, sizeof *waiter);
 
-    *waiter = (struct waiter){server, session, petition->socket};
-    petition->socket = -1;
+    *waiter = (struct waiter){server, session, incoming->socket};
+    incoming->socket = -1;
     *array_push(&server->waiters) = waiter;
     return waiter;
 }
@@ -125,12 +125,12 @@ void control_session_ended(struct server *server, struct session *session)
         server_forget_session(server, session);
 }
 
-static void list_sessions(const struct server *server, const struct petition *petition)
+static void list_sessions(const struct server *server, const struct control_request *incoming)
 {
     Control__Reply reply = CONTROL__REPLY__INIT;
     Control__Session entries[MOST_LISTED];
     Control__Session *pointers[MOST_LISTED];
-    uid_t user = petition->rights->user;
+    uid_t user = incoming->rights->user;
 
     reply.sessions = pointers;
     array_for_each (session, &server->sessions) {
@@ -140,10 +140,10 @@ static void list_sessions(const struct server *server, const struct petition *pe
             reply.n_sessions++;
         }
     }
-    send_reply(petition->socket, &reply, -1);
+    send_reply(incoming->socket, &reply, -1);
 }
 
-static void on_tie_cut(evutil_socket_t fd, short events, void *argument)
+static void on_tied_socket_closed(evutil_socket_t fd, short events, void *argument)
 {
     struct waiter *waiter = argument;
 
@@ -151,25 +151,26 @@ static void on_tie_cut(evutil_socket_t fd, short events, void *argument)
     server_stop_session(waiter->server, waiter->session, "the command that started it ended it");
 }
 
-static int start_session(struct server *server, struct petition *petition,
+static int start_session(struct server *server, struct control_request *incoming,
                          const Control__Request *request, struct error *error)
 {
     const Control__Settings *settings = request->settings;
     struct session *session;
-    int folder = petition->file;
+    int folder = incoming->file;
 
     if (!settings || (!settings->n_pids && !settings->n_names && !settings->all))
         return error_set(error, EINVAL, "a session needs a target: -p, -n or --all");
-    petition->file = -1;
-    int result = server_start_session(server, settings, petition->rights, folder, &session, error);
+    incoming->file = -1;
+    int result = server_start_session(server, settings, incoming->rights, folder, &session, error);
     if (result < 0)
         return result;
 
-    reply_about(petition->socket, session, -1, NULL, NULL);
+    reply_about(incoming->socket, session, -1, NULL, NULL);
     if (request->is_tied) {
-        struct waiter *waiter = add_waiter(server, session, petition);
+        struct waiter *waiter = add_waiter(server, session, incoming);
         waiter->collects = true;
-        waiter->closed = event_new(server->base, waiter->socket, EV_READ, on_tie_cut, waiter);
+        waiter->closed =
+            event_new(server->base, waiter->socket, EV_READ, on_tied_socket_closed, waiter);
         event_add(waiter->closed, NULL);
     }
     return 0;
@@ -188,10 +189,10 @@ static int check_waiters(const struct server *server, const struct session *sess
     return 0;
 }
 
-static int act_on_session(struct server *server, struct petition *petition,
+static int act_on_session(struct server *server, struct control_request *incoming,
                           const Control__Request *request, struct error *error)
 {
-    struct session *session = server_find_session(server, request->session, petition->rights->user);
+    struct session *session = server_find_session(server, request->session, incoming->rights->user);
     bool stops = request->action == CONTROL__REQUEST__ACTION__STOP;
 
     if (!session)
@@ -204,7 +205,7 @@ static int act_on_session(struct server *server, struct petition *petition,
     if (check_waiters(server, session, error) < 0)
         return -EBUSY;
 
-    struct waiter *waiter = add_waiter(server, session, petition);
+    struct waiter *waiter = add_waiter(server, session, incoming);
     waiter->collects = stops;
     if (session->state == SESSION_ENDED)
         control_session_ended(server, session);
@@ -217,10 +218,10 @@ static int act_on_session(struct server *server, struct petition *petition,
     return 0;
 }
 
-static int dispatch(struct server *server, struct petition *petition,
+static int dispatch(struct server *server, struct control_request *incoming,
                     const Control__Request *request, struct error *error)
 {
-    uid_t user = petition->rights->user;
+    uid_t user = incoming->rights->user;
 
     if (!request)
         return error_set(error, EPROTO, "the daemon could not read the request");
@@ -237,28 +238,28 @@ static int dispatch(struct server *server, struct petition *petition,
 
     switch (request->action) {
     case CONTROL__REQUEST__ACTION__LIST:
-        list_sessions(server, petition);
+        list_sessions(server, incoming);
         return 0;
     case CONTROL__REQUEST__ACTION__START:
-        return start_session(server, petition, request, error);
+        return start_session(server, incoming, request, error);
     case CONTROL__REQUEST__ACTION__DUMP:
     case CONTROL__REQUEST__ACTION__PEEK:
     case CONTROL__REQUEST__ACTION__STOP:
-        return act_on_session(server, petition, request, error);
+        return act_on_session(server, incoming, request, error);
     default:
         return error_set(error, EPROTO, "the daemon does not know that request; restart heaptapd");
     }
 }
 
-void control_handle(struct server *server, struct petition *petition)
+void control_handle(struct server *server, struct control_request *incoming)
 {
-    Control__Request *request = control__request__unpack(NULL, petition->size, petition->bytes);
+    Control__Request *request = control__request__unpack(NULL, incoming->size, incoming->bytes);
     struct error error;
 
-    if (dispatch(server, petition, request, &error) < 0) {
+    if (dispatch(server, incoming, request, &error) < 0) {
         Control__Reply reply = CONTROL__REPLY__INIT;
         reply.error = error.text;
-        send_reply(petition->socket, &reply, -1);
+        send_reply(incoming->socket, &reply, -1);
     }
     control__request__free_unpacked(request, NULL);
 }

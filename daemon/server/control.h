@@ -4,7 +4,7 @@
 
 #include "daemon/server/server.h"
 
-void control_handle(struct server *server, struct petition *petition);
+void control_handle(struct server *server, struct control_request *incoming);
 
 // Replies to the request that a job was for, if there was one.
 void control_job_done(struct server *server, struct session *session, struct job *job);

@@ -10,8 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/server/listener.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/listener.h"
+#include "daemon/server/socket/wire.h"
 
 struct launch {
     const struct launch_options *options;
@@ -79,16 +79,16 @@ void private_socket_remove(struct private_socket *socket)
     socket->path[0] = '\0';
 }
 
-static void on_hello(void *context, struct applicant *applicant)
+static void on_hello(void *context, struct pending_client *pending)
 {
     struct launch *launch = context;
-    bool is_command = applicant->process.pid == launch->options->command;
+    bool is_command = pending->process.pid == launch->options->command;
 
     if (launch->options->ignores_children && !is_command)
         return;
     launch->has_command_connected |= is_command;
-    session_retire_predecessor(launch->session, applicant);
-    session_admit(launch->session, applicant);
+    session_release_replaced(launch->session, pending);
+    session_add_client(launch->session, pending);
 }
 
 static void on_mismatch(void *context, const struct process *process, uint32_t version)

@@ -2,7 +2,7 @@
 // process that knows of that socket, and ends with the command.
 #pragma once
 
-#include "daemon/server/session.h"
+#include "daemon/server/session/session.h"
 
 // A socket in a folder of its own, with a name that others cannot list.
 struct private_socket {

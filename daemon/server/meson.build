@@ -1,14 +1,15 @@
 daemon_sources += files(
+  'socket/endpoint.c',
+  'socket/listener.c',
+  'socket/wire.c',
+  'session/client.c',
+  'session/config.c',
+  'session/session.c',
+  'session/targets.c',
   'budget.c',
-  'client.c',
   'control.c',
-  'endpoint.c',
+  'heap_totals.c',
   'launch.c',
-  'listener.c',
   'server.c',
-  'session.c',
-  'session_config.c',
-  'targets.c',
-  'wire.c',
 )
 daemon_deps += dependency('libevent_core')

@@ -51,11 +51,12 @@ static struct session *choose_session(const struct server *server, const struct 
 }
 
 // With a very wide interval it would be long before the process looked at its ring by itself.
-static void nudge_if_strained(const struct session *session, const struct registry_entry *entry)
+static void notify_if_backpressured(const struct session *session,
+                                    const struct registry_entry *entry)
 {
     const struct client *client = session_find_client(session, entry->pid);
 
-    if (client && client_is_strained(client))
+    if (client && client_has_backpressure(client))
         registry_notify(entry);
 }
 
@@ -85,7 +86,7 @@ static void consider_entry(void *context, const struct registry_entry *entry)
     if (entry->presence.version != STREAM_VERSION || (!is_ours && registry_entry_session(entry)))
         return;
     if (current && current->state == SESSION_RUNNING) {
-        nudge_if_strained(current, entry);
+        notify_if_backpressured(current, entry);
         return;
     }
 
@@ -116,16 +117,16 @@ static void search(struct server *server)
     server->next_search = units_now() + (is_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
 }
 
-static void on_hello(void *context, struct applicant *applicant)
+static void on_hello(void *context, struct pending_client *pending)
 {
     struct server *server = context;
 
     array_for_each (session, &server->sessions)
-        session_retire_predecessor(*session, applicant);
+        session_release_replaced(*session, pending);
 
-    struct session *session = choose_session(server, &applicant->process);
-    if (session && (session->owner.user == 0 || session->owner.user == applicant->rights->user))
-        session_admit(session, applicant);
+    struct session *session = choose_session(server, &pending->process);
+    if (session && (session->owner.user == 0 || session->owner.user == pending->rights->user))
+        session_add_client(session, pending);
 }
 
 static void on_mismatch(void *context, const struct process *process, uint32_t version)
@@ -144,11 +145,11 @@ static bool is_busy(const struct server *server)
     return false;
 }
 
-static void on_petition(void *context, struct petition *petition)
+static void on_request(void *context, struct control_request *incoming)
 {
     struct server *server = context;
 
-    control_handle(server, petition);
+    control_handle(server, incoming);
     if (server->options.is_temporary && !is_busy(server))
         event_base_loopbreak(server->base);
 }
@@ -237,8 +238,8 @@ int server_start_session(struct server *server, const Control__Settings *setting
                          struct error *error)
 {
     struct session_options options = {
-        server->base, settings,    owner,  server->session_id,   folder,
-        false,        on_job_done, server, server->is_accounted,
+        server->base, settings,    owner,  server->session_id, folder,
+        false,        on_job_done, server, server->is_pushed,
     };
     struct targets targets = {0};
 
@@ -328,7 +329,7 @@ static void run_loop(struct server *server)
 static void serve(struct server *server)
 {
     static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
-    struct listener_handlers handlers = {on_hello, on_mismatch, on_petition, server};
+    struct listener_handlers handlers = {on_hello, on_mismatch, on_request, server};
     struct event *signals[COUNT_OF(ending_signals)];
 
     for (size_t i = 0; i < COUNT_OF(signals); i++) {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "daemon/server/budget.h"
-#include "daemon/server/endpoint.h"
-#include "daemon/server/listener.h"
-#include "daemon/server/session.h"
+#include "daemon/server/session/session.h"
+#include "daemon/server/socket/endpoint.h"
+#include "daemon/server/socket/listener.h"
 
 struct server;
 
@@ -43,7 +43,7 @@ struct server {
     uint64_t start_time;
     struct budget budget;
     bool is_stopping;
-    bool is_accounted; // for the sessions that it starts
+    bool is_pushed; // for the sessions that it starts
     int status;
 
     ARRAY(struct waiter *) waiters;

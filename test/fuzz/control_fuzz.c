@@ -13,7 +13,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/server/control.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 #include "test/fuzz/fuzz.h"
 
 enum { MOST_REQUESTS = 40, MOST_DESCRIPTORS = 256 };
@@ -81,22 +81,22 @@ static size_t confine(const uint8_t *bytes, size_t size, uint8_t **confined)
 static int send_request(struct server *server, const uint8_t *bytes, size_t size, uint8_t flags)
 {
     struct rights rights = {geteuid() + !!(flags & FROM_ANOTHER_USER), getegid()};
-    struct petition petition = {.file = -1, .rights = &rights};
+    struct control_request incoming = {.file = -1, .rights = &rights};
     uint8_t *confined;
     int ends[2];
 
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
-    petition.socket = ends[1];
-    petition.size = confine(bytes, size, &confined);
-    petition.bytes = confined;
+    incoming.socket = ends[1];
+    incoming.size = confine(bytes, size, &confined);
+    incoming.bytes = confined;
     if (flags & WITH_FOLDER)
-        petition.file = open(outputs, O_PATH | O_DIRECTORY);
+        incoming.file = open(outputs, O_PATH | O_DIRECTORY);
 
-    control_handle(server, &petition);
-    if (petition.socket >= 0)
-        close(petition.socket);
-    if (petition.file >= 0)
-        close(petition.file);
+    control_handle(server, &incoming);
+    if (incoming.socket >= 0)
+        close(incoming.socket);
+    if (incoming.file >= 0)
+        close(incoming.file);
     free(confined);
 
     if (!(flags & HANGS_UP))

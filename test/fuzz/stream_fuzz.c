@@ -1,11 +1,11 @@
 // An input is what a client sends after its hello. It arrives in pieces, each of which goes through
-// the intake and the feed into a recording. Whatever a client sends, that recording must open: it
-// holds the other clients' profiles too.
+// the intake and the translator into a recording. Whatever a client sends, that recording must
+// open: it holds the other clients' profiles too.
 #include <math.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "daemon/archive/feed.h"
+#include "daemon/archive/translator.h"
 #include "daemon/intake/intake.h"
 #include "daemon/profile/history.h"
 #include "daemon/profile/recording_format.h"
@@ -15,7 +15,7 @@ enum { PIECE_SIZE = 512, ALARM_LEVEL = 1 << 20 };
 
 struct pipeline {
     struct intake *intake;
-    struct feed *feed;
+    struct translator *translator;
     struct symbolizer *symbolizer;
     struct profile *profile;
     struct recording_writer *writer;
@@ -27,7 +27,7 @@ static void archive_update(struct pipeline *pipeline)
     struct update update;
 
     intake_take_update(pipeline->intake, &update);
-    feed_apply(pipeline->feed, &update, profile, pipeline->symbolizer);
+    translator_apply(pipeline->translator, &update, profile, pipeline->symbolizer);
     update_clear(&update);
 
     history_take(profile, ++profile->duration, 0);
@@ -77,7 +77,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     int file = memfd_create("recording", MFD_CLOEXEC);
     struct pipeline pipeline = {
         .intake = intake_create(&(struct intake_options){.alarm_level = ALARM_LEVEL}),
-        .feed = feed_create(),
+        .translator = translator_create(),
         .symbolizer = symbolizer_create(&(struct symbolizer_options){0}),
         .profile = profile_create(),
         .writer = recording_writer_create(file),
@@ -89,7 +89,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     recording_writer_destroy(pipeline.writer);
     symbolizer_destroy(pipeline.symbolizer);
     profile_destroy(pipeline.profile);
-    feed_destroy(pipeline.feed);
+    translator_destroy(pipeline.translator);
     intake_destroy(pipeline.intake);
     close(file);
     return 0;

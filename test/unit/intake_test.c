@@ -1,4 +1,4 @@
-// The intake's refusals and limits. feed_test.c checks its totals.
+// The intake's refusals and limits. translator_test.c checks its totals.
 #include <errno.h>
 #include <string.h>
 

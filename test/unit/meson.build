@@ -1,11 +1,11 @@
 # Each NAME_test.c defines add_tests() and becomes a program of its own.
 daemon_unit_tests = [
-  'feed',
   'history',
   'intake',
   'report',
   'report_names',
   'text',
+  'translator',
   'trends',
   'units',
 ]

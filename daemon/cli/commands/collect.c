@@ -1,6 +1,6 @@
 // `heaptap dump` and `heaptap stop`, which both fetch a session's profile.
 #include "daemon/cli/commands/commands.h"
-#include "daemon/cli/support/closing.h"
+#include "daemon/cli/support/final_report.h"
 #include "daemon/cli/support/remote.h"
 
 struct collect {
@@ -32,7 +32,7 @@ static int write_last(const struct outputs *outputs, const struct answer *answer
 {
     const char *file = answer->reply->sessions[0]->file;
     bool has_failed = answer->reply->error[0];
-    int result = closing_report(outputs, has_failed || !file[0] ? NULL : file, answer->profile);
+    int result = final_report_write(outputs, has_failed || !file[0] ? NULL : file, answer->profile);
 
     return has_failed && outputs->paths.count == 0 ? -1 : result;
 }

@@ -4,7 +4,7 @@
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/program.h"
 #include "daemon/cli/support/remote.h"
-#include "daemon/server/endpoint.h"
+#include "daemon/server/socket/endpoint.h"
 
 static int run(const struct command *command, int argc, char **argv)
 {

@@ -10,7 +10,7 @@
 #include "daemon/cli/support/listing.h"
 #include "daemon/process/process.h"
 #include "daemon/process/registry.h"
-#include "daemon/server/endpoint.h"
+#include "daemon/server/socket/endpoint.h"
 
 enum { MOST_HEAPS_IN_TABLE = 3 };
 

@@ -9,7 +9,7 @@
 #include "daemon/base/output_file.h"
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/commands/record_running.h"
-#include "daemon/cli/support/closing.h"
+#include "daemon/cli/support/final_report.h"
 #include "daemon/cli/support/program.h"
 #include "daemon/cli/support/settings.h"
 #include "daemon/server/launch.h"
@@ -42,7 +42,7 @@ static char *default_output(const char *name, pid_t pid)
 // The default name has a pid that is not known yet, but any name in that folder tells as much.
 static int check_outputs(const struct outputs *outputs, const char *name, struct error *error)
 {
-    const char *live_output = closing_live_output(outputs);
+    const char *live_output = final_report_live_output(outputs);
 
     if (live_output && recording_file_check_unused(live_output, error) < 0)
         return -EBUSY;
@@ -66,7 +66,7 @@ static const char *choose_file(struct record *record, const char *name, pid_t pi
         *array_push(&record->outputs.paths) = record->default_output = default_output(name, pid);
 
     // If this fails, so will the write at the end, which then reports it.
-    const char *path = closing_live_output(&record->outputs);
+    const char *path = final_report_live_output(&record->outputs);
     return path && settings_set_file(&record->settings, path, &error) == 0 ? path : NULL;
 }
 
@@ -105,8 +105,8 @@ static int serve_and_report(struct record *record, struct launch_options *option
     }
 
     // A recording that could not be kept up gets one more try, now that the command has ended.
-    status = closing_report(&record->outputs, result.write_status < 0 ? NULL : live_output,
-                            result.profile);
+    status = final_report_write(&record->outputs, result.write_status < 0 ? NULL : live_output,
+                                result.profile);
     name_survivors(&result);
     array_free(&result.survivors);
     profile_destroy(result.profile);

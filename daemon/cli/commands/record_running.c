@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/units.h"
-#include "daemon/cli/support/closing.h"
+#include "daemon/cli/support/final_report.h"
 
 // After the first signal, a second has its usual effect.
 static void wait_for_end(const struct tied_session *session, const sigset_t *signals)
@@ -56,7 +56,7 @@ int record_running(const struct command *command, const struct remote *remote,
 
     if (outputs->paths.count == 0)
         *array_push(&outputs->paths) = default_output = settings_default_file(settings);
-    const char *live_output = closing_live_output(outputs);
+    const char *live_output = final_report_live_output(outputs);
 
     int result = outputs_check(outputs, &error);
     if (result == 0 && live_output)
@@ -66,8 +66,8 @@ int record_running(const struct command *command, const struct remote *remote,
 
     if (result == 0) {
         // If the daemon could not write the recording, we may be able to.
-        result =
-            closing_report(outputs, answer.reply->error[0] ? NULL : live_output, answer.profile);
+        result = final_report_write(outputs, answer.reply->error[0] ? NULL : live_output,
+                                    answer.profile);
         answer_free(&answer);
     } else {
         error_print("%s", error.text);

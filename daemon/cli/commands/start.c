@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/cli/commands/commands.h"
-#include "daemon/cli/support/closing.h"
+#include "daemon/cli/support/final_report.h"
 #include "daemon/cli/support/remote.h"
 
 struct start {
@@ -24,7 +24,7 @@ static int set_file(struct settings *settings, const char *path, struct error *e
 
     *array_push(&outputs.paths) = path;
     int result = outputs_check(&outputs, error);
-    if (result == 0 && !closing_live_output(&outputs))
+    if (result == 0 && !final_report_live_output(&outputs))
         result = error_set(error, EINVAL,
                            "a session writes a .heaptap file as it runs, which %s is not; 'heaptap "
                            "dump' and 'heaptap stop' write the other formats",

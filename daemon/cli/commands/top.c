@@ -41,7 +41,7 @@ static void refresh_view(struct top *top)
 }
 
 // Waits for a key, a signal, the next refresh or the target's end. False if the terminal is gone.
-static bool wait_for_news(struct top *top)
+static bool wait_for_event(struct top *top)
 {
     struct pollfd wanted[] = {
         {.fd = top->keyboard, .events = POLLIN},
@@ -72,7 +72,7 @@ static struct stop watch(struct top *top)
             return stop;
         if (!is_plain)
             layout_draw(&top->view);
-        if (!wait_for_news(top))
+        if (!wait_for_event(top))
             return (struct stop){SIGHUP};
     }
 }

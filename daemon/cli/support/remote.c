@@ -13,7 +13,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/profile/recording.h"
 #include "daemon/server/server.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 
 // A temporary daemon may be on its way out, or another command's on its way in.
 enum { START_ATTEMPTS = 100, START_PAUSE_MICROSECONDS = 20000 };

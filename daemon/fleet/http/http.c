@@ -16,9 +16,9 @@
 
 enum {
     MOST_HEADER_BYTES = 8192,
-    MOST_ORDERS = 32,
-    MOST_DIFFERENCES = 8, // each holds a ledger
-    LONGEST_DIFFERENCE = 300,
+    MOST_SCRAPES = 32,
+    MOST_DELTAS = 8, // each holds a base
+    LONGEST_DELTA = 300,
     ANSWER_SECONDS = 60, // to deliver one
 };
 
@@ -29,27 +29,27 @@ enum { HTTP_UNAUTHORIZED = 401, HTTP_UNKNOWN_HOST = 403, HTTP_TOO_MANY = 429 };
 
 struct http {
     struct server *server;
-    struct reader *reader;
+    struct aggregator *aggregator;
     struct push *push;
     const struct http_options *options;
     struct evhttp *evhttp;
     struct connections connections;
-    ARRAY(struct order *) orders; // oldest first
+    ARRAY(struct scrape *) scrapes; // oldest first
 };
 
-// A request that needs a copy of the profile, or two of them for a difference.
-struct order {
+// A request that needs a copy of the profile, or two of them for a delta.
+struct scrape {
     struct http *http;
     struct evhttp_request *request;
     uint64_t arrival;
     struct scope scope;
     enum pprof_type type;
-    struct reading reading;
+    struct aggregation aggregation;
 
     unsigned seconds;
-    struct event *timer; // between the two readings
-    struct ledger ledger;
-    uint64_t ledger_time, ledger_stand_ins;
+    struct event *timer; // between the two aggregations
+    struct delta_base base;
+    uint64_t base_time, base_stale_id;
 
     int status; // of the work
     struct memory_stream body;
@@ -98,88 +98,88 @@ static void refuse(struct http *http, struct evhttp_request *request, int code, 
     reply(http, request, code, TYPE_TEXT, &body);
 }
 
-static void unlist_order(const struct order *order)
+static void unlist_scrape(const struct scrape *scrape)
 {
-    struct http *http = order->http;
+    struct http *http = scrape->http;
     size_t kept = 0;
 
-    array_for_each (entry, &http->orders)
-        if (*entry != order)
-            http->orders.items[kept++] = *entry;
-    http->orders.count = kept;
+    array_for_each (entry, &http->scrapes)
+        if (*entry != scrape)
+            http->scrapes.items[kept++] = *entry;
+    http->scrapes.count = kept;
 }
 
-static void destroy_order(struct order *order)
+static void destroy_scrape(struct scrape *scrape)
 {
-    if (order->timer)
-        event_free(order->timer);
-    memory_stream_close(&order->body);
-    free(order->body.bytes);
-    ledger_free(&order->ledger);
-    scope_free(&order->scope);
-    free(order);
+    if (scrape->timer)
+        event_free(scrape->timer);
+    memory_stream_close(&scrape->body);
+    free(scrape->body.bytes);
+    delta_base_free(&scrape->base);
+    scope_free(&scrape->scope);
+    free(scrape);
 }
 
-// On the reader's thread.
-static void fill_order(void *context, struct profile *profile)
+// On the aggregator's thread.
+static void run_scrape(void *context, struct profile *profile)
 {
-    struct order *order = context;
+    struct scrape *scrape = context;
 
-    if (!scrape_finds(profile, &order->scope)) {
-        order->status = -ENOENT;
-    } else if (order->seconds && !order->ledger_time) {
-        scrape_remember(profile, &order->scope, &order->ledger);
-    } else if (order->reading.kind == READING_HISTORY) {
-        order->status = scrape_html(order->body.stream, profile, &order->scope);
+    if (!scrape_has_match(profile, &scrape->scope)) {
+        scrape->status = -ENOENT;
+    } else if (scrape->seconds && !scrape->base_time) {
+        scrape_fill_base(profile, &scrape->scope, &scrape->base);
+    } else if (scrape->aggregation.kind == COLLECT_HISTORY) {
+        scrape->status = scrape_html(scrape->body.stream, profile, &scrape->scope);
     } else {
-        order->status =
-            scrape_pprof(order->body.stream, profile, &order->scope, order->type, &order->ledger,
-                         order->seconds ? order->reading.time - order->ledger_time : 0);
+        scrape->status =
+            scrape_pprof(scrape->body.stream, profile, &scrape->scope, scrape->type, &scrape->base,
+                         scrape->seconds ? scrape->aggregation.time - scrape->base_time : 0);
     }
 }
 
 static void on_wait_over(evutil_socket_t fd, short events, void *argument)
 {
-    struct order *order = argument;
+    struct scrape *scrape = argument;
 
     (void)fd, (void)events;
-    reader_submit(order->http->reader, &order->reading);
+    aggregator_submit(scrape->http->aggregator, &scrape->aggregation);
 }
 
-static void on_order_filled(void *context)
+static void on_scrape_done(void *context)
 {
-    struct order *order = context;
-    struct http *http = order->http;
+    struct scrape *scrape = context;
+    struct http *http = scrape->http;
 
-    if (order->reading.status < 0) {
-        refuse(http, order->request, HTTP_SERVUNAVAIL, order->reading.error.text);
-    } else if (order->status == -ENOENT) {
-        refuse(http, order->request, HTTP_NOTFOUND,
+    if (scrape->aggregation.status < 0) {
+        refuse(http, scrape->request, HTTP_SERVUNAVAIL, scrape->aggregation.error.text);
+    } else if (scrape->status == -ENOENT) {
+        refuse(http, scrape->request, HTTP_NOTFOUND,
                "no such process or heap is being profiled; / lists those that are");
-    } else if (order->status < 0) {
-        refuse(http, order->request, HTTP_INTERNAL, strerror(-order->status));
-    } else if (order->ledger_time && order->ledger_stand_ins != order->reading.stand_ins) {
-        refuse(http, order->request, HTTP_SERVUNAVAIL,
+    } else if (scrape->status < 0) {
+        refuse(http, scrape->request, HTTP_INTERNAL, strerror(-scrape->status));
+    } else if (scrape->base_time && scrape->base_stale_id != scrape->aggregation.stale_id) {
+        refuse(http, scrape->request, HTTP_SERVUNAVAIL,
                "a session was too slow for the change to be known; try again");
-    } else if (order->seconds && !order->ledger_time) {
-        order->ledger_time = order->reading.time;
-        order->ledger_stand_ins = order->reading.stand_ins;
-        order->timer = evtimer_new(http->server->base, on_wait_over, order);
-        event_add(order->timer, &(struct timeval){order->seconds});
+    } else if (scrape->seconds && !scrape->base_time) {
+        scrape->base_time = scrape->aggregation.time;
+        scrape->base_stale_id = scrape->aggregation.stale_id;
+        scrape->timer = evtimer_new(http->server->base, on_wait_over, scrape);
+        event_add(scrape->timer, &(struct timeval){scrape->seconds});
         return;
     } else {
-        reply(http, order->request, HTTP_OK,
-              order->reading.kind == READING_HISTORY ? TYPE_HTML : "application/octet-stream",
-              &order->body);
+        reply(http, scrape->request, HTTP_OK,
+              scrape->aggregation.kind == COLLECT_HISTORY ? TYPE_HTML : "application/octet-stream",
+              &scrape->body);
     }
-    unlist_order(order);
-    destroy_order(order);
+    unlist_scrape(scrape);
+    destroy_scrape(scrape);
 }
 
 // The functions below return HTTP_OK, or the status of a refusal with its reason in `error`.
 #define REFUSAL(error, code, ...) (error_set(error, 0, __VA_ARGS__), code)
 
-static int parse_query(struct order *order, const char *query, struct error *error)
+static int parse_query(struct scrape *scrape, const char *query, struct error *error)
 {
     struct evkeyvalq pairs;
     uint64_t seconds = 0;
@@ -189,72 +189,72 @@ static int parse_query(struct order *order, const char *query, struct error *err
         return REFUSAL(error, HTTP_BADREQUEST, "the query is not of the form seconds=N");
 
     const char *text = evhttp_find_header(&pairs, "seconds");
-    if (text && order->reading.kind == READING_HISTORY)
+    if (text && scrape->aggregation.kind == COLLECT_HISTORY)
         code = REFUSAL(error, HTTP_BADREQUEST, "seconds is for /debug/pprof/heap and allocs");
-    else if (text && (option_count(&seconds, text, error) < 0 || seconds > LONGEST_DIFFERENCE))
+    else if (text && (option_count(&seconds, text, error) < 0 || seconds > LONGEST_DELTA))
         code = REFUSAL(error, HTTP_BADREQUEST,
                        "seconds must be a whole number from 1 to %d, and '%.40s' is not",
-                       LONGEST_DIFFERENCE, text);
-    order->seconds = (unsigned)seconds;
+                       LONGEST_DELTA, text);
+    scrape->seconds = (unsigned)seconds;
     evhttp_clear_headers(&pairs);
     return code;
 }
 
-static int parse_order(struct order *order, const char *path, const char *query,
-                       struct error *error)
+static int parse_scrape(struct scrape *scrape, const char *path, const char *query,
+                        struct error *error)
 {
     const char *page;
 
-    if (scope_parse(&order->scope, path, &page, error) < 0)
+    if (scope_parse(&scrape->scope, path, &page, error) < 0)
         return HTTP_BADREQUEST;
     if (strcmp(page, "/report") == 0)
-        order->reading.kind = READING_HISTORY;
+        scrape->aggregation.kind = COLLECT_HISTORY;
     else if (strcmp(page, "/debug/pprof/allocs") == 0)
-        order->type = PPROF_ALLOC_SPACE;
+        scrape->type = PPROF_ALLOC_SPACE;
     else if (strcmp(page, "/debug/pprof/heap") != 0)
         return REFUSAL(error, HTTP_NOTFOUND,
                        "there is no %.200s; try /, /metrics, /targets, or "
                        "[/pid/PID][/name/NAME][/heap/HEAP] and "
                        "then /report, /debug/pprof/heap or /debug/pprof/allocs",
                        path);
-    return parse_query(order, query, error);
+    return parse_query(scrape, query, error);
 }
 
-static int check_room(const struct http *http, const struct order *order, struct error *error)
+static int check_room(const struct http *http, const struct scrape *scrape, struct error *error)
 {
-    unsigned differences = 0;
+    unsigned deltas = 0;
 
-    array_for_each (other, &http->orders)
-        differences += (*other)->seconds > 0;
-    if (http->orders.count >= MOST_ORDERS)
+    array_for_each (other, &http->scrapes)
+        deltas += (*other)->seconds > 0;
+    if (http->scrapes.count >= MOST_SCRAPES)
         return REFUSAL(error, HTTP_TOO_MANY,
-                       "%d requests for profiles are under way; try again later", MOST_ORDERS);
-    if (order->seconds && differences >= MOST_DIFFERENCES)
+                       "%d requests for profiles are under way; try again later", MOST_SCRAPES);
+    if (scrape->seconds && deltas >= MOST_DELTAS)
         return REFUSAL(error, HTTP_TOO_MANY,
-                       "%d requests with seconds are under way; try again later", MOST_DIFFERENCES);
+                       "%d requests with seconds are under way; try again later", MOST_DELTAS);
     return HTTP_OK;
 }
 
-static int take_order(struct http *http, struct evhttp_request *request, const char *path,
-                      struct error *error)
+static int start_scrape(struct http *http, struct evhttp_request *request, const char *path,
+                        struct error *error)
 {
-    struct order *order = memory_zeroed(1, sizeof *order);
+    struct scrape *scrape = memory_zeroed(1, sizeof *scrape);
     const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
 
-    *order = (struct order){http, request, units_now()};
-    order->reading = (struct reading){READING_TOTALS, fill_order, on_order_filled, order};
-    int code = parse_order(order, path, query, error);
+    *scrape = (struct scrape){http, request, units_now()};
+    scrape->aggregation = (struct aggregation){COLLECT_TOTALS, run_scrape, on_scrape_done, scrape};
+    int code = parse_scrape(scrape, path, query, error);
     if (code == HTTP_OK)
-        code = check_room(http, order, error);
+        code = check_room(http, scrape, error);
     if (code != HTTP_OK) {
-        destroy_order(order);
+        destroy_scrape(scrape);
         return code;
     }
 
-    memory_stream_open(&order->body);
-    *array_push(&http->orders) = order;
+    memory_stream_open(&scrape->body);
+    *array_push(&http->scrapes) = scrape;
     connections_hold(&http->connections, request);
-    reader_submit(http->reader, &order->reading);
+    aggregator_submit(http->aggregator, &scrape->aggregation);
     return HTTP_OK;
 }
 
@@ -274,7 +274,7 @@ static int route(struct http *http, struct evhttp_request *request, const char *
         pages_write_targets(memory_stream_open(&body), http->server, host);
         reply(http, request, HTTP_OK, "application/json", &body);
     } else {
-        return take_order(http, request, path, error);
+        return start_scrape(http, request, path, error);
     }
     return HTTP_OK;
 }
@@ -330,7 +330,7 @@ static struct evconnlistener *listen_on(struct event_base *base, struct http_add
     return listener;
 }
 
-int http_create(struct http **created, struct server *server, struct reader *reader,
+int http_create(struct http **created, struct server *server, struct aggregator *aggregator,
                 struct push *push, const struct http_options *options, struct error *error)
 {
     struct evconnlistener *listener = listen_on(server->base, options->address, error);
@@ -338,7 +338,7 @@ int http_create(struct http **created, struct server *server, struct reader *rea
         return -EADDRNOTAVAIL;
 
     struct http *http = memory_zeroed(1, sizeof *http);
-    *http = (struct http){server, reader, push, options, evhttp_new(server->base)};
+    *http = (struct http){server, aggregator, push, options, evhttp_new(server->base)};
     evhttp_set_max_headers_size(http->evhttp, MOST_HEADER_BYTES);
     evhttp_set_max_body_size(http->evhttp, MOST_HEADER_BYTES);
     evhttp_set_allowed_methods(http->evhttp, UINT16_MAX); // or it would answer 501 for us
@@ -351,17 +351,17 @@ int http_create(struct http **created, struct server *server, struct reader *rea
 
 void http_destroy(struct http *http)
 {
-    array_for_each (order, &http->orders) {
-        refuse(http, (*order)->request, HTTP_SERVUNAVAIL, "the daemon is stopping");
-        destroy_order(*order);
+    array_for_each (scrape, &http->scrapes) {
+        refuse(http, (*scrape)->request, HTTP_SERVUNAVAIL, "the daemon is stopping");
+        destroy_scrape(*scrape);
     }
     connections_stop(&http->connections);
     evhttp_free(http->evhttp);
-    array_free(&http->orders);
+    array_free(&http->scrapes);
     free(http);
 }
 
-uint64_t http_oldest_interest(const struct http *http)
+uint64_t http_oldest_request_time(const struct http *http)
 {
-    return http->orders.count > 0 ? http->orders.items[0]->arrival : UINT64_MAX;
+    return http->scrapes.count > 0 ? http->scrapes.items[0]->arrival : UINT64_MAX;
 }

@@ -7,11 +7,11 @@
 struct http;
 
 // `push` may be NULL. It and the options must outlive the server.
-int http_create(struct http **created, struct server *server, struct reader *reader,
+int http_create(struct http **created, struct server *server, struct aggregator *aggregator,
                 struct push *push, const struct http_options *options, struct error *error);
 
-// The reader must have been drained.
+// The aggregator must have been drained.
 void http_destroy(struct http *http);
 
 // When the oldest request that is still to be answered came, or UINT64_MAX.
-uint64_t http_oldest_interest(const struct http *http);
+uint64_t http_oldest_request_time(const struct http *http);

@@ -6,7 +6,7 @@
 
 #include "daemon/base/escape.h"
 #include "daemon/base/units.h"
-#include "daemon/fleet/http/heap_totals.h"
+#include "daemon/server/heap_totals.h"
 
 static const struct {
     const char *name, *help;
@@ -49,7 +49,7 @@ static void write_label_value(FILE *stream, const char *text)
 
 static void write_heaps(FILE *stream, const struct server *server)
 {
-    census rows = census_take(server);
+    heap_totals_list rows = heap_totals_read(server);
 
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         write_heading(stream, HEAP_METRICS[figure].name, HEAP_METRICS[figure].help);
@@ -90,14 +90,15 @@ static void write_daemon(FILE *stream, const struct server *server)
 
 static void write_push(FILE *stream, struct push *push)
 {
-    static const char *const fates[FATE_COUNT] = {"sent", "refused", "unconfirmed", "dropped"};
+    static const char *const outcomes[OUTCOME_COUNT] = {"sent", "refused", "unconfirmed",
+                                                        "dropped"};
     struct sender_figures figures = push_figures(push);
 
     write_heading(stream, "heaptap_push_profiles_total",
                   "Profiles made for --push, by what became of them.");
-    for (int fate = 0; fate < FATE_COUNT; fate++)
-        fprintf(stream, "heaptap_push_profiles_total{outcome=\"%s\"} %.0f\n", fates[fate],
-                (double)figures.fates[fate]);
+    for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        fprintf(stream, "heaptap_push_profiles_total{outcome=\"%s\"} %.0f\n", outcomes[outcome],
+                (double)figures.outcomes[outcome]);
     write_single(stream, "heaptap_push_retries_total",
                  "Attempts that failed, and were to be repeated.", (double)figures.retries);
     write_single(stream, "heaptap_push_queued_profiles", "Profiles that are waiting to be sent.",

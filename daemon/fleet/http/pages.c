@@ -4,8 +4,8 @@
 
 #include "daemon/base/escape.h"
 #include "daemon/base/units.h"
-#include "daemon/fleet/http/heap_totals.h"
 #include "daemon/fleet/http/scope.h"
+#include "daemon/server/heap_totals.h"
 
 static const char INDEX_HEAD[] =
     "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<title>heaptapd</title>\n"
@@ -25,7 +25,7 @@ static void write_link(FILE *stream, struct scope scope, const char *page, const
     fputs("</a>", stream);
 }
 
-static void write_row(FILE *stream, const struct census_row *row)
+static void write_row(FILE *stream, const struct heap_totals *row)
 {
     struct scope heap = {.pid = (uint32_t)row->pid, .heap = (char *)row->heap};
     char pid[16];
@@ -43,7 +43,7 @@ static void write_row(FILE *stream, const struct census_row *row)
 
 void pages_write_index(FILE *stream, const struct server *server)
 {
-    census rows = census_take(server);
+    heap_totals_list rows = heap_totals_read(server);
 
     fputs(INDEX_HEAD, stream);
     if (rows.count == 0) {
@@ -61,7 +61,7 @@ void pages_write_index(FILE *stream, const struct server *server)
     array_free(&rows);
 }
 
-static void write_target(FILE *stream, const struct census_row *row, const char *host)
+static void write_target(FILE *stream, const struct heap_totals *row, const char *host)
 {
     fputs("\n{\"targets\":[\"", stream);
     escape_write(stream, ESCAPE_JSON, host);
@@ -76,7 +76,7 @@ static void write_target(FILE *stream, const struct census_row *row, const char 
 
 void pages_write_targets(FILE *stream, const struct server *server, const char *host)
 {
-    census rows = census_take(server);
+    heap_totals_list rows = heap_totals_read(server);
 
     fputc('[', stream);
     array_for_each (row, &rows) {

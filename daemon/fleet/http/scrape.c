@@ -5,7 +5,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/report/formats.h"
 
-bool scrape_finds(const struct profile *profile, const struct scope *scope)
+bool scrape_has_match(const struct profile *profile, const struct scope *scope)
 {
     for (uint32_t heap = 0; heap < profile->heaps.count; heap++)
         if (scope_has_heap(scope, profile, heap))
@@ -20,17 +20,17 @@ static sample_list gather(const struct profile *profile, const struct scope *sco
 
     for (uint32_t heap = 0; heap < profile->heaps.count; heap++)
         is_picked[heap] = scope_has_heap(scope, profile, heap);
-    ledger_gather(&samples, profile, is_picked);
+    samples_gather(&samples, profile, is_picked);
     free(is_picked);
     return samples;
 }
 
-void scrape_remember(const struct profile *profile, const struct scope *scope,
-                     struct ledger *ledger)
+void scrape_fill_base(const struct profile *profile, const struct scope *scope,
+                      struct delta_base *base)
 {
     sample_list samples = gather(profile, scope);
 
-    ledger_advance(ledger, profile, &samples, true);
+    delta_base_advance(base, profile, &samples, true);
     array_free(&samples);
 }
 
@@ -55,13 +55,13 @@ static struct profile make_view(const struct profile *profile, const struct scop
 }
 
 int scrape_pprof(FILE *stream, const struct profile *profile, const struct scope *scope,
-                 enum pprof_type default_type, struct ledger *ledger, uint64_t duration)
+                 enum pprof_type default_type, struct delta_base *base, uint64_t duration)
 {
     sample_list samples = gather(profile, scope);
     struct profile view = make_view(profile, scope);
 
     if (duration)
-        ledger_advance(ledger, profile, &samples, true);
+        delta_base_advance(base, profile, &samples, true);
     int result = pprof_write(
         stream, &view,
         &(struct pprof_content){samples.items, samples.count, default_type, .duration = duration});

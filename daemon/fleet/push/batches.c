@@ -206,12 +206,12 @@ static char *name_series(struct profile *profile, const struct group *group,
     return series.bytes;
 }
 
-void parcels_send(struct sender *sender, struct profile *profile, const sample_list *samples,
+void batches_send(struct sender *sender, struct profile *profile, const sample_list *samples,
                   const text_list *labels, struct interval interval)
 {
     struct packer packer = {profile, .process = (uint32_t)profile->processes.count};
 
-    // Notes and losses would be repeated in every parcel, and a store shows neither.
+    // Notes and losses would be repeated in every batch, and a store shows neither.
     profile->notes.count = 0;
     array_for_each (heap, &profile->heaps)
         heap->lost_samples = heap->lost_frees = 0;
@@ -225,8 +225,9 @@ void parcels_send(struct sender *sender, struct profile *profile, const sample_l
 
         int result = encode(&body, profile, group, interval.duration);
         if (result == 0) {
-            sender_take(sender, (struct parcel){name_series(profile, group, labels), interval.from,
-                                                interval.until, body.bytes, body.size});
+            sender_enqueue(sender,
+                           (struct push_batch){name_series(profile, group, labels), interval.from,
+                                               interval.until, body.bytes, body.size});
         } else {
             sender_count_loss(sender, strerror(-result));
             free(body.bytes);

@@ -12,6 +12,6 @@ struct interval {
 
 option_parser option_label; // text_list, of KEY=VALUE
 
-// Gives the parcels to the sender. It uses up the profile.
-void parcels_send(struct sender *sender, struct profile *profile, const sample_list *samples,
+// Gives the batches to the sender. It uses up the profile.
+void batches_send(struct sender *sender, struct profile *profile, const sample_list *samples,
                   const text_list *labels, struct interval interval);

@@ -10,24 +10,24 @@ static const uint64_t USUAL_PERIOD = 15 * SECOND;
 
 struct push {
     const struct push_options *options;
-    struct reader *reader;
+    struct aggregator *aggregator;
     struct sender *sender;
     struct event *timer;
-    struct reading reading;
-    bool is_reading;
-    uint64_t last_time; // of the last reading that succeeded
+    struct aggregation aggregation;
+    bool is_aggregating;
+    uint64_t last_time; // of the last aggregation that succeeded
 
-    // The reader's thread has these during a reading.
-    struct ledger ledger;
+    // The aggregator's thread has these during a aggregation.
+    struct delta_base base;
     uint64_t last_until;
 };
 
-// On the reader's thread.
+// On the aggregator's thread.
 static void pack_interval(void *context, struct profile *profile)
 {
     struct push *push = context;
     uint64_t now = (uint64_t)time(NULL);
-    struct interval interval = {push->last_until, now, push->reading.time - push->last_time};
+    struct interval interval = {push->last_until, now, push->aggregation.time - push->last_time};
     sample_list samples = {0};
 
     // Times are whole seconds, and no two intervals may have the same, even if the clock is set
@@ -36,22 +36,22 @@ static void pack_interval(void *context, struct profile *profile)
         interval.until = interval.from + 1;
     push->last_until = interval.until;
 
-    ledger_gather(&samples, profile, NULL);
-    ledger_advance(&push->ledger, profile, &samples, false);
-    parcels_send(push->sender, profile, &samples, &push->options->labels, interval);
+    samples_gather(&samples, profile, NULL);
+    delta_base_advance(&push->base, profile, &samples, false);
+    batches_send(push->sender, profile, &samples, &push->options->labels, interval);
     array_free(&samples);
 }
 
-// After a failure the ledger is as it was, so the next interval covers this one too.
+// After a failure the base is as it was, so the next interval covers this one too.
 static void on_packed(void *context)
 {
     struct push *push = context;
 
-    push->is_reading = false;
-    if (push->reading.status == 0)
-        push->last_time = push->reading.time;
+    push->is_aggregating = false;
+    if (push->aggregation.status == 0)
+        push->last_time = push->aggregation.time;
     else
-        sender_count_loss(push->sender, push->reading.error.text);
+        sender_count_loss(push->sender, push->aggregation.error.text);
 }
 
 static void on_due(evutil_socket_t fd, short events, void *argument)
@@ -59,13 +59,13 @@ static void on_due(evutil_socket_t fd, short events, void *argument)
     struct push *push = argument;
 
     (void)fd, (void)events;
-    if (push->is_reading)
+    if (push->is_aggregating)
         return;
-    push->is_reading = true;
-    reader_submit(push->reader, &push->reading);
+    push->is_aggregating = true;
+    aggregator_submit(push->aggregator, &push->aggregation);
 }
 
-int push_create(struct push **created, struct server *server, struct reader *reader,
+int push_create(struct push **created, struct server *server, struct aggregator *aggregator,
                 const struct push_options *options, struct error *error)
 {
     uint64_t period = options->period ? options->period : USUAL_PERIOD;
@@ -78,17 +78,17 @@ int push_create(struct push **created, struct server *server, struct reader *rea
     struct push *push = memory_zeroed(1, sizeof *push);
     *push = (struct push){
         .options = options,
-        .reader = reader,
+        .aggregator = aggregator,
         .sender = sender,
         .timer = event_new(server->base, -1, EV_PERSIST, on_due, push),
-        .reading = {READING_ACCOUNTS, pack_interval, on_packed, push},
+        .aggregation = {COLLECT_FOR_PUSH, pack_interval, on_packed, push},
         .last_time = units_now(),
         .last_until = (uint64_t)time(NULL),
     };
     event_add(push->timer,
               &(struct timeval){(time_t)(period / SECOND), (suseconds_t)(period % SECOND / 1000)});
     error_print("pushing to %s every %s", options->destination.url, units_time(period).text);
-    server->is_accounted = true;
+    server->is_pushed = true;
     *created = push;
     return 0;
 }
@@ -96,16 +96,16 @@ int push_create(struct push **created, struct server *server, struct reader *rea
 void push_destroy(struct push *push)
 {
     on_due(-1, EV_TIMEOUT, push);
-    reader_drain(push->reader);
+    aggregator_drain(push->aggregator);
     sender_destroy(push->sender);
     event_free(push->timer);
-    ledger_free(&push->ledger);
+    delta_base_free(&push->base);
     free(push);
 }
 
 void push_note_end(struct push *push, struct session *session)
 {
-    if (!copier_keep(reader_copier(push->reader), session))
+    if (!collector_keep(aggregator_collector(push->aggregator), session))
         sender_count_loss(push->sender, "the last figures of a session could not be kept");
 }
 

@@ -14,10 +14,10 @@ struct push_options {
 struct push;
 
 // The options must outlive it, and no session may have started.
-int push_create(struct push **created, struct server *server, struct reader *reader,
+int push_create(struct push **created, struct server *server, struct aggregator *aggregator,
                 const struct push_options *options, struct error *error);
 
-// Pushes the last interval. The reader must have been drained.
+// Pushes the last interval. The aggregator must have been drained.
 void push_destroy(struct push *push);
 
 // Call it for every session that ends, whose last figures then go with the next push.

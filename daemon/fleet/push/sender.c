@@ -11,11 +11,11 @@
 #include "daemon/base/units.h"
 
 enum { QUEUE_LENGTH = 1024, QUEUE_BYTES = 32 << 20, ANSWER_SIZE = 200, ATTEMPT_SECONDS = 10 };
-enum { TO_BE_RETRIED = FATE_COUNT };
+enum { TO_BE_RETRIED = OUTCOME_COUNT };
 
 static const uint64_t FIRST_PAUSE = 500 * MILLISECOND;
 static const uint64_t LONGEST_PAUSE = 32 * SECOND;
-static const uint64_t LAST_CHANCE = 3 * SECOND;
+static const uint64_t SHUTDOWN_TIMEOUT = 3 * SECOND;
 static const uint64_t LOG_PERIOD = 60 * SECOND;
 
 struct sender {
@@ -30,12 +30,12 @@ struct sender {
 
     // Shared, under the mutex.
     pthread_mutex_t mutex;
-    pthread_cond_t has_news;
-    struct parcel queue[QUEUE_LENGTH];
+    pthread_cond_t has_work;
+    struct push_batch queue[QUEUE_LENGTH];
     size_t first, count, bytes;
-    bool has_overflowed;           // since the parcel in hand was taken
-    struct sender_figures figures; // `queued` counts the parcel in hand too
-    uint64_t next_log[FATE_COUNT];
+    bool has_overflowed;           // since the batch in hand was taken
+    struct sender_figures figures; // `queued` counts the batch in hand too
+    uint64_t next_log[OUTCOME_COUNT];
     uint64_t deadline; // 0 until it is to stop
 };
 
@@ -66,36 +66,37 @@ int option_url(void *field, const char *value, struct error *error)
 }
 
 // These three need the mutex.
-static void count_fate(struct sender *sender, enum fate fate, const char *reason)
+static void count_outcome(struct sender *sender, enum push_outcome outcome, const char *reason)
 {
-    static const char *const words[FATE_COUNT] = {[FATE_REFUSED] = "was refused",
-                                                  [FATE_UNCONFIRMED] = "may not have arrived",
-                                                  [FATE_DROPPED] = "was dropped"};
+    static const char *const words[OUTCOME_COUNT] = {[OUTCOME_REFUSED] = "was refused",
+                                                     [OUTCOME_UNCONFIRMED] = "may not have arrived",
+                                                     [OUTCOME_DROPPED] = "was dropped"};
 
-    sender->figures.fates[fate]++;
-    if (fate == FATE_SENT || units_now() < sender->next_log[fate])
+    sender->figures.outcomes[outcome]++;
+    if (outcome == OUTCOME_SENT || units_now() < sender->next_log[outcome])
         return;
-    sender->next_log[fate] = units_now() + LOG_PERIOD;
-    error_print("push: a profile %s (%" PRIu64 " so far): %s", words[fate],
-                sender->figures.fates[fate], reason);
+    sender->next_log[outcome] = units_now() + LOG_PERIOD;
+    error_print("push: a profile %s (%" PRIu64 " so far): %s", words[outcome],
+                sender->figures.outcomes[outcome], reason);
 }
 
-static struct parcel pop(struct sender *sender)
+static struct push_batch pop(struct sender *sender)
 {
-    struct parcel parcel = sender->queue[sender->first];
+    struct push_batch batch = sender->queue[sender->first];
 
     sender->first = (sender->first + 1) % QUEUE_LENGTH;
     sender->count--;
-    sender->bytes -= parcel.size;
-    return parcel;
+    sender->bytes -= batch.size;
+    return batch;
 }
 
-static void retire(struct sender *sender, struct parcel parcel, enum fate fate, const char *reason)
+static void finish_batch(struct sender *sender, struct push_batch batch, enum push_outcome outcome,
+                         const char *reason)
 {
-    count_fate(sender, fate, reason);
+    count_outcome(sender, outcome, reason);
     sender->figures.queued--;
-    free(parcel.series);
-    free(parcel.body);
+    free(batch.series);
+    free(batch.body);
 }
 
 static size_t on_answer(char *bytes, size_t size, size_t count, void *argument)
@@ -119,41 +120,41 @@ static int on_progress(void *argument, curl_off_t to_get, curl_off_t got, curl_o
     return is_late;
 }
 
-static void set_url(struct sender *sender, const struct parcel *parcel)
+static void set_url(struct sender *sender, const struct push_batch *batch)
 {
     const char *base = sender->destination->url;
     size_t length = strlen(base);
-    char *series = curl_easy_escape(sender->curl, parcel->series, 0);
+    char *series = curl_easy_escape(sender->curl, batch->series, 0);
 
     length -= base[length - 1] == '/';
     if (length > strlen("https://ingest") &&
         strncmp(base + length - strlen("/ingest"), "/ingest", strlen("/ingest")) == 0)
         length -= strlen("/ingest");
     char *url = memory_format("%.*s/ingest?name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof",
-                              (int)length, base, series, parcel->from, parcel->until);
+                              (int)length, base, series, batch->from, batch->until);
     curl_easy_setopt(sender->curl, CURLOPT_URL, url);
     curl_free(series);
     free(url);
 }
 
-static int judge_status(long status)
+static int outcome_of_status(long status)
 {
     if (status / 100 == 2)
-        return FATE_SENT;
+        return OUTCOME_SENT;
     if (status == 504) // a gateway gave up on a server that may have gone on
-        return FATE_UNCONFIRMED;
-    return status == 408 || status == 429 || status >= 500 ? TO_BE_RETRIED : FATE_REFUSED;
+        return OUTCOME_UNCONFIRMED;
+    return status == 408 || status == 429 || status >= 500 ? TO_BE_RETRIED : OUTCOME_REFUSED;
 }
 
-// Returns a fate, or TO_BE_RETRIED.
-static int attempt(struct sender *sender, const struct parcel *parcel, struct error *error)
+// Returns a outcome, or TO_BE_RETRIED.
+static int attempt(struct sender *sender, const struct push_batch *batch, struct error *error)
 {
     curl_off_t sent = 0;
     long status = 0;
 
-    set_url(sender, parcel);
-    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDSIZE, (long)parcel->size);
-    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDS, parcel->body);
+    set_url(sender, batch);
+    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDSIZE, (long)batch->size);
+    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDS, batch->body);
     sender->answer[0] = '\0';
     CURLcode code = curl_easy_perform(sender->curl);
     curl_easy_getinfo(sender->curl, CURLINFO_RESPONSE_CODE, &status);
@@ -162,10 +163,10 @@ static int attempt(struct sender *sender, const struct parcel *parcel, struct er
     if (status >= 200) {
         error_set(error, 0, "the server answered %ld: %.*s", status,
                   (int)strcspn(sender->answer, "\r\n"), sender->answer);
-        return judge_status(status);
+        return outcome_of_status(status);
     }
     error_set(error, 0, "%s", sender->failure[0] ? sender->failure : curl_easy_strerror(code));
-    return (size_t)sent < parcel->size ? TO_BE_RETRIED : FATE_UNCONFIRMED;
+    return (size_t)sent < batch->size ? TO_BE_RETRIED : OUTCOME_UNCONFIRMED;
 }
 
 // From half of `pause` to all of it, so that a fleet does not come back at once.
@@ -175,11 +176,11 @@ static void back_off(struct sender *sender, uint64_t pause)
     struct timespec time = {(time_t)(end / SECOND), (long)(end % SECOND)};
 
     while (!sender->deadline && units_now() < end)
-        pthread_cond_clockwait(&sender->has_news, &sender->mutex, CLOCK_MONOTONIC, &time);
+        pthread_cond_clockwait(&sender->has_work, &sender->mutex, CLOCK_MONOTONIC, &time);
 }
 
 // Holds the mutex, except during an attempt or a pause.
-static void deliver(struct sender *sender, struct parcel parcel)
+static void deliver(struct sender *sender, struct push_batch batch)
 {
     struct error error;
 
@@ -187,13 +188,14 @@ static void deliver(struct sender *sender, struct parcel parcel)
     for (uint64_t pause = FIRST_PAUSE;; pause = pause < LONGEST_PAUSE ? 2 * pause : pause) {
         bool is_last = sender->deadline;
         pthread_mutex_unlock(&sender->mutex);
-        int fate = attempt(sender, &parcel, &error);
+        int outcome = attempt(sender, &batch, &error);
         pthread_mutex_lock(&sender->mutex);
 
-        if (fate == FATE_SENT && pause > FIRST_PAUSE)
+        if (outcome == OUTCOME_SENT && pause > FIRST_PAUSE)
             error_print("push: the server takes profiles again");
-        if (fate != TO_BE_RETRIED || is_last) {
-            retire(sender, parcel, fate == TO_BE_RETRIED ? FATE_DROPPED : fate, error.text);
+        if (outcome != TO_BE_RETRIED || is_last) {
+            finish_batch(sender, batch, outcome == TO_BE_RETRIED ? OUTCOME_DROPPED : outcome,
+                         error.text);
             return;
         }
         if (pause == FIRST_PAUSE)
@@ -203,8 +205,8 @@ static void deliver(struct sender *sender, struct parcel parcel)
 
         // It is the oldest of all, and may be one that the server will never take.
         if (sender->has_overflowed) {
-            retire(sender, parcel, FATE_DROPPED, "the queue is full");
-            parcel = pop(sender);
+            finish_batch(sender, batch, OUTCOME_DROPPED, "the queue is full");
+            batch = pop(sender);
             sender->has_overflowed = false;
         }
     }
@@ -217,9 +219,9 @@ static void *work(void *argument)
     pthread_mutex_lock(&sender->mutex);
     while (!sender->deadline || sender->count > 0) {
         if (sender->count == 0)
-            pthread_cond_wait(&sender->has_news, &sender->mutex);
+            pthread_cond_wait(&sender->has_work, &sender->mutex);
         else if (sender->deadline && units_now() > sender->deadline)
-            retire(sender, pop(sender), FATE_DROPPED, "the daemon is stopping");
+            finish_batch(sender, pop(sender), OUTCOME_DROPPED, "the daemon is stopping");
         else
             deliver(sender, pop(sender));
     }
@@ -281,7 +283,7 @@ int sender_create(struct sender **created, const struct destination *destination
 
     sender->destination = destination;
     pthread_mutex_init(&sender->mutex, NULL);
-    pthread_cond_init(&sender->has_news, NULL);
+    pthread_cond_init(&sender->has_work, NULL);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK && (sender->curl = curl_easy_init()))
         configure(sender, destination);
     if (!sender->curl || pthread_create(&sender->thread, NULL, work, sender) != 0) {
@@ -294,39 +296,40 @@ int sender_create(struct sender **created, const struct destination *destination
 
 void sender_destroy(struct sender *sender)
 {
-    const uint64_t *fates = sender->figures.fates;
+    const uint64_t *outcomes = sender->figures.outcomes;
 
     pthread_mutex_lock(&sender->mutex);
-    sender->deadline = units_now() + LAST_CHANCE;
-    pthread_cond_signal(&sender->has_news);
+    sender->deadline = units_now() + SHUTDOWN_TIMEOUT;
+    pthread_cond_signal(&sender->has_work);
     pthread_mutex_unlock(&sender->mutex);
     pthread_join(sender->thread, NULL);
 
-    error_print(
-        "push: %" PRIu64 " sent, %" PRIu64 " refused, %" PRIu64 " unconfirmed, %" PRIu64 " dropped",
-        fates[FATE_SENT], fates[FATE_REFUSED], fates[FATE_UNCONFIRMED], fates[FATE_DROPPED]);
+    error_print("push: %" PRIu64 " sent, %" PRIu64 " refused, %" PRIu64 " unconfirmed, %" PRIu64
+                " dropped",
+                outcomes[OUTCOME_SENT], outcomes[OUTCOME_REFUSED], outcomes[OUTCOME_UNCONFIRMED],
+                outcomes[OUTCOME_DROPPED]);
     free_sender(sender);
 }
 
-void sender_take(struct sender *sender, struct parcel parcel)
+void sender_enqueue(struct sender *sender, struct push_batch batch)
 {
     pthread_mutex_lock(&sender->mutex);
     while (sender->count == QUEUE_LENGTH ||
-           (sender->count && sender->bytes + parcel.size > QUEUE_BYTES)) {
-        retire(sender, pop(sender), FATE_DROPPED, "the queue is full");
+           (sender->count && sender->bytes + batch.size > QUEUE_BYTES)) {
+        finish_batch(sender, pop(sender), OUTCOME_DROPPED, "the queue is full");
         sender->has_overflowed = true;
     }
-    sender->queue[(sender->first + sender->count++) % QUEUE_LENGTH] = parcel;
-    sender->bytes += parcel.size;
+    sender->queue[(sender->first + sender->count++) % QUEUE_LENGTH] = batch;
+    sender->bytes += batch.size;
     sender->figures.queued++;
-    pthread_cond_signal(&sender->has_news);
+    pthread_cond_signal(&sender->has_work);
     pthread_mutex_unlock(&sender->mutex);
 }
 
 void sender_count_loss(struct sender *sender, const char *reason)
 {
     pthread_mutex_lock(&sender->mutex);
-    count_fate(sender, FATE_DROPPED, reason);
+    count_outcome(sender, OUTCOME_DROPPED, reason);
     pthread_mutex_unlock(&sender->mutex);
 }
 

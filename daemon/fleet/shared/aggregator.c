@@ -11,16 +11,16 @@
 #include "daemon/profile/merge.h"
 #include "daemon/profile/recording.h"
 
-typedef ARRAY(struct reading *) reading_list;
+typedef ARRAY(struct aggregation *) aggregation_list;
 
-struct reader {
-    struct copier *copier;
-    reading_list waiting;
+struct aggregator {
+    struct collector *collector;
+    aggregation_list waiting;
     int done_signal;
     struct event *done_event;
 
     // The batch under way. It is the thread's from its creation until it is joined.
-    reading_list batch;
+    aggregation_list batch;
     copy_list copies;
     int status;
     struct error error;
@@ -42,36 +42,37 @@ static void restore_names(struct profile *merged, const struct merge_input *inpu
 // A process that left a session while it was still running is no longer heard from, and nor is one
 // whose session is late. What it had in use then must not pass for a current level, least of all if
 // it has joined again.
-static void end_unheard(struct profile *profile, const struct copy *copy)
+static void end_silent_processes(struct profile *profile, const struct copy *copy)
 {
     array_for_each (process, &profile->processes)
         if (process->ending == PROCESS_RUNNING &&
-            (copy->stand_in || (process->end_time && !profile->is_finished)))
+            (copy->stale_id || (process->end_time && !profile->is_finished)))
             process->ending = PROCESS_ENDED;
 }
 
 // Leaves the input with no profile if the copy is to be passed over.
-static int read_copy(struct reader *reader, const struct copy *copy, struct merge_input *input)
+static int read_copy(struct aggregator *aggregator, const struct copy *copy,
+                     struct merge_input *input)
 {
     if (copy->fd < 0)
         return 0;
 
     input->name = copy->session_id.name;
     lseek(copy->fd, 0, SEEK_SET);
-    int result = recording_read(copy->fd, input->name, &input->profile, &reader->error);
-    if (result == 0 && reader->batch.items[0]->kind != READING_HISTORY)
-        end_unheard(input->profile, copy);
+    int result = recording_read(copy->fd, input->name, &input->profile, &aggregator->error);
+    if (result == 0 && aggregator->batch.items[0]->kind != COLLECT_HISTORY)
+        end_silent_processes(input->profile, copy);
     return result;
 }
 
-static int read_copies(struct reader *reader, struct profile **profile)
+static int read_copies(struct aggregator *aggregator, struct profile **profile)
 {
-    struct merge_input *inputs = memory_zeroed(reader->copies.count + 1, sizeof *inputs);
+    struct merge_input *inputs = memory_zeroed(aggregator->copies.count + 1, sizeof *inputs);
     size_t count = 0;
     int result = 0;
 
-    for (size_t i = 0; i < reader->copies.count && result == 0; i++) {
-        result = read_copy(reader, &reader->copies.items[i], &inputs[count]);
+    for (size_t i = 0; i < aggregator->copies.count && result == 0; i++) {
+        result = read_copy(aggregator, &aggregator->copies.items[i], &inputs[count]);
         count += inputs[count].profile != NULL;
     }
 
@@ -79,7 +80,7 @@ static int read_copies(struct reader *reader, struct profile **profile)
         *profile = count ? inputs[0].profile : profile_create();
         inputs[0].profile = NULL;
     } else if (result == 0) {
-        result = profile_merge(inputs, count, profile, &reader->error);
+        result = profile_merge(inputs, count, profile, &aggregator->error);
         if (result == 0)
             restore_names(*profile, inputs, count);
     }
@@ -93,7 +94,7 @@ static int read_copies(struct reader *reader, struct profile **profile)
 static void note_late_sessions(struct profile *profile, const copy_list *copies)
 {
     array_for_each (copy, copies) {
-        if (!copy->stand_in)
+        if (!copy->stale_id)
             continue;
 
         char *text = memory_format("%s is not answering, so %s", copy->session_id.name,
@@ -106,130 +107,131 @@ static void note_late_sessions(struct profile *profile, const copy_list *copies)
 
 static void *work(void *argument)
 {
-    struct reader *reader = argument;
+    struct aggregator *aggregator = argument;
     struct profile *profile = NULL;
 
-    if (reader->status == 0)
-        reader->status = read_copies(reader, &profile);
-    if (reader->status == 0) {
-        note_late_sessions(profile, &reader->copies);
-        array_for_each (reading, &reader->batch)
-            (*reading)->work((*reading)->context, profile);
+    if (aggregator->status == 0)
+        aggregator->status = read_copies(aggregator, &profile);
+    if (aggregator->status == 0) {
+        note_late_sessions(profile, &aggregator->copies);
+        array_for_each (aggregation, &aggregator->batch)
+            (*aggregation)->work((*aggregation)->context, profile);
     }
-    copies_close(&reader->copies);
+    copies_close(&aggregator->copies);
 
     // What is freed must leave the resident size, by which the memory budget goes.
     profile_destroy(profile);
     malloc_trim(0);
-    eventfd_write(reader->done_signal, 1);
+    eventfd_write(aggregator->done_signal, 1);
     return NULL;
 }
 
 static void on_copies_ready(void *context)
 {
-    struct reader *reader = context;
-    uint64_t stand_ins = 0;
+    struct aggregator *aggregator = context;
+    uint64_t stale_id = 0;
 
-    reader->status = copier_take(reader->copier, &reader->copies, &reader->error);
-    array_for_each (copy, &reader->copies)
-        stand_ins += copy->stand_in;
-    array_for_each (reading, &reader->batch)
-        (*reading)->stand_ins = stand_ins;
+    aggregator->status =
+        collector_take(aggregator->collector, &aggregator->copies, &aggregator->error);
+    array_for_each (copy, &aggregator->copies)
+        stale_id += copy->stale_id;
+    array_for_each (aggregation, &aggregator->batch)
+        (*aggregation)->stale_id = stale_id;
 
-    int code = pthread_create(&reader->thread, NULL, work, reader);
-    reader->has_thread = code == 0;
+    int code = pthread_create(&aggregator->thread, NULL, work, aggregator);
+    aggregator->has_thread = code == 0;
     if (code != 0) {
-        reader->status = error_set(&reader->error, code, "cannot start a thread: %m");
-        work(reader);
+        aggregator->status = error_set(&aggregator->error, code, "cannot start a thread: %m");
+        work(aggregator);
     }
 }
 
-static void take_batch(struct reader *reader, enum reading_kind kind)
+static void take_batch(struct aggregator *aggregator, enum collect_kind kind)
 {
     uint64_t time = units_now();
     size_t left = 0;
 
-    array_for_each (reading, &reader->waiting) {
-        (*reading)->time = time;
-        if ((*reading)->kind == kind)
-            *array_push(&reader->batch) = *reading;
+    array_for_each (aggregation, &aggregator->waiting) {
+        (*aggregation)->time = time;
+        if ((*aggregation)->kind == kind)
+            *array_push(&aggregator->batch) = *aggregation;
         else
-            reader->waiting.items[left++] = *reading;
+            aggregator->waiting.items[left++] = *aggregation;
     }
-    reader->waiting.count = left;
+    aggregator->waiting.count = left;
 }
 
-static void start_next(struct reader *reader)
+static void start_next(struct aggregator *aggregator)
 {
-    if (reader->batch.count > 0 || reader->waiting.count == 0)
+    if (aggregator->batch.count > 0 || aggregator->waiting.count == 0)
         return;
 
-    enum reading_kind kind = reader->waiting.items[0]->kind;
-    take_batch(reader, kind);
-    copier_begin(reader->copier, kind);
+    enum collect_kind kind = aggregator->waiting.items[0]->kind;
+    take_batch(aggregator, kind);
+    collector_begin(aggregator->collector, kind);
 }
 
 static void on_work_done(evutil_socket_t fd, short events, void *argument)
 {
-    struct reader *reader = argument;
+    struct aggregator *aggregator = argument;
     eventfd_t count;
 
     (void)events;
     if (eventfd_read(fd, &count) < 0)
         return;
-    if (reader->has_thread)
-        pthread_join(reader->thread, NULL);
-    if (reader->status == 0 && reader->batch.items[0]->kind == READING_ACCOUNTS)
-        copier_settle(reader->copier);
+    if (aggregator->has_thread)
+        pthread_join(aggregator->thread, NULL);
+    if (aggregator->status == 0 && aggregator->batch.items[0]->kind == COLLECT_FOR_PUSH)
+        collector_mark_pushed(aggregator->collector);
 
-    array_for_each (reading, &reader->batch) {
-        (*reading)->status = reader->status;
-        (*reading)->error = reader->error;
-        (*reading)->done((*reading)->context);
+    array_for_each (aggregation, &aggregator->batch) {
+        (*aggregation)->status = aggregator->status;
+        (*aggregation)->error = aggregator->error;
+        (*aggregation)->done((*aggregation)->context);
     }
-    reader->batch.count = 0;
-    start_next(reader);
+    aggregator->batch.count = 0;
+    start_next(aggregator);
 }
 
-int reader_create(struct reader **created, struct server *server, struct error *error)
+int aggregator_create(struct aggregator **created, struct server *server, struct error *error)
 {
     int done_signal = eventfd(0, EFD_CLOEXEC);
     if (done_signal < 0)
         return error_set(error, errno, "cannot make an eventfd: %m");
 
-    struct reader *reader = memory_zeroed(1, sizeof *reader);
-    reader->copier = copier_create(server, on_copies_ready, reader);
-    reader->done_signal = done_signal;
-    reader->done_event =
-        event_new(server->base, done_signal, EV_READ | EV_PERSIST, on_work_done, reader);
-    event_add(reader->done_event, NULL);
-    *created = reader;
+    struct aggregator *aggregator = memory_zeroed(1, sizeof *aggregator);
+    aggregator->collector = collector_create(server, on_copies_ready, aggregator);
+    aggregator->done_signal = done_signal;
+    aggregator->done_event =
+        event_new(server->base, done_signal, EV_READ | EV_PERSIST, on_work_done, aggregator);
+    event_add(aggregator->done_event, NULL);
+    *created = aggregator;
     return 0;
 }
 
-void reader_submit(struct reader *reader, struct reading *reading)
+void aggregator_submit(struct aggregator *aggregator, struct aggregation *aggregation)
 {
-    *array_push(&reader->waiting) = reading;
-    start_next(reader);
+    *array_push(&aggregator->waiting) = aggregation;
+    start_next(aggregator);
 }
 
-struct copier *reader_copier(const struct reader *reader)
+struct collector *aggregator_collector(const struct aggregator *aggregator)
 {
-    return reader->copier;
+    return aggregator->collector;
 }
 
-void reader_drain(struct reader *reader)
+void aggregator_drain(struct aggregator *aggregator)
 {
-    while (reader->batch.count > 0)
-        on_work_done(reader->done_signal, EV_READ, reader);
+    while (aggregator->batch.count > 0)
+        on_work_done(aggregator->done_signal, EV_READ, aggregator);
 }
 
-void reader_destroy(struct reader *reader)
+void aggregator_destroy(struct aggregator *aggregator)
 {
-    event_free(reader->done_event);
-    close(reader->done_signal);
-    copier_destroy(reader->copier);
-    array_free(&reader->waiting);
-    array_free(&reader->batch);
-    free(reader);
+    event_free(aggregator->done_event);
+    close(aggregator->done_signal);
+    collector_destroy(aggregator->collector);
+    array_free(&aggregator->waiting);
+    array_free(&aggregator->batch);
+    free(aggregator);
 }

@@ -1,16 +1,16 @@
 // Gets one profile of all the running sessions, and has work done on it away from the event loop.
 //
-// There is one copy at a time, which bounds the memory that this takes. All the readings of one
+// There is one copy at a time, which bounds the memory that this takes. All the aggregations of one
 // kind that are waiting when a copy is begun share it.
 #pragma once
 
 #include "daemon/fleet/shared/collector.h"
 
-// The work of a READING_ACCOUNTS may change the profile, so only one may be under way.
-struct reading {
-    enum reading_kind kind;
+// The work of a COLLECT_FOR_PUSH may change the profile, so only one may be under way.
+struct aggregation {
+    enum collect_kind kind;
     void (*work)(void *context,
-                 struct profile *profile); // on the reader's thread, unless it failed
+                 struct profile *profile); // on the aggregator's thread, unless it failed
     void (*done)(void *context);           // then on the loop
     void *context;
 
@@ -18,21 +18,21 @@ struct reading {
     uint64_t time; // on the monotonic clock; sessions that are not late are complete up to it
     int status;    // 0, or a negative errno with `error`
     struct error error;
-    uint64_t stand_ins; // equal for two readings if the same copies stood in for late sessions
+    uint64_t stale_id; // equal for two aggregations if the same copies stood in for late sessions
 };
 
-struct reader;
+struct aggregator;
 
-int reader_create(struct reader **created, struct server *server, struct error *error);
+int aggregator_create(struct aggregator **created, struct server *server, struct error *error);
 
-// The reading stays the caller's, and must last until it is done.
-void reader_submit(struct reader *reader, struct reading *reading);
+// The aggregation stays the caller's, and must last until it is done.
+void aggregator_submit(struct aggregator *aggregator, struct aggregation *aggregation);
 
 // Its owner must tell it of the sessions that end.
-struct copier *reader_copier(const struct reader *reader);
+struct collector *aggregator_collector(const struct aggregator *aggregator);
 
-// Completes every reading. For when the loop has stopped, and no session is running.
-void reader_drain(struct reader *reader);
+// Completes every aggregation. For when the loop has stopped, and no session is running.
+void aggregator_drain(struct aggregator *aggregator);
 
 // It must have been drained.
-void reader_destroy(struct reader *reader);
+void aggregator_destroy(struct aggregator *aggregator);

@@ -8,28 +8,28 @@
 #include "daemon/base/table.h"
 #include "daemon/base/units.h"
 
-enum { MOST_KEPT = 64, PATIENCE_SECONDS = 10 };
+enum { MOST_ENDED = 64, TIMEOUT_SECONDS = 10 };
 
 // A session that has not ended.
 struct source {
-    struct copier *copier;
+    struct collector *collector;
     struct session *session;
     int newest;      // a copy, or -1
     uint64_t serial; // of that copy
     bool is_asked;   // its archive has a job of ours
     bool is_awaited; // by this round
-    bool is_prompt;  // `newest` came in time for this round
+    bool is_fresh;   // `newest` came in time for this round
 };
 
-struct copier {
+struct collector {
     struct server *server;
     void (*on_ready)(void *context);
     void *context;
     ARRAY(struct source *) sources;
-    copy_list kept;
+    copy_list ended;
 
     // The latest round.
-    enum reading_kind kind;
+    enum collect_kind kind;
     uint64_t time;
     struct event *deadline;
     size_t awaited;
@@ -45,35 +45,35 @@ void copies_close(copy_list *copies)
     array_free(copies);
 }
 
-static struct source *find_source(const struct copier *copier, const struct session *session)
+static struct source *find_source(const struct collector *collector, const struct session *session)
 {
-    array_for_each (source, &copier->sources)
+    array_for_each (source, &collector->sources)
         if ((*source)->session == session)
             return *source;
     return NULL;
 }
 
-static struct source *add_source(struct copier *copier, struct session *session)
+static struct source *add_source(struct collector *collector, struct session *session)
 {
     struct source *source = memory_zeroed(1, sizeof *source);
 
-    *source = (struct source){copier, session, -1};
-    *array_push(&copier->sources) = source;
+    *source = (struct source){collector, session, -1};
+    *array_push(&collector->sources) = source;
     return source;
 }
 
-static void count_off(struct copier *copier)
+static void stop_waiting_for_one(struct collector *collector)
 {
-    if (--copier->awaited > 0)
+    if (--collector->awaited > 0)
         return;
-    evtimer_del(copier->deadline);
-    copier->on_ready(copier->context);
+    evtimer_del(collector->deadline);
+    collector->on_ready(collector->context);
 }
 
 static void on_copied(void *waiter, struct job *job)
 {
     struct source *source = waiter;
-    struct copier *copier = source->copier;
+    struct collector *collector = source->collector;
 
     source->is_asked = false;
     if (job->result >= 0) {
@@ -87,130 +87,132 @@ static void on_copied(void *waiter, struct job *job)
         return;
 
     source->is_awaited = false;
-    source->is_prompt = job->status == 0;
+    source->is_fresh = job->status == 0;
     if (job->status < 0) {
-        copier->status = job->status;
-        copier->error = job->error;
+        collector->status = job->status;
+        collector->error = job->error;
     }
-    count_off(copier);
+    stop_waiting_for_one(collector);
 }
 
 static void on_deadline(evutil_socket_t fd, short events, void *argument)
 {
-    struct copier *copier = argument;
+    struct collector *collector = argument;
 
     (void)fd, (void)events;
-    array_for_each (source, &copier->sources) {
+    array_for_each (source, &collector->sources) {
         if ((*source)->is_awaited)
             error_print("%s has not answered for %d s; scrapes and pushes go on without it",
-                        (*source)->session->config.session_id.name, PATIENCE_SECONDS);
+                        (*source)->session->config.session_id.name, TIMEOUT_SECONDS);
         (*source)->is_awaited = false;
     }
-    copier->awaited = 0;
-    copier->on_ready(copier->context);
+    collector->awaited = 0;
+    collector->on_ready(collector->context);
 }
 
 // Returns whether there is something to wait for: its copy, or its last recording.
-static bool ask(struct copier *copier, struct source *source)
+static bool ask(struct collector *collector, struct source *source)
 {
     struct session *session = source->session;
 
     if (source->is_asked)
         return false;
     if (session->state != SESSION_RUNNING)
-        return copier->kind == READING_ACCOUNTS &&
-               copier->time < session->end_time + PATIENCE_SECONDS * SECOND;
+        return collector->kind == COLLECT_FOR_PUSH &&
+               collector->time < session->end_time + TIMEOUT_SECONDS * SECOND;
 
     source->is_asked = true;
-    session_copy(session, copier->kind == READING_HISTORY ? JOB_COPY : JOB_PEEK, on_copied, source);
+    session_copy(session, collector->kind == COLLECT_HISTORY ? JOB_COPY : JOB_PEEK, on_copied,
+                 source);
     return true;
 }
 
-void copier_begin(struct copier *copier, enum reading_kind kind)
+void collector_begin(struct collector *collector, enum collect_kind kind)
 {
-    copier->kind = kind;
-    copier->time = units_now();
-    copier->status = 0;
-    copier->awaited = 1;
-    event_add(copier->deadline, &(struct timeval){PATIENCE_SECONDS});
+    collector->kind = kind;
+    collector->time = units_now();
+    collector->status = 0;
+    collector->awaited = 1;
+    event_add(collector->deadline, &(struct timeval){TIMEOUT_SECONDS});
 
-    array_for_each (session, &copier->server->sessions) {
+    array_for_each (session, &collector->server->sessions) {
         if ((*session)->state == SESSION_ENDED)
             continue;
 
-        struct source *source = find_source(copier, *session);
+        struct source *source = find_source(collector, *session);
         if (!source)
-            source = add_source(copier, *session);
-        source->is_prompt = false;
-        source->is_awaited = ask(copier, source);
-        copier->awaited += source->is_awaited;
+            source = add_source(collector, *session);
+        source->is_fresh = false;
+        source->is_awaited = ask(collector, source);
+        collector->awaited += source->is_awaited;
     }
-    count_off(copier);
+    stop_waiting_for_one(collector);
 }
 
 static int take_source(const struct source *source, copy_list *copies, struct error *error)
 {
     const struct session *session = source->session;
-    enum reading_kind kind = source->copier->kind;
+    enum collect_kind kind = source->collector->kind;
 
-    if (!source->is_prompt && session->state != SESSION_RUNNING && kind != READING_ACCOUNTS)
+    if (!source->is_fresh && session->state != SESSION_RUNNING && kind != COLLECT_FOR_PUSH)
         return 0;
 
     struct copy *copy = array_push(copies);
     *copy = (struct copy){session->config.session_id, -1};
-    if (!source->is_prompt)
-        copy->stand_in = hash_pair(session->start_time, source->serial) | 1;
+    if (!source->is_fresh)
+        copy->stale_id = hash_pair(session->start_time, source->serial) | 1;
 
     // A stand-in with no snapshots would cost the other sessions their timeline.
-    if (source->newest < 0 || (copy->stand_in && kind == READING_HISTORY))
+    if (source->newest < 0 || (copy->stale_id && kind == COLLECT_HISTORY))
         return 0;
     copy->fd = fcntl(source->newest, F_DUPFD_CLOEXEC, 0);
     return copy->fd < 0 ? error_set(error, errno, "cannot copy the recording: %m") : 0;
 }
 
-int copier_take(struct copier *copier, copy_list *copies, struct error *error)
+int collector_take(struct collector *collector, copy_list *copies, struct error *error)
 {
-    int result = copier->status;
+    int result = collector->status;
 
-    *error = copier->error;
-    array_for_each (source, &copier->sources)
+    *error = collector->error;
+    array_for_each (source, &collector->sources)
         if (result == 0)
             result = take_source(*source, copies, error);
-    if (result == 0 && copier->kind == READING_ACCOUNTS) {
-        array_for_each (copy, &copier->kept)
+    if (result == 0 && collector->kind == COLLECT_FOR_PUSH) {
+        array_for_each (copy, &collector->ended)
             *array_push(copies) = *copy;
-        copier->kept.count = 0;
+        collector->ended.count = 0;
     }
     return result;
 }
 
-void copier_settle(struct copier *copier)
+void collector_mark_pushed(struct collector *collector)
 {
-    array_for_each (source, &copier->sources)
-        if ((*source)->is_prompt)
-            (*source)->session->accounted_until = copier->time;
+    array_for_each (source, &collector->sources)
+        if ((*source)->is_fresh)
+            (*source)->session->pushed_until = collector->time;
 }
 
-bool copier_keep(struct copier *copier, struct session *session)
+bool collector_keep(struct collector *collector, struct session *session)
 {
-    if (session->last_totals < 0 || copier->kept.count == MOST_KEPT)
+    if (session->last_totals < 0 || collector->ended.count == MOST_ENDED)
         return false;
-    *array_push(&copier->kept) = (struct copy){session->config.session_id, session->last_totals};
+    *array_push(&collector->ended) =
+        (struct copy){session->config.session_id, session->last_totals};
     session->last_totals = -1;
     return true;
 }
 
-void copier_note_end(struct copier *copier, const struct session *session)
+void collector_note_end(struct collector *collector, const struct session *session)
 {
-    struct source *source = find_source(copier, session);
+    struct source *source = find_source(collector, session);
     size_t left = 0;
 
     if (!source)
         return;
-    array_for_each (entry, &copier->sources)
+    array_for_each (entry, &collector->sources)
         if (*entry != source)
-            copier->sources.items[left++] = *entry;
-    copier->sources.count = left;
+            collector->sources.items[left++] = *entry;
+    collector->sources.count = left;
 
     // An archive does its jobs in order, so none of ours is left to point at the source.
     bool was_awaited = source->is_awaited;
@@ -218,22 +220,23 @@ void copier_note_end(struct copier *copier, const struct session *session)
         close(source->newest);
     free(source);
     if (was_awaited)
-        count_off(copier);
+        stop_waiting_for_one(collector);
 }
 
-struct copier *copier_create(struct server *server, void (*on_ready)(void *context), void *context)
+struct collector *collector_create(struct server *server, void (*on_ready)(void *context),
+                                   void *context)
 {
-    struct copier *copier = memory_zeroed(1, sizeof *copier);
+    struct collector *collector = memory_zeroed(1, sizeof *collector);
 
-    *copier = (struct copier){server, on_ready, context};
-    copier->deadline = evtimer_new(server->base, on_deadline, copier);
-    return copier;
+    *collector = (struct collector){server, on_ready, context};
+    collector->deadline = evtimer_new(server->base, on_deadline, collector);
+    return collector;
 }
 
-void copier_destroy(struct copier *copier)
+void collector_destroy(struct collector *collector)
 {
-    event_free(copier->deadline);
-    copies_close(&copier->kept);
-    array_free(&copier->sources);
-    free(copier);
+    event_free(collector->deadline);
+    copies_close(&collector->ended);
+    array_free(&collector->sources);
+    free(collector);
 }

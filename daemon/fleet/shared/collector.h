@@ -6,39 +6,40 @@
 
 #include "daemon/server/server.h"
 
-enum reading_kind {
-    READING_TOTALS,
-    READING_HISTORY,  // with the snapshots
-    READING_ACCOUNTS, // with the sessions that have ended since the last of this kind
+enum collect_kind {
+    COLLECT_TOTALS,
+    COLLECT_HISTORY,  // with the snapshots
+    COLLECT_FOR_PUSH, // with the sessions that have ended since the last of this kind
 };
 
 struct copy {
     struct session_id session_id;
     int fd;            // -1 for a late session with nothing to stand in
-    uint64_t stand_in; // 0 unless the session is late; it differs for each copy
+    uint64_t stale_id; // 0 unless the session is late; it differs for each copy
 };
 
 typedef ARRAY(struct copy) copy_list;
 
 void copies_close(copy_list *copies);
 
-struct copier;
+struct collector;
 
-struct copier *copier_create(struct server *server, void (*on_ready)(void *context), void *context);
-void copier_destroy(struct copier *copier);
+struct collector *collector_create(struct server *server, void (*on_ready)(void *context),
+                                   void *context);
+void collector_destroy(struct collector *collector);
 
 // Begins a round, which ends with on_ready(), perhaps before this returns.
-void copier_begin(struct copier *copier, enum reading_kind kind);
+void collector_begin(struct collector *collector, enum collect_kind kind);
 
 // Appends the round's copies, which the caller closes, after a failure too.
-int copier_take(struct copier *copier, copy_list *copies, struct error *error);
+int collector_take(struct collector *collector, copy_list *copies, struct error *error);
 
 // Records that the round's copies have been accounted for.
-void copier_settle(struct copier *copier);
+void collector_mark_pushed(struct collector *collector);
 
-// Takes the last totals of a session that has ended for the next READING_ACCOUNTS. False if it
+// Takes the last totals of a session that has ended for the next COLLECT_FOR_PUSH. False if it
 // cannot.
-bool copier_keep(struct copier *copier, struct session *session);
+bool collector_keep(struct collector *collector, struct session *session);
 
-// Call it for every session that ends, after any copier_keep().
-void copier_note_end(struct copier *copier, const struct session *session);
+// Call it for every session that ends, after any collector_keep().
+void collector_note_end(struct collector *collector, const struct session *session);

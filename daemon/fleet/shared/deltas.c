@@ -12,7 +12,7 @@ struct keys {
     uint64_t site, family;
 };
 
-void ledger_gather(sample_list *samples, const struct profile *profile, const bool *is_picked)
+void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked)
 {
     for (uint32_t i = 0; i < profile->sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[i];
@@ -72,28 +72,28 @@ static struct keys *make_keys(const struct profile *profile, const sample_list *
     return keys;
 }
 
-static struct pprof_sample *find(const struct ledger *ledger, uint64_t key)
+static struct pprof_sample *find(const struct delta_base *base, uint64_t key)
 {
-    table_for_each_match (match, &ledger->index, key)
-        if (ledger->entries.items[match.index].key == key)
-            return &ledger->entries.items[match.index].figures;
+    table_for_each_match (match, &base->index, key)
+        if (base->entries.items[match.index].key == key)
+            return &base->entries.items[match.index].figures;
     return NULL;
 }
 
-static void enter(struct ledger *ledger, uint64_t key, const struct pprof_sample *sample)
+static void add_entry(struct delta_base *base, uint64_t key, const struct pprof_sample *sample)
 {
-    struct pprof_sample *known = find(ledger, key);
+    struct pprof_sample *known = find(base, key);
 
     if (known) {
         sample_add(known, sample);
     } else {
-        table_add(&ledger->index, key, (uint32_t)ledger->entries.count);
-        *array_push(&ledger->entries) = (struct ledger_entry){key, *sample};
+        table_add(&base->index, key, (uint32_t)base->entries.count);
+        *array_push(&base->entries) = (struct delta_base_entry){key, *sample};
     }
 }
 
 // Takes from both all the allocations that they have in common, and returns the change.
-static struct pprof_sample settle(struct pprof_sample *sample, struct pprof_sample *entry)
+static struct pprof_sample cancel_common(struct pprof_sample *sample, struct pprof_sample *entry)
 {
     struct pprof_sample change = {
         .allocated_bytes = -fmin(sample->allocated_bytes, entry->allocated_bytes),
@@ -105,17 +105,17 @@ static struct pprof_sample settle(struct pprof_sample *sample, struct pprof_samp
     return change;
 }
 
-static void subtract(struct ledger *ledger, const struct keys *keys, sample_list *samples,
+static void subtract(struct delta_base *base, const struct keys *keys, sample_list *samples,
                      bool subtracts_inuse)
 {
     for (size_t i = 0; i < samples->count; i++) {
         struct pprof_sample *sample = &samples->items[i];
-        struct pprof_sample *entry = find(ledger, keys[i].site);
+        struct pprof_sample *entry = find(base, keys[i].site);
         if (!entry)
             continue;
 
-        struct pprof_sample change = settle(sample, entry);
-        sample_add(find(ledger, keys[i].family), &change);
+        struct pprof_sample change = cancel_common(sample, entry);
+        sample_add(find(base, keys[i].family), &change);
         if (subtracts_inuse) {
             sample->inuse_bytes -= entry->inuse_bytes;
             sample->inuse_blocks -= entry->inuse_blocks;
@@ -125,30 +125,30 @@ static void subtract(struct ledger *ledger, const struct keys *keys, sample_list
 
     // What a family has left was counted under another tag.
     for (size_t i = 0; i < samples->count; i++) {
-        struct pprof_sample *family = find(ledger, keys[i].family);
+        struct pprof_sample *family = find(base, keys[i].family);
         if (family)
-            settle(&samples->items[i], family);
+            cancel_common(&samples->items[i], family);
     }
 }
 
-void ledger_advance(struct ledger *ledger, const struct profile *profile, sample_list *samples,
-                    bool subtracts_inuse)
+void delta_base_advance(struct delta_base *base, const struct profile *profile,
+                        sample_list *samples, bool subtracts_inuse)
 {
     struct keys *keys = make_keys(profile, samples);
-    struct ledger next = {0};
+    struct delta_base next = {0};
 
     for (size_t i = 0; i < samples->count; i++) {
-        enter(&next, keys[i].site, &samples->items[i]);
-        enter(&next, keys[i].family, &samples->items[i]);
+        add_entry(&next, keys[i].site, &samples->items[i]);
+        add_entry(&next, keys[i].family, &samples->items[i]);
     }
-    subtract(ledger, keys, samples, subtracts_inuse);
-    ledger_free(ledger);
-    *ledger = next;
+    subtract(base, keys, samples, subtracts_inuse);
+    delta_base_free(base);
+    *base = next;
     free(keys);
 }
 
-void ledger_free(struct ledger *ledger)
+void delta_base_free(struct delta_base *base)
 {
-    array_free(&ledger->entries);
-    table_free(&ledger->index);
+    array_free(&base->entries);
+    table_free(&base->index);
 }

@@ -6,27 +6,27 @@
 
 typedef ARRAY(struct pprof_sample) sample_list;
 
-struct ledger_entry {
+struct delta_base_entry {
     uint64_t key;
     struct pprof_sample figures;
 };
 
 // A zeroed one is empty.
-struct ledger {
-    ARRAY(struct ledger_entry) entries;
+struct delta_base {
+    ARRAY(struct delta_base_entry) entries;
     struct table index;
 };
 
 // Appends the totals of the sites in the heaps that are picked, or in all if `is_picked` is NULL.
 // A process that has ended has nothing in use.
-void ledger_gather(sample_list *samples, const struct profile *profile, const bool *is_picked);
+void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked);
 
-// Subtracts from the samples what the ledger holds, and has it hold what they were. The bytes and
+// Subtracts from the samples what the base holds, and has it hold what they were. The bytes and
 // blocks allocated never come out negative, and a block that changed its tag is not counted again.
-void ledger_advance(struct ledger *ledger, const struct profile *profile, sample_list *samples,
-                    bool subtracts_inuse);
+void delta_base_advance(struct delta_base *base, const struct profile *profile,
+                        sample_list *samples, bool subtracts_inuse);
 
-void ledger_free(struct ledger *ledger);
+void delta_base_free(struct delta_base *base);
 
 static inline void sample_add(struct pprof_sample *sum, const struct pprof_sample *part)
 {

@@ -1,4 +1,4 @@
-// Feeds the daemon's intake samples with 20-frame stacks, each with its free, and prints how many
+// Gives the daemon's intake samples with 20-frame stacks, each with its free, and prints how many
 // it takes in a second of CPU time. Fails unless the totals are right.
 //
 //   intake_rate STACKS LIVE_SAMPLES SAMPLES
@@ -99,7 +99,7 @@ static void add_sample(struct client *client)
         sample->frames[level] = 1 + 2 * level + (path >> level & 1);
 }
 
-static void feed(struct client *client, uint64_t samples)
+static void send_samples(struct client *client, uint64_t samples)
 {
     for (uint64_t i = 1; i <= samples; i++) {
         add_sample(client);
@@ -136,9 +136,9 @@ int main(int argc, char **argv)
 
     announce(&client);
     deliver(&client);
-    feed(&client, client.live_samples);
+    send_samples(&client, client.live_samples);
     client.seconds = 0;
-    feed(&client, samples);
+    send_samples(&client, samples);
 
     bool is_right = has_right_totals(&client);
     if (is_right)

@@ -4,11 +4,11 @@
 
 #include <event2/event.h>
 
-#include "daemon/server/client.h"
+#include "daemon/server/session/client.h"
 
 // A control request that has arrived whole. The handler may take `socket` and `file`, by setting
 // them to -1.
-struct petition {
+struct control_request {
     int socket;
     int file; // came with the request, or -1
     const struct rights *rights;
@@ -17,9 +17,9 @@ struct petition {
 };
 
 struct listener_handlers {
-    void (*on_hello)(void *context, struct applicant *applicant); // may take its socket likewise
+    void (*on_hello)(void *context, struct pending_client *pending); // may take its socket likewise
     void (*on_mismatch)(void *context, const struct process *process, uint32_t version);
-    void (*on_petition)(void *context, struct petition *petition); // may be NULL
+    void (*on_request)(void *context, struct control_request *incoming); // may be NULL
     void *context;
 };
 

@@ -1,4 +1,4 @@
-#include "daemon/cli/support/closing.h"
+#include "daemon/cli/support/final_report.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/report/text/summary.h"
 
-const char *closing_live_output(const struct outputs *outputs)
+const char *final_report_live_output(const struct outputs *outputs)
 {
     array_for_each (path, &outputs->paths) {
         struct stat status;
@@ -32,8 +32,8 @@ static char *quote(const char *path)
     return memory_format(path[strspn(path, plain)] ? "'%s'" : "%s", path);
 }
 
-int closing_report(const struct outputs *outputs, const char *written,
-                   const struct profile *profile)
+int final_report_write(const struct outputs *outputs, const char *written,
+                       const struct profile *profile)
 {
     const char *readable = written;
     struct error names = {""};

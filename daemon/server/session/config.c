@@ -1,4 +1,4 @@
-#include "daemon/server/session_config.h"
+#include "daemon/server/session/config.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/archive/archive.h"
-#include "daemon/server/client.h"
-#include "daemon/server/targets.h"
+#include "daemon/server/session/client.h"
+#include "daemon/server/session/targets.h"
 
 struct session;
 
@@ -21,7 +21,7 @@ struct session_options {
     void (*on_done)(void *context, struct session *session, struct job *job);
     void *context;
 
-    bool is_accounted; // its figures are pushed, and none may be dropped before they have been
+    bool is_pushed; // its figures are pushed, and none may be dropped before they have been
 };
 
 enum session_state { SESSION_RUNNING, SESSION_ENDING, SESSION_ENDED };
@@ -38,11 +38,11 @@ struct session {
     uint32_t least_widening;
     bool is_failing; // its file could not be written, and the log has said so
     bool was_aborted;
-    bool omits_arguments;     // of command lines
-    uint64_t accounted_until; // on the monotonic clock; raised by whoever pushes its figures
+    bool omits_arguments;  // of command lines
+    uint64_t pushed_until; // on the monotonic clock; raised by whoever pushes its figures
 
     // What a session that has ended leaves.
-    int last_totals;         // with `is_accounted`: a descriptor for the taking, or negative
+    int last_totals;         // with `is_pushed`: a descriptor for the taking, or negative
     int recording;           // a descriptor, or -1
     struct profile *profile; // for a launch, in its place
     int status;              // of its last write: 0, or a negative errno with `error`
@@ -54,7 +54,7 @@ struct session {
     struct event *timer;
     uint64_t delay, longest_delay;
     uint64_t duration, snapshot_period, alarm_level;
-    uint64_t next_snapshot, next_period, next_look;
+    uint64_t next_snapshot, next_period, next_check;
     unsigned periods, dumps;
     uint64_t processes_seen, past_samples, past_memory;
 };
@@ -67,11 +67,11 @@ int session_create(struct session **session, const struct session_options *optio
 void session_destroy(struct session *session);
 
 // Welcomes a process, and takes its socket. This and session_request() need a running session.
-void session_admit(struct session *session, struct applicant *applicant);
+void session_add_client(struct session *session, struct pending_client *pending);
 
 // A process that says hello again has called exec, or has given up on us, or is another with the
 // same pid. In each case the client that the session has for that pid is finished.
-void session_retire_predecessor(struct session *session, const struct applicant *applicant);
+void session_release_replaced(struct session *session, const struct pending_client *pending);
 
 struct client *session_find_client(const struct session *session, pid_t pid);
 

@@ -1,52 +1,52 @@
-#include "daemon/server/targets.h"
+#include "daemon/server/session/targets.h"
 
 #include <errno.h>
 
 #include "daemon/base/memory.h"
 
 // What the roster says of one pid.
-struct finding {
+struct target_state {
     struct process process;
     bool is_present;
     uint32_t version;
     struct session_id session_id;
 };
 
-typedef ARRAY(struct finding) findings;
+typedef ARRAY(struct target_state) target_states;
 
 static void note_entry(void *context, const struct registry_entry *entry)
 {
-    array_for_each (finding, (findings *)context) {
-        if (finding->process.pid != entry->pid ||
-            !registry_entry_is_credible(entry, finding->process.user))
+    array_for_each (state, (target_states *)context) {
+        if (state->process.pid != entry->pid ||
+            !registry_entry_is_credible(entry, state->process.user))
             continue;
 
         const struct session_id *session_id = registry_entry_session(entry);
-        finding->is_present = true;
-        finding->version = entry->presence.version;
+        state->is_present = true;
+        state->version = entry->presence.version;
         if (session_id)
-            finding->session_id = *session_id;
+            state->session_id = *session_id;
     }
 }
 
-static int judge(const struct finding *finding, uid_t user, struct error *error)
+static int check_target(const struct target_state *state, uid_t user, struct error *error)
 {
-    const struct process *process = &finding->process;
-    const struct session_id *session_id = &finding->session_id;
+    const struct process *process = &state->process;
+    const struct session_id *session_id = &state->session_id;
 
     if (!process_is_open_to(process, user))
         error_set(error, EPERM, "%s; run heaptap as root",
                   process->user == user ? "it is setuid or setgid, or is not dumpable"
                                         : "it belongs to another user");
-    else if (!finding->is_present)
+    else if (!state->is_present)
         error_set(error, ENOENT,
                   "it has not loaded libheaptap, or has another " SOCKET_VARIABLE
                   "; start it with 'heaptap exec'");
-    else if (finding->version != STREAM_VERSION)
+    else if (state->version != STREAM_VERSION)
         error_set(error, EPROTO,
                   "its libheaptap speaks version %u and this heaptap version %u; restart it with "
                   "the library that came with this heaptap",
-                  finding->version, STREAM_VERSION);
+                  state->version, STREAM_VERSION);
     else if (session_id->daemon_pid && !session_id->name[0])
         error_set(error, EBUSY, "'heaptap record' (pid %u) is profiling it; wait for that to end",
                   session_id->daemon_pid);
@@ -64,7 +64,7 @@ static int judge(const struct finding *finding, uid_t user, struct error *error)
 static int resolve_pids(struct targets *targets, const Control__Settings *settings,
                         const struct runtime_paths *paths, struct error *error)
 {
-    findings found = {0};
+    target_states found = {0};
     int result = 0;
 
     for (size_t i = 0; i < settings->n_pids && result == 0; i++)
@@ -77,10 +77,9 @@ static int resolve_pids(struct targets *targets, const Control__Settings *settin
         registry_visit(paths, note_entry, &found);
 
     for (size_t i = 0; i < found.count && result == 0; i++) {
-        const struct finding *finding = &found.items[i];
-        result = judge(finding, targets->user, error);
-        *array_push(&targets->pids) =
-            (struct target_pid){finding->process.pid, finding->process.start};
+        const struct target_state *state = &found.items[i];
+        result = check_target(state, targets->user, error);
+        *array_push(&targets->pids) = (struct target_pid){state->process.pid, state->process.start};
     }
     array_free(&found);
     return result;

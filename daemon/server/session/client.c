@@ -1,4 +1,4 @@
-#include "daemon/server/client.h"
+#include "daemon/server/session/client.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,10 +9,10 @@
 #include <unistd.h>
 
 #include "common/presence.h"
-#include "daemon/archive/feed.h"
+#include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 
 #define EXEC_ADVICE                                                                       \
     "the new program is not in this profile: it is static or setuid, or lost LD_PRELOAD " \
@@ -88,11 +88,11 @@ static void destroy(struct client *client)
     free(client);
 }
 
-static struct client *create(const struct applicant *applicant,
+static struct client *create(const struct pending_client *pending,
                              const struct client_options *options)
 {
     struct client *client = memory_zeroed(1, sizeof *client);
-    const struct process *process = &applicant->process;
+    const struct process *process = &pending->process;
 
     *client = (struct client){
         .pid = process->pid,
@@ -100,31 +100,31 @@ static struct client *create(const struct applicant *applicant,
         .figures.pid = (uint32_t)process->pid,
         .figures.parent_pid = (uint32_t)process->parent,
         .figures.start_time = options->time,
-        .figures.joined_late = !(applicant->hello_flags & HELLO_FROM_START),
+        .figures.joined_late = !(pending->hello_flags & HELLO_FROM_START),
         .executable = process_executable(process->pid),
         .last_seen = options->time,
         .ring.size = options->config->ring_size,
-        .hello_flags = applicant->hello_flags,
-        .socket = applicant->socket,
+        .hello_flags = pending->hello_flags,
+        .socket = pending->socket,
         .watch = process_watch(process->pid),
         .options = *options,
     };
     client->intake = intake_create(&(struct intake_options){options->time, options->alarm_level,
                                                             module_files_find, &client->files});
-    module_files_open(&client->files, client->pid, applicant->rights, options->owner);
+    module_files_open(&client->files, client->pid, pending->rights, options->owner);
     memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);
     intake_update(client->intake)->command = memory_copy_text(process->command);
     return client;
 }
 
-struct client *client_accept(struct applicant *applicant, const struct client_options *options)
+struct client *client_accept(struct pending_client *pending, const struct client_options *options)
 {
-    struct client *client = create(applicant, options);
+    struct client *client = create(pending, options);
     int memory = create_ring(&client->ring);
 
-    // If the welcome is delivered the applicant is still alive, so its pid has not been reused.
-    applicant->socket = -1;
+    // If the welcome is delivered the pending is still alive, so its pid has not been reused.
+    pending->socket = -1;
     bool is_configured = memory >= 0 && wire_send(client->socket, options->config,
                                                   sizeof *options->config, memory) == 0;
     if (memory >= 0)
@@ -140,7 +140,7 @@ struct client *client_accept(struct applicant *applicant, const struct client_op
         client->buffer = memory_zeroed(READ_STEP, 1);
     client->socket_event = watch_descriptor(client, client->socket);
     client->watch_event = watch_descriptor(client, client->watch);
-    client->feed = feed_create();
+    client->translator = translator_create();
 
     if (client->hello_flags & HELLO_WITHOUT_UNWINDER)
         update_add_note(
@@ -255,7 +255,7 @@ static void note_failure_to_join(struct client *client)
 }
 
 // A program that follows exec may be slow to start, and still say hello.
-void client_look_in(struct client *client, uint64_t time)
+void client_check_state(struct client *client, uint64_t time)
 {
     const uint64_t joining_limit = 2 * SECOND;
     const uint64_t starting_limit = 30 * SECOND;
@@ -276,7 +276,7 @@ void client_look_in(struct client *client, uint64_t time)
         note_failure_to_join(client);
 }
 
-// Most programs that replace a profiled one end before client_look_in() can tell.
+// Most programs that replace a profiled one end before client_check_state() can tell.
 static void note_other_name(struct client *client)
 {
     char name[sizeof client->name];
@@ -294,7 +294,7 @@ void client_set_least_widening(struct client *client, uint32_t widening)
     atomic_store_explicit(&client->ring.status->least_widening, widening, memory_order_relaxed);
 }
 
-bool client_is_strained(const struct client *client)
+bool client_has_backpressure(const struct client *client)
 {
     return atomic_load_explicit(&client->ring.status->is_strained, memory_order_relaxed);
 }
@@ -344,7 +344,7 @@ void client_take_update(struct client *client, struct update *update)
     if (update->rss > client->figures.peak_rss)
         client->figures.peak_rss = update->rss;
     update->process = client->figures;
-    update->feed = client->feed;
+    update->translator = client->translator;
 }
 
 // Tells the user what they could have profiled, when the session's rules picked none of it.

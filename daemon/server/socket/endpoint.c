@@ -1,4 +1,4 @@
-#include "daemon/server/endpoint.h"
+#include "daemon/server/socket/endpoint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 
 int endpoint_find_paths(struct runtime_paths *paths, const char *option, struct error *error)
 {

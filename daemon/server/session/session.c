@@ -1,4 +1,4 @@
-#include "daemon/server/session.h"
+#include "daemon/server/session/session.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
-#include "daemon/server/session_config.h"
+#include "daemon/server/session/config.h"
 
 enum {
     SNAPSHOTS_PER_AGE = 50,
@@ -19,7 +19,7 @@ static const uint64_t FINE_DELAY = 8 * MILLISECOND;
 static const uint64_t COARSE_DELAY = 40 * MILLISECOND;
 static const uint64_t SHORTEST_SNAPSHOT_GAP = 20 * MILLISECOND;
 static const uint64_t LONGEST_SNAPSHOT_GAP = 2 * SECOND;
-static const uint64_t LOOK_PERIOD = 250 * MILLISECOND;
+static const uint64_t CHECK_PERIOD = 250 * MILLISECOND;
 
 static uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
 {
@@ -42,7 +42,7 @@ static void submit(struct session *session, enum job_kind kind, char *name, void
     job->time = session_time(session);
     job->snapshot_name = name;
     job->waiter = waiter;
-    job->accounted_until = session->accounted_until - session->start_time;
+    job->pushed_until = session->pushed_until - session->start_time;
     array_for_each (client, &session->clients)
         client_take_update(*client, array_push(&job->updates));
 
@@ -142,7 +142,7 @@ static void on_client_event(void *context, struct client *client)
 }
 
 // What should not wait for a snapshot. A module's file is open until the archive has it.
-static bool has_urgent_news(const struct session *session)
+static bool has_urgent_updates(const struct session *session)
 {
     array_for_each (client, &session->clients)
         if (intake_update((*client)->intake)->modules.count > 0)
@@ -174,7 +174,7 @@ static void take_due_snapshot(struct session *session, uint64_t time)
     } else if (time >= session->next_snapshot &&
                (session->clients.count > 0 || session->pending->updates.count > 0)) {
         submit(session, JOB_SNAPSHOT, NULL, NULL);
-    } else if (has_urgent_news(session)) {
+    } else if (has_urgent_updates(session)) {
         submit(session, JOB_UPDATE, NULL, NULL);
     }
 }
@@ -187,7 +187,7 @@ static void schedule(struct session *session, uint64_t most_bytes)
     uint64_t delay = most_bytes > aim / 2 ? session->delay * aim / most_bytes : 2 * session->delay;
 
     session->delay = clamp(delay, SHORTEST_DELAY, session->longest_delay);
-    delay = session->clients.count > 0 ? session->delay : LOOK_PERIOD;
+    delay = session->clients.count > 0 ? session->delay : CHECK_PERIOD;
     event_add(session->timer, &(struct timeval){0, (suseconds_t)(delay / 1000)});
 }
 
@@ -202,10 +202,10 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
         session_stop(session, "its time was up");
         return;
     }
-    if (time >= session->next_look) {
-        session->next_look = time + LOOK_PERIOD;
+    if (time >= session->next_check) {
+        session->next_check = time + CHECK_PERIOD;
         array_for_each (client, &session->clients)
-            client_look_in(*client, time);
+            client_check_state(*client, time);
         if (!session->options.is_launch && session->clients.count == 0 &&
             targets_are_gone(&session->targets)) {
             session_stop(session, "its processes ended");
@@ -230,7 +230,7 @@ static void on_job_done(void *context, struct job *job)
         job->result = job->totals = -1;
         archive_destroy(session->archive);
         session->archive = NULL;
-    } else if (job->is_hopeless && session->state == SESSION_RUNNING) {
+    } else if (job->is_over_size_limit && session->state == SESSION_RUNNING) {
         session_abort(session, job->error.text);
     }
     if (job->on_result)
@@ -247,7 +247,7 @@ static int start_archive(struct session *session, const Control__Settings *setti
         .symbols = {(const char *const *)settings->debug_folders, settings->n_debug_folders},
         .is_launch = session->options.is_launch,
         .keeps_profile = session->options.is_launch,
-        .is_accounted = session->options.is_accounted,
+        .is_pushed = session->options.is_pushed,
         .on_done = on_job_done,
         .context = session,
     };
@@ -283,7 +283,7 @@ int session_create(struct session **created, const struct session_options *optio
         .next_period = settings->snapshot_period,
         .alarm_level = settings->snapshot_above,
     };
-    session->accounted_until = options->is_accounted ? session->start_time : UINT64_MAX;
+    session->pushed_until = options->is_pushed ? session->start_time : UINT64_MAX;
     session->options.settings = NULL;
     session->options.owner = NULL;
 
@@ -325,7 +325,7 @@ void session_destroy(struct session *session)
     free(session);
 }
 
-void session_admit(struct session *session, struct applicant *applicant)
+void session_add_client(struct session *session, struct pending_client *pending)
 {
     struct session_config config = session->config;
     struct client_options options = {
@@ -339,11 +339,11 @@ void session_admit(struct session *session, struct applicant *applicant)
     };
 
     if (session->omits_arguments)
-        applicant->process.command[applicant->process.first_argument_length] = '\0';
+        pending->process.command[pending->process.first_argument_length] = '\0';
     config.seed = hash_pair(config.seed, session->processes_seen++);
-    struct client *client = client_accept(applicant, &options);
+    struct client *client = client_accept(pending, &options);
     if (!client) {
-        if (process_is_alive(applicant->process.pid, applicant->process.start))
+        if (process_is_alive(pending->process.pid, pending->process.start))
             session_note(session, true,
                          "a process could not be taken in: the daemon was too slow for it, or "
                          "lacked descriptors or memory, or ulimit -f is under 128 KiB");
@@ -358,14 +358,14 @@ void session_admit(struct session *session, struct applicant *applicant)
     }
 }
 
-void session_retire_predecessor(struct session *session, const struct applicant *applicant)
+void session_release_replaced(struct session *session, const struct pending_client *pending)
 {
-    struct client *client = session_find_client(session, applicant->process.pid);
+    struct client *client = session_find_client(session, pending->process.pid);
 
     if (!client)
         return;
     read_client(session, client);
-    if (client->start != applicant->process.start)
+    if (client->start != pending->process.start)
         client_set_exit_status(client,
                                process_exit_status(client->pid, client->start, client->watch));
     else if (!client->is_finished)

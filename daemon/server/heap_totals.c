@@ -1,9 +1,9 @@
-#include "daemon/fleet/http/heap_totals.h"
+#include "daemon/server/heap_totals.h"
 
 #include <math.h>
 #include <string.h>
 
-static void add_client(census *rows, const struct client *client)
+static void add_client(heap_totals_list *rows, const struct client *client)
 {
     struct intake_totals totals;
 
@@ -12,9 +12,9 @@ static void add_client(census *rows, const struct client *client)
             continue;
 
         struct ring_losses *losses = &client->ring.status->losses[heap];
-        struct census_row *row = array_push(rows);
+        struct heap_totals *row = array_push(rows);
         *row =
-            (struct census_row){client->name, intake_heap_name(client->intake, heap), client->pid};
+            (struct heap_totals){client->name, intake_heap_name(client->intake, heap), client->pid};
         row->figures[FIGURE_LIVE] = fmax(totals.live_bytes, 0);
         row->figures[FIGURE_PEAK] = totals.peak_bytes;
         row->figures[FIGURE_ALLOCATED] = totals.allocated_bytes;
@@ -29,8 +29,8 @@ static void add_client(census *rows, const struct client *client)
 
 static int compare_rows(const void *left, const void *right)
 {
-    const struct census_row *first = left;
-    const struct census_row *second = right;
+    const struct heap_totals *first = left;
+    const struct heap_totals *second = right;
     int order = strcmp(first->name, second->name);
 
     if (order == 0)
@@ -38,7 +38,7 @@ static int compare_rows(const void *left, const void *right)
     return order ? order : first->pid - second->pid;
 }
 
-static void add_row(struct census_row *sum, const struct census_row *row)
+static void add_row(struct heap_totals *sum, const struct heap_totals *row)
 {
     double peak = fmax(sum->figures[FIGURE_PEAK], row->figures[FIGURE_PEAK]);
 
@@ -47,9 +47,9 @@ static void add_row(struct census_row *sum, const struct census_row *row)
     sum->figures[FIGURE_PEAK] = peak; // peaks do not add
 }
 
-census census_take(const struct server *server)
+heap_totals_list heap_totals_read(const struct server *server)
 {
-    census rows = {0};
+    heap_totals_list rows = {0};
     size_t last = 0;
 
     array_for_each (session, &server->sessions)

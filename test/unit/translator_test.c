@@ -1,8 +1,8 @@
-// Random streams of records go through the intake and the feed. The profile must equal a replay
-// that copies every site's totals at each new peak.
+// Random streams of records go through the intake and the translator. The profile must equal a
+// replay that copies every site's totals at each new peak.
 #include <string.h>
 
-#include "daemon/archive/feed.h"
+#include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/intake/intake.h"
 #include "test/unit/model.h"
@@ -29,7 +29,7 @@ struct model_block {
 
 static struct model_client {
     struct intake *intake; // NULL once it has gone
-    struct feed *feed;
+    struct translator *translator;
     ARRAY(char) unread;
     struct model_heap heaps[HEAPS];
     struct model_block blocks[SLOTS];
@@ -53,7 +53,7 @@ static void put(struct model_client *client, void *record, enum record_type type
 static void start_client(struct model_client *client)
 {
     client->intake = intake_create(&(struct intake_options){0});
-    client->feed = feed_create();
+    client->translator = translator_create();
     for (uint32_t heap = 0; heap < HEAPS; heap++) {
         struct record_heap record = {.heap = heap + 1, .interval = INTERVALS[heap]};
         memcpy(record.name, HEAP_NAMES[heap], strlen(HEAP_NAMES[heap]) + 1);
@@ -70,7 +70,7 @@ static void start_client(struct model_client *client)
 static void end_client(struct model_client *client)
 {
     intake_destroy(client->intake);
-    feed_destroy(client->feed);
+    translator_destroy(client->translator);
     array_free(&client->unread);
     client->intake = NULL;
 }
@@ -156,7 +156,7 @@ static void deliver(struct model_client *client)
 
     intake_take_update(client->intake, &update);
     update.process.pid = (uint32_t)(client - clients);
-    feed_apply(client->feed, &update, profile, symbolizer);
+    translator_apply(client->translator, &update, profile, symbolizer);
     update_clear(&update);
 }
 
@@ -262,7 +262,7 @@ START_TEST(pruning_a_process_leaves_the_others_right_and_able_to_go_on)
     struct renumbering renumbering = profile_prune(profile, is_kept);
     for (int i = 0; i < CLIENTS; i++)
         if (is_kept[i])
-            feed_renumber(clients[i].feed, &renumbering);
+            translator_renumber(clients[i].translator, &renumbering);
     renumbering_free(&renumbering);
     ck_assert_uint_eq(profile->processes.count, CLIENTS - 1);
     ck_assert_uint_eq(profile->heaps.count, (CLIENTS - 1) * HEAPS);

@@ -1,4 +1,4 @@
-#include "daemon/server/listener.h"
+#include "daemon/server/socket/listener.h"
 
 #include <errno.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/server/wire.h"
+#include "daemon/server/socket/wire.h"
 
 // One user cannot use up the daemon's descriptors with connections that say nothing.
 enum { MOST_PEERS_PER_USER = 256 };
@@ -74,21 +74,21 @@ static void deliver(struct peer *peer)
            peer->bytes.count < sizeof hello ? peer->bytes.count : sizeof hello);
 
     if (hello.magic == STREAM_MAGIC) {
-        struct applicant applicant = {peer->socket, hello.flags, .rights = &peer->rights};
-        if (!process_read(peer->pid, &applicant.process))
+        struct pending_client pending = {peer->socket, hello.flags, .rights = &peer->rights};
+        if (!process_read(peer->pid, &pending.process))
             return;
         if (hello.version == STREAM_VERSION)
-            handlers->on_hello(handlers->context, &applicant);
+            handlers->on_hello(handlers->context, &pending);
         else
-            handlers->on_mismatch(handlers->context, &applicant.process, hello.version);
-        peer->socket = applicant.socket;
-    } else if (handlers->on_petition) {
-        struct petition petition = {peer->socket, peer->file, &peer->rights,
-                                    peer->bytes.items + header_size,
-                                    peer->bytes.count - header_size};
-        handlers->on_petition(handlers->context, &petition);
-        peer->socket = petition.socket;
-        peer->file = petition.file;
+            handlers->on_mismatch(handlers->context, &pending.process, hello.version);
+        peer->socket = pending.socket;
+    } else if (handlers->on_request) {
+        struct control_request incoming = {peer->socket, peer->file, &peer->rights,
+                                           peer->bytes.items + header_size,
+                                           peer->bytes.count - header_size};
+        handlers->on_request(handlers->context, &incoming);
+        peer->socket = incoming.socket;
+        peer->file = incoming.file;
     }
 }
 

@@ -15,14 +15,14 @@ enum heap_figure {
 };
 
 // The heaps of one name in one process.
-struct census_row {
+struct heap_totals {
     const char *name; // of the process
     const char *heap;
     pid_t pid;
     double figures[FIGURE_COUNT];
 };
 
-typedef ARRAY(struct census_row) census;
+typedef ARRAY(struct heap_totals) heap_totals_list;
 
 // In order of name, heap and pid. The caller frees the array.
-census census_take(const struct server *server);
+heap_totals_list heap_totals_read(const struct server *server);

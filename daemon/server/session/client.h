@@ -8,7 +8,7 @@
 #include "daemon/process/process.h"
 
 // A process that has said hello and waits for an answer.
-struct applicant {
+struct pending_client {
     int socket;
     uint32_t hello_flags;
     struct process process;
@@ -39,7 +39,7 @@ struct client {
     uint64_t bytes_read; // by the last call
     struct profile_process figures;
 
-    struct feed *feed;
+    struct translator *translator;
     struct module_files files;
     struct ring ring;
     uint32_t hello_flags;
@@ -56,20 +56,20 @@ struct client {
     struct client_options options;
 };
 
-// Welcomes the applicant and takes its socket. NULL if it has gone, or we lack the means.
-struct client *client_accept(struct applicant *applicant, const struct client_options *options);
+// Welcomes the pending and takes its socket. NULL if it has gone, or we lack the means.
+struct client *client_accept(struct pending_client *pending, const struct client_options *options);
 
 // Takes in what the process has reported so far, or up to an alarm (intake_take_alarm()).
 void client_read(struct client *client);
 
 // Finishes a client that never joined, or has become a program that we do not hear from. It also
 // checks on a process that has no pidfd, as on kernels before 5.3.
-void client_look_in(struct client *client, uint64_t time);
+void client_check_state(struct client *client, uint64_t time);
 
 void client_set_least_widening(struct client *client, uint32_t widening);
 
 // Whether it has yet to recover from our falling behind.
-bool client_is_strained(const struct client *client);
+bool client_has_backpressure(const struct client *client);
 
 // Records how the process ended, from a status as wait() gives it.
 void client_set_exit_status(struct client *client, int status);

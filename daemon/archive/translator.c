@@ -1,0 +1,237 @@
+#include "daemon/archive/translator.h"
+
+#include "daemon/base/memory.h"
+
+struct frame {
+    struct update_frame source;
+    uint32_t location; // PROFILE_NONE until a stack uses it
+};
+
+struct translator {
+    uint32_t process;
+    uint32_t heaps[HEAP_IDS];
+    ARRAY(uint32_t) modules;
+    ARRAY(struct frame) frames;
+    ARRAY(uint32_t) tags;
+    ARRAY(uint32_t) sites;
+
+    // The nodes of the last stack, outermost first. The next usually starts with the same callers.
+    ARRAY(uint32_t) path;
+};
+
+struct translator *translator_create(void)
+{
+    struct translator *translator = memory_zeroed(1, sizeof *translator);
+
+    translator->process = PROFILE_NONE;
+    for (int heap = 0; heap < HEAP_IDS; heap++)
+        translator->heaps[heap] = PROFILE_NONE;
+    array_push(&translator->modules);
+    array_push(&translator->frames);
+    array_push(&translator->tags);
+    return translator;
+}
+
+void translator_destroy(struct translator *translator)
+{
+    array_for_each (frame, &translator->frames)
+        free(frame->source.symbol);
+    array_free(&translator->modules);
+    array_free(&translator->frames);
+    array_free(&translator->tags);
+    array_free(&translator->sites);
+    array_free(&translator->path);
+    free(translator);
+}
+
+static void apply_process(struct translator *translator, const struct update *update,
+                          struct profile *profile)
+{
+    if (translator->process == PROFILE_NONE) {
+        translator->process = (uint32_t)profile->processes.count;
+        array_push(&profile->processes);
+    }
+
+    struct profile_process *process = &profile->processes.items[translator->process];
+    uint32_t name = update->name ? profile_string(profile, update->name) : process->name;
+    uint32_t command =
+        update->command ? profile_string(profile, update->command) : process->command;
+    *process = update->process;
+    process->name = name;
+    process->command = command;
+
+    array_for_each (note, &update->notes)
+        profile_note(profile, translator->process, note->is_loss, note->text);
+}
+
+static void apply_heap(struct translator *translator, const struct update_heap *update,
+                       struct profile *profile)
+{
+    if (translator->heaps[update->id] == PROFILE_NONE) {
+        translator->heaps[update->id] = (uint32_t)profile->heaps.count;
+        array_push(&profile->heaps);
+    }
+
+    struct profile_heap *heap = &profile->heaps.items[translator->heaps[update->id]];
+    *heap = update->figures;
+    heap->process = translator->process;
+    heap->name = profile_string(profile, update->name);
+}
+
+static uint32_t add_module(struct update_module *update, struct profile *profile,
+                           struct symbolizer *symbolizer)
+{
+    if (update->is_ours)
+        return 0;
+
+    struct profile_module module = {
+        .path = profile_string(profile, update->path),
+        .build_id = profile_string(profile, update->build_id),
+        .stamp = update->stamp,
+        .start = update->start,
+        .end = update->end,
+        .bias = update->bias,
+        .is_executable = update->is_executable,
+    };
+    uint32_t index = profile_module(profile, &module);
+
+    for (int i = 0; i < MODULE_CANDIDATES && index != 0; i++) {
+        if (update->files[i] >= 0)
+            symbolizer_offer_file(symbolizer, profile, index, update->files[i]);
+        update->files[i] = -1;
+    }
+    return index;
+}
+
+static uint32_t locate(struct translator *translator, struct frame *frame, struct profile *profile,
+                       struct symbolizer *symbolizer)
+{
+    if (frame->location != PROFILE_NONE)
+        return frame->location;
+
+    size_t known = profile->locations.count;
+    uint32_t module = translator->modules.items[frame->source.module];
+    frame->location = profile_location(profile, module, frame->source.address);
+    if (frame->location < known || module == 0)
+        return frame->location;
+
+    symbolizer_resolve(symbolizer, profile, frame->location);
+    if (frame->source.symbol && profile->locations.items[frame->location].line_count == 0)
+        symbolizer_name(profile, frame->location, frame->source.symbol);
+    return frame->location;
+}
+
+static uint32_t cut_marker(struct profile *profile, uint8_t cut)
+{
+    uint32_t name = profile_string(profile, cut == SAMPLE_TOO_DEEP ? "[cut: too deep]"
+                                                                   : "[cut: no unwind data]");
+    struct profile_line line = {name, name};
+    return profile_node(profile, 0, profile_named_location(profile, &line, 1));
+}
+
+// Adds `frames`, which are innermost first, under the node of their caller.
+static uint32_t add_stack(struct translator *translator, uint32_t node, const uint32_t *frames,
+                          size_t depth, struct profile *profile, struct symbolizer *symbolizer)
+{
+    if (translator->path.count < depth)
+        array_extend(&translator->path, depth - translator->path.count);
+    for (size_t level = 0; level < depth; level++) {
+        struct frame *frame = &translator->frames.items[frames[depth - 1 - level]];
+        uint32_t location = locate(translator, frame, profile, symbolizer);
+        uint32_t *last = &translator->path.items[level];
+        const struct profile_node *guess = &profile->nodes.items[*last];
+        if (*last == 0 || guess->parent != node || guess->location != location)
+            *last = profile_node(profile, node, location);
+        node = *last;
+    }
+    return node;
+}
+
+static void add_frame(struct translator *translator, struct update_frame *source,
+                      struct profile *profile)
+{
+    struct frame *frame = array_push(&translator->frames);
+
+    if (source->file) {
+        uint32_t function = profile_string(profile, source->symbol);
+        struct profile_line line = {function, function, profile_string(profile, source->file),
+                                    source->line};
+        frame->location = profile_named_location(profile, &line, 1);
+    } else {
+        *frame = (struct frame){*source, PROFILE_NONE};
+        source->symbol = NULL;
+    }
+}
+
+static uint32_t add_site(struct translator *translator, const struct update_site *site,
+                         const uint32_t *frames, struct profile *profile,
+                         struct symbolizer *symbolizer)
+{
+    struct profile_site key = {0};
+
+    if (site->retagged_from != PROFILE_NONE) {
+        key = profile->sites.items[translator->sites.items[site->retagged_from]];
+    } else {
+        uint32_t root = site->cut ? cut_marker(profile, site->cut) : 0;
+        key.heap = translator->heaps[site->heap];
+        key.node = add_stack(translator, root, frames, site->depth, profile, symbolizer);
+        key.thread = profile_string(profile, site->thread);
+        key.is_cut = site->cut != 0;
+    }
+    key.tag = translator->tags.items[site->tag];
+    return profile_site(profile, &key);
+}
+
+static void add_finding(struct translator *translator, const struct update_finding *source,
+                        uint64_t time, struct profile *profile, struct symbolizer *symbolizer)
+{
+    const frame_list *stacks[] = {&source->stack, &source->other_stack};
+    uint32_t nodes[COUNT_OF(stacks)];
+
+    for (size_t i = 0; i < COUNT_OF(stacks); i++)
+        nodes[i] =
+            add_stack(translator, 0, stacks[i]->items, stacks[i]->count, profile, symbolizer);
+    *array_push(&profile->findings) =
+        (struct profile_finding){translator->heaps[source->heap],
+                                 profile_string(profile, source->text), nodes[0], nodes[1], time};
+}
+
+uint32_t translator_apply(struct translator *translator, struct update *update,
+                          struct profile *profile, struct symbolizer *symbolizer)
+{
+    apply_process(translator, update, profile);
+    array_for_each (heap, &update->heaps)
+        apply_heap(translator, heap, profile);
+    array_for_each (module, &update->modules)
+        *array_push(&translator->modules) = add_module(module, profile, symbolizer);
+    array_for_each (frame, &update->frames)
+        add_frame(translator, frame, profile);
+    array_for_each (tag, &update->tags)
+        *array_push(&translator->tags) = profile_string(profile, *tag);
+
+    size_t first_frame = 0;
+    array_for_each (site, &update->sites) {
+        uint32_t index =
+            add_site(translator, site, site->depth ? &update->stacks.items[first_frame] : NULL,
+                     profile, symbolizer);
+        *array_push(&translator->sites) = index;
+        first_frame += site->depth;
+    }
+    array_for_each (finding, &update->findings)
+        add_finding(translator, finding, update->time, profile, symbolizer);
+
+    array_for_each (entry, &update->totals)
+        profile_set_totals(profile, translator->sites.items[entry->site], &entry->totals);
+    return translator->process;
+}
+
+void translator_renumber(struct translator *translator, const struct renumbering *renumbering)
+{
+    translator->process = renumbering->processes[translator->process];
+    for (int heap = 0; heap < HEAP_IDS; heap++)
+        if (translator->heaps[heap] != PROFILE_NONE)
+            translator->heaps[heap] = renumbering->heaps[translator->heaps[heap]];
+    array_for_each (site, &translator->sites)
+        *site = renumbering->sites[*site];
+    translator->path.count = 0;
+}

@@ -1,16 +1,3 @@
-daemon_sources += files(
-  'call_tree.c',
-  'diff.c',
-  'display_frames.c',
-  'filter.c',
-  'findings.c',
-  'function_name.c',
-  'growth.c',
-  'notices.c',
-  'ranking.c',
-  'replay.c',
-  'selection.c',
-  'suspects.c',
-  'trends.c',
-  'wording.c',
-)
+subdir('select')
+subdir('totals')
+subdir('verdicts')

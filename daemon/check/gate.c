@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "daemon/analysis/findings.h"
+#include "daemon/analysis/verdicts/findings.h"
 #include "daemon/base/memory.h"
 
 static double raise_by(const struct limit *limit, double base)

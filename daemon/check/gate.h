@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/ranking.h"
+#include "daemon/analysis/totals/ranking.h"
 #include "daemon/check/baseline.h"
 
 // The first three are the exit statuses of `heaptap check`.

@@ -2,7 +2,7 @@
 // allocated, each with the range that the truth may lie in. METRIC_LIVE stands for leaked.
 #pragma once
 
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/check/suppressions.h"
 
 // What does not count as leaked.

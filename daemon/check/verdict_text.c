@@ -1,5 +1,5 @@
 // A check's verdict for a person: a line for each limit, and the stacks behind each failure.
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/check/gate.h"
 #include "daemon/report/text/terminal.h"

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/memory.h"
 #include "daemon/profile/pprof_reader.h"
 #include "daemon/profile/recording.h"

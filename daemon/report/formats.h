@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/selection.h"
+#include "daemon/analysis/select/selection.h"
 
 // Returns 0 or a negative errno. The caller must check the stream for errors too.
 typedef int format_writer(FILE *stream, const struct selection *selection);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/top/screen.h"
 

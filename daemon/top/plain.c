@@ -1,6 +1,6 @@
 #include "daemon/top/plain.h"
 
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 
 enum { MOST_SITES = 5 };

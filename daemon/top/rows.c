@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/analysis/call_tree.h"
+#include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
 
 enum { MOST_CALLERS_SHOWN = 8 };

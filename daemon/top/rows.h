@@ -4,7 +4,7 @@
 // made from its text.
 #pragma once
 
-#include "daemon/analysis/selection.h"
+#include "daemon/analysis/select/selection.h"
 #include "daemon/base/units.h"
 
 enum column { COLUMN_LIVE, COLUMN_PEAK, COLUMN_RATE, COLUMN_BLOCKS, COLUMN_COUNT };

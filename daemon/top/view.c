@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 
 static const struct query EVERYTHING;

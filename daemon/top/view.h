@@ -5,7 +5,7 @@
 //                 keys
 #pragma once
 
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/top/rows.h"
 
 struct picture {

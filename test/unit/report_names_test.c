@@ -1,7 +1,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "daemon/analysis/function_name.h"
+#include "daemon/analysis/select/function_name.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "test/unit/unit.h"

@@ -1,11 +1,11 @@
 // Selections, call trees and the formats made from them, on profiles built by hand.
 #include <string.h>
 
+#include "daemon/analysis/totals/flame.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
 #include "daemon/report/formats.h"
-#include "daemon/report/svg/flame.h"
 #include "daemon/report/text/summary.h"
 #include "test/unit/unit.h"
 

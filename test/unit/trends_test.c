@@ -2,8 +2,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "daemon/analysis/diff.h"
-#include "daemon/analysis/trends.h"
+#include "daemon/analysis/verdicts/diff.h"
+#include "daemon/analysis/verdicts/trends.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
 #include "test/unit/unit.h"

@@ -1,5 +1,5 @@
 // `heaptap diff`: compares two profiles, or two moments of one.
-#include "daemon/analysis/diff.h"
+#include "daemon/analysis/verdicts/diff.h"
 
 #include <errno.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-#include "daemon/analysis/query.h"
+#include "daemon/analysis/select/query.h"
 #include "daemon/base/error.h"
 #include "daemon/base/options.h"
 #include "daemon/profile/profile.h"

@@ -1,8 +1,8 @@
 // Folded stacks, as flamegraph.pl and speedscope read them: "heap;outermost;...;innermost amount".
 #include <math.h>
 
-#include "daemon/analysis/call_tree.h"
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/totals/call_tree.h"
+#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/escape.h"
 #include "daemon/report/formats.h"
 

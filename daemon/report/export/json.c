@@ -2,7 +2,7 @@
 // that they hold only what the sites before them have used.
 #include <math.h>
 
-#include "daemon/analysis/replay.h"
+#include "daemon/analysis/select/replay.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/export/json_writer.h"
 #include "daemon/report/formats.h"

@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/call_tree.h"
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/totals/call_tree.h"
+#include "daemon/analysis/verdicts/notices.h"
 
 // Set the stream and zero the rest.
 struct json_writer {

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/analysis/replay.h"
+#include "daemon/analysis/select/replay.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/export/perfetto_packets.h"

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/display_frames.h"
+#include "daemon/analysis/select/display_frames.h"
 #include "proto/perfetto.pb-c.h"
 
 #define PERFETTO(type, ...)                                                   \

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "daemon/analysis/ranking.h"
-#include "daemon/analysis/trends.h"
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/totals/ranking.h"
+#include "daemon/analysis/verdicts/trends.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/document.h"
 

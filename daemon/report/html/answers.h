@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/selection.h"
+#include "daemon/analysis/select/selection.h"
 
 // A heap's member "answers".
 void html_answers_write(FILE *stream, const struct selection *selection,

@@ -2,8 +2,8 @@
 // Where there are too many, those that changed least are summed under their callers.
 #include <math.h>
 
-#include "daemon/analysis/diff.h"
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/diff.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/document.h"
 #include "daemon/report/html/stacks.h"

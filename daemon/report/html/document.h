@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/verdicts/notices.h"
 
 // Between these two goes one JSON object.
 void html_begin(FILE *stream, const char *title);

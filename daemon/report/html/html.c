@@ -2,7 +2,7 @@
 // viewer/data.js describes that JSON.
 #include <string.h>
 
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/formats.h"
 #include "daemon/report/html/answers.h"

@@ -5,7 +5,6 @@ daemon_sources += files(
   'html.c',
   'sites.c',
   'stacks.c',
-  'weights.c',
 )
 
 subdir('viewer')

@@ -3,10 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/analysis/totals/weights.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/document.h"
 #include "daemon/report/html/stacks.h"
-#include "daemon/report/html/weights.h"
 
 enum { MOST_FINDINGS = 200 };
 

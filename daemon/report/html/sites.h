@@ -8,7 +8,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/selection.h"
+#include "daemon/analysis/select/selection.h"
 
 // The members "sites", "moments" and "findings", and those of html_stacks_write().
 int html_sites_write(FILE *stream, const struct selection *selection);

@@ -2,8 +2,8 @@
 // vanished is seen too. Red grew and blue shrank, the more deeply the larger the share.
 #include <math.h>
 
-#include "daemon/analysis/diff.h"
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/diff.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/svg/picture.h"

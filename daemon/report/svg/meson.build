@@ -1,6 +1,5 @@
 daemon_sources += files(
   'diff.c',
-  'flame.c',
   'picture.c',
   'svg.c',
 )

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/notices.h"
+#include "daemon/analysis/verdicts/notices.h"
 
 enum { PICTURE_GRAPH_WIDTH = 1168, PICTURE_MOST_BOXES = 20000 };
 

@@ -1,11 +1,11 @@
 // The flamegraph as a picture: one graph for each heap, callers above callees.
 #include <string.h>
 
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/totals/flame.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/formats.h"
-#include "daemon/report/svg/flame.h"
 #include "daemon/report/svg/picture.h"
 
 struct drawing {

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/analysis/diff.h"
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/diff.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/text/terminal.h"
 

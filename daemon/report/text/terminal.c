@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/analysis/findings.h"
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/findings.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "daemon/analysis/notices.h"
-#include "daemon/analysis/ranking.h"
+#include "daemon/analysis/totals/ranking.h"
+#include "daemon/analysis/verdicts/notices.h"
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_HEAP, STYLE_WARNING };
 

@@ -1,7 +1,7 @@
 // Frames and stacks as text, clipped to fit the line.
 #include <string.h>
 
-#include "daemon/analysis/function_name.h"
+#include "daemon/analysis/select/function_name.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/text/terminal.h"
 

@@ -1,6 +1,6 @@
 // The text report. For each heap: its totals, what holds its memory, what keeps growing, what
 // churns, and its heaviest call stacks.
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/formats.h"
 #include "daemon/report/text/parts.h"

@@ -1,5 +1,5 @@
 // The call tree as text. Only a fork in the tree is indented, so that deep stacks fit the line.
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/text/parts.h"
 

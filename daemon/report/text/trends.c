@@ -1,8 +1,8 @@
 // The text report's answers to what keeps growing and what churns.
 #include <math.h>
 
-#include "daemon/analysis/trends.h"
-#include "daemon/analysis/wording.h"
+#include "daemon/analysis/verdicts/trends.h"
+#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/text/parts.h"
 

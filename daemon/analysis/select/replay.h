@@ -1,0 +1,34 @@
+// The snapshots up to a selection's moment, as the steps that each process's heap took.
+#pragma once
+
+#include "daemon/analysis/select/selection.h"
+
+// What one snapshot changed at one selected site.
+struct replay_step {
+    uint32_t snapshot;
+    const struct snapshot_change *before, *after;
+};
+
+typedef ARRAY(struct replay_step) replay_steps;
+
+struct replay {
+    const struct profile *profile;
+    size_t snapshot_count;
+    replay_steps *of_heaps;
+};
+
+void replay_init(struct replay *replay, const struct selection *selection);
+void replay_free(struct replay *replay);
+
+// Oldest first.
+static inline const replay_steps *replay_of_part(const struct replay *replay,
+                                                 const struct heap_part *part)
+{
+    return &replay->of_heaps[part->heap - replay->profile->heaps.items];
+}
+
+// Whether the step is the last that its snapshot has in the list.
+static inline bool replay_ends_snapshot(const replay_steps *steps, const struct replay_step *step)
+{
+    return step + 1 == steps->items + steps->count || step[1].snapshot != step->snapshot;
+}

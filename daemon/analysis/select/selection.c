@@ -1,0 +1,292 @@
+#include "daemon/analysis/select/selection.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+
+static const struct tally NOTHING;
+
+const char *metric_name(enum metric metric)
+{
+    static const char *const names[METRIC_COUNT] = {"peak", "live", "allocated"};
+    return names[metric];
+}
+
+bool selection_has(const struct selection *selection, enum metric metric)
+{
+    static const unsigned lacks[METRIC_COUNT] = {LACKS_PEAK, LACKS_LIVE, LACKS_ALLOCATED};
+
+    if (metric == METRIC_PEAK && selection->query->moment == MOMENT_SNAPSHOT)
+        return false;
+    return !(selection->profile->lacks & lacks[metric]);
+}
+
+const struct tally *selection_tally(const struct selection *selection, uint32_t site,
+                                    enum metric metric)
+{
+    if (selection->past) {
+        const struct snapshot_change *state = selection->past[site];
+        if (!state || metric == METRIC_PEAK)
+            return &NOTHING;
+        return metric == METRIC_LIVE ? &state->live : &state->allocated;
+    }
+
+    const struct profile_site *entry = &selection->profile->sites.items[site];
+    if (metric != METRIC_PEAK)
+        return metric == METRIC_LIVE ? &entry->totals.live : &entry->totals.allocated;
+    if (selection->profile->lacks & LACKS_PEAK)
+        return &NOTHING;
+    return profile_site_peak(selection->profile, entry);
+}
+
+double selection_unseen_bytes(const struct selected_heap *heap)
+{
+    return heap->widest_interval > 1 ? SELECTION_UNSEEN_SAMPLES * (double)heap->widest_interval : 0;
+}
+
+struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
+                                       bool in_blocks)
+{
+    double estimate = in_blocks ? tally->blocks : tally->bytes;
+    double unseen = selection_unseen_bytes(heap);
+    struct confidence confidence =
+        tally_confidence(estimate, in_blocks ? tally->blocks_variance : tally->bytes_variance);
+
+    // Unseen blocks are taken to be of the size of those seen, and of one byte if none was.
+    if (in_blocks && unseen > 0 && tally->bytes > 0)
+        unseen = fmax(SELECTION_UNSEEN_SAMPLES, unseen * tally->blocks / tally->bytes);
+    confidence.high = fmax(confidence.high, estimate + unseen);
+    return confidence;
+}
+
+static enum metric usual_metric(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    bool is_whole_run =
+        profile->is_launch && profile->is_finished && selection->query->moment == MOMENT_WHOLE_RUN;
+
+    // A clean program has nothing live when it ends.
+    if (selection_has(selection, METRIC_PEAK) &&
+        (is_whole_run || !selection_has(selection, METRIC_LIVE)))
+        return METRIC_PEAK;
+    return selection_has(selection, METRIC_LIVE) ? METRIC_LIVE : METRIC_ALLOCATED;
+}
+
+static int choose_metric(struct selection *selection, struct error *error)
+{
+    const struct query *query = selection->query;
+
+    selection->metric = query->has_metric ? query->metric : usual_metric(selection);
+    if (!query->has_metric || selection_has(selection, query->metric))
+        return 0;
+    if (query->metric == METRIC_PEAK && query->moment == MOMENT_SNAPSHOT)
+        return error_set(error, EINVAL, "a snapshot has no peak; leave out --metric or the @");
+    return error_set(error, EINVAL, "this profile has no figures for --metric %s; try --metric %s",
+                     metric_name(query->metric), metric_name(usual_metric(selection)));
+}
+
+static void replay_history(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    size_t last = selection->query->snapshot;
+
+    selection->time = profile->snapshots.items[last].time;
+    selection->past = memory_zeroed(profile->sites.count + 1, sizeof(struct snapshot_change *));
+    for (size_t i = 0; i <= last; i++)
+        array_for_each (change, &profile->snapshots.items[i].changes)
+            selection->past[change->site] = change;
+}
+
+static bool has_wanted_pid(const struct query *query, const struct profile_process *process)
+{
+    array_for_each (pid, &query->pids)
+        if (*pid == process->pid)
+            return true;
+    return query->pids.count == 0;
+}
+
+// Returns a flag for each process, which the caller frees.
+static bool *pick_processes(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    bool *flags = memory_zeroed(profile->processes.count + 1, sizeof *flags);
+
+    array_for_each (site, &profile->sites)
+        flags[profile->heaps.items[site->heap].process] = true;
+    array_for_each (heap, &profile->heaps)
+        flags[heap->process] |= heap->lost_samples > 0;
+
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        const struct profile_process *process = &profile->processes.items[i];
+        bool is_passing =
+            !flags[i] && process->ending == PROCESS_REPLACED && profile->processes.count > 1;
+        flags[i] = !is_passing && has_wanted_pid(selection->query, process);
+        if (flags[i])
+            *array_push(&selection->processes) = process;
+    }
+    return flags;
+}
+
+static struct selected_heap *heap_named(struct selection *selection, struct table *index,
+                                        uint32_t name)
+{
+    const char *text = profile_text(selection->profile, name);
+    uint64_t hash = hash_pair(name, 0);
+
+    table_for_each_match (match, index, hash)
+        if (selection->heaps.items[match.index].name == text)
+            return &selection->heaps.items[match.index];
+
+    table_add(index, hash, (uint32_t)selection->heaps.count);
+    struct selected_heap *heap = array_push(&selection->heaps);
+    heap->name = text;
+    return heap;
+}
+
+static void gather_heaps(struct selection *selection, const bool *is_picked)
+{
+    const struct profile *profile = selection->profile;
+    struct table index = {0};
+
+    array_for_each (heap, &profile->heaps) {
+        if (!is_picked[heap->process] ||
+            !filter_globs_allow(&selection->query->heaps, profile_text(profile, heap->name)))
+            continue;
+        struct selected_heap *selected = heap_named(selection, &index, heap->name);
+        *array_push(&selected->parts) =
+            (struct heap_part){heap, &profile->processes.items[heap->process]};
+    }
+    table_free(&index);
+}
+
+static void gather_sites(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    struct heap_part **parts = memory_zeroed(profile->heaps.count + 1, sizeof(struct heap_part *));
+
+    array_for_each (heap, &selection->heaps)
+        array_for_each (part, &heap->parts)
+            parts[part->heap - profile->heaps.items] = part;
+
+    for (uint32_t site = 0; site < profile->sites.count; site++) {
+        struct heap_part *part = parts[profile->sites.items[site].heap];
+        if (!part || !filter_keeps(&selection->filter, &profile->sites.items[site]))
+            continue;
+        *array_push(&part->sites) = site;
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            tally_add(&part->totals[metric], selection_tally(selection, site, metric));
+    }
+    free((void *)parts);
+}
+
+static int compare_parts(const void *left, const void *right)
+{
+    const struct heap_part *first = left;
+    const struct heap_part *second = right;
+
+    if (first->totals[METRIC_PEAK].bytes != second->totals[METRIC_PEAK].bytes)
+        return first->totals[METRIC_PEAK].bytes > second->totals[METRIC_PEAK].bytes ? -1 : 1;
+    return (first->heap > second->heap) - (first->heap < second->heap);
+}
+
+static uint64_t greater(uint64_t first, uint64_t second)
+{
+    return first > second ? first : second;
+}
+
+static void sum_parts(struct selected_heap *heap)
+{
+    qsort(heap->parts.items, heap->parts.count, sizeof *heap->parts.items, compare_parts);
+    heap->totals[METRIC_PEAK] = heap->parts.items[0].totals[METRIC_PEAK];
+
+    array_for_each (part, &heap->parts) {
+        tally_add(&heap->totals[METRIC_LIVE], &part->totals[METRIC_LIVE]);
+        tally_add(&heap->totals[METRIC_ALLOCATED], &part->totals[METRIC_ALLOCATED]);
+        heap->interval = greater(heap->interval, part->heap->interval);
+        heap->widest_interval =
+            greater(heap->widest_interval, greater(heap->interval, part->heap->widest_interval));
+        heap->lost_samples += part->heap->lost_samples;
+        heap->lost_bytes += part->heap->lost_bytes;
+        heap->lost_frees += part->heap->lost_frees;
+    }
+}
+
+static int compare_heaps(const void *left, const void *right)
+{
+    const struct selected_heap *first = left;
+    const struct selected_heap *second = right;
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (first->totals[metric].bytes != second->totals[metric].bytes)
+            return first->totals[metric].bytes > second->totals[metric].bytes ? -1 : 1;
+    return strcmp(first->name, second->name);
+}
+
+static int refuse_heaps(const struct selection *selection, struct error *error)
+{
+    const struct profile *profile = selection->profile;
+    const char *glob = selection->query->heaps.items[0];
+
+    if (profile->heaps.count == 0)
+        return error_set(error, ENOENT, "no heap matches '%s': this profile has none", glob);
+    return error_set(error, ENOENT, "no heap matches '%s'; try '%s', or leave out --heap for all",
+                     glob, profile_text(profile, profile->heaps.items[0].name));
+}
+
+static int refuse_pids(const struct selection *selection, struct error *error)
+{
+    const struct profile *profile = selection->profile;
+    uint32_t pid = selection->query->pids.items[0];
+
+    if (profile->processes.count == 0 || profile->processes.items[0].pid == 0)
+        return error_set(error, ENOENT, "this profile names no process; leave out --pid %u", pid);
+    return error_set(error, ENOENT, "no process has pid %u; try %u, or leave out --pid for all",
+                     pid, profile->processes.items[0].pid);
+}
+
+int selection_make(struct selection *selection, const struct profile *profile,
+                   const struct query *query, struct error *error)
+{
+    *selection = (struct selection){.profile = profile, .query = query, .time = profile->duration};
+
+    int result = choose_metric(selection, error);
+    if (result == 0)
+        result = filter_make(&selection->filter, profile, query, error);
+    if (result < 0)
+        return result;
+    if (selection->filter.view)
+        selection->profile = selection->filter.view;
+
+    bool *is_picked = pick_processes(selection);
+    gather_heaps(selection, is_picked);
+    free(is_picked);
+    if (selection->processes.count == 0 && query->pids.count)
+        return refuse_pids(selection, error);
+    if (selection->heaps.count == 0)
+        return query->heaps.count ? refuse_heaps(selection, error) : 0;
+
+    if (query->moment == MOMENT_SNAPSHOT)
+        replay_history(selection);
+    gather_sites(selection);
+    array_for_each (heap, &selection->heaps)
+        sum_parts(heap);
+    qsort(selection->heaps.items, selection->heaps.count, sizeof *selection->heaps.items,
+          compare_heaps);
+    return 0;
+}
+
+void selection_free(struct selection *selection)
+{
+    array_for_each (heap, &selection->heaps) {
+        array_for_each (part, &heap->parts)
+            array_free(&part->sites);
+        array_free(&heap->parts);
+    }
+    array_free(&selection->heaps);
+    free((void *)selection->past);
+    selection->past = NULL;
+    array_free(&selection->processes);
+    filter_free(&selection->filter);
+}

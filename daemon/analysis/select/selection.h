@@ -1,0 +1,72 @@
+// The part of a profile that a query picks: the sites of each heap, at one moment. Every format
+// takes its figures from here, and so they all agree.
+//
+// Heaps can nest, so there is no total over heaps. Heaps of one name are one selected heap with a
+// part for each process. The parts' live and allocated tallies add up. Their peaks were at
+// different times and do not: the peak of a selected heap is that of its highest part.
+#pragma once
+
+#include "daemon/analysis/select/filter.h"
+#include "daemon/analysis/select/query.h"
+#include "daemon/base/error.h"
+#include "daemon/profile/profile.h"
+
+// With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
+enum { SELECTION_UNSEEN_SAMPLES = 3 };
+
+struct heap_part {
+    const struct profile_heap *heap;
+    const struct profile_process *process;
+    ARRAY(uint32_t) sites;
+    struct tally totals[METRIC_COUNT];
+};
+
+struct selected_heap {
+    const char *name;
+    ARRAY(struct heap_part) parts; // at least one; the highest peak first
+    struct tally totals[METRIC_COUNT];
+    uint64_t interval;        // the widest that was asked for; 1 is exact and 0 unknown
+    uint64_t widest_interval; // the widest that was used
+    uint64_t lost_samples, lost_bytes, lost_frees;
+};
+
+struct selection {
+    const struct profile *profile; // without the frames that the query hides
+    const struct query *query;
+    enum metric metric;                  // the one to show, where only one is shown
+    uint64_t time;                       // of the moment
+    ARRAY(struct selected_heap) heaps;   // the largest first
+    const struct snapshot_change **past; // each site's state at a snapshot; otherwise NULL
+    // Those that the query picks. One that only forked and ran another program is left out.
+    ARRAY(const struct profile_process *) processes;
+    struct filter filter;
+};
+
+// Fails if a pattern is malformed, or the profile has no such metric, or no heap or process that
+// matches (-ENOENT). The profile and the query must outlive the selection, unchanged. It may be
+// freed after a failure too.
+int selection_make(struct selection *selection, const struct profile *profile,
+                   const struct query *query, struct error *error);
+void selection_free(struct selection *selection);
+
+bool selection_has(const struct selection *selection, enum metric metric);
+
+const struct tally *selection_tally(const struct selection *selection, uint32_t site,
+                                    enum metric metric);
+
+// The 95% interval of a tally of the heap's. Blocks that got no sample add no variance, so in a
+// sampled heap the upper bound is at least three samples' worth above the estimate.
+struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
+                                       bool in_blocks);
+
+// The bytes that sampling misses altogether in 5% of runs; 0 in an exact heap.
+double selection_unseen_bytes(const struct selected_heap *heap);
+
+// The tally's bytes or blocks, whichever the query counts.
+static inline double selection_amount(const struct selection *selection, const struct tally *tally)
+{
+    return selection->query->in_blocks ? tally->blocks : tally->bytes;
+}
+
+// "peak", "live" or "allocated".
+const char *metric_name(enum metric metric);

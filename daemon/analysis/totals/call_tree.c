@@ -1,0 +1,230 @@
+#include "daemon/analysis/totals/call_tree.h"
+
+#include "daemon/base/memory.h"
+
+// Where a node of the profile led, in one pass. Each root has a pass of its own.
+struct visit {
+    uint32_t pass;
+    uint32_t node : 30;
+    uint32_t is_in_wrapper : 1;
+    uint32_t has_named_frame : 1;
+};
+
+void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags)
+{
+    *tree = (struct call_tree){.selection = selection, .flags = flags};
+    tree->visits = memory_zeroed(selection->profile->nodes.count, sizeof *tree->visits);
+    frames_init(&tree->frames, selection->profile, &selection->query->wrappers);
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+    frames_free(&tree->frames);
+    array_free(&tree->nodes);
+    array_free(&tree->path);
+    table_free(&tree->node_index);
+    free(tree->visits);
+}
+
+static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t frame)
+{
+    *array_push(&tree->nodes) = (struct call_node){.parent = parent, .frame = frame};
+    return (uint32_t)tree->nodes.count - 1;
+}
+
+static uint32_t identity(const struct call_tree *tree, uint32_t frame)
+{
+    return tree->flags & CALL_TREE_BY_LINE ? frame : tree->frames.frames.items[frame].function;
+}
+
+static bool merge_into(struct call_tree *tree, uint32_t index, uint32_t parent, uint32_t frame)
+{
+    struct call_node *node = &tree->nodes.items[index];
+
+    if (node->parent != parent || identity(tree, node->frame) != identity(tree, frame))
+        return false;
+    node->has_many_lines |= node->frame != frame;
+    return true;
+}
+
+// Most nodes have one child, so the first is found from its parent and only the others are indexed.
+static uint32_t child_of(struct call_tree *tree, uint32_t parent, uint32_t frame)
+{
+    uint32_t child = tree->nodes.items[parent].first_child;
+
+    if (child == 0) {
+        child = add_node(tree, parent, frame);
+        tree->nodes.items[parent].first_child = child;
+        return child;
+    }
+    if (merge_into(tree, child, parent, frame))
+        return child;
+
+    uint64_t hash = hash_pair(parent, identity(tree, frame));
+    table_for_each_match (match, &tree->node_index, hash)
+        if (merge_into(tree, match.index, parent, frame))
+            return match.index;
+
+    child = add_node(tree, parent, frame);
+    table_add(&tree->node_index, hash, child);
+    return child;
+}
+
+static struct visit descend(struct call_tree *tree, uint32_t root, struct visit visit,
+                            uint32_t location)
+{
+    uint32_t count;
+    const uint32_t *frames = frames_of_location(&tree->frames, location, &count);
+
+    for (uint32_t i = 0; i < count && !visit.is_in_wrapper; i++) {
+        bool has_caller = visit.node != root;
+        visit.is_in_wrapper = has_caller && frames_function(&tree->frames, frames[i])->is_wrapper;
+        if (visit.is_in_wrapper)
+            break;
+        visit.node = child_of(tree, visit.node, frames[i]);
+        visit.has_named_frame |= frames_kind(&tree->frames, frames[i]) == FRAME_NAMED;
+    }
+    return visit;
+}
+
+// Finds the node to charge for a stack, and adds the part of its path that is new.
+static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t stack)
+{
+    const struct profile_node *stacks = tree->selection->profile->nodes.items;
+
+    if (stack == 0)
+        return child_of(tree, root, frames_label(&tree->frames, "[no stack]"));
+
+    for (; tree->visits[stack].pass != tree->pass; stack = stacks[stack].parent)
+        *array_push(&tree->path) = stack;
+
+    struct visit visit = tree->visits[stack];
+    while (tree->path.count) {
+        stack = tree->path.items[--tree->path.count];
+        visit = descend(tree, root, visit, stacks[stack].location);
+        tree->visits[stack] = visit;
+    }
+
+    uint32_t node = visit.node;
+    while (tree->nodes.items[node].parent != root &&
+           frames_is_allocator(&tree->frames, tree->nodes.items[node].frame, visit.has_named_frame))
+        node = tree->nodes.items[node].parent;
+    return node;
+}
+
+static bool is_empty(const struct tally *tally)
+{
+    return tally->bytes == 0 && tally->blocks == 0;
+}
+
+static void add_sites(struct call_tree *tree, uint32_t root, const struct heap_part *part,
+                      enum metric metric)
+{
+    array_for_each (site, &part->sites) {
+        const struct tally *tally = selection_tally(tree->selection, *site, metric);
+        if (is_empty(tally))
+            continue;
+        uint32_t node =
+            node_of_stack(tree, root, tree->selection->profile->sites.items[*site].node);
+        tally_add(&tree->nodes.items[node].total, tally);
+    }
+}
+
+static void begin_pass(struct call_tree *tree, uint32_t root)
+{
+    tree->visits[0] = (struct visit){.pass = ++tree->pass, .node = root};
+}
+
+static uint32_t add_process_root(struct call_tree *tree, const struct profile_process *process)
+{
+    char *label = memory_format(
+        "%s (pid %u)", profile_text(tree->selection->profile, process->name), process->pid);
+    uint32_t root = add_node(tree, 0, frames_label(&tree->frames, label));
+
+    free(label);
+    begin_pass(tree, root);
+    return root;
+}
+
+static void sum_and_link(struct call_tree *tree)
+{
+    array_for_each (node, &tree->nodes)
+        node->first_child = 0;
+
+    for (uint32_t index = (uint32_t)tree->nodes.count - 1; index > 0; index--) {
+        struct call_node *node = &tree->nodes.items[index];
+        struct call_node *parent = &tree->nodes.items[node->parent];
+        if (is_empty(&node->total))
+            continue;
+        tally_add(&parent->total, &node->total);
+        node->next_sibling = parent->first_child;
+        parent->first_child = index;
+    }
+}
+
+static void forget_index(struct call_tree *tree)
+{
+    table_free(&tree->node_index);
+    tree->node_index = (struct table){0};
+}
+
+void call_tree_begin(struct call_tree *tree, const char *root_name)
+{
+    forget_index(tree);
+    tree->nodes.count = 0;
+    begin_pass(tree, add_node(tree, 0, frames_label(&tree->frames, root_name)));
+}
+
+uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
+{
+    return node_of_stack(tree, 0, stack);
+}
+
+void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric)
+{
+    bool only_highest = metric == METRIC_PEAK && (tree->flags & CALL_TREE_HIGHEST_PEAK);
+    size_t part_count = only_highest ? 1 : heap->parts.count;
+
+    tree->has_process_roots = metric == METRIC_PEAK && part_count > 1;
+    call_tree_begin(tree, heap->name);
+
+    for (size_t i = 0; i < part_count; i++) {
+        const struct heap_part *part = &heap->parts.items[i];
+        uint32_t root = tree->has_process_roots ? add_process_root(tree, part->process) : 0;
+        add_sites(tree, root, part, metric);
+    }
+
+    forget_index(tree);
+    sum_and_link(tree);
+}
+
+uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t parent = tree->nodes.items[node].parent;
+    uint32_t beyond = parent;
+
+    while (call_tree_frame(tree, beyond)->kind == FRAME_RUNTIME)
+        beyond = tree->nodes.items[beyond].parent;
+    return call_tree_frame(tree, node)->kind == FRAME_NAMED ||
+                   call_tree_frame(tree, beyond)->kind == FRAME_NAMED
+               ? beyond
+               : parent;
+}
+
+struct tally call_tree_self(const struct call_tree *tree, uint32_t node)
+{
+    const struct call_node *nodes = tree->nodes.items;
+    struct tally called = {0};
+    struct tally self = nodes[node].total;
+
+    for (uint32_t child = nodes[node].first_child; child; child = nodes[child].next_sibling)
+        tally_add(&called, &nodes[child].total);
+
+    // Not tally_remove(), which takes a tally with no sample count to be empty.
+    self.bytes -= called.bytes;
+    self.blocks -= called.blocks;
+    self.bytes_variance -= called.bytes_variance;
+    self.blocks_variance -= called.blocks_variance;
+    self.samples -= called.samples;
+    return self;
+}

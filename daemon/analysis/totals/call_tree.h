@@ -1,0 +1,68 @@
+// The call tree of one selected heap and one metric, as reports show it: inlined calls are frames
+// of their own, and allocator wrappers are charged to their callers. A wrapper that the query names
+// goes with all that it calls. The well-known ones go only from the inner end of a stack, since
+// some of them also call back into the program.
+//
+// Node 0 is the root, which is named after the heap, and a parent precedes its children. Where the
+// peaks of several processes are shown, the root's children are those processes, each at its own
+// peak; the root's total is then good for layout, but is no figure to show.
+//
+// Building takes time in proportion to the nodes visited, and nothing here recurses.
+#pragma once
+
+#include "daemon/analysis/select/display_frames.h"
+#include "daemon/analysis/select/selection.h"
+
+enum call_tree_flag {
+    CALL_TREE_BY_LINE = 1,      // keep apart the calls from different lines of a function
+    CALL_TREE_HIGHEST_PEAK = 2, // of the peaks of several processes, take only the highest
+};
+
+struct call_node {
+    uint32_t parent;
+    uint32_t first_child, next_sibling; // 0 for none; nodes with nothing in them are not linked
+    uint32_t frame : 31;
+    uint32_t has_many_lines : 1; // `frame` is only one of those merged here
+    struct tally total;          // with all that it calls
+};
+
+struct call_tree {
+    const struct selection *selection;
+    unsigned flags;
+    struct frames frames; // kept from one build to the next
+    ARRAY(struct call_node) nodes;
+    bool has_process_roots;
+
+    struct table node_index;
+    struct visit *visits; // of each node of the profile
+    uint32_t pass;
+    ARRAY(uint32_t) path;
+};
+
+void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags);
+void call_tree_free(struct call_tree *tree);
+
+// Replaces the nodes.
+void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric);
+
+// For a caller that keeps its own figures: call_tree_begin() replaces the nodes with a root, and
+// call_tree_place() returns the node to charge for a stack of the profile, adding those it needs.
+void call_tree_begin(struct call_tree *tree, const char *root_name);
+uint32_t call_tree_place(struct call_tree *tree, uint32_t stack);
+
+// The node's parent; but the runtime's frames that run a named frame, or are run by one, are passed
+// over. This is the caller that lists of sites show.
+uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node);
+
+// What the node allocated itself.
+struct tally call_tree_self(const struct call_tree *tree, uint32_t node);
+
+static inline const struct function *call_tree_function(const struct call_tree *tree, uint32_t node)
+{
+    return frames_function(&tree->frames, tree->nodes.items[node].frame);
+}
+
+static inline const struct frame *call_tree_frame(const struct call_tree *tree, uint32_t node)
+{
+    return &tree->frames.frames.items[tree->nodes.items[node].frame];
+}

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'call_tree.c',
+  'flame.c',
+  'ranking.c',
+  'weights.c',
+)

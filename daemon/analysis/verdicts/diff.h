@@ -1,0 +1,78 @@
+// The difference between two selections: of two profiles, or of one at two moments.
+//
+// Heaps are matched by name. Calls are matched by the function's name and its file's, not by line
+// or address, so a match survives rebuilds and address randomisation. Frames with no name are
+// matched by module and offset. Of the peaks of several processes, the highest is compared.
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/analysis/verdicts/notices.h"
+
+// In bytes or blocks, whichever the query counts.
+struct change {
+    double before, after;
+    double variance; // of after - before
+};
+
+struct diff_function {
+    char *name, *short_name;
+    char *file, *module; // with no folders; they may be empty
+};
+
+// Node 0 is the root, which is named after the heap, and a parent precedes its children.
+struct diff_node {
+    uint32_t parent;
+    uint32_t first_child, next_sibling; // 0 for none
+    uint32_t function;                  // in the diff's functions
+    struct change total;                // with all that it calls
+    struct change self;
+};
+
+struct diff_heap {
+    const char *name;
+    const struct selected_heap *before, *after; // one may be NULL
+    ARRAY(struct diff_node) nodes;
+    bool has_margins;    // false if a profile does not give its sampling error
+    double least_margin; // what sampling may have missed altogether; 0 if both sides are exact
+};
+
+struct diff {
+    const struct selection *before, *after; // they have the same metric and unit
+    const char *before_name, *after_name;   // as the reader gave them
+    ARRAY(struct diff_function) functions;
+    ARRAY(struct diff_heap) heaps;
+    notice_list notices; // of both sides and all their heaps
+};
+
+// The caller sets the selections and their names, which must outlive the diff, and zeroes the rest.
+// If the selections share a profile, only blocks born or freed between them add to the variance.
+void diff_make(struct diff *diff);
+void diff_free(struct diff *diff);
+
+// "live bytes, 10.0 s → 42.0 s" and "sampled every 4.00 KiB on average". The caller frees them.
+char *diff_describe(const struct diff *diff);
+char *diff_describe_heap(const struct diff *diff, const struct diff_heap *heap);
+
+// Half the width of the change's 95% interval.
+double diff_margin(const struct diff_heap *heap, const struct change *change);
+
+// Whether sampling alone could account for a change. It is false where nothing changed.
+bool diff_is_noise(const struct diff_heap *heap, const struct change *change);
+
+static inline double change_amount(const struct change *change)
+{
+    return change->after - change->before;
+}
+
+static inline void change_add(struct change *sum, const struct change *part)
+{
+    sum->before += part->before;
+    sum->after += part->after;
+    sum->variance += part->variance;
+}
+
+// Returns 0 or a negative errno. The caller must check the stream for errors too.
+typedef int diff_writer(FILE *stream, const struct diff *diff);
+
+diff_writer text_write_diff, svg_write_diff, html_write_diff;

@@ -1,0 +1,13 @@
+// What a heap's checks caught, such as double frees, as notices that every format shows.
+#pragma once
+
+#include "daemon/analysis/verdicts/notices.h"
+
+// In the text of a notice, these come before its stacks.
+#define FINDING_CALL "; in "
+#define FINDING_EARLIER_CALL "; earlier call in "
+
+// Appends one notice for each distinct finding of the heap, up to a limit, and one for the rest.
+// Only --heap and --pid filter findings.
+void findings_of_heap(notice_list *notices, const struct selection *selection,
+                      const struct selected_heap *heap);

@@ -1,0 +1,55 @@
+// What a heap does over time: the sites that keep growing, and those that churn.
+// docs/reports.md gives the rules.
+#pragma once
+
+#include "daemon/analysis/totals/call_tree.h"
+
+// Whether a question could be answered, and if not why.
+enum trend_basis {
+    TREND_KNOWN,
+    TREND_NO_DATA,   // the profile, or the moment, has no snapshots or no lifetimes
+    TREND_TOO_SHORT, // no process ran for long enough, or with enough snapshots
+};
+
+enum { TREND_POINTS = 8 };
+
+// A stack of one process whose live bytes keep rising. Stacks that end in the same line and are too
+// small to judge alone are judged together.
+struct leak_suspect {
+    uint32_t node;   // in the trends' tree: the innermost frame of its largest stack
+    uint32_t site;   // the largest of its sites
+    uint32_t stacks; // how many it has
+    const struct profile_process *process;
+    double rate;                 // bytes a second
+    struct tally growth;         // over the time that `rate` was measured
+    double points[TREND_POINTS]; // its live bytes, evenly spaced from `from` to `to`
+    uint64_t from, to;
+    bool is_freed_later; // most of it was freed between `to` and the selection's moment
+};
+
+// The stacks that end in one line and the same callers, whose blocks mostly live under 1 ms.
+struct churn_site {
+    uint32_t node;            // in the trends' tree: the innermost frame of one of its stacks
+    uint32_t site;            // one of its sites
+    struct tally short_lived; // the blocks that were freed within 1 ms
+    double allocated_blocks;
+    uint64_t median_lifetime; // an upper bound for the short-lived: 10 µs, 100 µs or 1 ms
+};
+
+enum { CHURN_CALLERS = 2 };
+
+struct trends {
+    struct call_tree tree; // names the frames; it has parents, but no totals and no child links
+    enum trend_basis growth_basis, churn_basis;
+    ARRAY(struct leak_suspect) suspects; // the fastest first
+    ARRAY(struct churn_site) churners;   // the most blocks first
+};
+
+// Takes time in proportion to the heap's sites and the history's changes.
+void trends_make(struct trends *trends, const struct selection *selection,
+                 const struct selected_heap *heap);
+void trends_free(struct trends *trends);
+
+// What to say in place of an empty list, as a clause with no full stop.
+const char *trends_why_no_suspects(const struct trends *trends);
+const char *trends_why_no_churn(const struct trends *trends);

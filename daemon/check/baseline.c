@@ -208,28 +208,38 @@ static int measure_profile(struct baseline *baseline, const struct profile *prof
     return result;
 }
 
+// `*error` already says why the file is no profile, unless it is a pipe.
+static int load_json(struct baseline *baseline, const char *path, int profile_result,
+                     struct error *error)
+{
+    struct error cause;
+    char *text = NULL;
+
+    int result = text_file_read(path, &text, profile_result == 0 ? error : &cause);
+    if (result == 0)
+        result = read_json(baseline, text, path, error);
+    else if (result == -EILSEQ && profile_result < 0)
+        error_set(error, EILSEQ, "%s; if it is a JSON baseline, save it as UTF-8", error->text);
+    free(text);
+    return result;
+}
+
 int baseline_load(struct baseline *baseline, const char *path, const struct query *query,
                   const struct leak_rules *rules, struct error *error)
 {
     struct profile *profile = NULL;
     struct error cause;
     struct stat status;
-    char *text = NULL;
 
     // A pipe can be read only once, and is taken to be JSON.
     bool is_pipe = stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
     int result = is_pipe ? 0 : profile_load(path, &profile, error);
+    if (!profile)
+        return load_json(baseline, path, result, error);
 
-    // What is neither a profile nor text keeps the error of the first.
-    if (!profile && text_file_read(path, &text, is_pipe ? error : &cause) == 0)
-        result = read_json(baseline, text, path, error);
-    else if (is_pipe)
-        result = -EINVAL;
-
-    if (profile && (result = measure_profile(baseline, profile, *query, rules, &cause)) < 0)
+    if ((result = measure_profile(baseline, profile, *query, rules, &cause)) < 0)
         error_set(error, -result, "cannot use %s as a baseline: %s", path, cause.text);
     profile_destroy(profile);
-    free(text);
     return result;
 }
 

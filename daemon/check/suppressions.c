@@ -8,34 +8,16 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/text_file.h"
 
-// Text that was pasted from a web page has these in place of spaces.
-static const char NO_BREAK_SPACE[] = "\xc2\xa0";
-
-static char *trim(char *text)
-{
-    char *end = strchr(text, '\0');
-
-    while (end > text && isspace((unsigned char)end[-1]))
-        *--end = '\0';
-    while (isspace((unsigned char)*text))
-        text++;
-    return text;
-}
-
 // A # with no space before it may be part of a name, as in {lambda()#1}.
-static char *strip_line(char *line)
+static char *strip_comment(char *line)
 {
-    for (char *space; (space = strstr(line, NO_BREAK_SPACE));) {
-        *space = ' ';
-        memmove(space + 1, space + 2, strlen(space + 2) + 1);
-    }
     for (char *mark = line; (mark = strchr(mark, '#')); mark++) {
         if (mark == line || isspace((unsigned char)mark[-1])) {
             *mark = '\0';
             break;
         }
     }
-    return trim(line);
+    return text_file_trim(line);
 }
 
 // A pattern matches any part of a name, unless ^ or $ ties it to an end. Only * is a wildcard.
@@ -64,8 +46,8 @@ static const char *pattern_of(char *line)
     if (strncasecmp(line, "leak", strlen("leak")) != 0)
         return NULL;
 
-    char *colon = trim(line + strlen("leak"));
-    const char *pattern = *colon == ':' ? trim(colon + 1) : "";
+    char *colon = text_file_trim(line + strlen("leak"));
+    const char *pattern = *colon == ':' ? text_file_trim(colon + 1) : "";
     return *pattern ? pattern : NULL;
 }
 
@@ -76,7 +58,7 @@ int suppressions_read(struct suppressions *suppressions, const char *path, struc
     char *rest = text;
 
     for (unsigned number = 1; result == 0 && rest; number++) {
-        char *line = strip_line(strsep(&rest, "\n"));
+        char *line = strip_comment(text_file_next_line(&rest));
         const char *pattern = pattern_of(line);
         if (pattern)
             *array_push(&suppressions->globs) = glob_of(pattern);

@@ -5,6 +5,7 @@ daemon_unit_tests = [
   'report',
   'report_names',
   'text',
+  'text_file',
   'translator',
   'trends',
   'units',

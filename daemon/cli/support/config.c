@@ -2,24 +2,9 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "daemon/base/memory.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
-
-enum { LONGEST_LINE = 4096 };
-
-static char *trim(char *text)
-{
-    char *end = strchr(text, '\0');
-
-    while (end > text && isspace((unsigned char)end[-1]))
-        *--end = '\0';
-    return text + strspn(text, " \t");
-}
+#include "daemon/base/text_file.h"
 
 // Takes off the quotes, and a comment that follows.
 static int clean_value(char **value, struct error *error)
@@ -30,12 +15,12 @@ static int clean_value(char **value, struct error *error)
         for (char *next = *value; *next; next++)
             if (isspace((unsigned char)next[0]) && next[1] == '#')
                 next[1] = '\0';
-        *value = trim(text);
+        *value = text_file_trim(text);
         return 0;
     }
 
     char *end = strchr(text + 1, text[0]);
-    if (!end || !strchr("#", *trim(end + 1)))
+    if (!end || !strchr("#", *text_file_trim(end + 1)))
         return error_set(error, EINVAL, "the value must end at a closing quote");
     *end = '\0';
     *value = text + 1;
@@ -83,18 +68,8 @@ static int set_option(const struct config *config, const char *name, const char 
         "unknown option '%.80s'; the names are those of --help, with no dashes in front", name);
 }
 
-static int read_line(struct config *config, const char *text, struct error *error)
+static int read_line(const struct config *config, char *line, struct error *error)
 {
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
-
-    char *line = memory_copy_text(text);
-    *array_push(&config->lines) = line;
-    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));) {
-        memmove(space, space + 1, strlen(space));
-        *space = ' ';
-    }
-    line = trim(line);
     if (!line[0] || line[0] == '#')
         return 0;
 
@@ -103,44 +78,19 @@ static int read_line(struct config *config, const char *text, struct error *erro
         return error_set(error, EINVAL, "'%.80s' is not of the form NAME = VALUE", line);
     *value++ = '\0';
     int result = clean_value(&value, error);
-    return result < 0 ? result : set_option(config, trim(line), value, error);
-}
-
-// Returns 1 for a line, and 0 at the end. A line ends with LF, CR or both.
-static int next_line(FILE *file, char line[static LONGEST_LINE], struct error *error)
-{
-    size_t length = 0;
-    int byte;
-
-    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
-        if (byte == '\0')
-            return error_set(error, EINVAL, "this is not UTF-8 text; save the file as that");
-        if (length == LONGEST_LINE - 1)
-            return error_set(error, EINVAL, "the line is longer than %d bytes", LONGEST_LINE - 1);
-        line[length++] = (char)byte;
-    }
-    if (ferror(file))
-        return error_set(error, errno, "%m");
-
-    if (byte == '\r' && (byte = getc(file)) != '\n')
-        ungetc(byte, file);
-    line[length] = '\0';
-    return byte != EOF || length > 0;
+    return result < 0 ? result : set_option(config, text_file_trim(line), value, error);
 }
 
 int config_read(struct config *config, const char *path, struct error *error)
 {
-    char line[LONGEST_LINE] = "";
-    unsigned number = 0;
-    int result;
+    char *rest = NULL;
+    int result = text_file_read(path, &rest, error);
+    if (result < 0)
+        return result;
 
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return error_set(error, errno, "cannot read %s: %m", path);
-    do {
-        number++;
-        result = next_line(file, line, error);
-    } while (result > 0 && (result = read_line(config, line, error)) == 0);
-    fclose(file);
-    return result < 0 ? error_set(error, -result, "%s:%u: %s", path, number, error->text) : 0;
+    *array_push(&config->texts) = rest;
+    for (unsigned number = 1; rest; number++)
+        if ((result = read_line(config, text_file_next_line(&rest), error)) < 0)
+            return error_set(error, -result, "%s:%u: %s", path, number, error->text);
+    return 0;
 }

@@ -10,7 +10,7 @@ struct config {
     const struct option_group *groups;
     config_checker *check; // called after each line
     void *context;
-    ARRAY(char *) lines; // the options point into these, so they are never freed
+    ARRAY(char *) texts; // the options point into these, so they are never freed
 };
 
 // An error names the file and the line.

@@ -212,6 +212,18 @@ def test_suppressions_are_read_as_people_save_them(text, status):
     assert leaked["suppressed_bytes"] == (4242 if status == PASS else 0)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32", "latin-1"])
+def test_a_baseline_is_utf8_or_marked_utf16(encoding):
+    record(0)
+    entry = '{"heap": "libc.malloc", "process": "caf\u00e9", "peak": 1000000}'
+    Path("old.json").write_text(f"{HEADING}\r\n[{entry}]}}", encoding)
+    if encoding in ("utf-8-sig", "utf-16"):
+        check("run --baseline old.json --max-peak +0", PASS)
+    else:
+        result = heaptap("check", "run", "--baseline", "old.json", "--max-peak", "+0", status=2)
+        assert "old.json" in result.stderr and "save it as UTF-8" in result.stderr
+
+
 def test_a_go_profile_is_judged_on_what_it_has():
     check(f"{GO_PROFILE} --focus main.fill --max-allocated {300 * 4096}", PASS)
     assert "main.fill" in check(f"{GO_PROFILE} --max-allocated 1M", FAIL)
@@ -233,8 +245,8 @@ HEADING = '{"format": "heaptap-baseline", "version": 1, "heaps": '
         ("sample --max-peak 1M --baseline given", "", "a limit that is a rise"),
         ("sample --heap nothing", "", "no heap matches 'nothing'"),
         ("sample --write-baseline sample", "", "sample is the input"),
-        ("sample --suppressions absent", "", "cannot open absent"),
-        ("sample --suppressions sample", "", "sample is not text"),
+        ("sample --suppressions absent", "", "cannot read absent"),
+        ("sample --suppressions sample", "", "this is not UTF-8 text; save the file as UTF-8"),
         ("sample --suppressions given", "leak:a\r\nrace:b", "given, line 2: 'race:b'"),
         ("sample --suppressions given", "leak: ", "given, line 1"),
         ("sample --max-peak +1 --baseline sample", "", "cannot use sample as a baseline"),

@@ -51,8 +51,9 @@ def test_a_token_may_have_a_byte_order_mark_and_blanks_around_it():
     assert Fleet("--http-token-file", "pasted").get("/").status == 200
 
 
-def test_a_pasted_no_break_space_is_a_space():
-    Path("config").write_bytes("name\u00a0= my\u00a0app\n".encode())
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_pasted_no_break_space_is_a_space(encoding):
+    Path("config").write_text("name\u00a0= my\u00a0app\n", encoding)
     assert read_until(start_daemon("--config", "config").stderr, "s1").endswith("name my app")
 
 

@@ -19,5 +19,7 @@ struct text {
 void text_add(struct text *text, const char *more);
 void text_add_number(struct text *text, uint64_t number, unsigned base);
 
-// In `glob`, * stands for any bytes and ? for any one.
+// The one glob dialect. * stands for any bytes, ? for any one, and [a-c] or [!a-c] for one in or
+// out of a set; a backslash quotes the next byte. A name also matches if it does so with all
+// brackets and backslashes taken as plain bytes, so `pool[12]` matches both pool1 and pool[12].
 bool text_matches(const char *glob, const char *name);

@@ -3,9 +3,9 @@
 // callback allocates is still the program's.
 #include "daemon/check/runtime_blocks.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/base/memory.h"
 
 enum role { PROGRAM, LIBRARY, KEEPER, SOLE_KEEPER };
@@ -35,7 +35,7 @@ static const char *const SOLE_KEEPERS[] = {
 static bool is_among(const char *const *globs, const char *name)
 {
     for (; *globs; globs++)
-        if (fnmatch(*globs, name, 0) == 0)
+        if (text_matches(*globs, name))
             return true;
     return false;
 }

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/text_file.h"
 
@@ -82,7 +82,7 @@ void suppressions_free(struct suppressions *suppressions)
 static bool matches(const struct suppressions *suppressions, const char *name)
 {
     array_for_each (glob, &suppressions->globs)
-        if (*name && fnmatch(*glob, name, 0) == 0)
+        if (*name && text_matches(*glob, name))
             return true;
     return false;
 }

@@ -1,9 +1,9 @@
 #include "daemon/analysis/select/display_frames.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/analysis/select/function_name.h"
 #include "daemon/base/memory.h"
 
@@ -13,7 +13,7 @@ static bool is_runtime(const char *path)
     static const char *const globs[] = {"python3*", "libpython3*", "_multiarray_umath*"};
 
     for (size_t i = 0; i < COUNT_OF(globs); i++)
-        if (fnmatch(globs[i], basename(path), 0) == 0)
+        if (text_matches(globs[i], basename(path)))
             return true;
     return strstr(path, "/lib-dynload/");
 }
@@ -49,8 +49,7 @@ void frames_free(struct frames *frames)
 static bool is_among(const glob_list *globs, const struct function *function)
 {
     array_for_each (glob, globs)
-        if (strcmp(*glob, function->name) == 0 || fnmatch(*glob, function->name, 0) == 0 ||
-            fnmatch(*glob, function->short_name, 0) == 0)
+        if (text_matches(*glob, function->name) || text_matches(*glob, function->short_name))
             return true;
     return false;
 }

@@ -1,10 +1,10 @@
 #include "daemon/analysis/select/filter.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 #include <regex.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/analysis/select/display_frames.h"
 #include "daemon/base/memory.h"
 
@@ -201,7 +201,7 @@ void filter_free(struct filter *filter)
 bool filter_globs_allow(const glob_list *globs, const char *name)
 {
     array_for_each (glob, globs)
-        if (strcmp(*glob, name) == 0 || fnmatch(*glob, name, 0) == 0)
+        if (text_matches(*glob, name))
             return true;
     return globs->count == 0;
 }

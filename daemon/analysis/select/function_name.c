@@ -1,9 +1,9 @@
 #include "daemon/analysis/select/function_name.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/base/memory.h"
 
 static const char *const ALLOCATORS[] = {
@@ -26,7 +26,7 @@ static const char *const ALLOCATORS[] = {
 bool function_name_is_allocator(const char *short_name)
 {
     for (size_t i = 0; i < COUNT_OF(ALLOCATORS); i++)
-        if (fnmatch(ALLOCATORS[i], short_name, 0) == 0)
+        if (text_matches(ALLOCATORS[i], short_name))
             return true;
     return false;
 }

@@ -9,7 +9,8 @@ if not pytest.found()
   subdir_done()
 endif
 
-pytest_arguments = ['-q', '-ra', '-p', 'no:cacheprovider', meson.current_source_dir()]
+pytest_arguments = ['-q', '-ra', '-p', 'no:cacheprovider', meson.current_source_dir(),
+                    files('../lint/test_layout.py')]
 if run_command(pytest, '--help', check: false).stdout().contains('--numprocesses')
   pytest_arguments += '--numprocesses=auto'
 endif

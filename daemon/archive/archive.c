@@ -11,20 +11,18 @@
 #include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/profile/history.h"
 #include "daemon/profile/recording.h"
 
 // The demangler recurses, and a thread's default size follows RLIMIT_STACK.
 enum { THREAD_STACK_SIZE = 8 << 20 };
 
-struct queue {
-    struct job *first;
-    struct job *last;
-};
+STAILQ_HEAD(queue, job);
 
-// A process that is still being fed.
+// One process of the profile.
 struct source {
-    struct translator *translator;
+    struct translator *translator; // NULL after its last update
     uint64_t rss;
 };
 
@@ -60,29 +58,21 @@ static void job_destroy(struct job *job)
 {
     array_for_each (note, &job->notes)
         free(note->text);
-    if (job->result >= 0)
-        close(job->result);
-    if (job->totals >= 0)
-        close(job->totals);
+    descriptor_close(job->result);
+    descriptor_close(job->totals);
+    profile_destroy(job->profile);
     array_free(&job->notes);
     array_free(&job->updates);
     free(job->snapshot_name);
     free(job);
 }
 
-static void queue_push(struct queue *queue, struct job *job)
-{
-    job->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = job;
-    queue->last = job;
-}
-
 static struct job *queue_pop(struct queue *queue)
 {
-    struct job *job = queue->first;
+    struct job *job = STAILQ_FIRST(queue);
 
     if (job)
-        queue->first = job->next;
+        STAILQ_REMOVE_HEAD(queue, link);
     return job;
 }
 
@@ -204,15 +194,18 @@ static void finish(struct archive *archive, struct job *job)
         int result = recording_file_finish(archive->options.file, &job->error);
         *(result < 0 ? &job->status : &job->result) = result;
     }
-    if (job->result < 0 && !archive->options.keeps_profile)
+    if (job->result < 0 && !archive->options.is_launch)
         write_result(archive, job);
     if (archive->options.is_pushed)
         job->totals = copy_profile(archive->profile, RECORDING_LATEST);
 
     // Freeing a large profile takes a while, and this thread has the time.
     symbolizer_destroy(archive->symbolizer);
-    if (!archive->options.keeps_profile)
-        profile_destroy(archive_take_profile(archive));
+    if (archive->options.is_launch)
+        job->profile = archive->profile;
+    else
+        profile_destroy(archive->profile);
+    archive->profile = NULL;
 }
 
 static void run_job(struct archive *archive, struct job *job)
@@ -247,7 +240,7 @@ static void *work(void *argument)
         is_finished = job->kind == JOB_FINISH;
 
         pthread_mutex_lock(&archive->mutex);
-        queue_push(&archive->done, job);
+        STAILQ_INSERT_TAIL(&archive->done, job, link);
         pthread_mutex_unlock(&archive->mutex);
         eventfd_write(archive->done_signal, 1);
     }
@@ -304,8 +297,7 @@ static void free_archive(struct archive *archive)
 {
     if (archive->done_event)
         event_free(archive->done_event);
-    if (archive->done_signal >= 0)
-        close(archive->done_signal);
+    descriptor_close(archive->done_signal);
     recording_file_destroy(archive->options.file);
     profile_destroy(archive->profile);
     array_free(&archive->sources);
@@ -320,6 +312,8 @@ struct archive *archive_create(struct event_base *base, const struct archive_opt
         .options = *options,
         .mutex = PTHREAD_MUTEX_INITIALIZER,
         .has_work = PTHREAD_COND_INITIALIZER,
+        .to_do = STAILQ_HEAD_INITIALIZER(archive->to_do),
+        .done = STAILQ_HEAD_INITIALIZER(archive->done),
         .done_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
         .profile = start_profile(options->is_launch),
         .symbolizer = symbolizer_create(&options->symbols),
@@ -340,7 +334,7 @@ void archive_submit(struct archive *archive, struct job *job)
 {
     archive->backlog++;
     pthread_mutex_lock(&archive->mutex);
-    queue_push(&archive->to_do, job);
+    STAILQ_INSERT_TAIL(&archive->to_do, job, link);
     pthread_cond_signal(&archive->has_work);
     pthread_mutex_unlock(&archive->mutex);
 }
@@ -348,14 +342,6 @@ void archive_submit(struct archive *archive, struct job *job)
 unsigned archive_backlog(const struct archive *archive)
 {
     return archive->backlog;
-}
-
-struct profile *archive_take_profile(struct archive *archive)
-{
-    struct profile *profile = archive->profile;
-
-    archive->profile = NULL;
-    return profile;
 }
 
 void archive_destroy(struct archive *archive)

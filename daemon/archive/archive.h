@@ -6,6 +6,7 @@
 #pragma once
 
 #include <event2/event.h>
+#include <sys/queue.h>
 
 #include "daemon/archive/recording_file.h"
 #include "daemon/intake/update.h"
@@ -21,24 +22,28 @@ enum job_kind {
     JOB_FINISH,   // the last snapshot, and the finished recording as its result
 };
 
+struct job;
+typedef void job_callback(void *context, struct job *job);
+
 struct job {
     enum job_kind kind;
     uint64_t time;
     char *snapshot_name;
     ARRAY(struct update) updates;
-    ARRAY(struct update_note) notes;                  // about the whole session
-    void *waiter;                                     // the caller's
-    void (*on_result)(void *waiter, struct job *job); // likewise
+    ARRAY(struct update_note) notes; // about the whole session
+    job_callback *on_result;         // the archive ignores these two
+    void *waiter;
     uint64_t forget_before; // after its snapshot, drops the processes that had ended by then
     uint64_t pushed_until;  // a rotation keeps the processes that ended after this
 
     // Set by the archive.
     int result; // a descriptor of a recording, or -1
     int totals; // from JOB_FINISH with `is_pushed`: a descriptor of the totals, or negative
-    int status; // 0 or a negative errno, with `error`
+    struct profile *profile; // from JOB_FINISH with `is_launch`, in place of a copy in `result`
+    int status;              // 0 or a negative errno, with `error`
     struct error error;
     bool is_over_size_limit; // the session cannot go on within its size budget
-    struct job *next;
+    STAILQ_ENTRY(job) link;
 };
 
 struct job *job_create(void);
@@ -53,11 +58,9 @@ struct archive_options {
     struct recording_file *file; // taken; may be NULL
     struct symbolizer_options symbols;
     bool is_launch;
-    bool keeps_profile; // for archive_take_profile(), in place of a finished recording
-    bool is_pushed;     // the last totals are wanted where the file's owner cannot change them
+    bool is_pushed; // JOB_FINISH copies the totals, since the file's owner could change the file
 
-    // Called on the loop as each job is done, in order. It may take the job's result.
-    void (*on_done)(void *context, struct job *job);
+    job_callback *on_done; // on the loop, for each job in order; it may take the job's results
     void *context;
 };
 
@@ -70,6 +73,5 @@ void archive_submit(struct archive *archive, struct job *job);
 // Jobs that are not yet done.
 unsigned archive_backlog(const struct archive *archive);
 
-// After JOB_FINISH is done. Both may be called from its on_done().
-struct profile *archive_take_profile(struct archive *archive);
+// After JOB_FINISH is done. It may be called from on_done().
 void archive_destroy(struct archive *archive);

@@ -10,6 +10,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/profile/recording.h"
 
 enum { OLDER_FILES = 3, LEAST_OUTDATED = 4 << 20 };
@@ -47,10 +48,8 @@ static void close_file(struct recording_file *file)
 {
     if (file->writer)
         recording_writer_destroy(file->writer);
-    if (file->fd >= 0)
-        close(file->fd);
     file->writer = NULL;
-    file->fd = -1;
+    descriptor_close(descriptor_take(&file->fd));
 }
 
 void recording_file_destroy(struct recording_file *file)
@@ -80,7 +79,7 @@ static int write_afresh(struct recording_file *file, const struct profile *profi
     char *temporary = memory_format(".heaptap-%d-%llx", gettid(), (unsigned long long)units_now());
     int fd = openat(file->folder, temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
     if (fd >= 0)
-        fchmod(fd, file->mode); // it has been through the user's umask, and ours is no matter
+        fchmod(fd, file->mode); // the user's umask has been applied, and ours must not be
 
     struct recording_writer *writer = fd < 0 ? NULL : recording_writer_create(fd);
     int result = writer ? recording_write(writer, profile, RECORDING_WHOLE) : -errno;
@@ -214,10 +213,8 @@ int recording_file_finish(struct recording_file *file, struct error *error)
     if (renameat(file->folder, file->current_name, file->folder, file->name) < 0)
         return fail(file, errno, error);
 
-    int fd = file->fd;
-    file->fd = -1;
-    flock(fd, LOCK_UN);
-    return fd;
+    flock(file->fd, LOCK_UN);
+    return descriptor_take(&file->fd);
 }
 
 static bool is_locked(const char *path)

@@ -8,6 +8,7 @@ struct frame {
 };
 
 struct translator {
+    struct symbolizer *symbolizer; // that of the update being applied
     uint32_t process;
     uint32_t heaps[HEAP_IDS];
     ARRAY(uint32_t) modules;
@@ -103,8 +104,7 @@ static uint32_t add_module(struct update_module *update, struct profile *profile
     return index;
 }
 
-static uint32_t locate(struct translator *translator, struct frame *frame, struct profile *profile,
-                       struct symbolizer *symbolizer)
+static uint32_t locate(struct translator *translator, struct frame *frame, struct profile *profile)
 {
     if (frame->location != PROFILE_NONE)
         return frame->location;
@@ -115,7 +115,7 @@ static uint32_t locate(struct translator *translator, struct frame *frame, struc
     if (frame->location < known || module == 0)
         return frame->location;
 
-    symbolizer_resolve(symbolizer, profile, frame->location);
+    symbolizer_resolve(translator->symbolizer, profile, frame->location);
     if (frame->source.symbol && profile->locations.items[frame->location].line_count == 0)
         symbolizer_name(profile, frame->location, frame->source.symbol);
     return frame->location;
@@ -131,13 +131,13 @@ static uint32_t cut_marker(struct profile *profile, uint8_t cut)
 
 // Adds `frames`, which are innermost first, under the node of their caller.
 static uint32_t add_stack(struct translator *translator, uint32_t node, const uint32_t *frames,
-                          size_t depth, struct profile *profile, struct symbolizer *symbolizer)
+                          size_t depth, struct profile *profile)
 {
     if (translator->path.count < depth)
         array_extend(&translator->path, depth - translator->path.count);
     for (size_t level = 0; level < depth; level++) {
         struct frame *frame = &translator->frames.items[frames[depth - 1 - level]];
-        uint32_t location = locate(translator, frame, profile, symbolizer);
+        uint32_t location = locate(translator, frame, profile);
         uint32_t *last = &translator->path.items[level];
         const struct profile_node *guess = &profile->nodes.items[*last];
         if (*last == 0 || guess->parent != node || guess->location != location)
@@ -164,8 +164,7 @@ static void add_frame(struct translator *translator, struct update_frame *source
 }
 
 static uint32_t add_site(struct translator *translator, const struct update_site *site,
-                         const uint32_t *frames, struct profile *profile,
-                         struct symbolizer *symbolizer)
+                         const uint32_t *frames, struct profile *profile)
 {
     struct profile_site key = {0};
 
@@ -174,7 +173,7 @@ static uint32_t add_site(struct translator *translator, const struct update_site
     } else {
         uint32_t root = site->cut ? cut_marker(profile, site->cut) : 0;
         key.heap = translator->heaps[site->heap];
-        key.node = add_stack(translator, root, frames, site->depth, profile, symbolizer);
+        key.node = add_stack(translator, root, frames, site->depth, profile);
         key.thread = profile_string(profile, site->thread);
         key.is_cut = site->cut != 0;
     }
@@ -183,14 +182,13 @@ static uint32_t add_site(struct translator *translator, const struct update_site
 }
 
 static void add_finding(struct translator *translator, const struct update_finding *source,
-                        uint64_t time, struct profile *profile, struct symbolizer *symbolizer)
+                        uint64_t time, struct profile *profile)
 {
     const frame_list *stacks[] = {&source->stack, &source->other_stack};
     uint32_t nodes[COUNT_OF(stacks)];
 
     for (size_t i = 0; i < COUNT_OF(stacks); i++)
-        nodes[i] =
-            add_stack(translator, 0, stacks[i]->items, stacks[i]->count, profile, symbolizer);
+        nodes[i] = add_stack(translator, 0, stacks[i]->items, stacks[i]->count, profile);
     *array_push(&profile->findings) =
         (struct profile_finding){translator->heaps[source->heap],
                                  profile_string(profile, source->text), nodes[0], nodes[1], time};
@@ -199,6 +197,7 @@ static void add_finding(struct translator *translator, const struct update_findi
 uint32_t translator_apply(struct translator *translator, struct update *update,
                           struct profile *profile, struct symbolizer *symbolizer)
 {
+    translator->symbolizer = symbolizer;
     apply_process(translator, update, profile);
     array_for_each (heap, &update->heaps)
         apply_heap(translator, heap, profile);
@@ -211,14 +210,13 @@ uint32_t translator_apply(struct translator *translator, struct update *update,
 
     size_t first_frame = 0;
     array_for_each (site, &update->sites) {
-        uint32_t index =
-            add_site(translator, site, site->depth ? &update->stacks.items[first_frame] : NULL,
-                     profile, symbolizer);
+        uint32_t index = add_site(translator, site,
+                                  site->depth ? &update->stacks.items[first_frame] : NULL, profile);
         *array_push(&translator->sites) = index;
         first_frame += site->depth;
     }
     array_for_each (finding, &update->findings)
-        add_finding(translator, finding, update->time, profile, symbolizer);
+        add_finding(translator, finding, update->time, profile);
 
     array_for_each (entry, &update->totals)
         profile_set_totals(profile, translator->sites.items[entry->site], &entry->totals);

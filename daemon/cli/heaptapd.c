@@ -14,9 +14,8 @@
 
 struct daemon_options {
     struct remote remote;
-    struct server_options server;
     struct settings settings;
-    struct fleet fleet;
+    struct fleet_options fleet;
     const char *config_path;
     bool wants_version;
 };
@@ -49,11 +48,11 @@ static int parse_readable(void *field, const char *value, struct error *error)
 }
 
 #define FIELD(name) offsetof(struct daemon_options, name)
-#define HTTP_FIELD(name) FIELD(fleet.http_options.name)
-#define PUSH_FIELD(name) FIELD(fleet.push_options.name)
+#define HTTP_FIELD(name) FIELD(fleet.http.name)
+#define PUSH_FIELD(name) FIELD(fleet.push.name)
 
 static const struct option_spec DAEMON_OPTIONS[] = {
-    {"max-memory", 0, "BYTES", option_bytes, FIELD(server.max_memory),
+    {"max-memory", 0, "BYTES", option_bytes, FIELD(fleet.max_memory),
      "near this, the largest session is sampled more\ncoarsely; at it, that session ends (2G)"},
     {"http", 0, "[ADDR:]PORT", option_address, HTTP_FIELD(address),
      "serve profiles and metrics; a bare port is on\nloopback"},
@@ -102,7 +101,7 @@ static const struct command DAEMON_COMMAND = {
     .failure_status = 1,
 };
 
-// Tries the sampling options on a copy, so that a bad one is laid to its line of the file.
+// Tries the sampling options on a copy, so that a bad one is reported with its line of the file.
 static int check_settings(void *context, struct error *error)
 {
     struct settings trial = *(const struct settings *)context;
@@ -127,30 +126,22 @@ static int read_configs(struct config *config, char **argv, struct error *error)
     return result;
 }
 
-static bool has_sampling_options(const struct settings *settings)
-{
-    struct settings usual = settings_defaults(DAEMON_DEFAULT_INTERVAL);
-
-    return settings->interval != usual.interval || settings->depth != usual.depth ||
-           settings->heaps.count || settings->excluded_heaps.count || settings->has_mappings ||
-           settings->over_socket || settings->seed || settings->debug_folders.count;
-}
-
 static int finish_options(struct daemon_options *options, struct error *error)
 {
-    const struct push_options *push = &options->fleet.push_options;
+    const struct push_options *push = &options->fleet.push;
     const struct destination *to = &push->destination;
 
     if (!to->url && (push->period || push->labels.count || to->credentials.text[0] || to->tenant ||
                      to->ca_file))
         return error_set(error, EINVAL, "the --push-... options need --push");
     if (settings_have_targets(&options->settings))
-        options->fleet.standing_settings = &options->settings.message;
-    else if (has_sampling_options(&options->settings))
+        options->fleet.standing = &options->settings.message;
+    else if (options->settings.has_mappings ||
+             settings_change_sampling(&options->settings, DAEMON_DEFAULT_INTERVAL))
         return error_set(error, EINVAL,
                          "the sampling options are for a standing session; add --all or -n");
 
-    int result = access_check_options(&options->fleet.http_options, error);
+    int result = access_check_options(&options->fleet.http, error);
     return result < 0 ? result : settings_finish(&options->settings, error);
 }
 
@@ -171,7 +162,7 @@ static int run(struct daemon_options *options)
     if (endpoint_find_paths(&paths, options->remote.socket, &error) < 0 ||
         endpoint_open(&endpoint, &paths, &error) < 0)
         return command_fail(&DAEMON_COMMAND, &error);
-    return server_run(&endpoint, &options->server) < 0;
+    return fleet_run(&endpoint, &options->fleet) < 0;
 }
 
 int main(int argc, char **argv)
@@ -188,8 +179,7 @@ int main(int argc, char **argv)
     };
     struct error error;
 
-    options.server =
-        (struct server_options){DEFAULT_MAX_MEMORY, false, &FLEET_HOOKS, &options.fleet};
+    options.fleet.max_memory = DEFAULT_MAX_MEMORY;
     options.settings = settings_defaults(DAEMON_DEFAULT_INTERVAL);
     config = (struct config){groups + 1, check_settings, &options.settings};
     if (read_configs(&config, argv, &error) < 0)

@@ -1,7 +1,5 @@
 #include "daemon/fleet/standing.h"
 
-#include <unistd.h>
-
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 
@@ -21,8 +19,7 @@ struct mark {
 struct standing {
     struct server *server;
     const Control__Settings *settings;
-    interest_finder *oldest_interest;
-    void *context;
+    const struct http *http;
     struct event *timer;
 
     struct session *session; // NULL once it has ended
@@ -34,36 +31,31 @@ struct standing {
 
 static int start_session(struct standing *standing, struct error *error)
 {
-    struct rights owner = {geteuid(), getegid()};
-    int result = server_start_session(standing->server, standing->settings, &owner, -1,
-                                      &standing->session, error);
-    if (result < 0)
-        return result;
-
-    // The profile never frees a string, and a busy machine has no end of command lines.
-    standing->session->omits_arguments = true;
     standing->mark = (struct mark){0};
     standing->restart_time = 0;
-    return 0;
+    return server_start_standing(standing->server, standing->settings, &standing->session, error);
 }
 
 // The newest complete generation stays, so that a scraper sees how its processes ended.
 static void drop_old_generation(struct standing *standing)
 {
-    struct session *session = standing->session;
-    const struct mark *mark = &standing->mark;
-    uint64_t ended = session->processes_seen - session->clients.count;
-    uint64_t most_memory = standing->server->budget.limit / GENERATIONS_PER_BUDGET;
+    struct session_status status = session_status(standing->session);
+    struct mark mark = standing->mark;
+    uint64_t most_memory = server_status(standing->server).max_memory / GENERATIONS_PER_BUDGET;
 
-    if (ended - mark->ended < GENERATION_SIZE && session->past_memory - mark->memory <= most_memory)
-        return;
-    if (mark->time >= standing->oldest_interest(standing->context, session))
+    if (status.past_processes - mark.ended < GENERATION_SIZE &&
+        status.past_memory - mark.memory <= most_memory)
         return;
 
-    if (mark->time)
-        session_forget(session, mark->time);
-    session->past_memory -= mark->memory;
-    standing->mark = (struct mark){units_now(), ended, session->past_memory};
+    // A push or a scrape may still need the processes of the old generation.
+    if (mark.time >= status.pushed_until ||
+        (standing->http && mark.time >= http_oldest_request_time(standing->http)))
+        return;
+
+    if (mark.time)
+        session_forget(standing->session, mark.time, mark.memory);
+    standing->mark =
+        (struct mark){units_now(), status.past_processes, status.past_memory - mark.memory};
 }
 
 static void plan_restart(struct standing *standing)
@@ -80,9 +72,9 @@ static void on_tick(evutil_socket_t fd, short events, void *argument)
     struct error error;
 
     (void)fd, (void)events;
-    if (standing->server->is_stopping)
+    if (server_status(standing->server).is_stopping)
         return;
-    if (standing->session && standing->session->state == SESSION_RUNNING)
+    if (standing->session && session_status(standing->session).state == SESSION_RUNNING)
         drop_old_generation(standing);
     if (standing->restart_time && units_now() >= standing->restart_time &&
         start_session(standing, &error) < 0) {
@@ -93,30 +85,31 @@ static void on_tick(evutil_socket_t fd, short events, void *argument)
 
 void standing_note_end(struct standing *standing, const struct session *session)
 {
+    struct session_status status = session_status(session);
+
     if (session != standing->session)
         return;
 
-    // Its recording waits in memory to be collected, and one such is enough.
+    // An ended session keeps its recording in memory until it is collected. Keep only the newest.
     struct session *previous = server_find_session(standing->server, standing->previous.name, 0);
     if (previous)
         server_forget_session(standing->server, previous);
-    standing->previous = session->config.session_id;
+    standing->previous = status.id;
     standing->session = NULL;
 
-    if (session->end_time - session->start_time > LONGEST_PAUSE)
+    if (status.end_time - status.start_time > LONGEST_PAUSE)
         standing->pause = SECOND;
-    if (session->was_aborted && !standing->server->is_stopping)
+    if (status.was_aborted && !server_status(standing->server).is_stopping)
         plan_restart(standing);
 }
 
 int standing_create(struct standing **created, struct server *server,
-                    const Control__Settings *settings, interest_finder *oldest_interest,
-                    void *context, struct error *error)
+                    const Control__Settings *settings, const struct http *http, struct error *error)
 {
     struct standing *standing = memory_zeroed(1, sizeof *standing);
 
-    *standing = (struct standing){server, settings, oldest_interest, context, .pause = SECOND};
-    standing->timer = event_new(server->base, -1, EV_PERSIST, on_tick, standing);
+    *standing = (struct standing){server, settings, http, .pause = SECOND};
+    standing->timer = event_new(server_base(server), -1, EV_PERSIST, on_tick, standing);
     event_add(standing->timer, &TICK);
     *created = standing;
     return start_session(standing, error);

@@ -2,17 +2,14 @@
 // processes that ended long ago, and it is started again if the memory budget ends it.
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/fleet/http/http.h"
 
 struct standing;
 
-// Returns a time on the monotonic clock: a process that ended after it has yet to be accounted for.
-typedef uint64_t interest_finder(void *context, const struct session *session);
-
-// The settings must outlive it.
+// The settings must outlive it. So must `http`, which may be NULL.
 int standing_create(struct standing **created, struct server *server,
-                    const Control__Settings *settings, interest_finder *oldest_interest,
-                    void *context, struct error *error);
+                    const Control__Settings *settings, const struct http *http,
+                    struct error *error);
 void standing_destroy(struct standing *standing);
 
 // Call it for every session that ends.

@@ -1,5 +1,8 @@
+#include <math.h>
 #include <string.h>
 
+#include "daemon/base/memory.h"
+#include "daemon/base/units.h"
 #include "daemon/intake/state.h"
 
 enum {
@@ -176,6 +179,14 @@ static uint32_t find_site(struct intake *intake, const struct record_sample *sam
     return site;
 }
 
+// "above-1.50GiB": a name that can follow the @ of a file name with no quotes.
+static char *threshold_name(double threshold)
+{
+    struct units_text size = units_bytes(fmin(threshold, 0x1p63));
+    const char *unit = strchr(size.text, ' ') + 1;
+    return memory_format("above-%g%s", strtod(size.text, NULL), unit);
+}
+
 static void raise_heap(struct intake *intake, struct heap *heap, double bytes, uint64_t time)
 {
     heap->live_bytes += bytes;
@@ -185,9 +196,10 @@ static void raise_heap(struct intake *intake, struct heap *heap, double bytes, u
     heap->peak_bytes = heap->live_bytes;
     heap->figures.peak_number++;
     heap->figures.peak_time = intake->options.start_time + time;
-    while (heap->alarm_level > 0 && heap->live_bytes > heap->alarm_level) {
-        intake->alarm = heap->alarm_level < 0x1p63 ? (uint64_t)heap->alarm_level : INT64_MAX;
-        heap->alarm_level *= 2;
+    while (heap->snapshot_threshold > 0 && heap->live_bytes > heap->snapshot_threshold) {
+        free(intake->snapshot_name);
+        intake->snapshot_name = threshold_name(heap->snapshot_threshold);
+        heap->snapshot_threshold *= 2;
     }
 }
 

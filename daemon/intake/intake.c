@@ -69,7 +69,7 @@ int intake_read(struct intake *intake, const char *bytes, size_t size, size_t st
     size_t fetched = 0;
     size_t at = 0;
 
-    while (at < starts_before && size - at >= sizeof header && !intake_has_alarm(intake) &&
+    while (at < starts_before && size - at >= sizeof header && !intake_wants_snapshot(intake) &&
            !fault) {
         if (at >= fetched)
             fetched = at + intake_prefetch(intake, bytes + at, size - at);
@@ -86,9 +86,9 @@ int intake_read(struct intake *intake, const char *bytes, size_t size, size_t st
     return fault ? error_set(error, EPROTO, "it sent %s", fault) : 0;
 }
 
-bool intake_has_alarm(const struct intake *intake)
+bool intake_wants_snapshot(const struct intake *intake)
 {
-    return intake->alarm || intake->snapshot_name;
+    return intake->snapshot_name;
 }
 
 char *intake_take_snapshot_name(struct intake *intake)
@@ -97,14 +97,6 @@ char *intake_take_snapshot_name(struct intake *intake)
 
     intake->snapshot_name = NULL;
     return name;
-}
-
-uint64_t intake_take_alarm(struct intake *intake)
-{
-    uint64_t level = intake->alarm;
-
-    intake->alarm = 0;
-    return level;
 }
 
 struct update *intake_update(struct intake *intake)

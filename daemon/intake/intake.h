@@ -8,34 +8,28 @@
 #pragma once
 
 #include "daemon/base/error.h"
-#include "daemon/intake/update.h"
-
-// Opens the files of a module that was just announced, and sets its stamp.
-typedef void module_opener(void *context, struct update_module *module, bool is_deleted);
+#include "daemon/intake/module_files.h"
 
 struct intake_options {
-    uint64_t start_time;  // of the client's hello, in the session's clock
-    uint64_t alarm_level; // live bytes in one heap; 0 for none
-    module_opener *open_module;
-    void *context;
+    uint64_t start_time;        // of the client's hello, in the session's clock
+    uint64_t snapshot_above;    // live bytes in one heap; 0 for no such snapshots
+    struct module_files *files; // NULL to open none
 };
 
 struct intake *intake_create(const struct intake_options *options);
 void intake_destroy(struct intake *intake);
 
 // Reads whole records from `size` bytes, but none that starts at or after `starts_before`, and
-// none after one that sets off the alarm. Sets `used`. Fails if the stream makes no sense.
+// none after one that makes a snapshot due. Sets `used`. Fails if the stream makes no sense.
 int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
                 size_t *used, struct error *error);
 
-// Whether a snapshot is due before more is read, for one of the two reasons below.
-bool intake_has_alarm(const struct intake *intake);
+// Whether a snapshot is due before more is read. Either the program has asked for one, or a heap
+// has passed its threshold, which starts at `snapshot_above` and doubles each time.
+bool intake_wants_snapshot(const struct intake *intake);
 
-// The name under which the program has asked for one, which the caller frees, or NULL.
+// Returns that snapshot's name, which the caller frees, or NULL. Reading can then go on.
 char *intake_take_snapshot_name(struct intake *intake);
-
-// The level that a heap has passed since the last call, or 0. Its next alarm is at twice that.
-uint64_t intake_take_alarm(struct intake *intake);
 
 // The update being gathered, for others to add to.
 struct update *intake_update(struct intake *intake);

@@ -4,37 +4,28 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 
-static int open_in_proc(pid_t pid, const char *name, int flags)
-{
-    char path[64];
-
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return open(path, flags | O_CLOEXEC);
-}
+#include "daemon/process/descriptor.h"
+#include "daemon/process/process.h"
 
 void module_files_open(struct module_files *files, pid_t pid, const struct rights *client,
                        const struct rights *owner)
 {
     *files = (struct module_files){pid, rights_copy(client), owner};
 
-    files->root = open_in_proc(pid, "root", O_PATH | O_DIRECTORY);
+    files->root = process_open(pid, "root", O_PATH | O_DIRECTORY);
     rights_assume(owner);
-    files->executable = open_in_proc(pid, "exe", O_RDONLY);
+    files->executable = process_open(pid, "exe", O_RDONLY);
     rights_resume();
 }
 
 void module_files_close(struct module_files *files)
 {
-    if (files->root >= 0)
-        close(files->root);
-    if (files->executable >= 0)
-        close(files->executable);
+    descriptor_close(files->root);
+    descriptor_close(files->executable);
     rights_free(&files->client);
 }
 
@@ -42,15 +33,10 @@ void module_files_close(struct module_files *files)
 static int open_if_regular(int place)
 {
     struct stat status;
-    char path[32];
-    int fd = -1;
+    bool is_regular = place >= 0 && fstat(place, &status) == 0 && S_ISREG(status.st_mode);
+    int fd = is_regular ? process_reopen(place, O_RDONLY | O_NONBLOCK) : -1;
 
-    if (place < 0)
-        return -1;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", place);
-    if (fstat(place, &status) == 0 && S_ISREG(status.st_mode))
-        fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    close(place);
+    descriptor_close(place);
     return fd;
 }
 
@@ -77,7 +63,7 @@ static int open_by_path(const struct module_files *files, const char *path)
 // The very file that is mapped, even if it has been deleted. Only root may follow these links.
 static int open_mapped(const struct module_files *files, const struct update_module *module)
 {
-    int fd = geteuid() == 0 ? open_in_proc(files->pid, "map_files", O_RDONLY | O_DIRECTORY) : -1;
+    int fd = geteuid() == 0 ? process_open(files->pid, "map_files", O_RDONLY | O_DIRECTORY) : -1;
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     int place = -1;
 
@@ -92,10 +78,8 @@ static int open_mapped(const struct module_files *files, const struct update_mod
     // After exec of a setuid program the folder is root's, and its addresses are not for the user.
     struct stat status;
     if (place >= 0 && files->owner->user != 0 &&
-        (fstat(fd, &status) < 0 || status.st_uid != files->owner->user)) {
-        close(place);
-        place = -1;
-    }
+        (fstat(fd, &status) < 0 || status.st_uid != files->owner->user))
+        close(descriptor_take(&place));
     closedir(folder);
 
     rights_assume(files->owner);
@@ -116,24 +100,19 @@ static uint64_t stamp_of(int fd, const struct update_module *module)
 
 // A build id lets the symbolizer choose between candidates. Without one there is a single
 // candidate, and only where it must be the right file.
-void module_files_find(void *context, struct update_module *module, bool is_deleted)
+void module_files_find(struct module_files *files, struct update_module *module, bool is_deleted)
 {
-    struct module_files *files = context;
     int by_path = is_deleted ? -1 : open_by_path(files, module->path);
     int loaded = -1;
     struct stat status;
 
     if (by_path >= 0 && !module->build_id[0] &&
-        (fstat(by_path, &status) < 0 || status.st_ino != module->inode)) {
-        close(by_path);
-        by_path = -1;
-    }
+        (fstat(by_path, &status) < 0 || status.st_ino != module->inode))
+        close(descriptor_take(&by_path));
 
-    if (module->build_id[0] || by_path < 0) {
-        loaded = module->is_executable ? files->executable : open_mapped(files, module);
-        if (module->is_executable)
-            files->executable = -1;
-    }
+    if (module->build_id[0] || by_path < 0)
+        loaded = module->is_executable ? descriptor_take(&files->executable)
+                                       : open_mapped(files, module);
 
     module->files[0] = by_path >= 0 ? by_path : loaded;
     module->files[1] = by_path >= 0 ? loaded : -1;

@@ -2,7 +2,7 @@
 // A path comes from the client, so it is looked up in the client's root with the client's rights.
 #pragma once
 
-#include "daemon/intake/intake.h"
+#include "daemon/intake/update.h"
 #include "daemon/process/rights.h"
 
 struct module_files {
@@ -13,9 +13,10 @@ struct module_files {
     int executable;             // until its module is announced, or -1
 };
 
-// Call it while the client waits for its welcome. `owner` must outlive `files`.
+// Call it while the client waits for its session config. `owner` must outlive `files`.
 void module_files_open(struct module_files *files, pid_t pid, const struct rights *client,
                        const struct rights *owner);
 void module_files_close(struct module_files *files);
 
-module_opener module_files_find; // its context is a `struct module_files`
+// Opens the files of a module that was just announced, and sets its stamp.
+void module_files_find(struct module_files *files, struct update_module *module, bool is_deleted);

@@ -18,7 +18,7 @@ const char *intake_heap(struct intake *intake, const char *bytes, size_t size)
     struct heap *heap = intake->heaps[record.heap] = memory_zeroed(1, sizeof *heap);
     memcpy(heap->name, record.name, sizeof heap->name);
     heap->figures.interval = heap->figures.widest_interval = record.interval;
-    heap->alarm_level = (double)intake->options.alarm_level;
+    heap->snapshot_threshold = (double)intake->options.snapshot_above;
     return NULL;
 }
 
@@ -60,12 +60,11 @@ const char *intake_module(struct intake *intake, const char *bytes, size_t size)
     for (size_t i = 0; i < record.build_id_size; i++)
         snprintf(&module->build_id[2 * i], 3, "%02x", record.build_id[i]);
     intake->other_memory += size;
-    if (!module->is_ours && intake->options.open_module &&
+    if (!module->is_ours && intake->options.files &&
         intake->update.modules.count <= MOST_OPEN_MODULES)
-        intake->options.open_module(intake->options.context, module,
-                                    record.header.flags & MODULE_DELETED);
+        module_files_find(intake->options.files, module, record.header.flags & MODULE_DELETED);
 
-    // Two modules have one identity just when the profile takes them for one.
+    // Two modules have one identity exactly when the profile treats them as one.
     uint64_t identity = hash_pair(hash_bytes(module->path, strlen(module->path)),
                                   hash_bytes(record.build_id, record.build_id_size));
     identity = module->path[0] || record.build_id_size ? hash_pair(identity, module->stamp) : 1;

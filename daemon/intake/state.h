@@ -1,16 +1,16 @@
-// What the files of the intake share. intake.c reads the stream, intake_blocks.c the records about
-// blocks, and intake_names.c those that define things or stand alone.
+// What the files of the intake share. intake.c reads the stream, blocks.c the records about
+// blocks, and names.c those that define things or stand alone.
 #pragma once
 
 #include "daemon/intake/intake.h"
 
-// Here, in the profile and in its history.
+// Rough bytes that each costs the daemon: here, in the profile and in the profile's history.
 enum { MEMORY_PER_SITE = 900, MEMORY_PER_FRAME = 100, MEMORY_PER_ALIAS = 32 };
 
 struct heap {
     char name[HEAP_NAME_SIZE];
     struct profile_heap figures;
-    double live_bytes, peak_bytes, allocated_bytes, alarm_level;
+    double live_bytes, peak_bytes, allocated_bytes, snapshot_threshold;
 };
 
 struct site {
@@ -48,11 +48,10 @@ struct intake {
     struct intake_options options;
     struct update update;
     uint64_t samples;
-    uint64_t alarm;
-    char *snapshot_name; // that the program has asked for
+    char *snapshot_name; // of a snapshot that is due, or NULL
     uint32_t tag_count;
     uint32_t finding_count;
-    uint64_t other_memory; // than that of sites and blocks
+    uint64_t other_memory; // for all but sites and blocks
 
     struct heap *heaps[HEAP_IDS];
     ARRAY(struct module) modules;

@@ -2,10 +2,10 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "daemon/base/error.h"
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 
 void update_add_note(struct update *update, bool is_loss, const char *format, ...)
 {
@@ -23,8 +23,7 @@ void update_clear(struct update *update)
     array_for_each (module, &update->modules) {
         free(module->path);
         for (int i = 0; i < MODULE_CANDIDATES; i++)
-            if (module->files[i] >= 0)
-                close(module->files[i]);
+            descriptor_close(module->files[i]);
     }
     array_for_each (frame, &update->frames) {
         free(frame->symbol);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "daemon/process/descriptor.h"
 
 // Fields of /proc/PID/stat, as proc(5) numbers them.
 enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_THREADS = 20, STAT_START = 22, STAT_EXIT = 52 };
@@ -36,14 +37,26 @@ static struct proc_path path_of(pid_t pid, const char *name)
     return path;
 }
 
+int process_open(pid_t pid, const char *name, int flags)
+{
+    return open(path_of(pid, name).text, flags | O_CLOEXEC);
+}
+
+int process_reopen(int fd, int flags)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    return fd < 0 ? -1 : open(path, flags | O_CLOEXEC);
+}
+
 // Returns the length, which is 0 on failure. The text ends with NUL either way.
 static size_t read_file(pid_t pid, const char *name, char *text, size_t size)
 {
-    int fd = open(path_of(pid, name).text, O_RDONLY | O_CLOEXEC);
+    int fd = process_open(pid, name, O_RDONLY);
     ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
 
-    if (fd >= 0)
-        close(fd);
+    descriptor_close(fd);
     if (length < 0)
         length = 0;
     text[length] = '\0';

@@ -21,6 +21,10 @@ struct process {
     size_t first_argument_length;
 };
 
+// These open /proc/PID/NAME, and the file behind one of our descriptors. They return -1 on failure.
+int process_open(pid_t pid, const char *name, int flags);
+int process_reopen(int fd, int flags);
+
 // False if there is no such process, or only its zombie.
 bool process_read(pid_t pid, struct process *process);
 

@@ -142,11 +142,10 @@ const struct session_id *registry_entry_session(const struct registry_entry *ent
 void registry_notify(const struct registry_entry *entry)
 {
     const size_t offset = offsetof(struct presence, daemon_changes);
-    uint32_t daemon_changes =
+    uint32_t count =
         atomic_load_explicit(&entry->presence.daemon_changes, memory_order_relaxed) + 1;
 
-    if (pwrite(entry->file, &daemon_changes, sizeof daemon_changes, (off_t)offset) !=
-        sizeof daemon_changes)
+    if (pwrite(entry->file, &count, sizeof count, (off_t)offset) != sizeof count)
         return;
 
     // The mapping only names the futex. We never touch it, so a shrunken file cannot hurt us.

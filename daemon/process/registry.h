@@ -21,17 +21,17 @@ typedef void registry_visitor(void *context, const struct registry_entry *entry)
 // default paths, root visits every user's folder.
 void registry_visit(const struct runtime_paths *paths, registry_visitor *visit, void *context);
 
-// Whether the file may speak for a process that runs as `user`.
+// Whether the file's owner is one that a process running as `user` could have given it.
 bool registry_entry_is_credible(const struct registry_entry *entry, uid_t user);
 
 // The session that the process is in, or NULL if it is in none or its daemon is gone.
 const struct session_id *registry_entry_session(const struct registry_entry *entry);
 
-// Claims the process for a session, and asks it to connect at its next report call.
+// Assigns the process to a session, and asks it to connect when it next calls into libheaptap.
 void registry_invite(const struct registry_entry *entry, const struct session_id *session_id);
 
-// Has it look at its session at its next report call.
+// Asks it to check its session when it next calls into libheaptap.
 void registry_notify(const struct registry_entry *entry);
 
-// Ends its claim, and has it look at its session again.
+// Clears its session, and notifies it.
 void registry_dismiss(const struct registry_entry *entry);

@@ -1,5 +1,5 @@
-// Whose rights the daemon uses to open a file. A root daemon opens none for a user that the user
-// could not open.
+// Whose rights the daemon uses to open a file. A root daemon that works for a user opens only
+// what that user could open.
 #pragma once
 
 #include <stdbool.h>

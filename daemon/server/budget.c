@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "daemon/base/units.h"
+#include "daemon/server/session/internal.h"
 
 enum { WIDENING_STEP = 2 };
 

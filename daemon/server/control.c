@@ -2,12 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/base/units.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/server/socket/wire.h"
 
 enum { MOST_WAITERS_PER_SESSION = 16, MOST_LISTED = 128, LONGEST_SNAPSHOT_NAME = 64 };
@@ -40,15 +39,12 @@ static void describe(Control__Session *entry, const struct session *session)
 // A peer that does not read its reply loses it. Replies fit in a socket's buffer.
 static void send_reply(int socket, Control__Reply *reply, int recording)
 {
-    char path[32];
-
     // Each reader gets a position of its own in the file, and no right to write.
-    snprintf(path, sizeof path, "/proc/self/fd/%d", recording);
-    int copy = recording < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    int copy = process_reopen(recording, O_RDONLY);
+
     reply->version = CONTROL_VERSION;
     wire_send_message(socket, &reply->base, copy);
-    if (copy >= 0)
-        close(copy);
+    descriptor_close(copy);
 }
 
 static void reply_about(int socket, const struct session *session, int recording, const char *error,
@@ -68,61 +64,54 @@ static void reply_about(int socket, const struct session *session, int recording
     send_reply(socket, &reply, recording);
 }
 
-static void reply_with_end(int socket, const struct session *session)
-{
-    reply_about(socket, session, session->recording,
-                session->status < 0 ? session->error.text : NULL, NULL);
-}
-
 static struct waiter *add_waiter(struct server *server, struct session *session,
                                  struct control_request *incoming)
 {
     struct waiter *waiter = memory_zeroed(1, sizeof *waiter);
 
-    *waiter = (struct waiter){server, session, incoming->socket};
-    incoming->socket = -1;
-    *array_push(&server->waiters) = waiter;
+    *waiter = (struct waiter){server, session, descriptor_take(&incoming->socket)};
+    *array_push(&session->waiters) = waiter;
     return waiter;
 }
 
-static void remove_waiter(struct server *server, struct waiter *waiter)
+static void remove_waiter(struct session *session, struct waiter *waiter)
 {
-    size_t index = 0;
-
-    while (server->waiters.items[index] != waiter)
-        index++;
-    server->waiters.items[index] = server->waiters.items[--server->waiters.count];
+    array_for_each (entry, &session->waiters)
+        if (*entry == waiter)
+            *entry = session->waiters.items[--session->waiters.count];
     if (waiter->closed)
         event_free(waiter->closed);
     close(waiter->socket);
     free(waiter);
 }
 
-void control_job_done(struct server *server, struct session *session, struct job *job)
-{
-    struct waiter *waiter = job->waiter;
-
-    if (!waiter)
-        return;
-    reply_about(waiter->socket, session, job->result, job->status < 0 ? job->error.text : NULL,
-                job->snapshot_name);
-    remove_waiter(server, waiter);
-}
-
-void control_session_ended(struct server *server, struct session *session)
+// It may forget the session.
+static void reply_with_end(struct server *server, struct session *session)
 {
     bool is_collected = false;
 
-    for (size_t i = server->waiters.count; i-- > 0;) {
-        struct waiter *waiter = server->waiters.items[i];
-        if (waiter->session == session) {
-            reply_with_end(waiter->socket, session);
-            is_collected |= waiter->collects;
-            remove_waiter(server, waiter);
-        }
+    while (session->waiters.count > 0) {
+        struct waiter *waiter = session->waiters.items[0];
+        reply_about(waiter->socket, session, session->recording,
+                    session->status < 0 ? session->error.text : NULL, NULL);
+        is_collected |= waiter->collects;
+        remove_waiter(session, waiter);
     }
     if (is_collected)
         server_forget_session(server, session);
+}
+
+void control_reply(struct server *server, struct session *session, struct job *job)
+{
+    struct waiter *waiter = job->waiter;
+
+    if (job->kind == JOB_FINISH) {
+        reply_with_end(server, session);
+    } else if (waiter) {
+        reply_about(waiter->socket, session, job->result, job->status < 0 ? job->error.text : NULL,
+                    job->snapshot_name);
+        remove_waiter(session, waiter);
+    }
 }
 
 static void list_sessions(const struct server *server, const struct control_request *incoming)
@@ -143,12 +132,18 @@ static void list_sessions(const struct server *server, const struct control_requ
     send_reply(incoming->socket, &reply, -1);
 }
 
+static void stop_session(const struct waiter *waiter, const char *reason)
+{
+    session_stop(waiter->session, reason);
+    server_search(waiter->server);
+}
+
 static void on_tied_socket_closed(evutil_socket_t fd, short events, void *argument)
 {
     struct waiter *waiter = argument;
 
     (void)fd, (void)events;
-    server_stop_session(waiter->server, waiter->session, "the command that started it ended it");
+    stop_session(waiter, "the command that started it ended it");
 }
 
 static int start_session(struct server *server, struct control_request *incoming,
@@ -156,12 +151,11 @@ static int start_session(struct server *server, struct control_request *incoming
 {
     const Control__Settings *settings = request->settings;
     struct session *session;
-    int folder = incoming->file;
 
     if (!settings || (!settings->n_pids && !settings->n_names && !settings->all))
         return error_set(error, EINVAL, "a session needs a target: -p, -n or --all");
-    incoming->file = -1;
-    int result = server_start_session(server, settings, incoming->rights, folder, &session, error);
+    int result =
+        server_start_session(server, settings, incoming->rights, &incoming->file, &session, error);
     if (result < 0)
         return result;
 
@@ -173,19 +167,6 @@ static int start_session(struct server *server, struct control_request *incoming
             event_new(server->base, waiter->socket, EV_READ, on_tied_socket_closed, waiter);
         event_add(waiter->closed, NULL);
     }
-    return 0;
-}
-
-static int check_waiters(const struct server *server, const struct session *session,
-                         struct error *error)
-{
-    unsigned count = 0;
-
-    array_for_each (waiter, &server->waiters)
-        count += (*waiter)->session == session;
-    if (count >= MOST_WAITERS_PER_SESSION)
-        return error_set(error, EBUSY, "session %s has %u requests waiting; try again later",
-                         session->config.session_id.name, count);
     return 0;
 }
 
@@ -202,19 +183,20 @@ static int act_on_session(struct server *server, struct control_request *incomin
     if (strlen(request->snapshot_name) > LONGEST_SNAPSHOT_NAME)
         return error_set(error, EINVAL, "a snapshot's name may have %d bytes",
                          LONGEST_SNAPSHOT_NAME);
-    if (check_waiters(server, session, error) < 0)
-        return -EBUSY;
+    if (session->waiters.count >= MOST_WAITERS_PER_SESSION)
+        return error_set(error, EBUSY, "session %s has %zu requests waiting; try again later",
+                         request->session, session->waiters.count);
 
     struct waiter *waiter = add_waiter(server, session, incoming);
     waiter->collects = stops;
     if (session->state == SESSION_ENDED)
-        control_session_ended(server, session);
+        reply_with_end(server, session);
     else if (stops)
-        server_stop_session(server, session, "it was stopped");
+        stop_session(waiter, "it was stopped");
     else if (session->state == SESSION_RUNNING)
         session_request(session,
                         request->action == CONTROL__REQUEST__ACTION__DUMP ? JOB_DUMP : JOB_PEEK,
-                        request->snapshot_name, waiter);
+                        request->snapshot_name, NULL, waiter);
     return 0;
 }
 

@@ -2,12 +2,9 @@
 // for it without holding up the loop.
 #pragma once
 
-#include "daemon/server/server.h"
+#include "daemon/server/internal.h"
 
 void control_handle(struct server *server, struct control_request *incoming);
 
-// Replies to the request that a job was for, if there was one.
-void control_job_done(struct server *server, struct session *session, struct job *job);
-
-// Replies to those who wait for the session's end. It may forget the session.
-void control_session_ended(struct server *server, struct session *session);
+// The server's reply().
+void control_reply(struct server *server, struct session *session, struct job *job);

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/server/internal.h"
+
 static void add_client(heap_totals_list *rows, const struct client *client)
 {
     struct intake_totals totals;

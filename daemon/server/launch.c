@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/server/socket/listener.h"
+#include "daemon/process/descriptor.h"
+#include "daemon/server/session/internal.h"
 #include "daemon/server/socket/wire.h"
 
 struct launch {
@@ -67,9 +68,7 @@ int private_socket_open(struct private_socket *socket, struct error *error)
 
 void private_socket_remove(struct private_socket *socket)
 {
-    if (socket->fd >= 0)
-        close(socket->fd);
-    socket->fd = -1;
+    descriptor_close(descriptor_take(&socket->fd));
     if (!socket->path[0])
         return;
 
@@ -103,7 +102,7 @@ static void finish(struct launch *launch)
     if (session->state != SESSION_RUNNING)
         return;
 
-    // From here on a new process is refused at once, instead of waiting for a welcome.
+    // From here on a new process is refused at once, instead of waiting for an answer.
     listener_destroy(launch->listener);
     launch->listener = NULL;
     if (!launch->has_command_connected)
@@ -162,13 +161,18 @@ static void on_signal(evutil_socket_t fd, short events, void *argument)
 
 static void on_done(void *context, struct session *session, struct job *job)
 {
-    (void)job;
-    if (session->state == SESSION_ENDED)
-        event_base_loopbreak(((struct launch *)context)->base);
+    struct launch *launch = context;
+
+    if (session->state != SESSION_ENDED)
+        return;
+    launch->result->profile = job->profile;
+    launch->result->write_status = job->status;
+    launch->result->write_error = job->error;
+    job->profile = NULL;
+    event_base_loopbreak(launch->base);
 }
 
-int launch_serve(const struct launch_options *options, struct launch_result *result,
-                 struct error *error)
+int launch_serve(struct launch_options *options, struct launch_result *result, struct error *error)
 {
     struct launch launch = {options, result, listener_create_base()};
     struct rights owner = {geteuid(), getegid()};
@@ -177,32 +181,23 @@ int launch_serve(const struct launch_options *options, struct launch_result *res
     if (!launch.base)
         return error_set(error, errno, "cannot start an event loop: %m");
     process_read(getpid(), &self);
-    struct session_options session_options = {
-        .base = launch.base,
-        .settings = options->settings,
-        .owner = &owner,
-        .session_id = {self.start, (uint32_t)self.pid},
-        .folder = options->folder,
-        .is_launch = true,
-        .on_done = on_done,
-        .context = &launch,
-    };
+    struct session_options session_options = {launch.base,
+                                              {self.start, (uint32_t)self.pid},
+                                              .is_launch = true,
+                                              .on_done = on_done,
+                                              .context = &launch};
 
-    int status = session_create(&launch.session, &session_options, error);
+    int status = session_create(&launch.session, &session_options, options->settings, &owner,
+                                &options->folder, error);
     if (status == 0) {
         struct listener_handlers handlers = {on_hello, on_mismatch, NULL, &launch};
         struct event *signals =
             event_new(launch.base, options->signals, EV_READ | EV_PERSIST, on_signal, &launch);
-        launch.listener = listener_create(launch.base, options->socket->fd, &handlers);
-        options->socket->fd = -1;
+        launch.listener =
+            listener_create(launch.base, descriptor_take(&options->socket.fd), &handlers);
         event_add(signals, NULL);
         event_base_dispatch(launch.base);
         event_free(signals);
-
-        result->profile = launch.session->profile;
-        result->write_status = launch.session->status;
-        result->write_error = launch.session->error;
-        launch.session->profile = NULL;
         session_destroy(launch.session);
     }
     event_base_free(launch.base);

@@ -2,7 +2,10 @@
 // process that knows of that socket, and ends with the command.
 #pragma once
 
-#include "daemon/server/session/session.h"
+#include "common/presence.h"
+#include "daemon/base/error.h"
+#include "daemon/process/process.h"
+#include "proto/control.pb-c.h"
 
 // A socket in a folder of its own, with a name that others cannot list.
 struct private_socket {
@@ -16,12 +19,12 @@ void private_socket_remove(struct private_socket *socket);
 struct launch_options {
     const Control__Settings *settings;
     int folder; // of the recording, or -1; taken
-    struct private_socket *socket;
+    struct private_socket socket;
     pid_t command;
     int signals; // a signalfd of SIGCHLD and of the signals to pass on
     bool ignores_children;
-    bool waits_for_all;    // the caller must be a subreaper
-    const char *if_absent; // a note for the profile, if the command never connects
+    bool waits_for_all; // the caller must be a subreaper
+    char *if_absent;    // a note for the profile, if the command never connects
 };
 
 struct launch_result {
@@ -33,5 +36,4 @@ struct launch_result {
 };
 
 // Runs the event loop until the command has ended and its profile is complete.
-int launch_serve(const struct launch_options *options, struct launch_result *result,
-                 struct error *error);
+int launch_serve(struct launch_options *options, struct launch_result *result, struct error *error);

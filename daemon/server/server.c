@@ -1,24 +1,16 @@
-#include "daemon/server/server.h"
-
+// The daemon's sessions, and the search for the processes that they want.
 #include <errno.h>
 #include <malloc.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/base/memory.h"
-#include "daemon/base/units.h"
-#include "daemon/server/control.h"
+#include "daemon/server/internal.h"
 
 enum { MOST_SESSIONS_PER_USER = 32, MOST_ENDED_SESSIONS = 32 };
 
-static const struct timeval TICK = {0, 100000};
-
 // New processes report by themselves. The search is for those that exec, or change their name.
 static const uint64_t SEARCH_PERIOD = SECOND;
-static const uint64_t IDLE_SEARCH_PERIOD = 60 * SECOND;
-static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 
 static const char *id_of(const struct session *session)
 {
@@ -34,11 +26,11 @@ struct session *server_find_session(const struct server *server, const char *id,
 }
 
 // A session that names the process by pid comes before the oldest that merely matches it.
-static struct session *choose_session(const struct server *server, const struct process *process)
+struct session *server_choose_session(const struct server *server, const struct process *process)
 {
     struct session *choice = NULL;
 
-    // With the shim loaded, we would wait inside malloc for our own welcome.
+    // With the shim loaded, we would wait inside malloc for our own answer.
     if (process->pid == getpid())
         return NULL;
     array_for_each (session, &server->sessions) {
@@ -92,15 +84,14 @@ static void consider_entry(void *context, const struct registry_entry *entry)
 
     bool is_known =
         process_read(entry->pid, &process) && registry_entry_is_credible(entry, process.user);
-    struct session *next = is_known ? choose_session(server, &process) : NULL;
+    struct session *next = is_known ? server_choose_session(server, &process) : NULL;
     if (next)
         invite(next, entry, &process);
     else if (is_ours)
         registry_dismiss(entry);
 }
 
-// Invites the processes that sessions want, and dismisses those whose sessions are over.
-static void search(struct server *server)
+void server_search(struct server *server)
 {
     bool is_standing = false;
     bool is_running = false;
@@ -117,27 +108,7 @@ static void search(struct server *server)
     server->next_search = units_now() + (is_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
 }
 
-static void on_hello(void *context, struct pending_client *pending)
-{
-    struct server *server = context;
-
-    array_for_each (session, &server->sessions)
-        session_release_replaced(*session, pending);
-
-    struct session *session = choose_session(server, &pending->process);
-    if (session && (session->owner.user == 0 || session->owner.user == pending->rights->user))
-        session_add_client(session, pending);
-}
-
-static void on_mismatch(void *context, const struct process *process, uint32_t version)
-{
-    struct session *session = choose_session(context, process);
-
-    if (session)
-        session_note_mismatch(session, process, version);
-}
-
-static bool is_busy(const struct server *server)
+bool server_is_busy(const struct server *server)
 {
     array_for_each (session, &server->sessions)
         if ((*session)->state != SESSION_ENDED)
@@ -145,12 +116,9 @@ static bool is_busy(const struct server *server)
     return false;
 }
 
-static void on_request(void *context, struct control_request *incoming)
+void server_exit_if_idle(struct server *server)
 {
-    struct server *server = context;
-
-    control_handle(server, incoming);
-    if (server->options.is_temporary && !is_busy(server))
+    if ((server->is_stopping || server->options.is_temporary) && !server_is_busy(server))
         event_base_loopbreak(server->base);
 }
 
@@ -198,24 +166,24 @@ static void log_outcome(struct session *session, const struct job *job)
 static void on_job_done(void *context, struct session *session, struct job *job)
 {
     struct server *server = context;
+    const struct server_hooks *hooks = server->options.hooks;
 
     log_outcome(session, job);
     if (job->kind != JOB_FINISH) {
-        control_job_done(server, session, job);
+        server->reply(server, session, job);
         return;
     }
 
     if (server->is_stopping && job->status < 0)
         server->status = job->status;
-    search(server);
-    if (server->options.hooks)
-        server->options.hooks->on_session_ended(server->options.context, session);
+    server_search(server);
+    if (hooks)
+        hooks->on_session_ended(hooks->context, session, &job->totals);
     uid_t user = session->owner.user;
-    control_session_ended(server, session);
+    server->reply(server, session, job);
     forget_excess(server, user);
     malloc_trim(0);
-    if ((server->is_stopping || server->options.is_temporary) && !is_busy(server))
-        event_base_loopbreak(server->base);
+    server_exit_if_idle(server);
 }
 
 static int check_quota(const struct server *server, uid_t user, struct error *error)
@@ -234,28 +202,23 @@ static int check_quota(const struct server *server, uid_t user, struct error *er
 }
 
 int server_start_session(struct server *server, const Control__Settings *settings,
-                         const struct rights *owner, int folder, struct session **session,
+                         const struct rights *owner, int *folder, struct session **session,
                          struct error *error)
 {
     struct session_options options = {
-        server->base, settings,    owner,  server->session_id, folder,
-        false,        on_job_done, server, server->is_pushed,
-    };
+        server->base, server->session_id, false, server->options.is_pushed, on_job_done, server};
     struct targets targets = {0};
 
-    search(server);
+    server_search(server);
     int result = check_quota(server, owner->user, error);
     if (result == 0)
         result = targets_resolve(&targets, settings, owner->user, &server->endpoint->paths, error);
-    if (result < 0) {
-        if (folder >= 0)
-            close(folder);
+    if (result < 0)
         return result;
-    }
 
     snprintf(options.session_id.name, sizeof options.session_id.name, "s%u",
              server->sessions_started + 1);
-    result = session_create(session, &options, error);
+    result = session_create(session, &options, settings, owner, folder, error);
     if (result < 0) {
         targets_free(&targets);
         return result;
@@ -265,120 +228,41 @@ int server_start_session(struct server *server, const Control__Settings *setting
     (*session)->targets = targets;
     *array_push(&server->sessions) = *session;
     error_print("%s started by user %u, on %s", id_of(*session), owner->user, targets.label);
-    event_add(server->timer, &TICK);
-    search(server);
+    event_add(server->timer, TICK);
+    server_search(server);
     return 0;
 }
 
-void server_stop_session(struct server *server, struct session *session, const char *reason)
+int server_start_standing(struct server *server, const Control__Settings *settings,
+                          struct session **session, struct error *error)
 {
-    session_stop(session, reason);
-    search(server);
+    struct rights owner = {geteuid(), getegid()};
+    int result = server_start_session(server, settings, &owner, &(int){-1}, session, error);
+
+    // The profile never frees a string, and a busy machine has no end of command lines.
+    if (result == 0)
+        (*session)->omits_arguments = true;
+    return result;
 }
 
-static void on_tick(evutil_socket_t fd, short events, void *argument)
+struct server_status server_status(const struct server *server)
 {
-    struct server *server = argument;
+    struct server_status status = {server->sessions_started, .max_memory = server->budget.limit,
+                                   .is_stopping = server->is_stopping};
 
-    (void)fd, (void)events;
-    if (budget_enforce(&server->budget, server->sessions.items, server->sessions.count) ||
-        units_now() >= server->next_search)
-        search(server);
-    if (server->options.is_temporary && !is_busy(server) &&
-        units_now() > server->start_time + FIRST_REQUEST_LIMIT)
-        event_base_loopbreak(server->base);
-
-    // An idle daemon has only stale files to sweep.
-    bool is_idle = !is_busy(server) && !server->options.is_temporary;
-    event_add(server->timer, is_idle ? &(struct timeval){IDLE_SEARCH_PERIOD / SECOND} : &TICK);
-}
-
-static void on_signal(evutil_socket_t number, short events, void *argument)
-{
-    struct server *server = argument;
-
-    (void)number, (void)events;
-    if (server->is_stopping) {
-        error_print("stopping at once; recordings end at their last snapshot");
-        _exit(EXIT_FAILURE);
+    array_for_each (session, &server->sessions) {
+        status.sessions_running += (*session)->state == SESSION_RUNNING;
+        status.processes += (*session)->clients.count;
     }
-
-    server->is_stopping = true;
-    array_for_each (session, &server->sessions)
-        session_stop(*session, "the daemon was stopped");
-    search(server);
-    if (!is_busy(server))
-        event_base_loopbreak(server->base);
+    return status;
 }
 
-static void run_loop(struct server *server)
+struct event_base *server_base(const struct server *server)
 {
-    const struct server_hooks *hooks = server->options.hooks;
-    struct error error;
-
-    error_print("listening on %s", server->endpoint->paths.socket);
-    if (hooks && (server->status = hooks->start(server->options.context, server, &error)) < 0)
-        error_print("%s", error.text);
-    // A session can start in the very callback in which the loop was told to end.
-    while (server->status >= 0 && event_base_dispatch(server->base) == 0 && is_busy(server))
-        continue;
-    if (hooks)
-        hooks->stop(server->options.context);
+    return server->base;
 }
 
-static void serve(struct server *server)
+const session_list *server_sessions(const struct server *server)
 {
-    static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
-    struct listener_handlers handlers = {on_hello, on_mismatch, on_request, server};
-    struct event *signals[COUNT_OF(ending_signals)];
-
-    for (size_t i = 0; i < COUNT_OF(signals); i++) {
-        struct sigaction action;
-        sigaction(ending_signals[i], NULL, &action);
-        signals[i] = evsignal_new(server->base, ending_signals[i], on_signal, server);
-        if (ending_signals[i] != SIGHUP || action.sa_handler != SIG_IGN) // as under nohup
-            event_add(signals[i], NULL);
-    }
-    server->listener = listener_create(server->base, server->endpoint->socket, &handlers);
-    server->timer = evtimer_new(server->base, on_tick, server);
-    event_add(server->timer, &TICK);
-
-    run_loop(server);
-
-    event_free(server->timer);
-    listener_destroy(server->listener);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        event_free(signals[i]);
-}
-
-int server_run(struct endpoint *endpoint, const struct server_options *options)
-{
-    struct process self;
-
-    process_read(getpid(), &self);
-    struct server server = {
-        .options = *options,
-        .endpoint = endpoint,
-        .base = listener_create_base(),
-        .session_id = {self.start, (uint32_t)self.pid},
-        .budget = {.limit = options->max_memory},
-        .start_time = units_now(),
-    };
-
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    if (server.base)
-        serve(&server);
-    else
-        error_print("cannot start an event loop: %s", strerror(errno));
-    endpoint_remove(endpoint);
-
-    while (server.sessions.count > 0)
-        server_forget_session(&server, server.sessions.items[0]);
-    array_free(&server.sessions);
-    array_free(&server.waiters);
-    if (!server.base)
-        return -ENOMEM;
-    event_base_free(server.base);
-    return server.status;
+    return &server->sessions;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/server/control.h"
 #include "daemon/server/socket/wire.h"
 #include "test/fuzz/fuzz.h"
@@ -93,10 +94,8 @@ static int send_request(struct server *server, const uint8_t *bytes, size_t size
         incoming.file = open(outputs, O_PATH | O_DIRECTORY);
 
     control_handle(server, &incoming);
-    if (incoming.socket >= 0)
-        close(incoming.socket);
-    if (incoming.file >= 0)
-        close(incoming.file);
+    descriptor_close(incoming.socket);
+    descriptor_close(incoming.file);
     free(confined);
 
     if (!(flags & HANGS_UP))
@@ -145,19 +144,20 @@ static void shut_down(struct server *server)
     array_for_each (session, &server->sessions)
         session_stop(*session, "the input ended");
     let_work_finish(server);
-    REQUIRE(server->waiters.count == 0);
 
-    while (server->sessions.count > 0)
+    while (server->sessions.count > 0) {
+        REQUIRE(server->sessions.items[0]->waiters.count == 0);
         server_forget_session(server, server->sessions.items[0]);
+    }
     array_free(&server->sessions);
-    array_free(&server->waiters);
     event_free(server->timer);
     event_base_free(server->base);
 }
 
 static void serve(const uint8_t *bytes, size_t size)
 {
-    struct server server = {.endpoint = &endpoint, .base = listener_create_base()};
+    struct server server = {
+        .endpoint = &endpoint, .base = listener_create_base(), .reply = control_reply};
     int sockets[MOST_REQUESTS];
     size_t count = 0;
 

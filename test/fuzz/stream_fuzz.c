@@ -11,7 +11,7 @@
 #include "daemon/profile/recording_format.h"
 #include "test/fuzz/fuzz.h"
 
-enum { PIECE_SIZE = 512, ALARM_LEVEL = 1 << 20 };
+enum { PIECE_SIZE = 512, SNAPSHOT_ABOVE = 1 << 20 };
 
 struct pipeline {
     struct intake *intake;
@@ -49,7 +49,6 @@ static void send_stream(struct pipeline *pipeline, const char *bytes, size_t siz
         REQUIRE(used <= size);
         bytes += used;
         size -= used;
-        intake_take_alarm(pipeline->intake);
         free(intake_take_snapshot_name(pipeline->intake));
         archive_update(pipeline);
     } while (result == 0 && used > 0 && size > 0);
@@ -76,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     int file = memfd_create("recording", MFD_CLOEXEC);
     struct pipeline pipeline = {
-        .intake = intake_create(&(struct intake_options){.alarm_level = ALARM_LEVEL}),
+        .intake = intake_create(&(struct intake_options){.snapshot_above = SNAPSHOT_ABOVE}),
         .translator = translator_create(),
         .symbolizer = symbolizer_create(&(struct symbolizer_options){0}),
         .profile = profile_create(),

@@ -94,9 +94,9 @@ static int offer(const union record *record)
     return result;
 }
 
-static void open_stream(uint64_t alarm_level)
+static void open_stream(uint64_t snapshot_above)
 {
-    intake = intake_create(&(struct intake_options){.alarm_level = alarm_level});
+    intake = intake_create(&(struct intake_options){.snapshot_above = snapshot_above});
     for (size_t i = 0; i < COUNT_OF(OPENING); i++) {
         ck_assert_int_eq(offer(&OPENING[i]), 0);
         ck_assert_uint_eq(used, OPENING[i].header.size);
@@ -133,15 +133,17 @@ START_TEST(a_frame_must_be_announced_before_a_stack_uses_it)
     intake_destroy(intake);
 }
 
-START_TEST(the_alarm_sounds_above_its_level_and_then_above_twice_that)
+START_TEST(a_snapshot_is_due_above_the_threshold_and_then_above_twice_that)
 {
-    static const uint64_t alarms[] = {0, 0, 300, 0, 0, 600};
+    static const char *const names[] = {NULL, NULL, "above-300B", NULL, NULL, "above-600B"};
 
     open_stream(300);
-    for (uint32_t i = 0; i < COUNT_OF(alarms); i++) {
+    for (uint32_t i = 0; i < COUNT_OF(names); i++) {
         union record record = SAMPLE(32, .slot = i + 1, .size = 100, .heap = 1);
         ck_assert_int_eq(offer(&record), 0);
-        ck_assert_uint_eq(intake_take_alarm(intake), alarms[i]);
+        char *name = intake_take_snapshot_name(intake);
+        ck_assert_pstr_eq(name, names[i]);
+        free(name);
     }
     intake_destroy(intake);
 }
@@ -151,5 +153,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_malformed_record_is_refused_and_changes_no_total, 0,
                         COUNT_OF(MALFORMED));
     tcase_add_test(tests, a_frame_must_be_announced_before_a_stack_uses_it);
-    tcase_add_test(tests, the_alarm_sounds_above_its_level_and_then_above_twice_that);
+    tcase_add_test(tests, a_snapshot_is_due_above_the_threshold_and_then_above_twice_that);
 }

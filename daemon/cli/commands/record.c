@@ -1,18 +1,15 @@
 // `heaptap record`.
 #include <errno.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/archive/recording_file.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/output_file.h"
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/commands/record_running.h"
 #include "daemon/cli/support/final_report.h"
 #include "daemon/cli/support/program.h"
-#include "daemon/cli/support/settings.h"
-#include "daemon/server/launch.h"
 
 enum { MOST_SURVIVORS_NAMED = 8 };
 
@@ -21,15 +18,14 @@ struct record {
     struct outputs outputs;
     struct remote remote;
     struct preloads preloads;
-    bool ignores_children;
-    bool waits_for_all;
+    struct launch_options launch;
     char *default_output;
 };
 
 static const struct option_spec RECORD_OPTIONS[] = {
-    {"no-children", 0, NULL, option_flag, offsetof(struct record, ignores_children),
+    {"no-children", 0, NULL, option_flag, offsetof(struct record, launch.ignores_children),
      "profile the command alone, not what it starts"},
-    {"wait-all", 0, NULL, option_flag, offsetof(struct record, waits_for_all),
+    {"wait-all", 0, NULL, option_flag, offsetof(struct record, launch.waits_for_all),
      "go on until all that it started has ended too"},
     {0},
 };
@@ -86,23 +82,25 @@ static void name_survivors(const struct launch_result *result)
 }
 
 // Returns the exit status.
-static int serve_and_report(struct record *record, struct launch_options *options, const char *name)
+static int record_command(const struct command *command, struct record *record, char **argv)
 {
-    const char *live_output = choose_file(record, name, options->command);
-    char *absence = program_explain_absence(name);
+    struct launch_options *launch = &record->launch;
     struct launch_result result = {0};
     struct error error;
 
-    options->folder = record->settings.folder;
-    options->if_absent = absence;
-    int status = launch_serve(options, &result, &error);
-    private_socket_remove(options->socket);
-    free(absence);
-    if (status < 0) {
-        error_print("%s; the command runs unprofiled", error.text);
-        waitpid(options->command, NULL, 0);
-        return EXIT_OWN_FAILURE;
+    if (check_outputs(&record->outputs, argv[0], &error) < 0)
+        return command_fail(command, &error);
+    int status = program_start(launch, &record->preloads, argv, &error);
+    if (status != 0) {
+        error_print("%s", error.text);
+        return status;
     }
+
+    const char *live_output = choose_file(record, argv[0], launch->command);
+    launch->settings = &record->settings.message;
+    launch->folder = record->settings.folder;
+    if (!program_serve(launch, argv[0], &result))
+        return EXIT_OWN_FAILURE;
 
     // A recording that could not be kept up gets one more try, now that the command has ended.
     status = final_report_write(&record->outputs, result.write_status < 0 ? NULL : live_output,
@@ -111,33 +109,6 @@ static int serve_and_report(struct record *record, struct launch_options *option
     array_free(&result.survivors);
     profile_destroy(result.profile);
     return status < 0 ? EXIT_OWN_FAILURE : program_exit_status(result.wait_status);
-}
-
-static int record_command(const struct command *command, struct record *record, char **argv)
-{
-    struct private_socket socket = {.fd = -1};
-    struct launch_options options = {
-        .settings = &record->settings.message,
-        .socket = &socket,
-        .ignores_children = record->ignores_children,
-        .waits_for_all = record->waits_for_all,
-    };
-    struct error error;
-
-    if (check_outputs(&record->outputs, argv[0], &error) < 0 ||
-        program_preload(&record->preloads, &error) < 0 || private_socket_open(&socket, &error) < 0)
-        return command_fail(command, &error);
-    setenv(RECORD_VARIABLE, socket.path, 1);
-    if (record->waits_for_all)
-        prctl(PR_SET_CHILD_SUBREAPER, 1);
-
-    int status = program_start(argv, &options.command, &options.signals, &error);
-    if (status != 0) {
-        private_socket_remove(&socket);
-        error_print("%s", error.text);
-        return status;
-    }
-    return serve_and_report(record, &options, argv[0]);
 }
 
 static void check_combination(const struct command *command, const struct record *record,
@@ -149,12 +120,12 @@ static void check_combination(const struct command *command, const struct record
         options_refuse(command, "there is no command to record, and no -p, -n or --all");
     if (program && settings_have_targets(settings))
         options_refuse(command, "give either a command ('%s') or -p, -n or --all", program);
-    if (program && (settings->duration || settings->max_size || record->remote.socket))
+    if (program && (settings->message.duration || settings->max_size || record->remote.socket))
         options_refuse(command,
                        "-d, --max-size and --socket are for running processes, not a command");
     if (!program)
         program_refuse_preloads(command, &record->preloads);
-    if (!program && (record->ignores_children || record->waits_for_all))
+    if (!program && (record->launch.ignores_children || record->launch.waits_for_all))
         options_refuse(command,
                        "--no-children and --wait-all are for a command, not running processes");
 }

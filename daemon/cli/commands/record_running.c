@@ -41,8 +41,8 @@ static int run_session(const struct remote *remote, struct settings *settings,
 
     sigprocmask(SIG_BLOCK, &signals, NULL);
     error_print("profiling in session %s%s%s; Ctrl-C ends it", session.id,
-                settings->duration ? " for " : "",
-                settings->duration ? units_time(settings->duration).text : "");
+                settings->message.duration ? " for " : "",
+                settings->message.duration ? units_time(settings->message.duration).text : "");
     wait_for_end(&session, &signals);
     return remote_finish_tied(&session, answer, error);
 }

@@ -6,7 +6,6 @@
 
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/commands/top_source.h"
-#include "daemon/cli/support/program.h"
 #include "daemon/top/keys.h"
 #include "daemon/top/layout.h"
 #include "daemon/top/plain.h"
@@ -98,15 +97,6 @@ static int count_command_words(int argc, char **argv)
     return 0;
 }
 
-static bool changes_sampling(const struct settings *settings)
-{
-    struct settings usual = settings_defaults(FINE_DEFAULT_INTERVAL);
-
-    return settings->interval != usual.interval || settings->depth != usual.depth ||
-           settings->heaps.count || settings->excluded_heaps.count || settings->over_socket ||
-           settings->seed || settings->debug_folders.count;
-}
-
 static void check_combination(const struct command *command, const struct settings *settings,
                               const struct remote *remote, char **operands, int command_words)
 {
@@ -120,7 +110,7 @@ static void check_combination(const struct command *command, const struct settin
         options_refuse(command, "'%s' is not a session; put -- before a command", operands[0]);
     if (ids + (command_words > 0) + settings_have_targets(settings) != 1)
         options_refuse(command, "give one of a session's id, -p or -n, or -- and a command");
-    if (ids == 1 && changes_sampling(settings))
+    if (ids == 1 && settings_change_sampling(settings, FINE_DEFAULT_INTERVAL))
         options_refuse(command, "session %s has its settings from 'heaptap start'", operands[0]);
     if (command_words > 0 && remote->socket)
         options_refuse(command, "--socket is for running processes, not a command");

@@ -11,9 +11,8 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/cli/commands/top_source.h"
-#include "daemon/cli/support/program.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/profile/recording.h"
-#include "daemon/server/launch.h"
 
 enum { OUTPUT_POLL_MILLISECONDS = 100, POLLS_BEFORE_HINT = 10 };
 
@@ -44,28 +43,13 @@ static void leave_terminal(int held_output)
             dup2(held_output, fd);
 }
 
-static int start_command(struct launch_options *options, const struct preloads *preloads,
-                         char **argv, struct error *error)
-{
-    if (program_preload(preloads, error) < 0 || private_socket_open(options->socket, error) < 0)
-        return EXIT_OWN_FAILURE;
-    setenv(RECORD_VARIABLE, options->socket->path, 1);
-    return program_start(argv, &options->command, &options->signals, error);
-}
-
 // Returns the exit status.
 static int serve_command(struct launch_options *options, const char *name)
 {
     struct launch_result result = {0};
-    struct error error;
 
-    options->if_absent = program_explain_absence(name);
-    if (launch_serve(options, &result, &error) < 0) {
-        error_print("%s; the command runs unprofiled", error.text);
-        private_socket_remove(options->socket);
-        waitpid(options->command, NULL, 0);
+    if (!program_serve(options, name, &result))
         return EXIT_OWN_FAILURE;
-    }
     if (result.write_status < 0)
         error_print("%s", result.write_error.text);
     return result.write_status < 0 ? EXIT_OWN_FAILURE : program_exit_status(result.wait_status);
@@ -75,19 +59,17 @@ __attribute__((noreturn)) static void become_recorder(const struct command_sourc
                                                       char **argv, struct settings *settings,
                                                       int pipe)
 {
-    struct private_socket socket = {.fd = -1};
-    struct launch_options options = {
-        .settings = &settings->message, .socket = &socket, .folder = settings->folder};
+    struct launch_options options = {&settings->message, settings->folder};
     struct start_report report = {0};
 
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (command->held_output >= 0)
         leave_terminal(command->held_output);
 
-    int status = report.status = start_command(&options, command->preloads, argv, &report.error);
+    int status = report.status = program_start(&options, command->preloads, argv, &report.error);
     if (write(pipe, &report, sizeof report) > 0 && status == 0)
         status = serve_command(&options, argv[0]);
-    private_socket_remove(&socket);
+    private_socket_remove(&options.socket);
     _exit(status);
 }
 
@@ -118,8 +100,7 @@ static void refresh(struct top_source *source, struct view *view)
         else
             profile_destroy(profile);
     }
-    if (fd >= 0)
-        close(fd);
+    descriptor_close(fd);
 
     if (is_last) {
         error_set(&error, 0, "%s ended with status %d", command->name, command->status);
@@ -174,10 +155,8 @@ static int close_source(struct top_source *source, struct stop stop)
     release_output(command);
 
     int status = command->status;
-    if (command->held_output >= 0)
-        close(command->held_output);
-    if (source->end_watch >= 0)
-        close(source->end_watch);
+    descriptor_close(command->held_output);
+    descriptor_close(source->end_watch);
     free(command->recording);
     free(command->folder);
     free(command);
@@ -241,8 +220,7 @@ int top_command_open(struct top_source **source, char **argv, struct settings *s
     int status = make_files(command, settings, needs_terminal, error) < 0
                      ? EXIT_OWN_FAILURE
                      : start_recorder(command, argv, settings, error);
-    if (settings->folder >= 0)
-        close(settings->folder);
+    descriptor_close(settings->folder);
 
     if (status == 0)
         *source = &command->source;

@@ -6,7 +6,6 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/cli/commands/top_source.h"
-#include "daemon/cli/support/program.h"
 
 struct session_source {
     struct top_source source;
@@ -22,7 +21,7 @@ static int peek(const struct session_source *session, struct answer *answer, str
                       error);
 }
 
-// The daemon forgets a tied session as it ends, so its last profile comes over the tie.
+// The daemon forgets a tied session as it ends, so its last profile comes over the tied socket.
 static int fetch(struct session_source *session, struct answer *answer, struct error *error)
 {
     struct pollfd tie = {.fd = session->source.end_watch, .events = POLLIN};

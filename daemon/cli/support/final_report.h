@@ -1,4 +1,4 @@
-// How a command that ends a session ends: the files, the summary, and what to run next.
+// What a command gives when its session is over: the files, the summary, and what to run next.
 #pragma once
 
 #include "daemon/cli/support/outputs.h"

@@ -5,9 +5,10 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
-#include <stdbool.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -15,6 +16,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 
 static char *find_library(const char *name, const char *place_in_build, const char *place_installed)
 {
@@ -155,7 +157,7 @@ static int take_over_signals(sigset_t *old_mask, struct sigaction *old_child_act
     return signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-int program_start(char **argv, pid_t *pid, int *signals, struct error *error)
+static int start_child(char **argv, pid_t *pid, int *signals, struct error *error)
 {
     struct sigaction old_child_action;
     sigset_t old_mask;
@@ -186,6 +188,22 @@ int program_start(char **argv, pid_t *pid, int *signals, struct error *error)
         return 0;
     waitpid(*pid, NULL, 0);
     return describe_failure(argv[0], code, error);
+}
+
+int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
+                  struct error *error)
+{
+    launch->socket = (struct private_socket){.fd = -1};
+    if (program_preload(preloads, error) < 0 || private_socket_open(&launch->socket, error) < 0)
+        return EXIT_OWN_FAILURE;
+    setenv(RECORD_VARIABLE, launch->socket.path, 1);
+    if (launch->waits_for_all)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    int status = start_child(argv, &launch->command, &launch->signals, error);
+    if (status != 0)
+        private_socket_remove(&launch->socket);
+    return status;
 }
 
 static char *find_on_path(const char *name)
@@ -224,7 +242,8 @@ static const char *explain_elf(int fd)
            "dynamically, or link libheaptap.a and report its allocations";
 }
 
-char *program_explain_absence(const char *name)
+// Why a program may not have loaded the shim, and what to try. The caller frees it.
+static char *explain_absence(const char *name)
 {
     char *path = find_on_path(name);
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -239,10 +258,24 @@ char *program_explain_absence(const char *name)
     if (!reason)
         reason = "did not load libheaptap; it must be a glibc program that is linked dynamically, "
                  "and must get past the loader";
-    if (fd >= 0)
-        close(fd);
+    descriptor_close(fd);
     free(path);
     return memory_format("%s %s", name, reason);
+}
+
+bool program_serve(struct launch_options *launch, const char *name, struct launch_result *result)
+{
+    struct error error;
+
+    launch->if_absent = explain_absence(name);
+    int status = launch_serve(launch, result, &error);
+    private_socket_remove(&launch->socket);
+    free(launch->if_absent);
+    if (status < 0) {
+        error_print("%s; the command runs unprofiled", error.text);
+        waitpid(launch->command, NULL, 0);
+    }
+    return status == 0;
 }
 
 int program_exit_status(int wait_status)

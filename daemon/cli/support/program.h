@@ -1,11 +1,8 @@
 // The program that `record`, `exec` and `top` run: finding it, and starting it with the shim.
 #pragma once
 
-#include <signal.h>
-#include <sys/types.h>
-
-#include "daemon/base/error.h"
 #include "daemon/base/options.h"
+#include "daemon/server/launch.h"
 
 // Exit statuses, as env(1) has them.
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
@@ -27,13 +24,14 @@ void program_refuse_preloads(const struct command *command, const struct preload
 // Replaces this process. If that fails, it returns EXIT_CANNOT_RUN or EXIT_NOT_FOUND.
 int program_execute(char **argv, struct error *error);
 
-// Starts it as a child, with this process's signal mask and handling as they were. From now on
-// this process gets SIGCHLD, and the signals that a user would send the program, from `signals`.
-// Returns 0 or an exit status.
-int program_start(char **argv, pid_t *pid, int *signals, struct error *error);
+// Starts it as a profiled child, with this process's signal mask and handling as they were, and
+// sets the launch's socket, command and signals. Returns 0 or an exit status.
+int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
+                  struct error *error);
 
-// Why a program that did not load the shim may not have, and what to try. The caller frees it.
-char *program_explain_absence(const char *name);
+// Profiles it to its end, and removes the socket. If it cannot be profiled, this says why, waits
+// for it and returns false.
+bool program_serve(struct launch_options *launch, const char *name, struct launch_result *result);
 
 // The exit status that stands for a status from wait(), as a shell gives it.
 int program_exit_status(int wait_status);

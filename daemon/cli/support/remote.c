@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/profile/recording.h"
 #include "daemon/server/server.h"
 #include "daemon/server/socket/wire.h"
@@ -118,8 +119,7 @@ static int receive_answer(int socket, struct answer *answer, struct error *error
     else if (result == 0 && answer->reply->error[0])
         result = error_set(error, EINVAL, "%s", answer->reply->error);
 
-    if (file >= 0)
-        close(file);
+    descriptor_close(file);
     if (result < 0)
         answer_free(answer);
     return result;

@@ -71,15 +71,16 @@ const struct option_spec SAMPLING_OPTIONS[] = {
     {"depth", 0, "FRAMES", parse_depth, FIELD(depth), "the most frames a stack keeps (512)"},
     {"transport", 0, "ring|socket", parse_transport, FIELD(over_socket),
      "how records leave the process (ring)"},
-    {"seed", 0, "NUMBER", option_count, FIELD(seed), "make the sampling repeatable"},
+    {"seed", 0, "NUMBER", option_count, FIELD(message.seed), "make the sampling repeatable"},
     {"debug-dir", 0, "FOLDER", option_texts, FIELD(debug_folders),
      "also look here for debug files"},
     {0},
 };
 
 const struct option_spec SNAPSHOT_OPTIONS[] = {
-    {"every", 0, "TIME", option_time, FIELD(every), "take a named snapshot this often"},
-    {"dump-above", 0, "BYTES", option_bytes, FIELD(dump_above),
+    {"every", 0, "TIME", option_time, FIELD(message.snapshot_period),
+     "take a named snapshot this often"},
+    {"dump-above", 0, "BYTES", option_bytes, FIELD(message.snapshot_above),
      "take a snapshot when a live heap passes this size,\nand each time that it doubles"},
     {0},
 };
@@ -91,7 +92,8 @@ const struct option_spec TARGET_OPTIONS[] = {
     {"name", 'n', "GLOB", option_texts, FIELD(names),
      "such processes by name, now and as they start"},
     {"all", 0, NULL, option_flag, FIELD(all), "all such processes, now and as they start"},
-    {"duration", 'd', "TIME", option_time, FIELD(duration), "end their session after this time"},
+    {"duration", 'd', "TIME", option_time, FIELD(message.duration),
+     "end their session after this time"},
     {"max-size", 0, "BYTES", option_bytes, FIELD(max_size),
      "rotate their recording, so that it and up to three\nolder files stay within this size (1G)"},
     {0},
@@ -105,6 +107,13 @@ struct settings settings_defaults(uint64_t interval)
         .message = CONTROL__SETTINGS__INIT,
         .folder = -1,
     };
+}
+
+bool settings_change_sampling(const struct settings *settings, uint64_t default_interval)
+{
+    return settings->interval != default_interval || settings->depth != DEFAULT_DEPTH ||
+           settings->heaps.count || settings->excluded_heaps.count || settings->over_socket ||
+           settings->message.seed || settings->debug_folders.count;
 }
 
 static int add_rule(Control__Settings *message, const char *glob, size_t length, uint64_t interval,
@@ -182,12 +191,8 @@ int settings_finish(struct settings *settings, struct error *error)
     message->all = settings->all;
     message->max_depth = (uint32_t)settings->depth;
     message->over_socket = settings->over_socket;
-    message->seed = settings->seed;
     if (settings_have_targets(settings))
         message->max_file_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
-    message->duration = settings->duration;
-    message->snapshot_period = settings->every;
-    message->snapshot_above = settings->dump_above;
 
     int result = make_rules(settings, error);
     return result < 0 ? result : find_debug_folders(settings, error);

@@ -11,19 +11,14 @@ struct settings {
     bool has_mappings;
     uint64_t depth;
     bool over_socket;
-    uint64_t seed;
     text_list debug_folders;
-
-    uint64_t duration;
-    uint64_t every;
-    uint64_t dump_above;
     uint64_t max_size;
 
     ARRAY(uint32_t) pids;
     text_list names;
     bool all;
 
-    Control__Settings message; // made by settings_finish()
+    Control__Settings message; // some options go straight here; settings_finish() adds the rest
     int folder;                // of the recording, or -1
 };
 
@@ -41,7 +36,10 @@ static inline bool settings_have_targets(const struct settings *settings)
     return settings->pids.count > 0 || settings->names.count > 0 || settings->all;
 }
 
-// Fills in `message`. Fails if the options make no sense together.
+// Whether a sampling option other than --mmap differs from its default.
+bool settings_change_sampling(const struct settings *settings, uint64_t default_interval);
+
+// Completes `message`. Fails if the options make no sense together.
 int settings_finish(struct settings *settings, struct error *error);
 
 // A name for the recording of a session on running processes, which no file here has yet. The

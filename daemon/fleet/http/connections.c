@@ -122,30 +122,18 @@ void connections_stop(struct connections *connections)
     array_free(&connections->open);
 }
 
-// NULL if the client has gone.
-static struct event *timer_of(const struct connections *connections, struct evhttp_request *request)
+void connections_set_timeout(struct connections *connections, struct evhttp_request *request,
+                             const struct timeval *timeout)
 {
+    // NULL if the client has gone.
     struct evhttp_connection *http = evhttp_request_get_connection(request);
 
-    array_for_each (connection, &connections->open)
-        if (http && (*connection)->http == http)
-            return (*connection)->timer;
-    return NULL;
-}
-
-void connections_allow(struct connections *connections, struct evhttp_request *request,
-                       unsigned seconds)
-{
-    struct event *timer = timer_of(connections, request);
-
-    if (timer)
-        event_add(timer, &(struct timeval){seconds});
-}
-
-void connections_hold(struct connections *connections, struct evhttp_request *request)
-{
-    struct event *timer = timer_of(connections, request);
-
-    if (timer)
-        event_del(timer);
+    array_for_each (connection, &connections->open) {
+        if (!http || (*connection)->http != http)
+            continue;
+        if (timeout)
+            event_add((*connection)->timer, timeout);
+        else
+            event_del((*connection)->timer);
+    }
 }

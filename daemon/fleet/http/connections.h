@@ -19,9 +19,7 @@ void connections_watch(struct connections *connections, struct evhttp *server,
 // Call it just before evhttp_free().
 void connections_stop(struct connections *connections);
 
-// Gives the request's connection this long from now, in place of the time that it had.
-void connections_allow(struct connections *connections, struct evhttp_request *request,
-                       unsigned seconds);
-
-// Keeps the request's connection until connections_allow(). To close it would free the request.
-void connections_hold(struct connections *connections, struct evhttp_request *request);
+// Replaces the time that the request's connection has left; NULL is no limit. Closing a connection
+// frees its request, so one that is still being worked on must have no limit.
+void connections_set_timeout(struct connections *connections, struct evhttp_request *request,
+                             const struct timeval *timeout);

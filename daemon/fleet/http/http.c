@@ -17,9 +17,9 @@
 enum {
     MOST_HEADER_BYTES = 8192,
     MOST_SCRAPES = 32,
-    MOST_DELTAS = 8, // each holds a base
+    MOST_DELTAS = 8, // each holds a delta base
     LONGEST_DELTA = 300,
-    ANSWER_SECONDS = 60, // to deliver one
+    ANSWER_SECONDS = 60, // for the client to read one
 };
 
 enum { HTTP_UNAUTHORIZED = 401, HTTP_UNKNOWN_HOST = 403, HTTP_TOO_MANY = 429 };
@@ -30,7 +30,7 @@ enum { HTTP_UNAUTHORIZED = 401, HTTP_UNKNOWN_HOST = 403, HTTP_TOO_MANY = 429 };
 struct http {
     struct server *server;
     struct aggregator *aggregator;
-    struct push *push;
+    struct sender *sender;
     const struct http_options *options;
     struct evhttp *evhttp;
     struct connections connections;
@@ -77,7 +77,7 @@ static void reply(struct http *http, struct evhttp_request *request, int code, c
     evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
     evhttp_add_header(headers, "Cache-Control", "no-store");
     evhttp_add_header(headers, "Connection", "close");
-    connections_allow(&http->connections, request, ANSWER_SECONDS);
+    connections_set_timeout(&http->connections, request, &(struct timeval){ANSWER_SECONDS});
     evhttp_send_reply(request, code, code == HTTP_TOO_MANY ? "Too Many Requests" : NULL, NULL);
 }
 
@@ -164,7 +164,7 @@ static void on_scrape_done(void *context)
     } else if (scrape->seconds && !scrape->base_time) {
         scrape->base_time = scrape->aggregation.time;
         scrape->base_stale_id = scrape->aggregation.stale_id;
-        scrape->timer = evtimer_new(http->server->base, on_wait_over, scrape);
+        scrape->timer = evtimer_new(server_base(http->server), on_wait_over, scrape);
         event_add(scrape->timer, &(struct timeval){scrape->seconds});
         return;
     } else {
@@ -253,7 +253,7 @@ static int start_scrape(struct http *http, struct evhttp_request *request, const
 
     memory_stream_open(&scrape->body);
     *array_push(&http->scrapes) = scrape;
-    connections_hold(&http->connections, request);
+    connections_set_timeout(&http->connections, request, NULL);
     aggregator_submit(http->aggregator, &scrape->aggregation);
     return HTTP_OK;
 }
@@ -268,7 +268,7 @@ static int route(struct http *http, struct evhttp_request *request, const char *
         pages_write_index(memory_stream_open(&body), http->server);
         reply(http, request, HTTP_OK, TYPE_HTML, &body);
     } else if (strcmp(path, "/metrics") == 0) {
-        metrics_write(memory_stream_open(&body), http->server, http->push);
+        metrics_write(memory_stream_open(&body), http->server, http->sender);
         reply(http, request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &body);
     } else if (strcmp(path, "/targets") == 0) {
         pages_write_targets(memory_stream_open(&body), http->server, host);
@@ -331,14 +331,14 @@ static struct evconnlistener *listen_on(struct event_base *base, struct http_add
 }
 
 int http_create(struct http **created, struct server *server, struct aggregator *aggregator,
-                struct push *push, const struct http_options *options, struct error *error)
+                struct sender *sender, const struct http_options *options, struct error *error)
 {
-    struct evconnlistener *listener = listen_on(server->base, options->address, error);
+    struct evconnlistener *listener = listen_on(server_base(server), options->address, error);
     if (!listener)
         return -EADDRNOTAVAIL;
 
     struct http *http = memory_zeroed(1, sizeof *http);
-    *http = (struct http){server, aggregator, push, options, evhttp_new(server->base)};
+    *http = (struct http){server, aggregator, sender, options, evhttp_new(server_base(server))};
     evhttp_set_max_headers_size(http->evhttp, MOST_HEADER_BYTES);
     evhttp_set_max_body_size(http->evhttp, MOST_HEADER_BYTES);
     evhttp_set_allowed_methods(http->evhttp, UINT16_MAX); // or it would answer 501 for us

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "daemon/fleet/http/access.h"
-#include "daemon/fleet/push/push.h"
+#include "daemon/fleet/push/sender.h"
+#include "daemon/fleet/shared/aggregator.h"
 
 struct http;
 
-// `push` may be NULL. It and the options must outlive the server.
+// `sender` may be NULL. It and the options must outlive the server.
 int http_create(struct http **created, struct server *server, struct aggregator *aggregator,
-                struct push *push, const struct http_options *options, struct error *error);
+                struct sender *sender, const struct http_options *options, struct error *error);
 
 // The aggregator must have been drained.
 void http_destroy(struct http *http);

@@ -6,6 +6,7 @@
 
 #include "daemon/base/escape.h"
 #include "daemon/base/units.h"
+#include "daemon/process/process.h"
 #include "daemon/server/heap_totals.h"
 
 static const struct {
@@ -66,33 +67,28 @@ static void write_heaps(FILE *stream, const struct server *server)
 
 static void write_daemon(FILE *stream, const struct server *server)
 {
+    struct server_status status = server_status(server);
     struct timespec used;
-    double sessions = 0;
-    double processes = 0;
 
-    array_for_each (session, &server->sessions) {
-        sessions += (*session)->state == SESSION_RUNNING;
-        processes += (double)(*session)->clients.count;
-    }
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-
-    write_single(stream, "heaptap_sessions", "Sessions that are running.", sessions);
+    write_single(stream, "heaptap_sessions", "Sessions that are running.", status.sessions_running);
     write_single(stream, "heaptap_sessions_started_total", "Sessions started.",
-                 server->sessions_started);
-    write_single(stream, "heaptap_processes", "Processes that are being profiled.", processes);
+                 status.sessions_started);
+    write_single(stream, "heaptap_processes", "Processes that are being profiled.",
+                 (double)status.processes);
     write_single(stream, "heaptap_memory_budget_bytes", "The daemon's --max-memory.",
-                 (double)server->budget.limit);
+                 (double)status.max_memory);
     write_single(stream, "process_resident_memory_bytes", "The daemon's resident size.",
                  (double)process_rss(getpid(), NULL));
     write_single(stream, "process_cpu_seconds_total", "The daemon's processor time.",
                  (double)used.tv_sec + (double)used.tv_nsec / SECOND);
 }
 
-static void write_push(FILE *stream, struct push *push)
+static void write_push(FILE *stream, struct sender *sender)
 {
     static const char *const outcomes[OUTCOME_COUNT] = {"sent", "refused", "unconfirmed",
                                                         "dropped"};
-    struct sender_figures figures = push_figures(push);
+    struct sender_figures figures = sender_figures(sender);
 
     write_heading(stream, "heaptap_push_profiles_total",
                   "Profiles made for --push, by what became of them.");
@@ -105,10 +101,10 @@ static void write_push(FILE *stream, struct push *push)
                  (double)figures.queued);
 }
 
-void metrics_write(FILE *stream, const struct server *server, struct push *push)
+void metrics_write(FILE *stream, const struct server *server, struct sender *sender)
 {
     write_heaps(stream, server);
     write_daemon(stream, server);
-    if (push)
-        write_push(stream, push);
+    if (sender)
+        write_push(stream, sender);
 }

@@ -3,7 +3,8 @@
 
 #include <stdio.h>
 
-#include "daemon/fleet/push/push.h"
+#include "daemon/fleet/push/sender.h"
+#include "daemon/server/server.h"
 
-// `push` may be NULL.
-void metrics_write(FILE *stream, const struct server *server, struct push *push);
+// `sender` may be NULL.
+void metrics_write(FILE *stream, const struct server *server, struct sender *sender);

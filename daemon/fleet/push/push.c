@@ -17,7 +17,7 @@ struct push {
     bool is_aggregating;
     uint64_t last_time; // of the last aggregation that succeeded
 
-    // The aggregator's thread has these during a aggregation.
+    // The aggregator's thread has these during an aggregation.
     struct delta_base base;
     uint64_t last_until;
 };
@@ -42,7 +42,7 @@ static void pack_interval(void *context, struct profile *profile)
     array_free(&samples);
 }
 
-// After a failure the base is as it was, so the next interval covers this one too.
+// After a failure the delta base is as it was, so the next interval covers this one too.
 static void on_packed(void *context)
 {
     struct push *push = context;
@@ -65,22 +65,17 @@ static void on_due(evutil_socket_t fd, short events, void *argument)
     aggregator_submit(push->aggregator, &push->aggregation);
 }
 
-int push_create(struct push **created, struct server *server, struct aggregator *aggregator,
-                const struct push_options *options, struct error *error)
+struct push *push_create(struct server *server, struct aggregator *aggregator,
+                         struct sender *sender, const struct push_options *options)
 {
     uint64_t period = options->period ? options->period : USUAL_PERIOD;
-    struct sender *sender;
-
-    int result = sender_create(&sender, &options->destination, error);
-    if (result < 0)
-        return result;
-
     struct push *push = memory_zeroed(1, sizeof *push);
+
     *push = (struct push){
         .options = options,
         .aggregator = aggregator,
         .sender = sender,
-        .timer = event_new(server->base, -1, EV_PERSIST, on_due, push),
+        .timer = event_new(server_base(server), -1, EV_PERSIST, on_due, push),
         .aggregation = {COLLECT_FOR_PUSH, pack_interval, on_packed, push},
         .last_time = units_now(),
         .last_until = (uint64_t)time(NULL),
@@ -88,28 +83,14 @@ int push_create(struct push **created, struct server *server, struct aggregator 
     event_add(push->timer,
               &(struct timeval){(time_t)(period / SECOND), (suseconds_t)(period % SECOND / 1000)});
     error_print("pushing to %s every %s", options->destination.url, units_time(period).text);
-    server->is_pushed = true;
-    *created = push;
-    return 0;
+    return push;
 }
 
 void push_destroy(struct push *push)
 {
     on_due(-1, EV_TIMEOUT, push);
     aggregator_drain(push->aggregator);
-    sender_destroy(push->sender);
     event_free(push->timer);
     delta_base_free(&push->base);
     free(push);
-}
-
-void push_note_end(struct push *push, struct session *session)
-{
-    if (!collector_keep(aggregator_collector(push->aggregator), session))
-        sender_count_loss(push->sender, "the last figures of a session could not be kept");
-}
-
-struct sender_figures push_figures(struct push *push)
-{
-    return sender_figures(push->sender);
 }

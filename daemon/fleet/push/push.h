@@ -13,14 +13,9 @@ struct push_options {
 
 struct push;
 
-// The options must outlive it, and no session may have started.
-int push_create(struct push **created, struct server *server, struct aggregator *aggregator,
-                const struct push_options *options, struct error *error);
+// Its arguments must outlive it, and the server must have `is_pushed`.
+struct push *push_create(struct server *server, struct aggregator *aggregator,
+                         struct sender *sender, const struct push_options *options);
 
 // Pushes the last interval. The aggregator must have been drained.
 void push_destroy(struct push *push);
-
-// Call it for every session that ends, whose last figures then go with the next push.
-void push_note_end(struct push *push, struct session *session);
-
-struct sender_figures push_figures(struct push *push);

@@ -146,7 +146,7 @@ static int outcome_of_status(long status)
     return status == 408 || status == 429 || status >= 500 ? TO_BE_RETRIED : OUTCOME_REFUSED;
 }
 
-// Returns a outcome, or TO_BE_RETRIED.
+// Returns an outcome, or TO_BE_RETRIED.
 static int attempt(struct sender *sender, const struct push_batch *batch, struct error *error)
 {
     curl_off_t sent = 0;
@@ -203,7 +203,7 @@ static void deliver(struct sender *sender, struct push_batch batch)
         sender->figures.retries++;
         back_off(sender, pause);
 
-        // It is the oldest of all, and may be one that the server will never take.
+        // The batch in hand is the oldest, and the server may never take it, so it goes first.
         if (sender->has_overflowed) {
             finish_batch(sender, batch, OUTCOME_DROPPED, "the queue is full");
             batch = pop(sender);

@@ -1,7 +1,7 @@
 // Posts profiles to Pyroscope from a bounded queue, on a thread of its own.
 //
 // Pyroscope adds up whatever it is sent. So a profile is sent again only when the server is known
-// not to have taken it, and one whose outcome is unknown is counted and let go.
+// not to have taken it, and one whose outcome is unknown is counted but not retried.
 #pragma once
 
 #include <stdint.h>
@@ -15,7 +15,7 @@ struct destination {
     const char *ca_file;
 };
 
-// One request. Both of its blocks are from malloc.
+// One profile, as one request. `series` and `body` are from malloc.
 struct push_batch {
     char *series;         // app{key=value}
     uint64_t from, until; // seconds since 1970

@@ -40,8 +40,8 @@ static void restore_names(struct profile *merged, const struct merge_input *inpu
 }
 
 // A process that left a session while it was still running is no longer heard from, and nor is one
-// whose session is late. What it had in use then must not pass for a current level, least of all if
-// it has joined again.
+// whose session is late. What it last had in use must not be reported as current, above all if it
+// has joined again and would count twice.
 static void end_silent_processes(struct profile *profile, const struct copy *copy)
 {
     array_for_each (process, &profile->processes)
@@ -119,7 +119,7 @@ static void *work(void *argument)
     }
     copies_close(&aggregator->copies);
 
-    // What is freed must leave the resident size, by which the memory budget goes.
+    // The memory budget measures the resident size, so freed memory must go back to the system.
     profile_destroy(profile);
     malloc_trim(0);
     eventfd_write(aggregator->done_signal, 1);
@@ -146,11 +146,15 @@ static void on_copies_ready(void *context)
     }
 }
 
-static void take_batch(struct aggregator *aggregator, enum collect_kind kind)
+// The next batch is all the waiting aggregations of the same kind as the oldest.
+static void start_next(struct aggregator *aggregator)
 {
+    if (aggregator->batch.count > 0 || aggregator->waiting.count == 0)
+        return;
+
+    enum collect_kind kind = aggregator->waiting.items[0]->kind;
     uint64_t time = units_now();
     size_t left = 0;
-
     array_for_each (aggregation, &aggregator->waiting) {
         (*aggregation)->time = time;
         if ((*aggregation)->kind == kind)
@@ -159,15 +163,6 @@ static void take_batch(struct aggregator *aggregator, enum collect_kind kind)
             aggregator->waiting.items[left++] = *aggregation;
     }
     aggregator->waiting.count = left;
-}
-
-static void start_next(struct aggregator *aggregator)
-{
-    if (aggregator->batch.count > 0 || aggregator->waiting.count == 0)
-        return;
-
-    enum collect_kind kind = aggregator->waiting.items[0]->kind;
-    take_batch(aggregator, kind);
     collector_begin(aggregator->collector, kind);
 }
 
@@ -203,7 +198,7 @@ int aggregator_create(struct aggregator **created, struct server *server, struct
     aggregator->collector = collector_create(server, on_copies_ready, aggregator);
     aggregator->done_signal = done_signal;
     aggregator->done_event =
-        event_new(server->base, done_signal, EV_READ | EV_PERSIST, on_work_done, aggregator);
+        event_new(server_base(server), done_signal, EV_READ | EV_PERSIST, on_work_done, aggregator);
     event_add(aggregator->done_event, NULL);
     *created = aggregator;
     return 0;

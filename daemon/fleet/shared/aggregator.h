@@ -1,7 +1,7 @@
-// Gets one profile of all the running sessions, and has work done on it away from the event loop.
+// Merges all the running sessions into one profile, and runs work on it away from the event loop.
 //
-// There is one copy at a time, which bounds the memory that this takes. All the aggregations of one
-// kind that are waiting when a copy is begun share it.
+// There is one such profile at a time, which bounds the memory that this takes. All the waiting
+// aggregations of one kind share it.
 #pragma once
 
 #include "daemon/fleet/shared/collector.h"
@@ -9,16 +9,16 @@
 // The work of a COLLECT_FOR_PUSH may change the profile, so only one may be under way.
 struct aggregation {
     enum collect_kind kind;
-    void (*work)(void *context,
-                 struct profile *profile); // on the aggregator's thread, unless it failed
-    void (*done)(void *context);           // then on the loop
+    void (*work)(void *context, struct profile *profile); // on the thread, if all went well
+    void (*done)(void *context);                          // then on the loop
     void *context;
 
     // Set before either is called.
     uint64_t time; // on the monotonic clock; sessions that are not late are complete up to it
     int status;    // 0, or a negative errno with `error`
     struct error error;
-    uint64_t stale_id; // equal for two aggregations if the same copies stood in for late sessions
+    uint64_t
+        stale_id; // equal for two aggregations if late sessions gave both the same stale copies
 };
 
 struct aggregator;

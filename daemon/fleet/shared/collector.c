@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "daemon/base/memory.h"
 #include "daemon/base/table.h"
 #include "daemon/base/units.h"
+#include "daemon/process/descriptor.h"
 
 enum { MOST_ENDED = 64, TIMEOUT_SECONDS = 10 };
 
@@ -26,7 +26,7 @@ struct collector {
     void (*on_ready)(void *context);
     void *context;
     ARRAY(struct source *) sources;
-    copy_list ended;
+    copy_list ended; // the last totals of sessions, for the next push
 
     // The latest round.
     enum collect_kind kind;
@@ -40,26 +40,20 @@ struct collector {
 void copies_close(copy_list *copies)
 {
     array_for_each (copy, copies)
-        if (copy->fd >= 0)
-            close(copy->fd);
+        descriptor_close(copy->fd);
     array_free(copies);
 }
 
-static struct source *find_source(const struct collector *collector, const struct session *session)
+// Adds one if there is none.
+static struct source *source_of(struct collector *collector, struct session *session)
 {
-    array_for_each (source, &collector->sources)
-        if ((*source)->session == session)
-            return *source;
-    return NULL;
-}
+    array_for_each (known, &collector->sources)
+        if ((*known)->session == session)
+            return *known;
 
-static struct source *add_source(struct collector *collector, struct session *session)
-{
     struct source *source = memory_zeroed(1, sizeof *source);
-
     *source = (struct source){collector, session, -1};
-    *array_push(&collector->sources) = source;
-    return source;
+    return *array_push(&collector->sources) = source;
 }
 
 static void stop_waiting_for_one(struct collector *collector)
@@ -77,11 +71,9 @@ static void on_copied(void *waiter, struct job *job)
 
     source->is_asked = false;
     if (job->result >= 0) {
-        if (source->newest >= 0)
-            close(source->newest);
-        source->newest = job->result;
+        descriptor_close(source->newest);
+        source->newest = descriptor_take(&job->result);
         source->serial++;
-        job->result = -1;
     }
     if (!source->is_awaited)
         return;
@@ -103,7 +95,7 @@ static void on_deadline(evutil_socket_t fd, short events, void *argument)
     array_for_each (source, &collector->sources) {
         if ((*source)->is_awaited)
             error_print("%s has not answered for %d s; scrapes and pushes go on without it",
-                        (*source)->session->config.session_id.name, TIMEOUT_SECONDS);
+                        session_status((*source)->session).id.name, TIMEOUT_SECONDS);
         (*source)->is_awaited = false;
     }
     collector->awaited = 0;
@@ -113,17 +105,17 @@ static void on_deadline(evutil_socket_t fd, short events, void *argument)
 // Returns whether there is something to wait for: its copy, or its last recording.
 static bool ask(struct collector *collector, struct source *source)
 {
-    struct session *session = source->session;
+    struct session_status status = session_status(source->session);
 
     if (source->is_asked)
         return false;
-    if (session->state != SESSION_RUNNING)
+    if (status.state != SESSION_RUNNING)
         return collector->kind == COLLECT_FOR_PUSH &&
-               collector->time < session->end_time + TIMEOUT_SECONDS * SECOND;
+               collector->time < status.end_time + TIMEOUT_SECONDS * SECOND;
 
     source->is_asked = true;
-    session_copy(session, collector->kind == COLLECT_HISTORY ? JOB_COPY : JOB_PEEK, on_copied,
-                 source);
+    session_request(source->session, collector->kind == COLLECT_HISTORY ? JOB_COPY : JOB_PEEK, NULL,
+                    on_copied, source);
     return true;
 }
 
@@ -135,13 +127,11 @@ void collector_begin(struct collector *collector, enum collect_kind kind)
     collector->awaited = 1;
     event_add(collector->deadline, &(struct timeval){TIMEOUT_SECONDS});
 
-    array_for_each (session, &collector->server->sessions) {
-        if ((*session)->state == SESSION_ENDED)
+    array_for_each (session, server_sessions(collector->server)) {
+        if (session_status(*session).state == SESSION_ENDED)
             continue;
 
-        struct source *source = find_source(collector, *session);
-        if (!source)
-            source = add_source(collector, *session);
+        struct source *source = source_of(collector, *session);
         source->is_fresh = false;
         source->is_awaited = ask(collector, source);
         collector->awaited += source->is_awaited;
@@ -151,18 +141,18 @@ void collector_begin(struct collector *collector, enum collect_kind kind)
 
 static int take_source(const struct source *source, copy_list *copies, struct error *error)
 {
-    const struct session *session = source->session;
+    struct session_status status = session_status(source->session);
     enum collect_kind kind = source->collector->kind;
 
-    if (!source->is_fresh && session->state != SESSION_RUNNING && kind != COLLECT_FOR_PUSH)
+    if (!source->is_fresh && status.state != SESSION_RUNNING && kind != COLLECT_FOR_PUSH)
         return 0;
 
     struct copy *copy = array_push(copies);
-    *copy = (struct copy){session->config.session_id, -1};
+    *copy = (struct copy){status.id, -1};
     if (!source->is_fresh)
-        copy->stale_id = hash_pair(session->start_time, source->serial) | 1;
+        copy->stale_id = hash_pair(status.start_time, source->serial) | 1;
 
-    // A stand-in with no snapshots would cost the other sessions their timeline.
+    // A stale copy with no snapshots would cost the other sessions their timeline.
     if (source->newest < 0 || (copy->stale_id && kind == COLLECT_HISTORY))
         return 0;
     copy->fd = fcntl(source->newest, F_DUPFD_CLOEXEC, 0);
@@ -189,26 +179,18 @@ void collector_mark_pushed(struct collector *collector)
 {
     array_for_each (source, &collector->sources)
         if ((*source)->is_fresh)
-            (*source)->session->pushed_until = collector->time;
+            session_mark_pushed((*source)->session, collector->time);
 }
 
-bool collector_keep(struct collector *collector, struct session *session)
+bool collector_note_end(struct collector *collector, struct session *session, int *totals)
 {
-    if (session->last_totals < 0 || collector->ended.count == MOST_ENDED)
-        return false;
-    *array_push(&collector->ended) =
-        (struct copy){session->config.session_id, session->last_totals};
-    session->last_totals = -1;
-    return true;
-}
-
-void collector_note_end(struct collector *collector, const struct session *session)
-{
-    struct source *source = find_source(collector, session);
+    struct source *source = source_of(collector, session);
+    bool is_kept = *totals >= 0 && collector->ended.count < MOST_ENDED;
     size_t left = 0;
 
-    if (!source)
-        return;
+    if (is_kept)
+        *array_push(&collector->ended) =
+            (struct copy){session_status(session).id, descriptor_take(totals)};
     array_for_each (entry, &collector->sources)
         if (*entry != source)
             collector->sources.items[left++] = *entry;
@@ -216,11 +198,11 @@ void collector_note_end(struct collector *collector, const struct session *sessi
 
     // An archive does its jobs in order, so none of ours is left to point at the source.
     bool was_awaited = source->is_awaited;
-    if (source->newest >= 0)
-        close(source->newest);
+    descriptor_close(source->newest);
     free(source);
     if (was_awaited)
         stop_waiting_for_one(collector);
+    return is_kept;
 }
 
 struct collector *collector_create(struct server *server, void (*on_ready)(void *context),
@@ -229,7 +211,7 @@ struct collector *collector_create(struct server *server, void (*on_ready)(void 
     struct collector *collector = memory_zeroed(1, sizeof *collector);
 
     *collector = (struct collector){server, on_ready, context};
-    collector->deadline = evtimer_new(server->base, on_deadline, collector);
+    collector->deadline = evtimer_new(server_base(server), on_deadline, collector);
     return collector;
 }
 

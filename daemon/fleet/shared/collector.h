@@ -1,7 +1,7 @@
-// Asks every session for a copy of its recording, on the event loop, and waits only so long.
+// Asks every session for a copy of its recording, on the event loop, with a timeout.
 //
-// A session can be held up for good, as by a dead file server. Its newest copy then stands in, so
-// that its totals neither fall nor are counted again when it comes back.
+// A session can be held up for good, as by a dead file server. Its newest copy is then used again,
+// so that its totals neither fall nor are counted twice when it comes back.
 #pragma once
 
 #include "daemon/server/server.h"
@@ -14,7 +14,7 @@ enum collect_kind {
 
 struct copy {
     struct session_id session_id;
-    int fd;            // -1 for a late session with nothing to stand in
+    int fd;            // -1 for a late session with no earlier copy
     uint64_t stale_id; // 0 unless the session is late; it differs for each copy
 };
 
@@ -34,12 +34,8 @@ void collector_begin(struct collector *collector, enum collect_kind kind);
 // Appends the round's copies, which the caller closes, after a failure too.
 int collector_take(struct collector *collector, copy_list *copies, struct error *error);
 
-// Records that the round's copies have been accounted for.
+// Records that the round's copies have been pushed.
 void collector_mark_pushed(struct collector *collector);
 
-// Takes the last totals of a session that has ended for the next COLLECT_FOR_PUSH. False if it
-// cannot.
-bool collector_keep(struct collector *collector, struct session *session);
-
-// Call it for every session that ends, after any collector_keep().
-void collector_note_end(struct collector *collector, const struct session *session);
+// Call it for every session that ends. Returns whether it took `totals` for the next push.
+bool collector_note_end(struct collector *collector, struct session *session, int *totals);

@@ -1,4 +1,4 @@
-// Remembers the figures of sites from one profile, so that a later one can be told as a change.
+// Remembers the figures of sites from one profile, so that a later one can be given as a change.
 // The profiles number their sites differently, so a site is known by a hash of what it is.
 #pragma once
 
@@ -21,7 +21,7 @@ struct delta_base {
 // A process that has ended has nothing in use.
 void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked);
 
-// Subtracts from the samples what the base holds, and has it hold what they were. The bytes and
+// Subtracts the base from the samples, and makes their old values the new base. The bytes and
 // blocks allocated never come out negative, and a block that changed its tag is not counted again.
 void delta_base_advance(struct delta_base *base, const struct profile *profile,
                         sample_list *samples, bool subtracts_inuse);

@@ -12,6 +12,7 @@
 #include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/server/socket/wire.h"
 
 #define EXEC_ADVICE                                                                       \
@@ -38,8 +39,7 @@ static int create_ring(struct ring *ring)
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         memory = mmap(NULL, shared_size(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED) {
-        if (fd >= 0)
-            close(fd);
+        descriptor_close(fd);
         return -1;
     }
     ring->status = memory;
@@ -70,10 +70,8 @@ static void stop_watching(int *fd, struct event **event)
 {
     if (*event)
         event_free(*event);
-    if (*fd >= 0)
-        close(*fd);
     *event = NULL;
-    *fd = -1;
+    descriptor_close(descriptor_take(fd));
 }
 
 static void destroy(struct client *client)
@@ -88,8 +86,7 @@ static void destroy(struct client *client)
     free(client);
 }
 
-static struct client *create(const struct pending_client *pending,
-                             const struct client_options *options)
+static struct client *create(struct pending_client *pending, const struct client_options *options)
 {
     struct client *client = memory_zeroed(1, sizeof *client);
     const struct process *process = &pending->process;
@@ -105,12 +102,12 @@ static struct client *create(const struct pending_client *pending,
         .last_seen = options->time,
         .ring.size = options->config->ring_size,
         .hello_flags = pending->hello_flags,
-        .socket = pending->socket,
+        .socket = descriptor_take(&pending->socket),
         .watch = process_watch(process->pid),
         .options = *options,
     };
-    client->intake = intake_create(&(struct intake_options){options->time, options->alarm_level,
-                                                            module_files_find, &client->files});
+    client->intake = intake_create(
+        &(struct intake_options){options->time, options->snapshot_above, &client->files});
     module_files_open(&client->files, client->pid, pending->rights, options->owner);
     memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);
@@ -123,12 +120,10 @@ struct client *client_accept(struct pending_client *pending, const struct client
     struct client *client = create(pending, options);
     int memory = create_ring(&client->ring);
 
-    // If the welcome is delivered the pending is still alive, so its pid has not been reused.
-    pending->socket = -1;
+    // If the config is delivered the process is still alive, so its pid has not been reused.
     bool is_configured = memory >= 0 && wire_send(client->socket, options->config,
                                                   sizeof *options->config, memory) == 0;
-    if (memory >= 0)
-        close(memory);
+    descriptor_close(memory);
     if (!is_configured) {
         destroy(client);
         return NULL;
@@ -153,7 +148,8 @@ struct client *client_accept(struct pending_client *pending, const struct client
     return client;
 }
 
-// Each of these returns 0 when it has read all there is, 1 at an alarm, or a negative errno.
+// Each of these returns 0 when it has read all there is, 1 when a snapshot is due, or a negative
+// errno.
 static int read_ring(struct client *client, struct error *error)
 {
     struct ring *ring = &client->ring;
@@ -171,7 +167,7 @@ static int read_ring(struct client *client, struct error *error)
         int result = intake_read(client->intake, bytes, size, starts_before, &used, error);
         ring_consume(ring, used);
         client->bytes_read += used;
-        if (result < 0 || intake_has_alarm(client->intake))
+        if (result < 0 || intake_wants_snapshot(client->intake))
             return result < 0 ? result : 1;
         if (used == 0)
             return error_set(error, EPROTO, "it published part of a record");
@@ -188,7 +184,7 @@ static int read_socket(struct client *client, struct error *error)
         client->buffered -= used;
         client->bytes_read += used;
         memmove(client->buffer, client->buffer + used, client->buffered);
-        if (result < 0 || intake_has_alarm(client->intake))
+        if (result < 0 || intake_wants_snapshot(client->intake))
             return result < 0 ? result : 1;
         if (client->socket < 0 || client->bytes_read >= SOCKET_READ_LIMIT)
             break;

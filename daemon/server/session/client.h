@@ -1,19 +1,9 @@
 // The daemon's end of one process's stream: its shared memory or socket, and its ending.
 #pragma once
 
-#include <event2/event.h>
-
 #include "common/ring.h"
-#include "daemon/intake/module_files.h"
-#include "daemon/process/process.h"
-
-// A process that has said hello and waits for an answer.
-struct pending_client {
-    int socket;
-    uint32_t hello_flags;
-    struct process process;
-    const struct rights *rights;
-};
+#include "daemon/intake/intake.h"
+#include "daemon/server/socket/listener.h"
 
 struct client;
 
@@ -22,7 +12,7 @@ struct client_options {
     const struct session_config *config;
     const struct rights *owner; // must outlive the client
     uint64_t time;
-    uint64_t alarm_level;
+    uint64_t snapshot_above;
 
     // Called when the socket has records, or the process has ended. It should call client_read().
     void (*on_event)(void *context, struct client *client);
@@ -45,7 +35,7 @@ struct client {
     uint32_t hello_flags;
     char name[PROCESS_NAME_SIZE];
     uint64_t executable; // as process_executable() had it
-    uint64_t last_seen;  // running that, and joined
+    uint64_t last_seen;  // when it was last found joined and running that executable
     bool has_called_exec;
     int socket; // -1 unless records come over it
     int watch;  // a pidfd, or -1
@@ -56,19 +46,20 @@ struct client {
     struct client_options options;
 };
 
-// Welcomes the pending and takes its socket. NULL if it has gone, or we lack the means.
+// Sends the process its session config, and takes its socket. Returns NULL if the process has gone,
+// or the daemon is out of descriptors or memory.
 struct client *client_accept(struct pending_client *pending, const struct client_options *options);
 
-// Takes in what the process has reported so far, or up to an alarm (intake_take_alarm()).
+// Takes in what the process has reported so far, but stops early when a snapshot is due.
 void client_read(struct client *client);
 
-// Finishes a client that never joined, or has become a program that we do not hear from. It also
+// Finishes a client that never joined, or that called exec and has not said hello again. It also
 // checks on a process that has no pidfd, as on kernels before 5.3.
 void client_check_state(struct client *client, uint64_t time);
 
 void client_set_least_widening(struct client *client, uint32_t widening);
 
-// Whether it has yet to recover from our falling behind.
+// Whether it is still sampling less, or holding back frees, because the daemon fell behind.
 bool client_has_backpressure(const struct client *client);
 
 // Records how the process ended, from a status as wait() gives it.

@@ -9,7 +9,7 @@
 
 enum { LARGE_RING = 8 << 20, SMALL_RING = 1 << 20 };
 
-// Fills in all but `claim` and `may_wait`. Fails if the settings are past a limit.
+// Fills in all but `session_id` and `may_wait`. Fails if the settings are past a limit.
 int session_config_prepare(struct session_config *config, const Control__Settings *settings,
                            struct error *error);
 

@@ -4,7 +4,7 @@
 
 #include "daemon/base/memory.h"
 
-// What the roster says of one pid.
+// What the registry says of one pid.
 struct target_state {
     struct process process;
     bool is_present;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/server/socket/wire.h"
 
 int endpoint_find_paths(struct runtime_paths *paths, const char *option, struct error *error)
@@ -77,8 +78,7 @@ static int replace_socket(const char *path, struct error *error)
             return error_set(error, EEXIST,
                              "%s exists and is not a socket; choose another --socket", path);
         int probe = wire_connect(path);
-        if (probe >= 0)
-            close(probe);
+        descriptor_close(probe);
         if (probe >= 0 || probe == -EPROTOTYPE)
             return refuse_live(path, error);
         unlink(path);

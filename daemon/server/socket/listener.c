@@ -5,9 +5,10 @@
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
+#include "common/record.h"
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/server/socket/wire.h"
 
 // One user cannot use up the daemon's descriptors with connections that say nothing.
@@ -39,10 +40,8 @@ static void drop(struct peer *peer)
     TAILQ_REMOVE(&peer->listener->peers, peer, link);
     event_free(peer->readable);
     event_free(peer->deadline);
-    if (peer->socket >= 0)
-        close(peer->socket);
-    if (peer->file >= 0)
-        close(peer->file);
+    descriptor_close(peer->socket);
+    descriptor_close(peer->file);
     rights_free(&peer->rights);
     array_free(&peer->bytes);
     free(peer);

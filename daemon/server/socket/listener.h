@@ -4,10 +4,18 @@
 
 #include <event2/event.h>
 
-#include "daemon/server/session/client.h"
+#include "daemon/process/process.h"
+#include "daemon/process/rights.h"
 
-// A control request that has arrived whole. The handler may take `socket` and `file`, by setting
-// them to -1.
+// A process that has said hello, and waits for its session config. The handler may take `socket`.
+struct pending_client {
+    int socket;
+    uint32_t hello_flags;
+    struct process process;
+    const struct rights *rights;
+};
+
+// A control request that has arrived whole. The handler may take `socket` and `file`.
 struct control_request {
     int socket;
     int file; // came with the request, or -1
@@ -17,7 +25,7 @@ struct control_request {
 };
 
 struct listener_handlers {
-    void (*on_hello)(void *context, struct pending_client *pending); // may take its socket likewise
+    void (*on_hello)(void *context, struct pending_client *pending);
     void (*on_mismatch)(void *context, const struct process *process, uint32_t version);
     void (*on_request)(void *context, struct control_request *incoming); // may be NULL
     void *context;

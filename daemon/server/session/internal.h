@@ -1,0 +1,114 @@
+// The part of a session that only server/ may use.
+#pragma once
+
+#include "daemon/base/units.h"
+#include "daemon/server/session/client.h"
+#include "daemon/server/session/session.h"
+#include "daemon/server/session/targets.h"
+
+#define CHECK_PERIOD (250 * MILLISECOND) // between checks on the processes' state
+
+struct session_options {
+    struct event_base *base;
+    struct session_id session_id;
+    bool is_launch; // it belongs to `heaptap record -- COMMAND`, whose programs wait for it
+    bool is_pushed; // no process may be dropped before its figures have been pushed
+
+    // Called as each job is done. After JOB_FINISH the session has ended, and may be destroyed.
+    void (*on_done)(void *context, struct session *session, struct job *job);
+    void *context;
+};
+
+struct session {
+    struct session_options options;
+    enum session_state state;
+    struct targets targets; // set by whoever creates it; freed with it
+    struct session_config config;
+    struct rights owner;
+    char *file_label;
+    char *ended_because;
+    uint64_t start_time, end_time, pushed_until; // on the monotonic clock
+    bool is_failing; // its file could not be written, and the log has said so
+    bool was_aborted;
+    ARRAY(struct waiter *) waiters; // control requests that are owed a reply
+
+    ARRAY(struct client *) clients;
+    uint32_t least_widening;
+    bool omits_arguments; // of command lines
+    bool is_fine;         // as session_config_is_fine() has it
+    struct event *timer;
+    uint64_t delay, next_check;
+    uint64_t processes_seen, past_samples, past_memory;
+
+    struct archive *archive;
+    struct job *pending; // gathers last updates and notes for the next job
+    uint64_t duration, snapshot_period, snapshot_above;
+    uint64_t next_snapshot, next_period;
+    unsigned periods, dumps;
+
+    // What a session that has ended leaves.
+    int recording; // a descriptor, or -1
+    int status;    // of its last write: 0, or a negative errno with `error`
+    struct error error;
+};
+
+static inline uint64_t session_time(const struct session *session)
+{
+    return units_now() - session->start_time;
+}
+
+static inline uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
+{
+    if (value < least)
+        return least;
+    return value > most ? most : value;
+}
+
+// jobs.c
+
+// Hands the archive all that the clients have reported. Takes `name`, which may be NULL.
+void session_submit(struct session *session, enum job_kind kind, char *name);
+void session_take_due_snapshot(struct session *session, uint64_t time);
+
+// These add a note about the whole session to its profile.
+void session_note(struct session *session, bool is_loss, const char *text);
+void session_note_mismatch(struct session *session, const struct process *process,
+                           uint32_t version);
+
+// polling.c
+
+// Takes the pending client's socket. The session must be running.
+void session_add_client(struct session *session, struct pending_client *pending);
+struct client *session_find_client(const struct session *session, pid_t pid);
+
+// Returns the most bytes that one client had waiting, which sets the time of the next read.
+uint64_t session_read_clients(struct session *session);
+void session_schedule_read(struct session *session, uint64_t most_bytes);
+
+// Takes the last that a client has reported, and lets it go.
+void session_release(struct session *session, struct client *client);
+
+// Releases the client with the same pid, if there is one. A second hello from a pid means that the
+// process has called exec or given up on us, or that the pid has been reused.
+void session_release_replaced(struct session *session, const struct pending_client *pending);
+
+// Widens every interval, from now on, to keep within the daemon's memory budget.
+void session_coarsen(struct session *session, uint32_t widening);
+
+struct intake_figures session_figures(const struct session *session);
+
+// session.c
+
+// Fails if the settings make no sense. It takes `folder` if they name a file in it.
+int session_create(struct session **session, const struct session_options *options,
+                   const Control__Settings *settings, const struct rights *owner, int *folder,
+                   struct error *error);
+
+// Lets every process go, and has the recording finished. `reason` completes "it ended because".
+void session_stop(struct session *session, const char *reason);
+
+// The same, when the session cannot go on. Its profile gives the reason.
+void session_abort(struct session *session, const char *reason);
+
+// It must have ended.
+void session_destroy(struct session *session);

@@ -1,0 +1,85 @@
+// What a session hands to its archive, and when: updates, notes and snapshots.
+#include <string.h>
+
+#include "daemon/base/memory.h"
+#include "daemon/server/session/internal.h"
+
+enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768 };
+
+static const uint64_t SHORTEST_SNAPSHOT_GAP = 20 * MILLISECOND;
+static const uint64_t LONGEST_SNAPSHOT_GAP = 2 * SECOND;
+
+void session_submit(struct session *session, enum job_kind kind, char *name)
+{
+    struct job *job = session->pending;
+
+    job->kind = kind;
+    job->time = session_time(session);
+    job->snapshot_name = name;
+    job->pushed_until = session->pushed_until - session->start_time;
+    array_for_each (client, &session->clients)
+        client_take_update(*client, array_push(&job->updates));
+
+    if (kind == JOB_SNAPSHOT)
+        session->next_snapshot = job->time + clamp(job->time / SNAPSHOTS_PER_AGE,
+                                                   SHORTEST_SNAPSHOT_GAP, LONGEST_SNAPSHOT_GAP);
+    session->pending = kind == JOB_FINISH ? NULL : job_create();
+    archive_submit(session->archive, job);
+}
+
+// What should not wait for a snapshot. A module's file is open until the archive has it.
+static bool has_urgent_updates(const struct session *session)
+{
+    array_for_each (client, &session->clients)
+        if (intake_update((*client)->intake)->modules.count > 0)
+            return true;
+    return session->pending->updates.count > 0 || session->pending->notes.count > 0;
+}
+
+static bool has_many_new_sites(const struct session *session)
+{
+    array_for_each (client, &session->clients)
+        if (intake_update((*client)->intake)->sites.count >= MANY_SITES)
+            return true;
+    return false;
+}
+
+void session_take_due_snapshot(struct session *session, uint64_t time)
+{
+    // While the archive is busy, changes gather in the intakes, where they take no more room. New
+    // stacks must be handed over anyway, and a great many at once would hold up the loop.
+    if (archive_backlog(session->archive) > 0) {
+        if (has_many_new_sites(session))
+            session_submit(session, JOB_UPDATE, NULL);
+        return;
+    }
+
+    if (session->snapshot_period && time >= session->next_period) {
+        session->next_period = (time / session->snapshot_period + 1) * session->snapshot_period;
+        session_submit(session, JOB_SNAPSHOT, memory_format("every-%u", ++session->periods));
+    } else if (time >= session->next_snapshot &&
+               (session->clients.count > 0 || session->pending->updates.count > 0)) {
+        session_submit(session, JOB_SNAPSHOT, NULL);
+    } else if (has_urgent_updates(session)) {
+        session_submit(session, JOB_UPDATE, NULL);
+    }
+}
+
+void session_note(struct session *session, bool is_loss, const char *text)
+{
+    if (!session->pending)
+        return;
+    array_for_each (note, &session->pending->notes)
+        if (strcmp(note->text, text) == 0)
+            return;
+    *array_push(&session->pending->notes) = (struct update_note){memory_copy_text(text), is_loss};
+}
+
+void session_note_mismatch(struct session *session, const struct process *process, uint32_t version)
+{
+    struct error note;
+
+    error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
+              process->name, version, STREAM_VERSION);
+    session_note(session, true, note.text);
+}

@@ -1,0 +1,175 @@
+// A session's clients: adding them, reading them as often as their rings need, and releasing them.
+#include "daemon/base/memory.h"
+#include "daemon/server/session/config.h"
+#include "daemon/server/session/internal.h"
+
+enum { LONGEST_BACKLOG = 256 };
+
+static const uint64_t SHORTEST_DELAY = MILLISECOND / 4;
+static const uint64_t FINE_DELAY = 8 * MILLISECOND;
+static const uint64_t COARSE_DELAY = 40 * MILLISECOND;
+
+static void take_wanted_snapshot(struct session *session, char *name)
+{
+    if (archive_backlog(session->archive) < LONGEST_BACKLOG) {
+        session_submit(session, JOB_SNAPSHOT, name);
+        return;
+    }
+    session_note(session, false,
+                 "snapshots were asked for faster than they could be taken, and some were not");
+    free(name);
+}
+
+// Returns the bytes read.
+static uint64_t read_client(struct session *session, struct client *client)
+{
+    uint64_t total = 0;
+
+    for (;;) {
+        client_read(client);
+        total += client->bytes_read;
+        if (!intake_wants_snapshot(client->intake))
+            return total;
+        take_wanted_snapshot(session, intake_take_snapshot_name(client->intake));
+
+        // A client that keeps asking must not hold up the loop. This is more than its channel
+        // holds.
+        if (total > 2 * (uint64_t)LARGE_RING)
+            return total;
+    }
+}
+
+void session_release(struct session *session, struct client *client)
+{
+    read_client(session, client);
+
+    struct intake_figures figures = intake_figures(client->intake);
+    enum process_ending ending = client->figures.ending;
+    pid_t pid = client->pid;
+    session->past_samples += figures.samples;
+    session->past_memory += figures.memory / 2; // the profile keeps its part
+
+    size_t index = 0;
+    while (session->clients.items[index] != client)
+        index++;
+    session->clients.items[index] = session->clients.items[--session->clients.count];
+    client_close(client, session_time(session), array_push(&session->pending->updates));
+
+    // A command or a server may start thousands of processes. Named snapshots for all their ends
+    // would crowd out the user's own.
+    if (ending == PROCESS_RUNNING || session->options.is_launch ||
+        session->state != SESSION_RUNNING)
+        return;
+    if (targets_are_standing(&session->targets) && ending != PROCESS_KILLED)
+        session->next_snapshot = 0;
+    else
+        session_submit(session, JOB_SNAPSHOT, memory_format("end-%d", pid));
+}
+
+uint64_t session_read_clients(struct session *session)
+{
+    uint64_t most = 0;
+
+    for (size_t i = session->clients.count; i-- > 0;) {
+        struct client *client = session->clients.items[i];
+        uint64_t bytes = read_client(session, client);
+        most = bytes > most ? bytes : most;
+        if (client->is_finished)
+            session_release(session, client);
+    }
+    return most;
+}
+
+static void on_client_event(void *context, struct client *client)
+{
+    read_client(context, client);
+    if (client->is_finished)
+        session_release(context, client);
+}
+
+// Aims to find the fullest ring a sixteenth full.
+void session_schedule_read(struct session *session, uint64_t most_bytes)
+{
+    uint64_t aim =
+        SMALL_RING / 16 > session->config.ring_size ? SMALL_RING : session->config.ring_size / 16;
+    uint64_t delay = most_bytes > aim / 2 ? session->delay * aim / most_bytes : 2 * session->delay;
+
+    session->delay = clamp(delay, SHORTEST_DELAY, session->is_fine ? FINE_DELAY : COARSE_DELAY);
+    delay = session->clients.count > 0 ? session->delay : CHECK_PERIOD;
+    event_add(session->timer, &(struct timeval){0, (suseconds_t)(delay / 1000)});
+}
+
+void session_add_client(struct session *session, struct pending_client *pending)
+{
+    struct session_config config = session->config;
+    struct client_options options = {
+        .base = session->options.base,
+        .config = &config,
+        .owner = &session->owner,
+        .time = session_time(session),
+        .snapshot_above = session->snapshot_above,
+        .on_event = on_client_event,
+        .context = session,
+    };
+
+    if (session->omits_arguments)
+        pending->process.command[pending->process.first_argument_length] = '\0';
+    config.seed = hash_pair(config.seed, session->processes_seen++);
+    struct client *client = client_accept(pending, &options);
+    if (!client) {
+        if (process_is_alive(pending->process.pid, pending->process.start))
+            session_note(session, true,
+                         "a process could not be taken in: the daemon was too slow for it, or "
+                         "lacked descriptors or memory, or ulimit -f is under 128 KiB");
+        return;
+    }
+
+    client_set_least_widening(client, session->least_widening);
+    *array_push(&session->clients) = client;
+    if (session->clients.count == 1) {
+        session->delay = SHORTEST_DELAY;
+        session_schedule_read(session, 0);
+    }
+}
+
+struct client *session_find_client(const struct session *session, pid_t pid)
+{
+    array_for_each (client, &session->clients)
+        if ((*client)->pid == pid)
+            return *client;
+    return NULL;
+}
+
+void session_release_replaced(struct session *session, const struct pending_client *pending)
+{
+    struct client *client = session_find_client(session, pending->process.pid);
+
+    if (!client)
+        return;
+    read_client(session, client);
+    if (client->start != pending->process.start)
+        client_set_exit_status(client,
+                               process_exit_status(client->pid, client->start, client->watch));
+    else if (!client->is_finished)
+        client->figures.ending = PROCESS_REPLACED;
+    session_release(session, client);
+}
+
+void session_coarsen(struct session *session, uint32_t widening)
+{
+    session->least_widening = widening;
+    array_for_each (client, &session->clients)
+        client_set_least_widening(*client, widening);
+}
+
+struct intake_figures session_figures(const struct session *session)
+{
+    struct intake_figures total = {session->past_samples, session->past_memory};
+
+    array_for_each (client, &session->clients) {
+        struct intake_figures figures = intake_figures((*client)->intake);
+        total.samples += figures.samples;
+        total.memory += figures.memory;
+    }
+    return total;
+}

@@ -121,7 +121,7 @@ static uint32_t find_tagged_site(const struct intake *intake, uint64_t identity,
     return PROFILE_NONE;
 }
 
-static uint32_t push_site(struct intake *intake, uint64_t identity, struct heap *heap,
+static uint32_t push_site(struct intake *intake, uint64_t identity, struct intake_heap *heap,
                           const struct update_site *description)
 {
     uint32_t index = (uint32_t)intake->sites.count;
@@ -187,7 +187,7 @@ static char *threshold_name(double threshold)
     return memory_format("above-%g%s", strtod(size.text, NULL), unit);
 }
 
-static void raise_heap(struct intake *intake, struct heap *heap, double bytes, uint64_t time)
+static void raise_heap(struct intake *intake, struct intake_heap *heap, double bytes, uint64_t time)
 {
     heap->live_bytes += bytes;
     if (heap->live_bytes <= heap->peak_bytes)
@@ -223,7 +223,7 @@ const char *intake_sample(struct intake *intake, const char *bytes, size_t size)
     memcpy(&sample, bytes, sizeof sample);
     size_t frames_end = sizeof sample + sample.depth * sizeof(uint32_t);
     bool is_sized = sample.header.flags & SAMPLE_SIZED;
-    struct heap *heap = sample.heap < HEAP_IDS ? intake->heaps[sample.heap] : NULL;
+    struct intake_heap *heap = sample.heap < HEAP_IDS ? intake->heaps[sample.heap] : NULL;
     if (!heap || !heap->figures.interval || sample.widening > MAX_WIDENING ||
         sample.depth > MAX_DEPTH || sample.tag > intake->tag_count ||
         frames_end + (is_sized ? sizeof(uint64_t) : 0) > size)

@@ -127,7 +127,7 @@ void intake_take_update(struct intake *intake, struct update *update)
     intake->changed_sites.count = 0;
 
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
-        const struct heap *heap = intake->heaps[id];
+        const struct intake_heap *heap = intake->heaps[id];
         if (heap && heap->figures.interval) {
             struct update_heap *entry = array_push(&update->heaps);
             *entry = (struct update_heap){.id = id, .figures = heap->figures};
@@ -145,17 +145,7 @@ struct intake_figures intake_figures(const struct intake *intake)
     };
 }
 
-const char *intake_heap_name(const struct intake *intake, uint32_t heap)
+const struct intake_heap *intake_find_heap(const struct intake *intake, uint32_t heap)
 {
-    return intake->heaps[heap] ? intake->heaps[heap]->name : NULL;
-}
-
-bool intake_heap_totals(const struct intake *intake, uint32_t heap, struct intake_totals *totals)
-{
-    const struct heap *entry = intake->heaps[heap];
-
-    if (!entry || !entry->figures.interval)
-        return false;
-    *totals = (struct intake_totals){entry->live_bytes, entry->peak_bytes, entry->allocated_bytes};
-    return true;
+    return intake->heaps[heap];
 }

@@ -44,12 +44,11 @@ struct intake_figures {
 
 struct intake_figures intake_figures(const struct intake *intake);
 
-// The name of a heap that the client announced, whether it is on or not. Otherwise NULL.
-const char *intake_heap_name(const struct intake *intake, uint32_t heap);
-
-struct intake_totals {
-    double live_bytes, peak_bytes, allocated_bytes;
+struct intake_heap {
+    char name[HEAP_NAME_SIZE];
+    struct profile_heap figures; // its interval is 0 if the heap is off
+    double live_bytes, peak_bytes, allocated_bytes, snapshot_threshold;
 };
 
-// False if the client has no such heap, or it is off.
-bool intake_heap_totals(const struct intake *intake, uint32_t heap, struct intake_totals *totals);
+// NULL unless the client has announced it.
+const struct intake_heap *intake_find_heap(const struct intake *intake, uint32_t heap);

@@ -15,7 +15,7 @@ const char *intake_heap(struct intake *intake, const char *bytes, size_t size)
         record.interval > MAX_INTERVAL || !memchr(record.name, '\0', sizeof record.name))
         return "a heap that makes no sense";
 
-    struct heap *heap = intake->heaps[record.heap] = memory_zeroed(1, sizeof *heap);
+    struct intake_heap *heap = intake->heaps[record.heap] = memory_zeroed(1, sizeof *heap);
     memcpy(heap->name, record.name, sizeof heap->name);
     heap->figures.interval = heap->figures.widest_interval = record.interval;
     heap->snapshot_threshold = (double)intake->options.snapshot_above;

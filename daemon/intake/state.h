@@ -7,16 +7,10 @@
 // Rough bytes that each costs the daemon: here, in the profile and in the profile's history.
 enum { MEMORY_PER_SITE = 900, MEMORY_PER_FRAME = 100, MEMORY_PER_ALIAS = 32 };
 
-struct heap {
-    char name[HEAP_NAME_SIZE];
-    struct profile_heap figures;
-    double live_bytes, peak_bytes, allocated_bytes, snapshot_threshold;
-};
-
 struct site {
     uint64_t identity; // of all but its tag
     uint32_t tag;
-    struct heap *heap;
+    struct intake_heap *heap;
     bool has_changed;
     uint64_t peak_number;
     struct tally live, allocated, peak;
@@ -53,7 +47,7 @@ struct intake {
     uint32_t finding_count;
     uint64_t other_memory; // for all but sites and blocks
 
-    struct heap *heaps[HEAP_IDS];
+    struct intake_heap *heaps[HEAP_IDS];
     ARRAY(struct module) modules;
     ARRAY(uint64_t) frame_identities;
     char thread[THREAD_NAME_SIZE + 1];

@@ -1,6 +1,7 @@
 #include "daemon/process/rights.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>

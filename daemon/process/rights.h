@@ -2,7 +2,6 @@
 // what that user could open.
 #pragma once
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 #include "daemon/base/array.h"

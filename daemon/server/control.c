@@ -90,8 +90,8 @@ static void reply_with_end(struct server *server, struct session *session)
 {
     bool is_collected = false;
 
-    while (session->waiters.count > 0) {
-        struct waiter *waiter = session->waiters.items[0];
+    for (size_t i = session->waiters.count; i-- > 0;) {
+        struct waiter *waiter = session->waiters.items[i];
         reply_about(waiter->socket, session, session->recording,
                     session->status < 0 ? session->error.text : NULL, NULL);
         is_collected |= waiter->collects;

@@ -7,19 +7,17 @@
 
 static void add_client(heap_totals_list *rows, const struct client *client)
 {
-    struct intake_totals totals;
-
-    for (uint32_t heap = 0; heap < HEAP_IDS; heap++) {
-        if (!intake_heap_totals(client->intake, heap, &totals))
+    for (uint32_t id = 0; id < HEAP_IDS; id++) {
+        const struct intake_heap *heap = intake_find_heap(client->intake, id);
+        if (!heap || !heap->figures.interval)
             continue;
 
-        struct ring_losses *losses = &client->ring.status->losses[heap];
+        struct ring_losses *losses = &client->ring.status->losses[id];
         struct heap_totals *row = array_push(rows);
-        *row =
-            (struct heap_totals){client->name, intake_heap_name(client->intake, heap), client->pid};
-        row->figures[FIGURE_LIVE] = fmax(totals.live_bytes, 0);
-        row->figures[FIGURE_PEAK] = totals.peak_bytes;
-        row->figures[FIGURE_ALLOCATED] = totals.allocated_bytes;
+        *row = (struct heap_totals){client->name, heap->name, client->pid};
+        row->figures[FIGURE_LIVE] = fmax(heap->live_bytes, 0);
+        row->figures[FIGURE_PEAK] = heap->peak_bytes;
+        row->figures[FIGURE_ALLOCATED] = heap->allocated_bytes;
         row->figures[FIGURE_LOST_SAMPLES] =
             (double)atomic_load_explicit(&losses->samples, memory_order_relaxed);
         row->figures[FIGURE_LOST_BYTES] =

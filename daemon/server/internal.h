@@ -1,7 +1,6 @@
 // The part of the server that only server/ may use.
 #pragma once
 
-#include "daemon/server/budget.h"
 #include "daemon/server/server.h"
 #include "daemon/server/session/internal.h"
 
@@ -22,7 +21,7 @@ struct server {
     unsigned sessions_started;
     uint64_t next_search;
     uint64_t start_time;
-    struct budget budget;
+    uint64_t coarsened_at; // the memory in use when a session was last coarsened
     bool is_stopping;
     int status;
 };
@@ -43,3 +42,6 @@ bool server_is_busy(const struct server *server);
 
 // Ends the loop of a temporary or stopping daemon that is not busy.
 void server_exit_if_idle(struct server *server);
+
+// Call it several times a second. Returns whether it stopped a session.
+bool budget_enforce(struct server *server);

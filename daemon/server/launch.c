@@ -83,16 +83,15 @@ static void on_hello(void *context, struct pending_client *pending)
     struct launch *launch = context;
     bool is_command = pending->process.pid == launch->options->command;
 
+    if (pending->version != STREAM_VERSION) {
+        session_note_mismatch(launch->session, pending);
+        return;
+    }
     if (launch->options->ignores_children && !is_command)
         return;
     launch->has_command_connected |= is_command;
     session_release_replaced(launch->session, pending);
     session_add_client(launch->session, pending);
-}
-
-static void on_mismatch(void *context, const struct process *process, uint32_t version)
-{
-    session_note_mismatch(((struct launch *)context)->session, process, version);
 }
 
 static void finish(struct launch *launch)
@@ -190,7 +189,7 @@ int launch_serve(struct launch_options *options, struct launch_result *result, s
     int status = session_create(&launch.session, &session_options, options->settings, &owner,
                                 &options->folder, error);
     if (status == 0) {
-        struct listener_handlers handlers = {on_hello, on_mismatch, NULL, &launch};
+        struct listener_handlers handlers = {on_hello, NULL, &launch};
         struct event *signals =
             event_new(launch.base, options->signals, EV_READ | EV_PERSIST, on_signal, &launch);
         launch.listener =

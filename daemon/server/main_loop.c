@@ -12,21 +12,18 @@ static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 static void on_hello(void *context, struct pending_client *pending)
 {
     struct server *server = context;
+    struct session *chosen = server_choose_session(server, &pending->process);
+
+    if (pending->version != STREAM_VERSION) {
+        if (chosen)
+            session_note_mismatch(chosen, pending);
+        return;
+    }
 
     array_for_each (session, &server->sessions)
         session_release_replaced(*session, pending);
-
-    struct session *session = server_choose_session(server, &pending->process);
-    if (session && (session->owner.user == 0 || session->owner.user == pending->rights->user))
-        session_add_client(session, pending);
-}
-
-static void on_mismatch(void *context, const struct process *process, uint32_t version)
-{
-    struct session *session = server_choose_session(context, process);
-
-    if (session)
-        session_note_mismatch(session, process, version);
+    if (chosen && (chosen->owner.user == 0 || chosen->owner.user == pending->rights->user))
+        session_add_client(chosen, pending);
 }
 
 static void on_request(void *context, struct control_request *incoming)
@@ -40,8 +37,7 @@ static void on_tick(evutil_socket_t fd, short events, void *argument)
     struct server *server = argument;
 
     (void)fd, (void)events;
-    if (budget_enforce(&server->budget, server->sessions.items, server->sessions.count) ||
-        units_now() >= server->next_search)
+    if (budget_enforce(server) || units_now() >= server->next_search)
         server_search(server);
     if (units_now() > server->start_time + FIRST_REQUEST_LIMIT)
         server_exit_if_idle(server);
@@ -86,7 +82,7 @@ static void run_loop(struct server *server)
 static void serve(struct server *server)
 {
     static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
-    struct listener_handlers handlers = {on_hello, on_mismatch, on_request, server};
+    struct listener_handlers handlers = {on_hello, on_request, server};
     struct event *signals[COUNT_OF(ending_signals)];
 
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
@@ -119,7 +115,6 @@ int server_run(struct endpoint *endpoint, const struct server_options *options)
         .base = listener_create_base(),
         .session_id = {self.start, (uint32_t)self.pid},
         .reply = control_reply,
-        .budget = {.limit = options->max_memory},
         .start_time = units_now(),
     };
 

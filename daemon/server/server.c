@@ -247,7 +247,8 @@ int server_start_standing(struct server *server, const Control__Settings *settin
 
 struct server_status server_status(const struct server *server)
 {
-    struct server_status status = {server->sessions_started, .max_memory = server->budget.limit,
+    struct server_status status = {server->sessions_started,
+                                   .max_memory = server->options.max_memory,
                                    .is_stopping = server->is_stopping};
 
     array_for_each (session, &server->sessions) {

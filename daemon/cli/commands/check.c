@@ -103,7 +103,7 @@ static int read_inputs(struct check *check, const char *operand, struct input_pr
         if (result == 0)
             result = suppressions_read(&check->rules.suppressions, *path, error);
     if (result == 0)
-        result = input_load(input, operand, &check->outputs.query, error);
+        result = input_load(input, NULL, operand, &check->outputs.query, error);
     if (result == 0 && destination)
         result = input_spare(input, &(struct outputs){.paths = {&destination, 1}}, error);
     if (result == 0 && check->baseline_path)

@@ -143,10 +143,9 @@ static int run_diff(const struct command *command, int argc, char **argv)
     struct side after = {operands[1], .query = outputs.query};
     int result = check_outputs(&outputs, &error);
     if (result == 0)
-        result = input_load(&before.input, before.operand, &before.query, &error);
+        result = input_load(&before.input, NULL, before.operand, &before.query, &error);
     if (result == 0)
-        result =
-            input_load_beside(&after.input, &before.input, after.operand, &after.query, &error);
+        result = input_load(&after.input, &before.input, after.operand, &after.query, &error);
     if (result == 0)
         result = compare(&before, &after, &outputs, &error);
 

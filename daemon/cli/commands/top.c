@@ -11,8 +11,7 @@
 #include "daemon/top/plain.h"
 #include "daemon/top/screen.h"
 
-// A large profile is read less often, so that reading takes at most one part in so many of the
-// time.
+// A large profile is read less often, so that reading takes at most 1/REST_FACTOR of the time.
 enum { REST_FACTOR = 4 };
 
 static const uint64_t REFRESH_PERIOD = SECOND;

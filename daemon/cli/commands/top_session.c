@@ -1,7 +1,6 @@
 // The source of `heaptap top ID`, and of `heaptap top -p`, whose session is tied to it.
 #include <errno.h>
 #include <poll.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"

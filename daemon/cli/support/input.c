@@ -186,8 +186,8 @@ static int read_profile(struct input_profile *input, const struct input_profile 
     return result;
 }
 
-int input_load_beside(struct input_profile *input, const struct input_profile *other,
-                      const char *operand, struct query *query, struct error *error)
+int input_load(struct input_profile *input, const struct input_profile *other, const char *operand,
+               struct query *query, struct error *error)
 {
     *input = (struct input_profile){operand ? memory_copy_text(operand) : NULL};
 
@@ -198,12 +198,6 @@ int input_load_beside(struct input_profile *input, const struct input_profile *o
     if (result == 0 && input->profile && moment)
         result = pick_moment(input, moment, query, error);
     return result;
-}
-
-int input_load(struct input_profile *input, const char *operand, struct query *query,
-               struct error *error)
-{
-    return input_load_beside(input, NULL, operand, query, error);
 }
 
 int input_spare(const struct input_profile *input, const struct outputs *outputs,
@@ -234,7 +228,7 @@ int input_run(const struct command *command, char **operands, struct outputs *ou
 
     int result = outputs_check(outputs, &error);
     if (result == 0)
-        result = input_load(&input, operands[0], &outputs->query, &error);
+        result = input_load(&input, NULL, operands[0], &outputs->query, &error);
     if (result == 0)
         result = use(&input, outputs, &error);
 

@@ -18,13 +18,10 @@ struct input_profile {
 extern const struct option_spec INPUT_OPTIONS[];
 
 // Reads FILE[@MOMENT], or the newest recording here if `operand` is NULL, and sets the query's
-// moment. The caller frees the path and the profile, after a failure too.
-int input_load(struct input_profile *input, const char *operand, struct query *query,
-               struct error *error);
-
-// The same, but if the file is that of `other`, the two share one profile.
-int input_load_beside(struct input_profile *input, const struct input_profile *other,
-                      const char *operand, struct query *query, struct error *error);
+// moment. If the file is that of `other`, which may be NULL, the two share one profile. The
+// caller frees the path and the profile, after a failure too.
+int input_load(struct input_profile *input, const struct input_profile *other, const char *operand,
+               struct query *query, struct error *error);
 
 // Fails if one of the outputs is the input.
 int input_spare(const struct input_profile *input, const struct outputs *outputs,

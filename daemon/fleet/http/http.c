@@ -98,17 +98,6 @@ static void refuse(struct http *http, struct evhttp_request *request, int code, 
     reply(http, request, code, TYPE_TEXT, &body);
 }
 
-static void unlist_scrape(const struct scrape *scrape)
-{
-    struct http *http = scrape->http;
-    size_t kept = 0;
-
-    array_for_each (entry, &http->scrapes)
-        if (*entry != scrape)
-            http->scrapes.items[kept++] = *entry;
-    http->scrapes.count = kept;
-}
-
 static void destroy_scrape(struct scrape *scrape)
 {
     if (scrape->timer)
@@ -121,7 +110,7 @@ static void destroy_scrape(struct scrape *scrape)
 }
 
 // On the aggregator's thread.
-static void run_scrape(void *context, struct profile *profile)
+static void run_scrape(void *context, const struct collection *round, struct profile *profile)
 {
     struct scrape *scrape = context;
 
@@ -129,12 +118,12 @@ static void run_scrape(void *context, struct profile *profile)
         scrape->status = -ENOENT;
     } else if (scrape->seconds && !scrape->base_time) {
         scrape_fill_base(profile, &scrape->scope, &scrape->base);
-    } else if (scrape->aggregation.kind == COLLECT_HISTORY) {
+    } else if (round->kind == COLLECT_HISTORY) {
         scrape->status = scrape_html(scrape->body.stream, profile, &scrape->scope);
     } else {
         scrape->status =
             scrape_pprof(scrape->body.stream, profile, &scrape->scope, scrape->type, &scrape->base,
-                         scrape->seconds ? scrape->aggregation.time - scrape->base_time : 0);
+                         scrape->seconds ? round->time - scrape->base_time : 0);
     }
 }
 
@@ -146,33 +135,38 @@ static void on_wait_over(evutil_socket_t fd, short events, void *argument)
     aggregator_submit(scrape->http->aggregator, &scrape->aggregation);
 }
 
-static void on_scrape_done(void *context)
+static void on_scrape_done(void *context, const struct collection *round)
 {
     struct scrape *scrape = context;
     struct http *http = scrape->http;
 
-    if (scrape->aggregation.status < 0) {
-        refuse(http, scrape->request, HTTP_SERVUNAVAIL, scrape->aggregation.error.text);
+    if (round->status < 0) {
+        refuse(http, scrape->request, HTTP_SERVUNAVAIL, round->error.text);
     } else if (scrape->status == -ENOENT) {
         refuse(http, scrape->request, HTTP_NOTFOUND,
                "no such process or heap is being profiled; / lists those that are");
     } else if (scrape->status < 0) {
         refuse(http, scrape->request, HTTP_INTERNAL, strerror(-scrape->status));
-    } else if (scrape->base_time && scrape->base_stale_id != scrape->aggregation.stale_id) {
+    } else if (scrape->base_time && scrape->base_stale_id != round->stale_id) {
         refuse(http, scrape->request, HTTP_SERVUNAVAIL,
                "a session was too slow for the change to be known; try again");
     } else if (scrape->seconds && !scrape->base_time) {
-        scrape->base_time = scrape->aggregation.time;
-        scrape->base_stale_id = scrape->aggregation.stale_id;
+        scrape->base_time = round->time;
+        scrape->base_stale_id = round->stale_id;
         scrape->timer = evtimer_new(server_base(http->server), on_wait_over, scrape);
         event_add(scrape->timer, &(struct timeval){scrape->seconds});
         return;
     } else {
         reply(http, scrape->request, HTTP_OK,
-              scrape->aggregation.kind == COLLECT_HISTORY ? TYPE_HTML : "application/octet-stream",
+              round->kind == COLLECT_HISTORY ? TYPE_HTML : "application/octet-stream",
               &scrape->body);
     }
-    unlist_scrape(scrape);
+
+    size_t kept = 0;
+    array_for_each (entry, &http->scrapes)
+        if (*entry != scrape)
+            http->scrapes.items[kept++] = *entry;
+    http->scrapes.count = kept;
     destroy_scrape(scrape);
 }
 

@@ -70,11 +70,6 @@ void scope_write(FILE *stream, const struct scope *scope)
         write_segment(stream, "/heap/", scope->heap);
 }
 
-bool scope_is_everything(const struct scope *scope)
-{
-    return !scope->pid && !scope->name && !scope->heap;
-}
-
 bool scope_has_process(const struct scope *scope, const struct profile *profile, uint32_t process)
 {
     const struct profile_process *entry = &profile->processes.items[process];

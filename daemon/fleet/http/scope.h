@@ -22,6 +22,5 @@ void scope_free(struct scope *scope);
 // The prefix has no character that HTML or JSON would need escaped.
 void scope_write(FILE *stream, const struct scope *scope);
 
-bool scope_is_everything(const struct scope *scope);
 bool scope_has_process(const struct scope *scope, const struct profile *profile, uint32_t process);
 bool scope_has_heap(const struct scope *scope, const struct profile *profile, uint32_t heap);

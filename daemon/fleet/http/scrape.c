@@ -10,7 +10,7 @@ bool scrape_has_match(const struct profile *profile, const struct scope *scope)
     for (uint32_t heap = 0; heap < profile->heaps.count; heap++)
         if (scope_has_heap(scope, profile, heap))
             return true;
-    return scope_is_everything(scope);
+    return !scope->pid && !scope->name && !scope->heap;
 }
 
 static sample_list gather(const struct profile *profile, const struct scope *scope)

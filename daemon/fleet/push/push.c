@@ -23,11 +23,11 @@ struct push {
 };
 
 // On the aggregator's thread.
-static void pack_interval(void *context, struct profile *profile)
+static void pack_interval(void *context, const struct collection *round, struct profile *profile)
 {
     struct push *push = context;
     uint64_t now = (uint64_t)time(NULL);
-    struct interval interval = {push->last_until, now, push->aggregation.time - push->last_time};
+    struct interval interval = {push->last_until, now, round->time - push->last_time};
     sample_list samples = {0};
 
     // Times are whole seconds, and no two intervals may have the same, even if the clock is set
@@ -43,15 +43,15 @@ static void pack_interval(void *context, struct profile *profile)
 }
 
 // After a failure the delta base is as it was, so the next interval covers this one too.
-static void on_packed(void *context)
+static void on_packed(void *context, const struct collection *round)
 {
     struct push *push = context;
 
     push->is_aggregating = false;
-    if (push->aggregation.status == 0)
-        push->last_time = push->aggregation.time;
+    if (round->status == 0)
+        push->last_time = round->time;
     else
-        sender_count_loss(push->sender, push->aggregation.error.text);
+        sender_count_loss(push->sender, round->error.text);
 }
 
 static void on_due(evutil_socket_t fd, short events, void *argument)

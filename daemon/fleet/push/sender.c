@@ -39,27 +39,20 @@ struct sender {
     uint64_t deadline; // 0 until it is to stop
 };
 
-static bool has_part(CURLU *url, CURLUPart part)
-{
-    char *text = NULL;
-    bool is_there = curl_url_get(url, part, &text, 0) == CURLUE_OK;
-
-    curl_free(text);
-    return is_there;
-}
-
 int option_url(void *field, const char *value, struct error *error)
 {
     CURLU *url = curl_url();
     bool is_web = strncasecmp(value, "http://", 7) == 0 || strncasecmp(value, "https://", 8) == 0;
+    char *user = NULL;
     int result = 0;
 
     if (!is_web || curl_url_set(url, CURLUPART_URL, value, 0) != CURLUE_OK || strpbrk(value, "?#"))
         result = error_set(error, EINVAL,
                            "give a URL with no query, such as https://pyroscope.example:4040");
-    else if (has_part(url, CURLUPART_USER))
+    else if (curl_url_get(url, CURLUPART_USER, &user, 0) == CURLUE_OK)
         result = error_set(error, EINVAL,
                            "others could read a password in the URL; use --push-credentials-file");
+    curl_free(user);
     curl_url_cleanup(url);
     *(const char **)field = value;
     return result;

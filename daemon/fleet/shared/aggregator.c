@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/base/units.h"
 #include "daemon/profile/merge.h"
 #include "daemon/profile/recording.h"
 
@@ -21,9 +20,7 @@ struct aggregator {
 
     // The batch under way. It is the thread's from its creation until it is joined.
     aggregation_list batch;
-    copy_list copies;
-    int status;
-    struct error error;
+    struct collection round;
     pthread_t thread;
     bool has_thread;
 };
@@ -51,28 +48,27 @@ static void end_silent_processes(struct profile *profile, const struct copy *cop
 }
 
 // Leaves the input with no profile if the copy is to be passed over.
-static int read_copy(struct aggregator *aggregator, const struct copy *copy,
-                     struct merge_input *input)
+static int read_copy(struct collection *round, const struct copy *copy, struct merge_input *input)
 {
     if (copy->fd < 0)
         return 0;
 
     input->name = copy->session_id.name;
     lseek(copy->fd, 0, SEEK_SET);
-    int result = recording_read(copy->fd, input->name, &input->profile, &aggregator->error);
-    if (result == 0 && aggregator->batch.items[0]->kind != COLLECT_HISTORY)
+    int result = recording_read(copy->fd, input->name, &input->profile, &round->error);
+    if (result == 0 && round->kind != COLLECT_HISTORY)
         end_silent_processes(input->profile, copy);
     return result;
 }
 
-static int read_copies(struct aggregator *aggregator, struct profile **profile)
+static int read_copies(struct collection *round, struct profile **profile)
 {
-    struct merge_input *inputs = memory_zeroed(aggregator->copies.count + 1, sizeof *inputs);
+    struct merge_input *inputs = memory_zeroed(round->copies.count + 1, sizeof *inputs);
     size_t count = 0;
     int result = 0;
 
-    for (size_t i = 0; i < aggregator->copies.count && result == 0; i++) {
-        result = read_copy(aggregator, &aggregator->copies.items[i], &inputs[count]);
+    for (size_t i = 0; i < round->copies.count && result == 0; i++) {
+        result = read_copy(round, &round->copies.items[i], &inputs[count]);
         count += inputs[count].profile != NULL;
     }
 
@@ -80,7 +76,7 @@ static int read_copies(struct aggregator *aggregator, struct profile **profile)
         *profile = count ? inputs[0].profile : profile_create();
         inputs[0].profile = NULL;
     } else if (result == 0) {
-        result = profile_merge(inputs, count, profile, &aggregator->error);
+        result = profile_merge(inputs, count, profile, &round->error);
         if (result == 0)
             restore_names(*profile, inputs, count);
     }
@@ -108,16 +104,17 @@ static void note_late_sessions(struct profile *profile, const copy_list *copies)
 static void *work(void *argument)
 {
     struct aggregator *aggregator = argument;
+    struct collection *round = &aggregator->round;
     struct profile *profile = NULL;
 
-    if (aggregator->status == 0)
-        aggregator->status = read_copies(aggregator, &profile);
-    if (aggregator->status == 0) {
-        note_late_sessions(profile, &aggregator->copies);
+    if (round->status == 0)
+        round->status = read_copies(round, &profile);
+    if (round->status == 0) {
+        note_late_sessions(profile, &round->copies);
         array_for_each (aggregation, &aggregator->batch)
-            (*aggregation)->work((*aggregation)->context, profile);
+            (*aggregation)->work((*aggregation)->context, round, profile);
     }
-    copies_close(&aggregator->copies);
+    copies_close(&round->copies);
 
     // The memory budget measures the resident size, so freed memory must go back to the system.
     profile_destroy(profile);
@@ -129,19 +126,11 @@ static void *work(void *argument)
 static void on_copies_ready(void *context)
 {
     struct aggregator *aggregator = context;
-    uint64_t stale_id = 0;
-
-    aggregator->status =
-        collector_take(aggregator->collector, &aggregator->copies, &aggregator->error);
-    array_for_each (copy, &aggregator->copies)
-        stale_id += copy->stale_id;
-    array_for_each (aggregation, &aggregator->batch)
-        (*aggregation)->stale_id = stale_id;
-
     int code = pthread_create(&aggregator->thread, NULL, work, aggregator);
     aggregator->has_thread = code == 0;
     if (code != 0) {
-        aggregator->status = error_set(&aggregator->error, code, "cannot start a thread: %m");
+        aggregator->round.status =
+            error_set(&aggregator->round.error, code, "cannot start a thread: %m");
         work(aggregator);
     }
 }
@@ -153,17 +142,15 @@ static void start_next(struct aggregator *aggregator)
         return;
 
     enum collect_kind kind = aggregator->waiting.items[0]->kind;
-    uint64_t time = units_now();
     size_t left = 0;
     array_for_each (aggregation, &aggregator->waiting) {
-        (*aggregation)->time = time;
         if ((*aggregation)->kind == kind)
             *array_push(&aggregator->batch) = *aggregation;
         else
             aggregator->waiting.items[left++] = *aggregation;
     }
     aggregator->waiting.count = left;
-    collector_begin(aggregator->collector, kind);
+    collector_begin(aggregator->collector, kind, &aggregator->round);
 }
 
 static void on_work_done(evutil_socket_t fd, short events, void *argument)
@@ -176,14 +163,11 @@ static void on_work_done(evutil_socket_t fd, short events, void *argument)
         return;
     if (aggregator->has_thread)
         pthread_join(aggregator->thread, NULL);
-    if (aggregator->status == 0 && aggregator->batch.items[0]->kind == COLLECT_FOR_PUSH)
+    if (aggregator->round.status == 0 && aggregator->round.kind == COLLECT_FOR_PUSH)
         collector_mark_pushed(aggregator->collector);
 
-    array_for_each (aggregation, &aggregator->batch) {
-        (*aggregation)->status = aggregator->status;
-        (*aggregation)->error = aggregator->error;
-        (*aggregation)->done((*aggregation)->context);
-    }
+    array_for_each (aggregation, &aggregator->batch)
+        (*aggregation)->done((*aggregation)->context, &aggregator->round);
     aggregator->batch.count = 0;
     start_next(aggregator);
 }

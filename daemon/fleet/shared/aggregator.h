@@ -9,16 +9,10 @@
 // The work of a COLLECT_FOR_PUSH may change the profile, so only one may be under way.
 struct aggregation {
     enum collect_kind kind;
-    void (*work)(void *context, struct profile *profile); // on the thread, if all went well
-    void (*done)(void *context);                          // then on the loop
+    // The first runs on the thread, unless the round has failed. The second then runs on the loop.
+    void (*work)(void *context, const struct collection *round, struct profile *profile);
+    void (*done)(void *context, const struct collection *round);
     void *context;
-
-    // Set before either is called.
-    uint64_t time; // on the monotonic clock; sessions that are not late are complete up to it
-    int status;    // 0, or a negative errno with `error`
-    struct error error;
-    uint64_t
-        stale_id; // equal for two aggregations if late sessions gave both the same stale copies
 };
 
 struct aggregator;

@@ -28,13 +28,9 @@ struct collector {
     ARRAY(struct source *) sources;
     copy_list ended; // the last totals of sessions, for the next push
 
-    // The latest round.
-    enum collect_kind kind;
-    uint64_t time;
+    struct collection *round; // the latest
     struct event *deadline;
     size_t awaited;
-    int status;
-    struct error error;
 };
 
 void copies_close(copy_list *copies)
@@ -56,11 +52,40 @@ static struct source *source_of(struct collector *collector, struct session *ses
     return *array_push(&collector->sources) = source;
 }
 
-static void stop_waiting_for_one(struct collector *collector)
+static void add_copy(struct collection *round, const struct source *source)
 {
-    if (--collector->awaited > 0)
+    struct session_status status = session_status(source->session);
+
+    if (!source->is_fresh && status.state != SESSION_RUNNING && round->kind != COLLECT_FOR_PUSH)
         return;
+
+    struct copy *copy = array_push(&round->copies);
+    *copy = (struct copy){status.id, -1};
+    if (!source->is_fresh)
+        copy->stale_id = hash_pair(status.start_time, source->serial) | 1;
+    round->stale_id += copy->stale_id;
+
+    // A stale copy with no snapshots would cost the other sessions their timeline.
+    if (source->newest < 0 || (copy->stale_id && round->kind == COLLECT_HISTORY))
+        return;
+    copy->fd = fcntl(source->newest, F_DUPFD_CLOEXEC, 0);
+    if (copy->fd < 0)
+        round->status = error_set(&round->error, errno, "cannot copy the recording: %m");
+}
+
+static void end_round(struct collector *collector)
+{
+    struct collection *round = collector->round;
+
     evtimer_del(collector->deadline);
+    array_for_each (source, &collector->sources)
+        if (round->status == 0)
+            add_copy(round, *source);
+    if (round->status == 0 && round->kind == COLLECT_FOR_PUSH) {
+        array_for_each (copy, &collector->ended)
+            *array_push(&round->copies) = *copy;
+        collector->ended.count = 0;
+    }
     collector->on_ready(collector->context);
 }
 
@@ -81,10 +106,11 @@ static void on_copied(void *waiter, struct job *job)
     source->is_awaited = false;
     source->is_fresh = job->status == 0;
     if (job->status < 0) {
-        collector->status = job->status;
-        collector->error = job->error;
+        collector->round->status = job->status;
+        collector->round->error = job->error;
     }
-    stop_waiting_for_one(collector);
+    if (--collector->awaited == 0)
+        end_round(collector);
 }
 
 static void on_deadline(evutil_socket_t fd, short events, void *argument)
@@ -98,32 +124,30 @@ static void on_deadline(evutil_socket_t fd, short events, void *argument)
                         session_status((*source)->session).id.name, TIMEOUT_SECONDS);
         (*source)->is_awaited = false;
     }
-    collector->awaited = 0;
-    collector->on_ready(collector->context);
+    end_round(collector);
 }
 
 // Returns whether there is something to wait for: its copy, or its last recording.
-static bool ask(struct collector *collector, struct source *source)
+static bool ask(const struct collection *round, struct source *source)
 {
     struct session_status status = session_status(source->session);
 
     if (source->is_asked)
         return false;
     if (status.state != SESSION_RUNNING)
-        return collector->kind == COLLECT_FOR_PUSH &&
-               collector->time < status.end_time + TIMEOUT_SECONDS * SECOND;
+        return round->kind == COLLECT_FOR_PUSH &&
+               round->time < status.end_time + TIMEOUT_SECONDS * SECOND;
 
     source->is_asked = true;
-    session_request(source->session, collector->kind == COLLECT_HISTORY ? JOB_COPY : JOB_PEEK, NULL,
+    session_request(source->session, round->kind == COLLECT_HISTORY ? JOB_COPY : JOB_PEEK, NULL,
                     on_copied, source);
     return true;
 }
 
-void collector_begin(struct collector *collector, enum collect_kind kind)
+void collector_begin(struct collector *collector, enum collect_kind kind, struct collection *round)
 {
-    collector->kind = kind;
-    collector->time = units_now();
-    collector->status = 0;
+    *round = (struct collection){kind, units_now()};
+    collector->round = round;
     collector->awaited = 1;
     event_add(collector->deadline, &(struct timeval){TIMEOUT_SECONDS});
 
@@ -133,53 +157,18 @@ void collector_begin(struct collector *collector, enum collect_kind kind)
 
         struct source *source = source_of(collector, *session);
         source->is_fresh = false;
-        source->is_awaited = ask(collector, source);
+        source->is_awaited = ask(round, source);
         collector->awaited += source->is_awaited;
     }
-    stop_waiting_for_one(collector);
-}
-
-static int take_source(const struct source *source, copy_list *copies, struct error *error)
-{
-    struct session_status status = session_status(source->session);
-    enum collect_kind kind = source->collector->kind;
-
-    if (!source->is_fresh && status.state != SESSION_RUNNING && kind != COLLECT_FOR_PUSH)
-        return 0;
-
-    struct copy *copy = array_push(copies);
-    *copy = (struct copy){status.id, -1};
-    if (!source->is_fresh)
-        copy->stale_id = hash_pair(status.start_time, source->serial) | 1;
-
-    // A stale copy with no snapshots would cost the other sessions their timeline.
-    if (source->newest < 0 || (copy->stale_id && kind == COLLECT_HISTORY))
-        return 0;
-    copy->fd = fcntl(source->newest, F_DUPFD_CLOEXEC, 0);
-    return copy->fd < 0 ? error_set(error, errno, "cannot copy the recording: %m") : 0;
-}
-
-int collector_take(struct collector *collector, copy_list *copies, struct error *error)
-{
-    int result = collector->status;
-
-    *error = collector->error;
-    array_for_each (source, &collector->sources)
-        if (result == 0)
-            result = take_source(*source, copies, error);
-    if (result == 0 && collector->kind == COLLECT_FOR_PUSH) {
-        array_for_each (copy, &collector->ended)
-            *array_push(copies) = *copy;
-        collector->ended.count = 0;
-    }
-    return result;
+    if (--collector->awaited == 0)
+        end_round(collector);
 }
 
 void collector_mark_pushed(struct collector *collector)
 {
     array_for_each (source, &collector->sources)
         if ((*source)->is_fresh)
-            session_mark_pushed((*source)->session, collector->time);
+            session_mark_pushed((*source)->session, collector->round->time);
 }
 
 bool collector_note_end(struct collector *collector, struct session *session, int *totals)
@@ -200,8 +189,8 @@ bool collector_note_end(struct collector *collector, struct session *session, in
     bool was_awaited = source->is_awaited;
     descriptor_close(source->newest);
     free(source);
-    if (was_awaited)
-        stop_waiting_for_one(collector);
+    if (was_awaited && --collector->awaited == 0)
+        end_round(collector);
     return is_kept;
 }
 

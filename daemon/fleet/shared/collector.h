@@ -20,6 +20,16 @@ struct copy {
 
 typedef ARRAY(struct copy) copy_list;
 
+// One round of asking the sessions.
+struct collection {
+    enum collect_kind kind;
+    uint64_t time; // on the monotonic clock; sessions that are not late are complete up to it
+    copy_list copies;
+    uint64_t stale_id; // equal for two rounds if late sessions gave both the same stale copies
+    int status;        // 0, or a negative errno with `error`
+    struct error error;
+};
+
 void copies_close(copy_list *copies);
 
 struct collector;
@@ -28,11 +38,9 @@ struct collector *collector_create(struct server *server, void (*on_ready)(void 
                                    void *context);
 void collector_destroy(struct collector *collector);
 
-// Begins a round, which ends with on_ready(), perhaps before this returns.
-void collector_begin(struct collector *collector, enum collect_kind kind);
-
-// Appends the round's copies, which the caller closes, after a failure too.
-int collector_take(struct collector *collector, copy_list *copies, struct error *error);
+// Fills in `round`, and then calls on_ready(), perhaps before this returns. The caller closes the
+// copies, after a failure too.
+void collector_begin(struct collector *collector, enum collect_kind kind, struct collection *round);
 
 // Records that the round's copies have been pushed.
 void collector_mark_pushed(struct collector *collector);

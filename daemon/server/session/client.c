@@ -19,6 +19,8 @@
     "the new program is not in this profile: it is static or setuid, or lost LD_PRELOAD " \
     "and " RECORD_VARIABLE " from its environment"
 
+#define JOIN_FAILURE "the process could not join: it had no descriptor or no memory to spare"
+
 enum {
     READ_STEP = 64 << 10,        // room is given back to the client this often
     SOCKET_READ_LIMIT = 1 << 20, // more than a socket holds
@@ -244,12 +246,6 @@ static bool has_joined(const struct client *client)
            intake_figures(client->intake).samples > 0;
 }
 
-static void note_failure_to_join(struct client *client)
-{
-    update_add_note(intake_update(client->intake), true,
-                    "the process could not join: it had no descriptor or no memory to spare");
-}
-
 // A program that follows exec may be slow to start, and still say hello.
 void client_check_state(struct client *client, uint64_t time)
 {
@@ -269,7 +265,7 @@ void client_check_state(struct client *client, uint64_t time)
     client_read(client);
     client->is_finished = true;
     if (!has_joined(client))
-        note_failure_to_join(client);
+        update_add_note(intake_update(client->intake), true, JOIN_FAILURE);
 }
 
 // Most programs that replace a profiled one end before client_check_state() can tell.
@@ -348,10 +344,10 @@ static void note_unpicked_heaps(const struct client *client, struct update *upda
 {
     struct error names = {""};
 
-    for (uint32_t heap = 0; heap < HEAP_IDS; heap++) {
-        const char *name = intake_heap_name(client->intake, heap);
-        if (name && heap != HEAP_MMAP)
-            error_set(&names, 0, "%s%s%s", names.text, names.text[0] ? ", " : "", name);
+    for (uint32_t id = 0; id < HEAP_IDS; id++) {
+        const struct intake_heap *heap = intake_find_heap(client->intake, id);
+        if (heap && id != HEAP_MMAP)
+            error_set(&names, 0, "%s%s%s", names.text, names.text[0] ? ", " : "", heap->name);
     }
     if (names.text[0])
         update_add_note(update, false, "--heap and --exclude-heap left none of its heaps: %s",
@@ -367,7 +363,7 @@ void client_close(struct client *client, uint64_t time, struct update *update)
         update_add_note(intake_update(client->intake), true, "it called exec, and " EXEC_ADVICE);
     }
     if (!has_joined(client) && client->figures.ending != PROCESS_RUNNING)
-        note_failure_to_join(client);
+        update_add_note(intake_update(client->intake), true, JOIN_FAILURE);
     client_take_update(client, update);
     update->is_last = true;
 

@@ -1,12 +1,11 @@
-#include "daemon/server/session/config.h"
-
+// Turns a session's settings into what its clients are told.
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "common/ring.h"
 #include "daemon/base/table.h"
-#include "daemon/base/units.h"
+#include "daemon/server/session/internal.h"
 
 enum { FINE_INTERVAL = 64 << 10 };
 
@@ -20,17 +19,11 @@ static void shrink_to_file_limit(uint32_t *ring_size)
         *ring_size = *ring_size > SMALL_RING / 16 ? *ring_size / 2 : 0;
 }
 
-bool session_config_is_fine(const struct session_config *config)
+int session_configure(struct session *session, const Control__Settings *settings,
+                      struct error *error)
 {
-    for (uint32_t i = 0; i < config->rule_count; i++)
-        if (config->rules[i].interval && config->rules[i].interval < FINE_INTERVAL)
-            return true;
-    return false;
-}
+    struct session_config *config = &session->config;
 
-int session_config_prepare(struct session_config *config, const Control__Settings *settings,
-                           struct error *error)
-{
     if (settings->max_depth < 1 || settings->max_depth > MAX_DEPTH)
         return error_set(error, EINVAL, "the depth must be from 1 to %d", MAX_DEPTH);
     if (settings->n_heaps > MAX_HEAP_RULES)
@@ -46,15 +39,16 @@ int session_config_prepare(struct session_config *config, const Control__Setting
             return error_set(error, EINVAL, "an interval must be at most 1 GiB");
         memcpy(config->rules[i].glob, rule->glob, strlen(rule->glob));
         config->rules[i].interval = rule->interval;
+        session->is_fine |= rule->interval && rule->interval < FINE_INTERVAL;
     }
 
     config->rule_count = (uint32_t)settings->n_heaps;
     config->magic = STREAM_MAGIC;
     config->version = STREAM_VERSION;
+    config->session_id = session->options.session_id;
+    config->may_wait = session->options.is_launch;
     config->seed = settings->seed ? settings->seed : hash_pair(units_now(), 0);
-    config->ring_size = settings->over_socket            ? 0
-                        : session_config_is_fine(config) ? LARGE_RING
-                                                         : SMALL_RING;
+    config->ring_size = settings->over_socket ? 0 : session->is_fine ? LARGE_RING : SMALL_RING;
     shrink_to_file_limit(&config->ring_size);
     config->max_depth = settings->max_depth;
     return 0;

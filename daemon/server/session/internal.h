@@ -6,6 +6,8 @@
 #include "daemon/server/session/session.h"
 #include "daemon/server/session/targets.h"
 
+enum { LARGE_RING = 8 << 20, SMALL_RING = 1 << 20 };
+
 #define CHECK_PERIOD (250 * MILLISECOND) // between checks on the processes' state
 
 struct session_options {
@@ -35,7 +37,7 @@ struct session {
     ARRAY(struct client *) clients;
     uint32_t least_widening;
     bool omits_arguments; // of command lines
-    bool is_fine;         // as session_config_is_fine() has it
+    bool is_fine;         // some heap is sampled so finely that records come fast
     struct event *timer;
     uint64_t delay, next_check;
     uint64_t processes_seen, past_samples, past_memory;
@@ -64,6 +66,10 @@ static inline uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
     return value > most ? most : value;
 }
 
+// config.c. Sets `config` and `is_fine`, and fails if the settings are past a limit.
+int session_configure(struct session *session, const Control__Settings *settings,
+                      struct error *error);
+
 // jobs.c
 
 // Hands the archive all that the clients have reported. Takes `name`, which may be NULL.
@@ -72,8 +78,7 @@ void session_take_due_snapshot(struct session *session, uint64_t time);
 
 // These add a note about the whole session to its profile.
 void session_note(struct session *session, bool is_loss, const char *text);
-void session_note_mismatch(struct session *session, const struct process *process,
-                           uint32_t version);
+void session_note_mismatch(struct session *session, const struct pending_client *pending);
 
 // polling.c
 

@@ -75,11 +75,11 @@ void session_note(struct session *session, bool is_loss, const char *text)
     *array_push(&session->pending->notes) = (struct update_note){memory_copy_text(text), is_loss};
 }
 
-void session_note_mismatch(struct session *session, const struct process *process, uint32_t version)
+void session_note_mismatch(struct session *session, const struct pending_client *pending)
 {
     struct error note;
 
     error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
-              process->name, version, STREAM_VERSION);
+              pending->process.name, pending->version, STREAM_VERSION);
     session_note(session, true, note.text);
 }

@@ -1,6 +1,5 @@
 // A session's clients: adding them, reading them as often as their rings need, and releasing them.
 #include "daemon/base/memory.h"
-#include "daemon/server/session/config.h"
 #include "daemon/server/session/internal.h"
 
 enum { LONGEST_BACKLOG = 256 };
@@ -32,8 +31,7 @@ static uint64_t read_client(struct session *session, struct client *client)
             return total;
         take_wanted_snapshot(session, intake_take_snapshot_name(client->intake));
 
-        // A client that keeps asking must not hold up the loop. This is more than its channel
-        // holds.
+        // A client that keeps asking must not hold up the loop. No channel holds this much.
         if (total > 2 * (uint64_t)LARGE_RING)
             return total;
     }
@@ -49,10 +47,9 @@ void session_release(struct session *session, struct client *client)
     session->past_samples += figures.samples;
     session->past_memory += figures.memory / 2; // the profile keeps its part
 
-    size_t index = 0;
-    while (session->clients.items[index] != client)
-        index++;
-    session->clients.items[index] = session->clients.items[--session->clients.count];
+    array_for_each (entry, &session->clients)
+        if (*entry == client)
+            *entry = session->clients.items[--session->clients.count];
     client_close(client, session_time(session), array_push(&session->pending->updates));
 
     // A command or a server may start thousands of processes. Named snapshots for all their ends

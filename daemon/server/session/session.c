@@ -4,7 +4,6 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
-#include "daemon/server/session/config.h"
 #include "daemon/server/session/internal.h"
 
 static void on_timer(evutil_socket_t fd, short events, void *argument)
@@ -87,6 +86,7 @@ int session_create(struct session **created, const struct session_options *optio
         .start_time = units_now(),
         .recording = -1,
         .options = *options,
+        .timer = evtimer_new(options->base, on_timer, session),
         .duration = settings->duration,
         .snapshot_period = settings->snapshot_period,
         .next_period = settings->snapshot_period,
@@ -94,10 +94,7 @@ int session_create(struct session **created, const struct session_options *optio
     };
     session->pushed_until = options->is_pushed ? session->start_time : UINT64_MAX;
 
-    int result = session_config_prepare(&session->config, settings, error);
-    session->config.session_id = options->session_id;
-    session->config.may_wait = options->is_launch;
-    session->is_fine = session_config_is_fine(&session->config);
+    int result = session_configure(session, settings, error);
     if (result == 0)
         result = start_archive(session, settings, folder, error);
     if (result < 0) {
@@ -105,7 +102,6 @@ int session_create(struct session **created, const struct session_options *optio
         return result;
     }
 
-    session->timer = evtimer_new(options->base, on_timer, session);
     session->pending = job_create();
     session_submit(session, JOB_SNAPSHOT, NULL);
     session_schedule_read(session, 0);
@@ -115,8 +111,7 @@ int session_create(struct session **created, const struct session_options *optio
 
 void session_destroy(struct session *session)
 {
-    if (session->timer)
-        event_free(session->timer);
+    event_free(session->timer);
     descriptor_close(session->recording);
     targets_free(&session->targets);
     rights_free(&session->owner);

@@ -73,13 +73,10 @@ static void deliver(struct peer *peer)
            peer->bytes.count < sizeof hello ? peer->bytes.count : sizeof hello);
 
     if (hello.magic == STREAM_MAGIC) {
-        struct pending_client pending = {peer->socket, hello.flags, .rights = &peer->rights};
-        if (!process_read(peer->pid, &pending.process))
-            return;
-        if (hello.version == STREAM_VERSION)
+        struct pending_client pending = {peer->socket, hello.version, hello.flags,
+                                         .rights = &peer->rights};
+        if (process_read(peer->pid, &pending.process))
             handlers->on_hello(handlers->context, &pending);
-        else
-            handlers->on_mismatch(handlers->context, &pending.process, hello.version);
         peer->socket = pending.socket;
     } else if (handlers->on_request) {
         struct control_request incoming = {peer->socket, peer->file, &peer->rights,

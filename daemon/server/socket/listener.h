@@ -10,6 +10,7 @@
 // A process that has said hello, and waits for its session config. The handler may take `socket`.
 struct pending_client {
     int socket;
+    uint32_t version; // the rest of a hello is read only for STREAM_VERSION
     uint32_t hello_flags;
     struct process process;
     const struct rights *rights;
@@ -26,7 +27,6 @@ struct control_request {
 
 struct listener_handlers {
     void (*on_hello)(void *context, struct pending_client *pending);
-    void (*on_mismatch)(void *context, const struct process *process, uint32_t version);
     void (*on_request)(void *context, struct control_request *incoming); // may be NULL
     void *context;
 };

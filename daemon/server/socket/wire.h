@@ -2,7 +2,6 @@
 #pragma once
 
 #include <protobuf-c/protobuf-c.h>
-#include <stdbool.h>
 #include <sys/types.h>
 
 enum {

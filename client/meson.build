@@ -7,45 +7,53 @@ endif
 public_include = include_directories('include')
 client_args = ['-fno-plt']
 
-core_sources = common_sources + files(
-  'core/amendments.c',
-  'core/block_order.c',
-  'core/block_table.c',
-  'core/callbacks.c',
-  'core/channel.c',
-  'core/core.c',
-  'core/countdown.c',
-  'core/entries.c',
-  'core/heap_profile.c',
-  'core/heaps.c',
-  'core/heaptap.c',
-  'core/journal.c',
-  'core/live_set.c',
-  'core/lock.c',
-  'core/mappings.c',
-  'core/presence.c',
-  'core/recorder.c',
-  'core/sampler.c',
-  'core/scratch.c',
-  'core/session.c',
-  'core/socket.c',
-  'core/start_up.c',
-  'core/system.c',
-  'core/thread.c',
+# Adapters link these too.
+loader_sources = common_sources + files(
+  'base/block_order.c',
+  'base/block_table.c',
+  'base/clock.c',
+  'base/lock.c',
+  'base/scratch.c',
+  'base/system.c',
+  'base/thread.c',
+  'loader/libc.c',
+  'loader/library.c',
+  'loader/module.c',
+  'loader/notes.c',
+  'loader/redirect.c',
+)
+
+core_sources = files(
+  'stream/channel.c',
+  'stream/journal.c',
+  'stream/socket.c',
+  'unwind/capture.c',
+  'unwind/modules.c',
+  'unwind/names.c',
+  'unwind/readable.c',
+  'unwind/rule_cache.c',
+  'unwind/unwinder.c',
+  'unwind/walk_plain.c',
+  'session/blocks.c',
+  'session/blocks_in_bulk.c',
+  'session/callbacks.c',
+  'session/countdown.c',
+  'session/heaps.c',
+  'session/live_set.c',
+  'session/presence.c',
+  'session/recorder.c',
+  'session/sampler.c',
+  'session/session.c',
   'exact/checks.c',
   'exact/exact.c',
   'exact/findings.c',
-  'exact/ledger.c',
   'exact/queries.c',
-  'unwind/capture.c',
-  'unwind/frames.c',
-  'unwind/library.c',
-  'unwind/modules.c',
-  'unwind/names.c',
-  'unwind/notes.c',
-  'unwind/readable.c',
-  'unwind/unwinder.c',
-  'unwind/walk_plain.c',
+  'exact/store.c',
+  'api/core.c',
+  'api/entries.c',
+  'api/heap_profile.c',
+  'api/heaptap.c',
+  'api/start_up.c',
 )
 
 can_cache_rules = host_machine.cpu_family() == 'x86_64'
@@ -64,12 +72,18 @@ client_internals = declare_dependency(
 )
 
 # core.c refers to a variable from assembly, which link-time optimisation cannot see.
-core_library = static_library('core', core_sources,
-  dependencies: client_internals,
-  gnu_symbol_visibility: 'hidden',
-  override_options: ['b_lto=false'],
-  pic: true,
-)
+internal_library = {
+  'dependencies': client_internals,
+  'gnu_symbol_visibility': 'hidden',
+  'override_options': ['b_lto=false'],
+  'pic': true,
+}
+loader_library = static_library('loader', loader_sources, kwargs: internal_library)
+
+# Nothing starts this one: the shim and the unit tests do that themselves.
+core_library = static_library('core', core_sources, link_whole: loader_library, kwargs: internal_library)
+started_core = static_library('started-core', 'api/constructor.c', link_whole: core_library,
+                              kwargs: internal_library)
 
 # Lazy binding would run the loader, on the caller's stack, in the middle of a sample.
 client_link_args = ['-Wl,-z,now', '-Wl,-z,nodelete']
@@ -79,7 +93,7 @@ api_script = meson.current_source_dir() / 'packaging/api.map'
 api_link_args = ['-Wl,--version-script=' + api_script]
 
 libheaptap = shared_library('heaptap',
-  link_whole: core_library,
+  link_whole: started_core,
   link_args: client_link_args + api_link_args,
   link_depends: api_script,
   version: '1.0.0',
@@ -91,7 +105,7 @@ libheaptap = shared_library('heaptap',
 link_into_object = [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@']
 localize_hidden = [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@']
 core_object = custom_target('core-object',
-  input: core_library,
+  input: started_core,
   output: 'core-linked.o',
   command: link_into_object,
 )
@@ -106,13 +120,12 @@ if get_option('malloc_shim')
   # It holds a core of its own. `initfirst` starts it before other libraries can allocate.
   malloc_shim = shared_library('heaptap-malloc',
     files(
+      'malloc/allocator.c',
       'malloc/fork.c',
       'malloc/free.c',
       'malloc/malloc.c',
       'malloc/mmap.c',
-      'malloc/patches.c',
       'malloc/prctl.c',
-      'malloc/redirect.c',
       'malloc/shim.c',
       'malloc/wrappers.c',
     ),

@@ -83,12 +83,13 @@ static inline bool ring_fits(struct ring *ring, uint64_t size, uint64_t limit)
 // The record must fit. A client that dies in here has published none of it.
 static inline void ring_write(struct ring *ring, const void *record, uint64_t size)
 {
-    memcpy(ring->data + (ring->head & (ring->size - 1)), record, size);
+    char *place = ring->data + (ring->head & (ring->size - 1));
+
+    // The consumer's core has had these lines last. A prefetch past the end does no harm.
+    __builtin_prefetch((void *)((uintptr_t)place + size + 4 * (uintptr_t)CACHE_LINE), 1);
+    memcpy(place, record, size);
     ring->head += size;
     atomic_store_explicit(&ring->status->head, ring->head, memory_order_release);
-
-    // The consumer's core has had these lines last.
-    __builtin_prefetch(ring->data + ((ring->head + 4 * CACHE_LINE) & (ring->size - 1)), 1);
 }
 
 // For the consumer: takes in what has been published. False if the head makes no sense.

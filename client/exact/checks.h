@@ -1,4 +1,4 @@
-// The checks of an exact heap. They run under the ledger's lock, and only fill in a finding, which
+// The checks of an exact heap. They run under the store's lock, and only fill in a finding, which
 // the caller publishes once it has let go.
 #pragma once
 

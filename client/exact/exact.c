@@ -2,22 +2,22 @@
 
 #include <errno.h>
 
-#include "client/core/block_order.h"
-#include "client/core/heaps.h"
-#include "client/core/sampler.h"
-#include "client/core/scratch.h"
+#include "client/base/block_order.h"
+#include "client/base/scratch.h"
 #include "client/exact/checks.h"
+#include "client/session/heaps.h"
+#include "client/session/sampler.h"
 #include "client/unwind/capture.h"
 
 enum { MOST_NATIVE_FRAMES = 512, ALL_CHECKS = HEAPTAP_CHECK_USE | HEAPTAP_CHECK_OVERLAPS };
 
 int exact_configure(uint32_t heap, const struct heaptap_options *options)
 {
-    struct exact_heap *exact = &ledger.heaps[heap];
+    struct exact_heap *exact = &store.heaps[heap];
 
     if (!options || options->depth > MOST_NATIVE_FRAMES || options->checks & ~ALL_CHECKS)
         return -EINVAL;
-    int result = ledger_lock();
+    int result = store_lock();
     if (result < 0)
         return result;
 
@@ -32,29 +32,29 @@ int exact_configure(uint32_t heap, const struct heaptap_options *options)
     } else {
         result = -ENOMEM;
     }
-    ledger_unlock();
+    store_unlock();
     return result;
 }
 
 bool exact_should_fail(uint32_t heap)
 {
-    struct exact_heap *exact = &ledger.heaps[heap];
+    struct exact_heap *exact = &store.heaps[heap];
 
-    if (ledger_lock() < 0)
+    if (store_lock() < 0)
         return false;
     bool fails = exact->options.fail_one_in &&
                  sampler_random(&exact->random) % exact->options.fail_one_in == 0;
-    ledger_unlock();
+    store_unlock();
     return fails;
 }
 
 static inline int lock_with_frames(const heaptap_frame *frames, uint32_t depth, uint32_t *number)
 {
-    int result = ledger_lock();
+    int result = store_lock();
 
-    if (result < 0 || (*number = ledger_keep_stack(frames, depth)) != NO_SLOT)
+    if (result < 0 || (*number = store_keep_stack(frames, depth)) != NO_SLOT)
         return result;
-    ledger_unlock();
+    store_unlock();
     return -ENOMEM;
 }
 
@@ -99,11 +99,11 @@ static inline bool is_stack_given(const struct heaptap_details *details, uint32_
 static inline int lock_with_stack(uint32_t heap, const struct heaptap_details *details,
                                   struct origin origin, uint32_t *number)
 {
-    uint32_t depth = atomic_load_explicit(&ledger.heaps[heap].depth, memory_order_relaxed);
+    uint32_t depth = atomic_load_explicit(&store.heaps[heap].depth, memory_order_relaxed);
 
     *number = 0;
     if (depth == 0 && !(details && details->frame_count))
-        return ledger_lock();
+        return store_lock();
     if (is_stack_given(details, depth))
         return lock_with_frames(details->frames, details->frame_count, number);
     return lock_with_stack_slowly(depth, details, origin, number);
@@ -128,59 +128,59 @@ static void count_out(struct heaptap_totals *totals, uint64_t size)
 // Returns whether there was such a block.
 static bool drop(uint32_t heap, uint64_t id, struct heaptap_block *dropped)
 {
-    uint32_t slot = block_table_detach(&ledger.blocks, heap, id);
+    uint32_t slot = block_table_detach(&store.blocks, heap, id);
 
     if (slot == NO_SLOT)
         return false;
     if (dropped)
-        *dropped = ledger_describe(slot);
-    count_out(&ledger.heaps[heap].totals, ledger_block(slot)->size);
-    count_out(ledger_totals(ledger_block(slot)->counter), ledger_block(slot)->size);
-    block_table_release(&ledger.blocks, slot);
+        *dropped = store_describe(slot);
+    count_out(&store.heaps[heap].totals, store_block(slot)->size);
+    count_out(store_totals(store_block(slot)->counter), store_block(slot)->size);
+    block_table_release(&store.blocks, slot);
     return true;
 }
 
 static bool would_overflow(uint32_t heap, uint64_t id, uint64_t size)
 {
-    uint64_t room = UINT64_MAX - ledger.heaps[heap].totals.bytes;
+    uint64_t room = UINT64_MAX - store.heaps[heap].totals.bytes;
 
     if (likely(size <= room))
         return false;
-    uint32_t replaced = block_table_find(&ledger.blocks, heap, id);
-    return replaced == NO_SLOT || size - room > ledger_block(replaced)->size;
+    uint32_t replaced = block_table_find(&store.blocks, heap, id);
+    return replaced == NO_SLOT || size - room > store_block(replaced)->size;
 }
 
 static int insert(uint32_t heap, uint64_t id, struct exact_block block, heaptap_tag tag)
 {
-    struct heaptap_totals *totals = &ledger.heaps[heap].totals;
+    struct heaptap_totals *totals = &store.heaps[heap].totals;
 
     if (would_overflow(heap, id, block.size))
         return -EINVAL;
-    uint32_t slot = block_table_take(&ledger.blocks, heap, id);
+    uint32_t slot = block_table_take(&store.blocks, heap, id);
     if (slot == NO_SLOT)
         return -ENOMEM;
-    block.counter = ledger_counter(heap, tag);
+    block.counter = store_counter(heap, tag);
     if (block.counter == NO_SLOT) {
-        block_table_release(&ledger.blocks, slot);
+        block_table_release(&store.blocks, slot);
         return -ENOMEM;
     }
 
-    uint64_t limit = ledger.heaps[heap].options.limit;
+    uint64_t limit = store.heaps[heap].options.limit;
     bool was_below = totals->bytes < limit;
     int outcome = drop(heap, id, NULL) ? EXACT_REPLACED : 0;
-    *ledger_block(slot) = block;
-    ledger_attach(slot);
+    *store_block(slot) = block;
+    store_attach(slot);
     count_in(totals, block.size);
-    count_in(ledger_totals(block.counter), block.size);
+    count_in(store_totals(block.counter), block.size);
     return was_below && totals->bytes >= limit ? outcome | EXACT_REACHED_LIMIT : outcome;
 }
 
 void exact_tell_of_limit(uint32_t heap)
 {
-    if (ledger_lock() < 0)
+    if (store_lock() < 0)
         return;
-    struct heaptap_options options = ledger.heaps[heap].options;
-    ledger_unlock();
+    struct heaptap_options options = store.heaps[heap].options;
+    store_unlock();
 
     if (options.on_limit)
         options.on_limit(options.data, heaps_public_id(heap));
@@ -188,7 +188,7 @@ void exact_tell_of_limit(uint32_t heap)
 
 static struct finding finding_about(uint32_t heap, uint64_t id, uint64_t size, uint32_t stack)
 {
-    struct kept_stack kept = ledger_stack(stack);
+    struct kept_stack kept = store_stack(stack);
     return (struct finding){.heap = heap, .block = {id, size, 0, kept.depth, kept.frames}};
 }
 
@@ -199,7 +199,7 @@ static __attribute__((noinline)) int add_checked(uint32_t heap, uint64_t id,
 
     checks_on_add(&finding);
     int result = finding.kind == FINDING_DUPLICATE ? -EEXIST : insert(heap, id, block, tag);
-    ledger_unlock();
+    store_unlock();
 
     if (finding.kind)
         findings_publish(&finding);
@@ -214,11 +214,11 @@ __attribute__((flatten)) int exact_add(uint32_t heap, uint64_t id, uint64_t size
 
     if (result < 0)
         return result;
-    if (unlikely(ledger.heaps[heap].options.checks))
+    if (unlikely(store.heaps[heap].options.checks))
         return add_checked(heap, id, block, capture_tag(details));
 
     result = insert(heap, id, block, capture_tag(details));
-    ledger_unlock();
+    store_unlock();
     return result;
 }
 
@@ -234,13 +234,13 @@ static __attribute__((noinline)) int remove_checked(uint32_t heap, uint64_t id,
         return result;
     struct finding finding = finding_about(heap, id, 0, stack);
     bool is_freed = drop(heap, id, block);
-    if (ledger.heaps[heap].options.checks & HEAPTAP_CHECK_USE) {
+    if (store.heaps[heap].options.checks & HEAPTAP_CHECK_USE) {
         if (is_freed)
             checks_remember_free(heap, id, stack);
         else
             checks_on_unknown_free(&finding);
     }
-    ledger_unlock();
+    store_unlock();
 
     if (finding.kind)
         findings_publish(&finding);
@@ -251,101 +251,96 @@ __attribute__((flatten)) int exact_remove(uint32_t heap, uint64_t id,
                                           const struct heaptap_details *details,
                                           struct origin origin, struct heaptap_block *block)
 {
-    if (unlikely(atomic_load_explicit(&ledger.heaps[heap].is_checked, memory_order_relaxed)))
+    if (unlikely(atomic_load_explicit(&store.heaps[heap].is_checked, memory_order_relaxed)))
         return remove_checked(heap, id, details, origin, block);
 
-    int result = ledger_lock();
+    int result = store_lock();
     if (result < 0)
         return result;
     bool is_freed = drop(heap, id, block);
-    ledger_unlock();
+    store_unlock();
     return is_freed ? 0 : -ENOENT;
 }
 
 void exact_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
 {
-    if (ledger_lock() < 0)
+    if (store_lock() < 0)
         return;
 
-    uint32_t slot = block_table_find(&ledger.blocks, heap, id);
-    uint32_t counter = slot == NO_SLOT ? NO_SLOT : ledger_counter(heap, tag);
+    uint32_t slot = block_table_find(&store.blocks, heap, id);
+    uint32_t counter = slot == NO_SLOT ? NO_SLOT : store_counter(heap, tag);
     if (counter != NO_SLOT) {
-        struct exact_block *block = ledger_block(slot);
-        count_out(ledger_totals(block->counter), block->size);
-        count_in(ledger_totals(counter), block->size);
+        struct exact_block *block = store_block(slot);
+        count_out(store_totals(block->counter), block->size);
+        count_in(store_totals(counter), block->size);
         block->counter = counter;
     }
-    ledger_unlock();
+    store_unlock();
 }
 
 void exact_move(uint32_t heap, uint64_t from, uint64_t to)
 {
-    if (ledger_lock() < 0)
+    if (store_lock() < 0)
         return;
 
-    uint32_t slot = block_table_detach(&ledger.blocks, heap, from);
+    uint32_t slot = block_table_detach(&store.blocks, heap, from);
     drop(heap, to, NULL);
     if (slot != NO_SLOT) {
-        ledger.blocks.entries[slot].id = to;
-        ledger_attach(slot);
+        block_table_set_id(&store.blocks, slot, to);
+        store_attach(slot);
     }
-    ledger_unlock();
+    store_unlock();
 }
 
-// It takes a pass over every heap's blocks, and needs no memory.
-static void drop_unordered(uint32_t heap, uint64_t first, uint64_t last)
+static void drop_range(uint32_t heap, uint64_t first, uint64_t last)
 {
-    for (uint32_t slot = 0; slot < ledger.blocks.taken; slot++) {
-        struct block_entry entry = ledger.blocks.entries[slot];
-        if (entry.is_attached && entry.heap == heap && entry.id >= first && entry.id <= last)
-            drop(heap, entry.id, NULL);
-    }
+    uint32_t cursor = 0;
+    uint32_t slot;
+
+    while ((slot = block_order_next(&store.blocks, heap, first, last, &cursor)) != NO_SLOT)
+        drop(heap, block_table_id(&store.blocks, slot), NULL);
 }
 
 int exact_remove_range(uint32_t heap, uint64_t first, uint64_t last)
 {
-    int result = ledger_lock();
-    uint32_t slot;
+    int result = store_lock();
 
     if (result < 0)
         return result;
-    if (block_order_start(&ledger.blocks, heap))
-        while ((slot = block_order_first(&ledger.blocks, heap, first, last)) != NO_SLOT)
-            drop(heap, ledger.blocks.entries[slot].id, NULL);
-    else
-        drop_unordered(heap, first, last);
-    ledger_unlock();
+    block_order_start(&store.blocks, heap); // without the memory, this takes a pass over the table
+    drop_range(heap, first, last);
+    store_unlock();
     return 0;
 }
 
 int exact_clear(uint32_t heap)
 {
-    int result = ledger_lock();
+    int result = store_lock();
 
     if (result < 0)
         return result;
-    drop_unordered(heap, 0, UINT64_MAX);
+    drop_range(heap, 0, UINT64_MAX);
 
-    if (ledger.blocks.count == 0)
-        block_table_shrink(&ledger.blocks);
+    if (store.blocks.count == 0)
+        block_table_shrink(&store.blocks);
 
-    ledger.heaps[heap].totals = (struct heaptap_totals){0};
-    for (uint32_t slot = 0; slot < ledger.counters.taken; slot++) {
-        struct block_entry counter = ledger.counters.entries[slot];
+    store.heaps[heap].totals = (struct heaptap_totals){0};
+    for (uint32_t slot = 0; slot < store.counters.taken; slot++) {
+        struct block_entry counter = store.counters.entries[slot];
         if (counter.is_attached && counter.heap == heap) {
-            *ledger_totals(slot) = (struct heaptap_totals){0};
-            block_table_release(&ledger.counters,
-                                block_table_detach(&ledger.counters, heap, counter.id));
+            *store_totals(slot) = (struct heaptap_totals){0};
+            block_table_release(&store.counters,
+                                block_table_detach(&store.counters, heap, counter.id));
         }
     }
-    ledger_unlock();
+    store_unlock();
     return 0;
 }
 
 int exact_add_finding(uint32_t heap, const char *text, const struct heaptap_details *details,
                       struct origin origin)
 {
-    uint32_t depth = atomic_load_explicit(&ledger.heaps[heap].depth, memory_order_relaxed);
+    uint32_t depth = atomic_load_explicit(&store.heaps[heap].depth, memory_order_relaxed);
     uint32_t stack = 0;
     int result =
         text ? lock_with_stack_slowly(depth ? depth : 1, details, origin, &stack) : -EINVAL;
@@ -353,7 +348,7 @@ int exact_add_finding(uint32_t heap, const char *text, const struct heaptap_deta
     if (result < 0)
         return result;
     struct finding finding = finding_about(heap, 0, 0, stack);
-    ledger_unlock();
+    store_unlock();
 
     finding.kind = FINDING_CALLERS_OWN;
     finding.text = text;

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/core/heaps.h"
-#include "client/core/journal.h"
-#include "client/core/recorder.h"
-#include "client/core/scratch.h"
+#include "client/base/scratch.h"
 #include "client/exact/queries.h"
+#include "client/session/heaps.h"
+#include "client/session/session.h"
+#include "client/stream/journal.h"
 #include "client/unwind/names.h"
 #include "common/text.h"
 
@@ -140,7 +140,7 @@ static void send_finding(struct record_finding *record, const struct finding *fi
 
     char *end = stpcpy((char *)(record->frames + record->depth + record->other_depth), text) + 1;
     record->header = record_header_for(RECORD_FINDING, (uint64_t)(end - (char *)record));
-    recorder_send(finding->heap, &record->header);
+    session_send(finding->heap, &record->header);
 }
 
 void findings_publish(const struct finding *finding)

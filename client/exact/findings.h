@@ -1,7 +1,7 @@
 // Tells of a misuse, on standard error and in the session's recording.
 #pragma once
 
-#include "client/exact/ledger.h"
+#include "client/exact/store.h"
 
 enum finding_kind {
     FINDING_NONE,

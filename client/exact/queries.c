@@ -3,34 +3,34 @@
 
 #include <errno.h>
 
-#include "client/exact/ledger.h"
+#include "client/exact/store.h"
 
 int queries_find(uint32_t heap, uint64_t id, struct heaptap_block *block)
 {
-    int result = ledger_lock();
+    int result = store_lock();
 
     if (result < 0)
         return result;
-    uint32_t slot = block_table_find(&ledger.blocks, heap, id);
+    uint32_t slot = block_table_find(&store.blocks, heap, id);
     if (slot != NO_SLOT && block)
-        *block = ledger_describe(slot);
-    ledger_unlock();
+        *block = store_describe(slot);
+    store_unlock();
     return slot == NO_SLOT ? -ENOENT : 0;
 }
 
 int queries_each_block(uint32_t heap, block_visitor *visit, void *data)
 {
-    int result = visit ? ledger_lock() : -EINVAL;
+    int result = visit ? store_lock() : -EINVAL;
     size_t count = 0;
 
     if (result < 0)
         return result;
-    size_t size = (ledger.heaps[heap].totals.blocks + 1) * sizeof(struct heaptap_block);
+    size_t size = (store.heaps[heap].totals.blocks + 1) * sizeof(struct heaptap_block);
     struct heaptap_block *copy = pages_map(size);
-    for (uint32_t slot = 0; copy && slot < ledger.blocks.taken; slot++)
-        if (ledger.blocks.entries[slot].is_attached && ledger.blocks.entries[slot].heap == heap)
-            copy[count++] = ledger_describe(slot);
-    ledger_unlock();
+    for (uint32_t slot = 0; copy && slot < store.blocks.taken; slot++)
+        if (store.blocks.entries[slot].is_attached && store.blocks.entries[slot].heap == heap)
+            copy[count++] = store_describe(slot);
+    store_unlock();
 
     for (size_t i = 0; i < count && visit(data, &copy[i]); i++)
         continue;
@@ -40,16 +40,16 @@ int queries_each_block(uint32_t heap, block_visitor *visit, void *data)
 
 int queries_totals(uint32_t heap, heaptap_tag tag, struct heaptap_totals *totals)
 {
-    int result = totals ? ledger_lock() : -EINVAL;
+    int result = totals ? store_lock() : -EINVAL;
 
     if (result < 0)
         return result;
-    uint32_t counter = block_table_find(&ledger.counters, heap, tag);
+    uint32_t counter = block_table_find(&store.counters, heap, tag);
     if (tag == HEAPTAP_ALL_TAGS)
-        *totals = ledger.heaps[heap].totals;
+        *totals = store.heaps[heap].totals;
     else
-        *totals = counter == NO_SLOT ? (struct heaptap_totals){0} : *ledger_totals(counter);
-    ledger_unlock();
+        *totals = counter == NO_SLOT ? (struct heaptap_totals){0} : *store_totals(counter);
+    store_unlock();
     return 0;
 }
 
@@ -60,21 +60,21 @@ struct tagged_totals {
 
 int queries_each_tag(uint32_t heap, tag_visitor *visit, void *data)
 {
-    int result = visit ? ledger_lock() : -EINVAL;
+    int result = visit ? store_lock() : -EINVAL;
     size_t count = 0;
 
     if (result < 0)
         return result;
-    size_t size = (ledger.counters.taken + 1) * sizeof(struct tagged_totals);
+    size_t size = (store.counters.taken + 1) * sizeof(struct tagged_totals);
     struct tagged_totals *copy = pages_map(size);
     if (copy)
-        copy[count++] = (struct tagged_totals){HEAPTAP_ALL_TAGS, ledger.heaps[heap].totals};
-    for (uint32_t slot = 0; copy && slot < ledger.counters.taken; slot++) {
-        const struct block_entry *entry = &ledger.counters.entries[slot];
+        copy[count++] = (struct tagged_totals){HEAPTAP_ALL_TAGS, store.heaps[heap].totals};
+    for (uint32_t slot = 0; copy && slot < store.counters.taken; slot++) {
+        const struct block_entry *entry = &store.counters.entries[slot];
         if (entry->is_attached && entry->heap == heap)
-            copy[count++] = (struct tagged_totals){(heaptap_tag)entry->id, *ledger_totals(slot)};
+            copy[count++] = (struct tagged_totals){(heaptap_tag)entry->id, *store_totals(slot)};
     }
-    ledger_unlock();
+    store_unlock();
 
     for (size_t i = 0; i < count && visit(data, copy[i].tag, &copy[i].totals); i++)
         continue;
@@ -90,24 +90,24 @@ static void lower_peaks(struct heaptap_totals *totals)
 
 int queries_reset_peak(uint32_t heap)
 {
-    int result = ledger_lock();
+    int result = store_lock();
 
     if (result < 0)
         return result;
-    lower_peaks(&ledger.heaps[heap].totals);
-    for (uint32_t slot = 0; slot < ledger.counters.taken; slot++)
-        if (ledger.counters.entries[slot].heap == heap)
-            lower_peaks(ledger_totals(slot));
-    ledger_unlock();
+    lower_peaks(&store.heaps[heap].totals);
+    for (uint32_t slot = 0; slot < store.counters.taken; slot++)
+        if (store.counters.entries[slot].heap == heap)
+            lower_peaks(store_totals(slot));
+    store_unlock();
     return 0;
 }
 
 uint64_t queries_memory(void)
 {
-    if (ledger_lock() < 0)
+    if (store_lock() < 0)
         return 0;
-    uint64_t bytes = block_table_memory(&ledger.blocks) + block_table_memory(&ledger.counters) +
-                     block_table_memory(&ledger.stacks) + ledger.frame_memory;
-    ledger_unlock();
+    uint64_t bytes = block_table_memory(&store.blocks) + block_table_memory(&store.counters) +
+                     block_table_memory(&store.stacks) + store.frame_memory;
+    store_unlock();
     return bytes;
 }

@@ -1,17 +1,17 @@
 // _Fork() runs no fork handlers. The core would notice the fork only at the child's next sample,
 // and miss what came before, so ours are run here. They are safe in a signal handler, as _Fork()
 // is.
-#include <dlfcn.h>
 #include <unistd.h>
 
-#include "client/core/core.h"
+#include "client/api/start_up.h"
+#include "client/loader/libc.h"
 #include "client/malloc/shim.h"
 
 static pid_t (*next_fork)(void);
 
 __attribute__((constructor)) static void find_next_fork(void)
 {
-    next_fork = dlsym(RTLD_NEXT, "_Fork");
+    next_fork = libc_next("_Fork");
 }
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's name
@@ -20,11 +20,11 @@ EXPORTED pid_t _Fork(void)
     if (!next_fork)
         find_next_fork();
 
-    core_before_fork();
+    start_up_before_fork();
     pid_t child = next_fork();
     if (child == 0)
-        core_after_fork_in_child();
+        start_up_after_fork_in_child();
     else
-        core_after_fork_in_parent();
+        start_up_after_fork();
     return child;
 }

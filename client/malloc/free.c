@@ -9,7 +9,7 @@ typedef void free_function(void *block);
 static __attribute__((noinline)) void free_slowly(void *block)
 {
     if (block)
-        recorder_free(HEAP_MALLOC, (uintptr_t)block);
+        blocks_free(HEAP_MALLOC, (uintptr_t)block);
     next.free(block);
 }
 

@@ -1,5 +1,5 @@
 // The malloc family. The C library's other allocating functions, and the C++ runtime's new and
-// delete, call these, so they need no definition here. Other allocators' do not: see redirect.h.
+// delete, call these, so they need no definition here. Other allocators' do not: see allocator.h.
 #include <malloc.h>
 #include <stdlib.h>
 
@@ -13,7 +13,7 @@ static __attribute__((noinline)) void *malloc_slowly(size_t size, void *caller)
     void *block = next.malloc(size);
     this_thread.forwarding--;
     if (call.verdict.is_sampled && block && !shim_ignores(caller))
-        recorder_allocate(HEAP_MALLOC, (uintptr_t)block, size, call.verdict, ORIGIN(caller));
+        recorder_allocate(HEAP_MALLOC, (uintptr_t)block, size, call.verdict, ORIGIN(caller), NULL);
     return block;
 }
 

@@ -1,42 +1,44 @@
 // The program's own anonymous mappings, as the heap `mmap`. The C library's mappings, for malloc
 // and for thread stacks, do not come through here, and another allocator's are left out.
-#include <dlfcn.h>
 #include <stdarg.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "client/core/mappings.h"
+#include "client/loader/libc.h"
 #include "client/malloc/shim.h"
+#include "client/session/heaps.h"
 
 static struct {
     void *(*mmap)(void *address, size_t length, int protection, int flags, int fd, off_t offset);
     int (*munmap)(void *address, size_t length);
     void *(*mremap)(void *address, size_t old_length, size_t length, int flags, ...);
-    uintptr_t allocator_start, allocator_end;
+    struct loaded_module allocator;
 } real;
 
 void shim_find_mapping_functions(void)
 {
-    struct dl_find_object allocator;
-
     if (real.mmap)
         return;
     shim_find_allocator();
-    if (_dl_find_object((void *)next.free, &allocator) == 0) {
-        real.allocator_start = (uintptr_t)allocator.dlfo_map_start;
-        real.allocator_end = (uintptr_t)allocator.dlfo_map_end;
-    }
-    real.munmap = dlsym(RTLD_NEXT, "munmap");
-    real.mremap = dlsym(RTLD_NEXT, "mremap");
-    real.mmap = dlsym(RTLD_NEXT, "mmap");
+    module_find((void *)next.free, &real.allocator);
+    real.munmap = libc_next("munmap");
+    real.mremap = libc_next("mremap");
+    real.mmap = libc_next("mmap");
 }
 
-// The allocator calls with its locks held, which is no moment to wait for ours.
-static bool begin(const void *caller)
+// If it returns true, report what the call does and then unlock the mappings. The allocator calls
+// with its locks held, which is no moment to wait for ours, and libunwind in the middle of a
+// sample.
+static bool begin(const void *caller, struct verdict *verdict)
 {
     shim_find_mapping_functions();
-    return ((uintptr_t)caller < real.allocator_start || (uintptr_t)caller >= real.allocator_end) &&
-           !this_thread.forwarding && mappings_begin();
+    if (module_holds(&real.allocator, caller) || this_thread.forwarding || this_thread.is_busy ||
+        this_thread.is_mapping)
+        return false;
+
+    *verdict = recorder_judge_weighted(HEAP_MMAP);
+    verdict->flags = 0;
+    return verdict->session && heaps_interval(HEAP_MMAP) && blocks_lock_mappings();
 }
 
 static size_t whole_pages(size_t length)
@@ -45,15 +47,16 @@ static size_t whole_pages(size_t length)
     return (length + mask) & ~mask;
 }
 
-static __attribute__((noinline)) void finish_mapping(void *mapping, size_t length, bool is_counted,
-                                                     void *caller)
+static __attribute__((noinline)) void finish_mapping(void *mapping, size_t length,
+                                                     struct verdict verdict, void *caller)
 {
     if (mapping != MAP_FAILED) {
-        mappings_remove((uintptr_t)mapping, whole_pages(length)); // what it has replaced
-        if (is_counted)
-            mappings_add((uintptr_t)mapping, whole_pages(length), ORIGIN(caller));
+        blocks_unmap((uintptr_t)mapping, whole_pages(length)); // what it has replaced
+        if (verdict.is_sampled)
+            recorder_allocate(HEAP_MMAP, (uintptr_t)mapping, whole_pages(length), verdict,
+                              ORIGIN(caller), NULL);
     }
-    mappings_end();
+    blocks_unlock_mappings();
 }
 
 // With 64-bit offsets, <sys/mman.h> would give this the name mmap64.
@@ -64,29 +67,33 @@ EXPORTED void *map_large(void *address, size_t length, int protection, int flags
 
 void *map(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
-    if (!begin(CALLER))
+    struct verdict verdict;
+
+    if (!begin(CALLER, &verdict))
         return real.mmap(address, length, protection, flags, fd, offset);
 
     void *mapping = real.mmap(address, length, protection, flags, fd, offset);
-    finish_mapping(mapping, length, flags & MAP_ANONYMOUS, CALLER);
+    verdict.is_sampled &= (flags & MAP_ANONYMOUS) != 0;
+    finish_mapping(mapping, length, verdict, CALLER);
     return mapping;
 }
 
 EXPORTED int munmap(void *address, size_t length)
 {
-    if (!begin(CALLER))
+    if (!begin(CALLER, &(struct verdict){0}))
         return real.munmap(address, length);
 
     int result = real.munmap(address, length);
     if (result == 0)
-        mappings_remove((uintptr_t)address, whole_pages(length));
-    mappings_end();
+        blocks_unmap((uintptr_t)address, whole_pages(length));
+    blocks_unlock_mappings();
     return result;
 }
 
 // Like realloc(), it frees the old range and charges the new one to its caller.
 EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags, ...)
 {
+    struct verdict verdict;
     void *wanted = NULL;
     va_list arguments;
 
@@ -94,13 +101,13 @@ EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags
     if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
         wanted = va_arg(arguments, void *);
     va_end(arguments);
-    if (!begin(CALLER))
+    if (!begin(CALLER, &verdict))
         return real.mremap(address, old_length, length, flags, wanted);
 
-    bool is_counted = mappings_include((uintptr_t)address);
+    verdict.is_sampled &= blocks_is_mapped((uintptr_t)address);
     void *mapping = real.mremap(address, old_length, length, flags, wanted);
     if (mapping != MAP_FAILED && !(flags & MREMAP_DONTUNMAP))
-        mappings_remove((uintptr_t)address, whole_pages(old_length));
-    finish_mapping(mapping, length, is_counted, CALLER);
+        blocks_unmap((uintptr_t)address, whole_pages(old_length));
+    finish_mapping(mapping, length, verdict, CALLER);
     return mapping;
 }

@@ -1,14 +1,18 @@
 #include "client/malloc/shim.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 
-#include "client/core/core.h"
-#include "client/malloc/redirect.h"
+#include "client/api/core.h"
+#include "client/api/start_up.h"
+#include "client/loader/libc.h"
+#include "client/loader/library.h"
+#include "client/malloc/allocator.h"
+
+MARK_AS_ADAPTER;
 
 // Each function that allocates reaches shim_judge() first, since a new thread's countdown is 0.
 struct next_allocator next;
+struct loaded_module ignored_module;
 
 void shim_find_allocator(void)
 {
@@ -17,59 +21,45 @@ void shim_find_allocator(void)
 
     // glibc defines all of these, and a lookup that succeeds allocates nothing.
     int saved_errno = errno;
-    next.free = dlsym(RTLD_NEXT, "free");
-    next.calloc = dlsym(RTLD_NEXT, "calloc");
-    next.realloc = dlsym(RTLD_NEXT, "realloc");
-    next.memalign = dlsym(RTLD_NEXT, "memalign");
-    next.aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
-    next.posix_memalign = dlsym(RTLD_NEXT, "posix_memalign");
-    next.valloc = dlsym(RTLD_NEXT, "valloc");
-    next.pvalloc = dlsym(RTLD_NEXT, "pvalloc");
-    next.malloc = dlsym(RTLD_NEXT, "malloc");
+    next.free = libc_next("free");
+    next.calloc = libc_next("calloc");
+    next.realloc = libc_next("realloc");
+    next.memalign = libc_next("memalign");
+    next.aligned_alloc = libc_next("aligned_alloc");
+    next.posix_memalign = libc_next("posix_memalign");
+    next.valloc = libc_next("valloc");
+    next.pvalloc = libc_next("pvalloc");
+    next.malloc = libc_next("malloc");
     errno = saved_errno;
-}
-
-struct ignored_code ignored_code;
-
-void shim_ignore_module(const void *address)
-{
-    struct dl_find_object module;
-
-    if (_dl_find_object((void *)address, &module) == 0) {
-        ignored_code.start = (uintptr_t)module.dlfo_map_start;
-        ignored_code.size = (uintptr_t)module.dlfo_map_end - ignored_code.start;
-    }
 }
 
 void shim_record(const struct shim_call *call, void *block, void *caller)
 {
     if (block && !shim_ignores(caller))
-        recorder_allocate(HEAP_MALLOC, (uintptr_t)block, call->size, call->verdict, ORIGIN(caller));
+        recorder_allocate(HEAP_MALLOC, (uintptr_t)block, call->size, call->verdict, ORIGIN(caller),
+                          NULL);
     KEEP_FRAME();
 }
 
-// An executable that takes malloc's address has a stub of that name, which is no definition.
-static bool is_bypassed(void)
+// It runs before all other constructors, so that the shim sees what they allocate.
+__attribute__((constructor(101))) static void start_shim(int argc, char **argv, char **environment)
 {
-    void *first = dlsym(RTLD_DEFAULT, "malloc");
-    struct dl_find_object own;
-    ElfW(Sym) *symbol = NULL;
-    Dl_info info;
+    int saved_errno = errno;
+    bool is_first = libc_start(argc, argv, environment);
+    struct loaded_module own;
+    uint32_t flags = 0;
 
-    if (_dl_find_object(&next, &own) != 0 ||
-        (first >= own.dlfo_map_start && first < own.dlfo_map_end))
-        return false;
-    return dladdr1(first, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
-           symbol->st_shndx != SHN_UNDEF;
-}
-
-uint32_t shim_start(void)
-{
+    core_become_primary();
     shim_find_allocator();
     shim_find_mapping_functions();
+    live_filter_on_change = shim_follow_filter;
     heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
     heaps_add_builtin(HEAP_MMAP, "mmap", true);
 
-    uint32_t flags = redirect_allocator() ? 0 : HELLO_ALLOCATOR_UNSEEN;
-    return flags | (is_bypassed() ? HELLO_MALLOC_BYPASSED : 0);
+    if (!allocator_redirect())
+        flags |= HELLO_ALLOCATOR_UNSEEN;
+    if (module_find(&next, &own) && !module_holds(&own, (void *)library_resolve("malloc")))
+        flags |= HELLO_MALLOC_BYPASSED;
+    start_up_core(flags, is_first);
+    errno = saved_errno;
 }

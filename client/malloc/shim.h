@@ -4,10 +4,12 @@
 
 #include <stddef.h>
 
-#include "client/core/live_set.h"
-#include "client/core/presence.h"
-#include "client/core/recorder.h"
-#include "client/core/sampler.h"
+#include "client/loader/module.h"
+#include "client/session/blocks.h"
+#include "client/session/live_set.h"
+#include "client/session/presence.h"
+#include "client/session/recorder.h"
+#include "client/session/sampler.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 #define CALLER __builtin_return_address(0)
@@ -29,6 +31,9 @@ extern HIDDEN struct next_allocator {
 void shim_find_allocator(void);
 void shim_find_mapping_functions(void);
 
+// Points free() at its version for a filter of this level.
+void shim_follow_filter(uint32_t level);
+
 // True if the block is not a sample. Otherwise the caller must ask shim_judge().
 static inline bool shim_passes(size_t size)
 {
@@ -40,23 +45,15 @@ static inline struct verdict shim_judge(size_t size)
 {
     if (unlikely(!next.malloc))
         shim_find_allocator();
-
-    // A nested call may use up the gap. Gaps have no memory, so a fresh one leaves no bias.
-    struct verdict verdict = recorder_judge_malloc(size);
-    verdict.is_sampled &= !this_thread.forwarding;
-    return verdict;
+    return recorder_judge_malloc(size);
 }
 
-// Stops counting what the module at this address allocates, because its frees cannot be seen.
-void shim_ignore_module(const void *address);
-
-extern HIDDEN struct ignored_code {
-    uintptr_t start, size;
-} ignored_code;
+// A module whose allocations are not counted, because its frees cannot be seen.
+extern HIDDEN struct loaded_module ignored_module;
 
 static inline bool shim_ignores(const void *caller)
 {
-    return unlikely((uintptr_t)caller - ignored_code.start < ignored_code.size);
+    return unlikely(module_holds(&ignored_module, caller));
 }
 
 // One call of the real allocator. That may call its own entry points through ours, and those calls
@@ -96,19 +93,19 @@ static inline bool shim_may_hold(const void *block)
 static inline void shim_free(const void *block)
 {
     if (shim_may_hold(block))
-        recorder_free(HEAP_MALLOC, (uintptr_t)block);
+        blocks_free(HEAP_MALLOC, (uintptr_t)block);
 }
 
 // Call it before a reallocation, and shim_settle() after.
 static inline struct detached shim_detach(const void *block)
 {
     if (block && shim_may_hold(block))
-        return recorder_detach(HEAP_MALLOC, (uintptr_t)block);
+        return blocks_detach(HEAP_MALLOC, (uintptr_t)block);
     return (struct detached){0};
 }
 
 static inline void shim_settle(struct detached old, bool is_freed)
 {
     if (unlikely(old.session))
-        recorder_settle(old, is_freed);
+        blocks_settle(HEAP_MALLOC, old, is_freed);
 }

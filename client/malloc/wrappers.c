@@ -54,7 +54,7 @@ STEP shape_ALLOCATE(struct call call, size_t size)
 }
 
 // It may run the program's new_handler, whose blocks count, and an exception may pass through it.
-// So it sets no flag; redirect.c keeps the allocator's inner calls from counting.
+// So it sets no flag; allocator.c keeps the allocator's inner calls from counting.
 STEP shape_NEW(struct call call, size_t size)
 {
     return count(call, forward(call), size);

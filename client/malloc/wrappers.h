@@ -1,10 +1,10 @@
-// Wrappers for the entry points that the shim does not export. redirect.c puts them in place.
+// Wrappers for the entry points that the shim does not export. allocator.c puts them in place.
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-#include "client/core/system.h"
+#include "client/base/system.h"
 
 // Every entry point takes at most five integers or pointers and returns at most one. They all
 // travel in registers, so one type can forward any of them.

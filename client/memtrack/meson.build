@@ -34,7 +34,7 @@ if get_option('malloc_shim')
   shared_library('heaptap-ucx', 'ucx_originals.c', 'ucx_preload.c',
     dependencies: client_internals,
     gnu_symbol_visibility: 'hidden',
-    link_with: [memtrack_objects, libheaptap],
+    link_with: [memtrack_objects, loader_library, libheaptap],
     link_args: client_link_args + ('-Wl,--version-script=' + meson.current_source_dir() / 'ucx_preload.map'),
     link_depends: 'ucx_preload.map',
     install: true,

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <heaptap/named.h>
-#include <link.h>
 #include <stdatomic.h>
+
+#include "client/loader/libc.h"
+#include "client/loader/module.h"
 
 static void do_nothing(void) {}
 
@@ -38,11 +40,11 @@ static struct {
 // not share; NULL if there is no module. It takes no lock.
 static void *landmark_of(void *address)
 {
-    struct dl_find_object module;
+    struct loaded_module module;
 
-    if (!address || _dl_find_object(address, &module) != 0)
+    if (!module_find(address, &module))
         return NULL;
-    return module.dlfo_eh_frame ? module.dlfo_eh_frame : module.dlfo_map_end;
+    return module.unwind_table ? (void *)module.unwind_table : (void *)module.end;
 }
 
 static void *recall(enum ucx_function function)
@@ -56,12 +58,12 @@ static void *recall(enum ucx_function function)
 // A search from the program itself, or from this library, would find our own functions.
 static void *open_scope_of(const void *caller)
 {
-    struct dl_find_object module;
+    struct loaded_module module;
 
-    if (_dl_find_object((void *)caller, &module) != 0 || !module.dlfo_link_map->l_name[0] ||
+    if (!module_find(caller, &module) || !module.map->l_name[0] ||
         landmark_of((void *)caller) == landmark_of(do_nothing))
         return NULL;
-    return dlopen(module.dlfo_link_map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+    return dlopen(module.map->l_name, RTLD_LAZY | RTLD_NOLOAD);
 }
 
 // The first call comes from the constructor of libucs. All are found then, because a later one may
@@ -75,7 +77,7 @@ static void find_all(const void *caller)
     for (enum ucx_function function = 0; function < UCX_FUNCTIONS; function++) {
         if (recall(function))
             continue;
-        void *address = dlsym(RTLD_NEXT, SYMBOLS[function].name);
+        void *address = libc_next(SYMBOLS[function].name);
         if (!address && (scope || (scope = open_scope_of(caller))))
             address = dlsym(scope, SYMBOLS[function].name);
         atomic_store_explicit(&originals[function].landmark, landmark_of(address),

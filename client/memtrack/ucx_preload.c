@@ -5,7 +5,7 @@
 #include "client/memtrack/setup.h"
 #include "client/memtrack/tracker.h"
 #include "client/memtrack/ucx_originals.h"
-#include "client/unwind/notes.h"
+#include "client/loader/notes.h"
 
 MARK_AS_ADAPTER;
 

@@ -3,7 +3,7 @@
 #include "client/python/traces.h"
 
 #include "client/python/allocators.h"
-#include "client/python/frames.h"
+#include "client/python/provider.h"
 
 #define CALLER __builtin_return_address(0)
 #define INLINE static inline __attribute__((always_inline))
@@ -36,13 +36,13 @@ INLINE void *leave(family kind, void *block, size_t size, const void *caller)
 {
     traces_pauses--;
     if (kind != PYMEM_DOMAIN_RAW && countdown.left < 0) {
-        frames_hold_gil(true);
+        provider_hold_gil(true);
         if (block)
             heaptap_countdown_report(&countdown, python_heap, (uintptr_t)block, size,
                                      &(struct heaptap_details){.caller = caller});
         else
             countdown = (struct heaptap_countdown){0};
-        frames_hold_gil(false);
+        provider_hold_gil(false);
     }
     if (block && traces_are_on())
         traces_add(OWN_DOMAIN, (uintptr_t)block, size, kind != PYMEM_DOMAIN_RAW);

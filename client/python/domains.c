@@ -3,7 +3,7 @@
 // the pointers of those that are loaded are overwritten.
 #include "client/python/traces.h"
 
-#include "client/malloc/patches.h"
+#include "client/loader/redirect.h"
 #include "client/python/domains.h"
 
 enum { NUMPY_DOMAIN = 389047, MOST_DOMAINS = 64, NO_MEMORY = -1, NOT_TRACING = -2 };
@@ -86,56 +86,50 @@ static PyObject *get_traceback(unsigned domain, uintptr_t address)
     return (traces_are_on() ? traces_traceback : original.get_traceback)(domain, address);
 }
 
-struct redirection {
+static const struct {
     const char *name;
     void *replacement;
     void **original;
-    struct patches *patches;
+} FUNCTIONS[] = {
+    {"PyTraceMalloc_Track", track, (void **)&original.track},
+    {"PyTraceMalloc_Untrack", untrack, (void **)&original.untrack},
+    {"_PyTraceMalloc_GetTraceback", get_traceback, (void **)&original.get_traceback},
 };
+enum { FUNCTION_COUNT = sizeof FUNCTIONS / sizeof *FUNCTIONS };
 
-static void plan_pointers(const struct redirection *redirection, const struct library *library,
-                          struct relocations relocations)
+static bool plan_definitions(const struct library *library, void *redirection)
 {
-    for (size_t i = 0; i < relocations.count; i++) {
-        const ElfW(Rela) *relocation = &relocations.entries[i];
-        if (relocation_is_pointer(relocation) &&
-            strcmp(library_name_of(library, relocation), redirection->name) == 0)
-            patches_add(redirection->patches, library,
-                        (void *)(library->base + relocation->r_offset),
-                        (uintptr_t)redirection->replacement);
-    }
-}
-
-static bool plan_library(const struct library *library, void *context)
-{
-    const struct redirection *redirection = context;
-    ElfW(Sym) *symbol = library_find(library, redirection->name);
-
-    if (!symbol) {
-        plan_pointers(redirection, library, library->calls);
-        plan_pointers(redirection, library, library->data);
-    } else if (!*redirection->original) {
-        *redirection->original = (void *)(library->base + symbol->st_value);
-        patches_add(redirection->patches, library, &symbol->st_value,
-                    (uintptr_t)redirection->replacement - library->base);
+    for (int i = 0; i < FUNCTION_COUNT; i++) {
+        ElfW(Sym) *symbol = library_find(library, FUNCTIONS[i].name);
+        if (symbol && !*FUNCTIONS[i].original) {
+            *FUNCTIONS[i].original = (void *)(library->base + symbol->st_value);
+            redirect_definition(redirection, library, symbol, (uintptr_t)FUNCTIONS[i].replacement);
+        }
     }
     return false;
 }
 
+// The interpreter's calls to itself are left alone.
+static uintptr_t target_of(const struct reference *reference)
+{
+    for (int i = 0; i < FUNCTION_COUNT; i++)
+        if (strcmp(reference->name, FUNCTIONS[i].name) == 0 &&
+            !library_find(reference->library, reference->name))
+            return (uintptr_t)FUNCTIONS[i].replacement;
+    return reference->value;
+}
+
+static bool plan(struct redirection *redirection)
+{
+    library_search(plan_definitions, redirection);
+    redirect_references(redirection, target_of);
+    return original.track && original.untrack;
+}
+
 bool domains_redirect(uint32_t heap)
 {
-    struct patches patches = {0};
-    struct redirection redirections[] = {
-        {"PyTraceMalloc_Track", track, (void **)&original.track, &patches},
-        {"PyTraceMalloc_Untrack", untrack, (void **)&original.untrack, &patches},
-        {"_PyTraceMalloc_GetTraceback", get_traceback, (void **)&original.get_traceback, &patches},
-    };
-
     atomic_store_explicit(&known[0], (uint64_t)OWN_DOMAIN << 32 | heap, memory_order_relaxed);
-    for (size_t i = 0; i < sizeof redirections / sizeof *redirections; i++)
-        library_search(plan_library, &redirections[i]);
-    patches.is_impossible |= !original.track || !original.untrack;
-    return patches_apply(&patches);
+    return redirect(plan);
 }
 
 bool domains_is_tracemalloc_running(void)

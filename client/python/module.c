@@ -5,8 +5,8 @@
 
 #include "client/python/allocators.h"
 #include "client/python/domains.h"
-#include "client/python/frames.h"
-#include "client/unwind/notes.h"
+#include "client/python/provider.h"
+#include "client/loader/notes.h"
 
 MARK_AS_ADAPTER;
 
@@ -113,7 +113,7 @@ static PyObject *set_tag(UNUSED PyObject *module, PyObject *argument)
 
 static PyObject *at_exit(WITHOUT_ARGUMENTS)
 {
-    frames_close();
+    provider_close();
     Py_RETURN_NONE;
 }
 
@@ -125,7 +125,7 @@ static void attach(void)
         fputs("heaptap: cannot redirect PyTraceMalloc_Track in this interpreter, so numpy's arrays "
               "and the like are in libc.malloc alone\n",
               stderr);
-    frames_start();
+    provider_start();
     allocators_hook(heap, domains_is_tracemalloc_running());
 }
 
@@ -157,7 +157,7 @@ static int execute(UNUSED PyObject *module)
 
     if (life != RUNNING)
         begin_life();
-    frames_open();
+    provider_open();
     PyObject *atexit = PyImport_ImportModule("atexit");
     PyObject *result =
         atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&closer, NULL))

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "client/python/frames.h"
+#include "client/python/provider.h"
 
 enum { MOST_FRAMES = 1024, FILTER_BITS = 14 };
 
@@ -38,7 +38,7 @@ static _Atomic uint32_t *cell_of(uint64_t id)
 static void draw_gap(uint64_t interval)
 {
     if (!sampler.interval)
-        memcpy(sampler.random, &(uint64_t){system_random()}, sizeof sampler.random);
+        memcpy(sampler.random, &(uint64_t){clock_random()}, sizeof sampler.random);
     sampler.interval = interval;
     sampler.left = (uint64_t)(-log1p(-erand48(sampler.random)) * (double)interval);
 }
@@ -95,7 +95,7 @@ static __attribute__((noinline)) bool keep_with_stack(unsigned domain, uintptr_t
 {
     heaptap_frame frames[1 + MOST_FRAMES];
     uint32_t most = traces_frame_limit() < MOST_FRAMES ? traces_frame_limit() : MOST_FRAMES;
-    uint32_t depth = frames_take(frames + 1, most, holds_gil);
+    uint32_t depth = provider_take(frames + 1, most, holds_gil);
 
     frames[0] = heading_for(domain, depth);
     return frames[0] && keep(&(struct heaptap_block){

@@ -7,7 +7,7 @@
 #include <heaptap/heaptap.h>
 #include <stdatomic.h>
 
-#include "client/core/system.h"
+#include "client/base/clock.h"
 
 // The domain of Python's own blocks.
 enum { OWN_DOMAIN = 0 };

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "client/core/journal.h"
-#include "client/core/scratch.h"
+#include "client/stream/journal.h"
+#include "client/base/scratch.h"
 
 heaptap_frame_provider *_Atomic frame_provider;
 
@@ -18,32 +18,32 @@ static void add_frame(struct stack *stack, heaptap_frame frame)
         stack->cut = SAMPLE_TOO_DEEP;
 }
 
-void stack_add_guests(struct stack *stack, uintptr_t low, uintptr_t high)
+void stack_add_provided(struct stack *stack, uintptr_t low, uintptr_t high)
 {
-    for (; stack->guest_count > 0; stack->guests++, stack->guest_count--) {
-        uintptr_t marker = (uintptr_t)stack->guests->marker;
+    for (; stack->provided_count > 0; stack->provided++, stack->provided_count--) {
+        uintptr_t marker = (uintptr_t)stack->provided->marker;
         if (marker && (marker < low || marker >= high))
             break;
-        add_frame(stack, stack->guests->frame);
+        add_frame(stack, stack->provided->frame);
     }
 }
 
 static void ask_provider(struct stack *stack, heaptap_frame_provider *provider,
                          struct scratch *scratch)
 {
-    struct heaptap_provided_frame *guests = (void *)scratch->record;
-    uint32_t most = sizeof scratch->record / sizeof *guests;
+    struct heaptap_provided_frame *provided = (void *)scratch->record;
+    uint32_t most = sizeof scratch->record / sizeof *provided;
     int saved_errno = errno;
 
     if (most > stack->limit)
         most = stack->limit;
     this_thread.suspensions++;
-    uint32_t count = provider(guests, most);
+    uint32_t count = provider(provided, most);
     this_thread.suspensions--;
     errno = saved_errno;
 
-    stack->guests = guests;
-    stack->guest_count = count < most ? count : most;
+    stack->provided = provided;
+    stack->provided_count = count < most ? count : most;
 }
 
 static void add_native_stack(struct stack *stack, struct origin origin)
@@ -57,7 +57,7 @@ static void add_native_stack(struct stack *stack, struct origin origin)
         ask_provider(&rest, provider, scratch);
     stack_capture(&rest, origin);
     if (scratch) {
-        stack_add_guests(&rest, 0, UINTPTR_MAX); // those whose markers were never passed
+        stack_add_provided(&rest, 0, UINTPTR_MAX); // those whose markers were never passed
         scratch_return(scratch);
     }
     stack->depth += rest.depth;

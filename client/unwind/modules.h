@@ -28,9 +28,6 @@ struct module {
 // Stands for code that is in no module. Its number is 0.
 extern const struct module GENERATED_CODE;
 
-// `all_are_permanent` says that nothing can have been loaded with dlopen() yet.
-void modules_start(bool all_are_permanent);
-
 // Returns the module that is at `address` now, or NULL if it has no number yet. Takes no lock.
 const struct module *modules_find(uintptr_t address);
 

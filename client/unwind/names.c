@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "client/core/journal.h"
+#include "client/stream/journal.h"
 #include "client/unwind/unwinder.h"
 
 enum { FIRST_ENTRIES = 512 };

@@ -1,9 +1,6 @@
 #include "client/unwind/readable.h"
 
-#include <pthread.h>
-
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the loader's name
-extern void *__libc_stack_end;
+#include "client/loader/libc.h"
 
 // Less than the gap that the kernel leaves under the main stack, which probing would grow.
 static const uintptr_t DEEPEST_STACK = 64 << 20;
@@ -16,15 +13,16 @@ static uintptr_t page_of(uintptr_t address)
 bool readable_is_process_entry(uintptr_t address)
 {
     const uintptr_t slack = 64;
-    return address - ((uintptr_t)__libc_stack_end - slack) <= 2 * slack;
+    return address - (libc_main_stack_top() - slack) <= 2 * slack;
 }
 
-// A thread's descriptor lies at the top of its stack, except for the main thread's. The first
-// thread of a forked child keeps the stack that it had, so the thread id does not tell them apart.
+// The first thread of a forked child keeps the stack that it had, so the thread id does not tell
+// the main stack from another.
 static uintptr_t find_stack_top(uintptr_t address)
 {
-    uintptr_t main_top = (uintptr_t)__libc_stack_end;
-    uintptr_t top = main_top + SMALLEST_PAGE - address <= DEEPEST_STACK ? main_top : pthread_self();
+    uintptr_t main_top = libc_main_stack_top();
+    uintptr_t top =
+        main_top + SMALLEST_PAGE - address <= DEEPEST_STACK ? main_top : libc_thread_stack_top();
 
     if (top != main_top && system_call(SYS_gettid) == system_call(SYS_getpid) &&
         (top < address || top - address > DEEPEST_STACK))

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "client/core/thread.h"
+#include "client/base/thread.h"
 
 // Addresses from `low` up to `high` can be read. It holds for one walk.
 struct readable {

@@ -13,8 +13,8 @@ struct stack {
     uint8_t cut; // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
 
     // Frames from a runtime, yet to be placed among the native ones.
-    uint32_t guest_count;
-    const struct heaptap_provided_frame *guests;
+    uint32_t provided_count;
+    const struct heaptap_provided_frame *provided;
 };
 
 // Where a walk begins: the frame of a function of ours that has not returned, and the return
@@ -29,8 +29,8 @@ struct origin {
 // Put this after a call that is given an ORIGIN(), or a tail call could give up that frame.
 #define KEEP_FRAME() __asm__ volatile("" : : : "memory")
 
-// For walkers: adds the guests that run in the native frame from `low` to `high`.
-void stack_add_guests(struct stack *stack, uintptr_t low, uintptr_t high);
+// For walkers: adds the provided frames that run in the native frame from `low` to `high`.
+void stack_add_provided(struct stack *stack, uintptr_t low, uintptr_t high);
 
 // Walks from learned rules where the build allows it, and otherwise as stack_capture_plain() does.
 void stack_capture(struct stack *stack, struct origin origin);

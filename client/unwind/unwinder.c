@@ -1,15 +1,14 @@
 #include "client/unwind/unwinder.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <ucontext.h>
 
-#include "client/core/lock.h"
-#include "client/core/thread.h"
-#include "client/unwind/modules.h"
+#include "client/base/lock.h"
+#include "client/base/thread.h"
+#include "client/loader/libc.h"
+#include "client/loader/module.h"
 
 // libunwind's header turns each name into its real, per-architecture one.
 #define QUOTED(name) #name
@@ -18,7 +17,7 @@
 
 enum { OWN_STACK_SIZE = 64 << 10 };
 
-static const uint64_t PATIENCE = MILLISECONDS(1000);
+static const uint64_t LOCK_TIMEOUT = MILLISECONDS(1000);
 
 // The start of .eh_frame_hdr, in the one encoding that linkers write.
 struct table_header {
@@ -27,38 +26,51 @@ struct table_header {
     uint32_t count;
 };
 
-static struct {
-    __typeof__(unw_create_addr_space) *create_space;
-    __typeof__(unw_set_caching_policy) *set_caching;
-    __typeof__(unw_init_remote) *init_remote;
-    __typeof__(unw_step) *step;
-    __typeof__(unw_get_reg) *get_register;
-    __typeof__(unw_is_signal_frame) *is_signal_frame;
-    int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
-                        void *);
-    unw_addr_space_t space;
+static const char *const FUNCTION_NAMES[] = {
+    SYMBOL(unw_create_addr_space),
+    SYMBOL(unw_set_caching_policy),
+    SYMBOL(unw_init_remote),
+    SYMBOL(unw_step),
+    SYMBOL(unw_get_reg),
+    SYMBOL(unw_is_signal_frame),
+    SYMBOL(UNW_OBJ(dwarf_search_unwind_table)),
+};
+enum { FUNCTION_COUNT = sizeof FUNCTION_NAMES / sizeof *FUNCTION_NAMES };
+
+static union {
+    void *functions[FUNCTION_COUNT];
+    struct {
+        __typeof__(unw_create_addr_space) *create_space;
+        __typeof__(unw_set_caching_policy) *set_caching;
+        __typeof__(unw_init_remote) *init_remote;
+        __typeof__(unw_step) *step;
+        __typeof__(unw_get_reg) *get_register;
+        __typeof__(unw_is_signal_frame) *is_signal_frame;
+        int (*search_table)(unw_addr_space_t, unw_word_t, unw_dyn_info_t *, unw_proc_info_t *, int,
+                            void *);
+        unw_addr_space_t space;
+    };
 } library;
 
 static uintptr_t fiber_entry;
 static struct lock lock;
-static __thread bool is_held_for_fork __attribute__((tls_model("initial-exec")));
 
 static int find_procedure(unw_addr_space_t space, unw_word_t address, unw_proc_info_t *procedure,
                           int wants_rules, void *argument)
 {
     struct unwind_target *target = argument;
-    struct dl_find_object found;
+    struct loaded_module found;
 
-    if (_dl_find_object((void *)address, &found) != 0 || !found.dlfo_eh_frame)
+    if (!module_find((void *)address, &found) || !found.unwind_table)
         return -UNW_ENOINFO;
-    const struct table_header *header = found.dlfo_eh_frame;
+    const struct table_header *header = found.unwind_table;
     if (header->version != 1 || header->count_encoding != 0x03 || header->entry_encoding != 0x3b)
         return -UNW_ENOINFO;
 
     unw_dyn_info_t table = {
         .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .start_ip = target->module_start = (uintptr_t)found.dlfo_map_start,
-        .end_ip = target->module_end = (uintptr_t)found.dlfo_map_end,
+        .start_ip = target->module_start = found.start,
+        .end_ip = target->module_end = found.end,
         .u.rti.segbase = (uintptr_t)header,
         .u.rti.table_data = (uintptr_t)(header + 1),
         .u.rti.table_len = header->count * sizeof(int32_t[2]) / sizeof(unw_word_t),
@@ -119,39 +131,12 @@ static void initialise_without_pipe(void)
         setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-// Once a library with thread-local variables is loaded, glibc before 2.39 takes a slow path for
-// every other library's variables, in each existing thread, until it touches the new ones.
-static void touch_thread_locals(void *handle)
-{
-    void *(*find_variable)(size_t *) = dlsym(RTLD_DEFAULT, "__tls_get_addr");
-    size_t module_and_offset[2] = {0};
-
-    if (find_variable && dlinfo(handle, RTLD_DI_TLS_MODID, module_and_offset) == 0 &&
-        module_and_offset[0])
-        find_variable(module_and_offset);
-}
-
-static void never_run(void) {}
-
-static void find_fiber_entry(void)
-{
-    uintptr_t stack[32] = {0};
-    ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
-
-    makecontext(&context, never_run, 0);
-#ifdef __x86_64__
-    fiber_entry = *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
-#else
-    fiber_entry = context.uc_mcontext.regs[UNW_AARCH64_X30];
-#endif
-}
-
 bool unwinder_is_fiber_entry(uintptr_t return_address)
 {
     return return_address == fiber_entry;
 }
 
-bool unwinder_start(bool is_first)
+bool unwinder_start(void)
 {
     unw_accessors_t accessors = {
         .find_proc_info = find_procedure,
@@ -161,22 +146,8 @@ bool unwinder_start(bool is_first)
         .access_reg = access_register,
     };
 
-    modules_start(is_first);
-    find_fiber_entry();
-    void *handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    if (!handle)
-        return false;
-    touch_thread_locals(handle);
-
-    library.create_space = dlsym(handle, SYMBOL(unw_create_addr_space));
-    library.set_caching = dlsym(handle, SYMBOL(unw_set_caching_policy));
-    library.init_remote = dlsym(handle, SYMBOL(unw_init_remote));
-    library.step = dlsym(handle, SYMBOL(unw_step));
-    library.get_register = dlsym(handle, SYMBOL(unw_get_reg));
-    library.is_signal_frame = dlsym(handle, SYMBOL(unw_is_signal_frame));
-    library.search_table = dlsym(handle, SYMBOL(UNW_OBJ(dwarf_search_unwind_table)));
-    if (!library.create_space || !library.set_caching || !library.init_remote || !library.step ||
-        !library.get_register || !library.is_signal_frame || !library.search_table)
+    fiber_entry = libc_fiber_entry();
+    if (!libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT))
         return false;
 
     library.space = library.create_space(&accessors, 0);
@@ -222,10 +193,10 @@ bool unwinder_run(void (*job)(void *argument), void *argument)
 
     // A fork handler that runs after ours may allocate.
     system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &old_signals, sizeof old_signals);
-    bool is_locked = is_held_for_fork || lock_acquire(&lock, PATIENCE);
+    bool is_locked = this_thread.holds_unwinder_for_fork || lock_acquire(&lock, LOCK_TIMEOUT);
     if (is_locked)
         call_on_stack(argument, job, own_stack + sizeof own_stack);
-    if (is_locked && !is_held_for_fork)
+    if (is_locked && !this_thread.holds_unwinder_for_fork)
         lock_release(&lock);
     system_call(SYS_rt_sigprocmask, SIG_SETMASK, &old_signals, NULL, sizeof old_signals);
 
@@ -258,13 +229,13 @@ bool unwinder_left_signal_frame(struct unwind_target *target)
 
 void unwinder_before_fork(void)
 {
-    is_held_for_fork = lock_acquire(&lock, PATIENCE);
+    this_thread.holds_unwinder_for_fork = lock_acquire(&lock, LOCK_TIMEOUT);
 }
 
 void unwinder_after_fork(void)
 {
-    if (is_held_for_fork) {
-        is_held_for_fork = false;
+    if (this_thread.holds_unwinder_for_fork) {
+        this_thread.holds_unwinder_for_fork = false;
         lock_release(&lock);
     }
 }

@@ -22,8 +22,7 @@ struct unwind_target {
 };
 
 // Loads libunwind, and says whether it could. Call it from the constructor: it allocates.
-// `is_first` says that no other constructor has run.
-bool unwinder_start(bool is_first);
+bool unwinder_start(void);
 
 // Whether this is where the function given to makecontext() returns to. The unwind data of the byte
 // before it is another function's.

@@ -2,8 +2,8 @@
 #include <stddef.h>
 #include <ucontext.h>
 
-#include "client/unwind/frames.h"
 #include "client/unwind/readable.h"
+#include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
 
 enum {
@@ -77,10 +77,10 @@ static enum step take_step(struct walk *walk, struct rule rule)
 // Takes one step of any kind, and sets the number of the frame that it left, or 0.
 static __attribute__((noinline)) enum step step_slowly(struct walk *walk, uint32_t *number)
 {
-    const struct frame *frame = frames_look_up(frames_table(), walk->ip);
+    const struct frame *frame = rule_cache_look_up(rule_cache_current(), walk->ip);
 
     if (!frame && walk->ip)
-        frame = frames_find(walk->ip, &walk->module);
+        frame = rule_cache_find(walk->ip, &walk->module);
     *number = frame ? frame->number : 0;
     if (!frame)
         return walk->ip ? STEP_FAILED : STEP_AT_END;
@@ -106,9 +106,8 @@ leave_quickly(struct cursor *at, const struct frame *frame, const uintptr_t *cfa
 
 // Most frames have a plain rule, in the first entry that is tried. This loop is kept to those. A
 // frame takes at least a word, so one bound on addresses also keeps it within the stack's limit.
-static inline __attribute__((always_inline)) void step_plainly(struct cursor *at,
-                                                               const struct frame_table *table,
-                                                               const uint32_t *end, uintptr_t high)
+static inline __attribute__((always_inline)) void
+step_plainly(struct cursor *at, const struct rule_cache *table, const uint32_t *end, uintptr_t high)
 {
     const uint64_t mask = table->mask;
     uint32_t *const first = at->next;
@@ -117,7 +116,7 @@ static inline __attribute__((always_inline)) void step_plainly(struct cursor *at
     if ((uintptr_t)(at->sp + (end - first)) < high)
         high = (uintptr_t)(at->sp + (end - first));
     for (;; count++) {
-        const struct frame *frame = frames_at(table, mask, at->ip);
+        const struct frame *frame = rule_cache_at(table, mask, at->ip);
         if (unlikely(atomic_load_explicit(&frame->key, memory_order_acquire) != at->ip))
             break;
 
@@ -154,7 +153,7 @@ static inline const uintptr_t *ordinary_cfa(const struct cursor *at, struct rule
 static inline __attribute__((no_sanitize("address", "thread"))) const struct frame *
 step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
 {
-    const struct frame_table *table = frames_table();
+    const struct rule_cache *table = rule_cache_current();
     const uint32_t *end = stack->frames + stack->limit;
     struct cursor at = {walk->ip, walk->bp, (const uintptr_t *)walk->sp,
                         stack->frames + stack->depth};
@@ -162,9 +161,9 @@ step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
 
     while (at.next < end) {
         step_plainly(&at, table, end, high);
-        frame = at.next < end ? frames_look_up(table, at.ip) : NULL;
+        frame = at.next < end ? rule_cache_look_up(table, at.ip) : NULL;
         if (unlikely(!frame) && at.next < end)
-            frame = frames_recall(at.ip, &walk->module);
+            frame = rule_cache_recall(at.ip, &walk->module);
         const uintptr_t *cfa = frame ? ordinary_cfa(&at, frame->rule, high) : NULL;
         if (!cfa || (uintptr_t)cfa > high)
             break;
@@ -178,10 +177,10 @@ step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
     return frame;
 }
 
-// A frame that holds a guest's marker is left to the slow step.
+// A frame that holds the marker of a provided frame is left to the slow step.
 static uintptr_t quick_limit(const struct walk *walk, const struct stack *stack)
 {
-    uintptr_t marker = stack->guest_count ? (uintptr_t)stack->guests->marker : UINTPTR_MAX;
+    uintptr_t marker = stack->provided_count ? (uintptr_t)stack->provided->marker : UINTPTR_MAX;
     return marker < walk->readable.high ? marker : walk->readable.high;
 }
 
@@ -202,8 +201,8 @@ static enum step walk_frames(struct walk *walk, struct stack *stack)
         }
 
         step = step_slowly(walk, &number);
-        if (unlikely(stack->guest_count))
-            stack_add_guests(stack, low, walk->sp);
+        if (unlikely(stack->provided_count))
+            stack_add_provided(stack, low, walk->sp);
         if (number && stack->depth == stack->limit)
             return step == STEP_NEEDS_LIBUNWIND ? step : STEP_TAKEN;
         if (number)
@@ -233,12 +232,12 @@ void stack_capture(struct stack *stack, struct origin origin)
         .readable = readable_own_stack(),
     };
 
-    const struct heaptap_provided_frame *guests = stack->guests;
+    const struct heaptap_provided_frame *provided = stack->provided;
     enum step step =
         reach_caller(&walk, origin.caller) ? walk_frames(&walk, stack) : STEP_NEEDS_LIBUNWIND;
     if (step == STEP_NEEDS_LIBUNWIND) {
-        stack->guest_count += (uint32_t)(stack->guests - guests);
-        stack->guests = guests;
+        stack->provided_count += (uint32_t)(stack->provided - provided);
+        stack->provided = provided;
         stack_capture_plain(stack, origin);
     } else if (step == STEP_FAILED) {
         stack->cut = SAMPLE_UNWIND_FAILED;

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <ucontext.h>
 
-#include "client/core/scratch.h"
-#include "client/unwind/frames.h"
+#include "client/base/scratch.h"
+#include "client/unwind/rule_cache.h"
 #include "client/unwind/readable.h"
 #include "client/unwind/stack.h"
 #include "client/unwind/unwinder.h"
@@ -54,7 +54,7 @@ static bool read_memory(struct unwind_target *target, uintptr_t address, uintptr
 
 static bool add_frame(struct stack *stack, uintptr_t return_address)
 {
-    const struct frame *frame = frames_learn(return_address);
+    const struct frame *frame = rule_cache_learn(return_address);
 
     if (frame)
         stack->frames[stack->depth++] = frame->number;
@@ -137,7 +137,7 @@ static uint8_t walk_frames(struct thread_target *thread, struct stack *stack)
 
         int result = unwinder_is_fiber_entry(return_address) ? 0 : step(thread, sp, &is_exact);
         if (result > 0)
-            stack_add_guests(stack, sp, unwinder_register(target, UNW_REG_SP));
+            stack_add_provided(stack, sp, unwinder_register(target, UNW_REG_SP));
         if (stack->depth == stack->limit)
             break;
         if (!add_frame(stack, return_address))

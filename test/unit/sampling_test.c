@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "client/core/sampler.h"
+#include "client/session/sampler.h"
 #include "daemon/base/memory.h"
 #include "daemon/profile/tally.h"
 #include "test/unit/model.h"

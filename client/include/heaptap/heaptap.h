@@ -8,6 +8,7 @@
  *     -EINVAL  no such heap, it is not exact where that is needed, or an argument makes no sense
  *     -ENOENT  no such block
  *     -ENOMEM  no memory
+ *     -ENOSYS  the copy of the library that serves this process is from a release that lacks it
  *     -EBUSY   called from a signal handler that interrupted another call
  */
 #ifndef HEAPTAP_HEAPTAP_H

@@ -8,6 +8,7 @@ foreach suffix, header_arguments : python_builds
     c_args: header_arguments + '-DNDEBUG',
     dependencies: [client_internals, cc.find_library('m')],
     gnu_symbol_visibility: 'hidden',
+    link_with: loader_library,
     link_whole: libheaptap_static,
     link_args: client_link_args,
     install: true,

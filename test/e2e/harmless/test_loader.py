@@ -1,8 +1,10 @@
 """However libheaptap gets into a process, and however often, there is one core and one profile."""
 
+import errno
+
 import pytest
 
-from harness import BUILD, ROOT, TRANSPORTS, compile_program
+from harness import BUILD, ROOT, TRANSPORTS, compile_program, run
 from unharmed import live, pids, record_unharmed
 
 INCLUDE = f"-I{ROOT}/client/include"
@@ -109,3 +111,21 @@ def test_a_plugin_in_a_namespace_of_its_own_is_unharmed(folder):
 
 def test_a_deeply_bound_plugin_counts(folder):
     assert live(record_unharmed(folder / "load", "deep_binding"), "first") == [1000]
+
+
+@pytest.mark.parametrize("entries, results", [
+    (8, [7, 7, 0, -errno.ENOSYS, -errno.EINVAL, 0]),
+    (200, [7] * 6),
+], ids=["older", "newer"])
+def test_a_copy_forwards_to_a_core_of_another_release_only_what_that_has(entries, results):
+    core = compile_program("other_release.c", "-shared", "-fPIC", f"-DENTRIES={entries}",
+                           output="core.so")
+    program = compile_program("other_release.c", INCLUDE, ARCHIVE)
+    assert run(program, env={"LD_PRELOAD": core}).stdout.split() == [str(each) for each in results]
+
+
+def test_a_signal_handler_that_forks_during_a_fork_leaves_no_lock_held():
+    library = compile_program("nested_fork.c", "-shared", "-fPIC", "-DLIBRARY", "-Wl,-z,initfirst",
+                              output="interrupt.so")
+    program = compile_program("nested_fork.c", "-Wl,--no-as-needed", library)
+    assert live(record_unharmed(program, "fork_in_fork"), "afterwards") == [2 * 4321]

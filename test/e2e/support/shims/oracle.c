@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "client/core/scratch.h"
-#include "client/core/system.h"
+#include "client/base/scratch.h"
+#include "client/base/system.h"
 #include "client/unwind/stack.h"
 
 typedef void walker(struct stack *stack, struct origin origin);

@@ -1,0 +1,96 @@
+#include "client/loader/libc.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "client/loader/module.h"
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the loader's name
+extern void *__libc_stack_end;
+
+typedef void constructor(int argc, char **argv, char **environment);
+
+bool libc_start(int argc, char **argv, char **environment)
+{
+    struct loaded_module library;
+    constructor **constructors = NULL;
+    size_t count = 0;
+
+    if (environ || !module_find(libc_next("gnu_get_libc_version"), &library))
+        return false;
+    for (const ElfW(Dyn) *entry = library.map->l_ld; entry->d_tag; entry++) {
+        if (entry->d_tag == DT_INIT_ARRAY)
+            constructors = (constructor **)(library.map->l_addr + entry->d_un.d_ptr);
+        else if (entry->d_tag == DT_INIT_ARRAYSZ)
+            count = entry->d_un.d_val / sizeof *constructors;
+    }
+    for (size_t i = 0; constructors && i < count; i++)
+        constructors[i](argc, argv, environment);
+    return true;
+}
+
+void *libc_next(const char *name)
+{
+    return dlsym(RTLD_NEXT, name);
+}
+
+void libc_keep_loaded(const void *address)
+{
+    struct loaded_module module;
+
+    if (module_find(address, &module) && module.map->l_name[0])
+        dlopen(module.map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
+// Once a library with thread-local variables is loaded, glibc before 2.39 takes a slow path for
+// every other library's variables, in each existing thread, until it touches the new ones.
+static void touch_thread_locals(void *handle)
+{
+    void *(*find_variable)(size_t *) = dlsym(RTLD_DEFAULT, "__tls_get_addr");
+    size_t module_and_offset[2] = {0};
+
+    if (find_variable && dlinfo(handle, RTLD_DI_TLS_MODID, module_and_offset) == 0 &&
+        module_and_offset[0])
+        find_variable(module_and_offset);
+}
+
+bool libc_load_privately(const char *file, const char *const *names, void **addresses, int count)
+{
+    void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    int found = 0;
+
+    if (handle)
+        touch_thread_locals(handle);
+    while (handle && found < count && (addresses[found] = dlsym(handle, names[found])))
+        found++;
+    dlerror(); // leaves the program no message of ours
+    return found == count;
+}
+
+uintptr_t libc_main_stack_top(void)
+{
+    return (uintptr_t)__libc_stack_end;
+}
+
+// That is where a thread's descriptor lies.
+uintptr_t libc_thread_stack_top(void)
+{
+    return pthread_self();
+}
+
+static void never_run(void) {}
+
+uintptr_t libc_fiber_entry(void)
+{
+    uintptr_t stack[32] = {0};
+    ucontext_t context = {.uc_stack = {.ss_sp = stack, .ss_size = sizeof stack}};
+
+    makecontext(&context, never_run, 0);
+#ifdef __x86_64__
+    return *(const uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+#else
+    return context.uc_mcontext.regs[30];
+#endif
+}

@@ -1,0 +1,30 @@
+// What the client needs of the C library beyond its documented functions. Those that call the
+// loader take its lock and may allocate, so they are for start-up.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// A module linked with `-z initfirst` starts before the C library has recorded the arguments and
+// the environment. This runs the library's constructors if they have not run, and says whether it
+// did. Running them again changes nothing.
+bool libc_start(int argc, char **argv, char **environment);
+
+// The definition that the program would have used without this module's, or NULL.
+void *libc_next(const char *name);
+
+// Keeps the module that holds `address` from being unloaded.
+void libc_keep_loaded(const void *address);
+
+// Loads a library whose names the program does not see, and looks up `count` of them. False
+// unless all are found.
+bool libc_load_privately(const char *file, const char *const *names, void **addresses, int count);
+
+// Where the kernel left the main thread's stack pointer.
+uintptr_t libc_main_stack_top(void);
+
+// An address at the top of the calling thread's stack, unless that is the main thread.
+uintptr_t libc_thread_stack_top(void);
+
+// Where the function given to makecontext() returns to.
+uintptr_t libc_fiber_entry(void);

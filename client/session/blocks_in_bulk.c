@@ -1,0 +1,195 @@
+// The operations of blocks.h that arenas, collectors and mappings need.
+#include <errno.h>
+
+#include "client/base/block_order.h"
+#include "client/session/blocks.h"
+#include "client/session/heaps.h"
+#include "client/session/state.h"
+
+static struct block_table *const table = &session.live.table;
+
+// Takes the lock if a session is profiling the heap.
+static bool lock_heap(uint32_t heap)
+{
+    return heaps_interval(heap) && blocks_lock(heap);
+}
+
+void blocks_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
+{
+    if (!live_filter_may_hold(heap, id) || !lock_heap(heap))
+        return;
+
+    struct record_retag record = {record_header_for(RECORD_RETAG, sizeof record),
+                                  block_table_find(table, heap, id), tag};
+    if (record.slot != NO_SLOT &&
+        !(session_send_context() && channel_send(&session.channel, &record.header)))
+        channel_count_lost_message();
+    session_unlock();
+}
+
+static void free_if_live(uint32_t heap, uint64_t id)
+{
+    uint32_t slot = live_set_detach(&session.live, heap, id);
+
+    if (slot != NO_SLOT)
+        blocks_record_free(slot);
+}
+
+// The daemon knows a block by its slot, so it need not hear of this.
+static void attach_as(uint32_t slot, uint32_t heap, uint64_t id)
+{
+    free_if_live(heap, id);
+    live_set_attach(&session.live, slot, heap, id);
+}
+
+void blocks_move(uint32_t heap, uint64_t from, uint64_t to)
+{
+    if (from == to || !(live_filter_may_hold(heap, from) || live_filter_may_hold(heap, to)) ||
+        !lock_heap(heap))
+        return;
+
+    uint32_t slot = live_set_detach(&session.live, heap, from);
+    if (slot != NO_SLOT)
+        attach_as(slot, heap, to);
+    else
+        free_if_live(heap, to);
+    session_unlock();
+}
+
+void blocks_free_range(uint32_t heap, uint64_t first, uint64_t last)
+{
+    uint32_t cursor = 0;
+
+    if (!lock_heap(heap))
+        return;
+    block_order_start(table, heap); // without the memory, this takes a pass over the table
+    for (uint32_t slot; (slot = block_order_next(table, heap, first, last, &cursor)) != NO_SLOT;)
+        free_if_live(heap, block_table_id(table, slot));
+    session_unlock();
+}
+
+struct swept {
+    uint64_t id;
+    uint32_t slot;
+    bool is_alive;
+};
+
+// All are detached before any is put back, since one may move to where another was.
+static size_t detach_all(uint32_t heap, struct swept *blocks)
+{
+    uint32_t cursor = 0;
+    size_t count = 0;
+
+    for (uint32_t slot;
+         (slot = block_order_next(table, heap, 0, UINT64_MAX, &cursor)) != NO_SLOT;) {
+        blocks[count++] = (struct swept){block_table_id(table, slot), slot};
+        live_set_detach(&session.live, heap, block_table_id(table, slot));
+    }
+    return count;
+}
+
+static void put_back(uint32_t heap, const struct swept *blocks, size_t count, uint32_t number)
+{
+    if (!lock_heap(heap))
+        return;
+    for (size_t i = 0; i < count && number == session_number(); i++) {
+        if (blocks[i].is_alive)
+            attach_as(blocks[i].slot, heap, blocks[i].id);
+        else
+            blocks_record_free(blocks[i].slot);
+    }
+    session_unlock();
+}
+
+int blocks_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data)
+{
+    if (!lock_heap(heap))
+        return 0;
+
+    uint32_t number = session_number();
+    size_t size = (table->count + 1) * sizeof(struct swept);
+    struct swept *blocks = block_order_start(table, heap) ? pages_map(size) : NULL;
+    size_t count = blocks ? detach_all(heap, blocks) : 0;
+    if (!blocks)
+        channel_depart(&session.channel, DEPARTURE_NO_MEMORY); // every id may now be wrong
+    session_unlock();
+    if (!blocks)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < count; i++)
+        blocks[i].is_alive = fate(data, &blocks[i].id);
+    put_back(heap, blocks, count, number);
+    pages_unmap(blocks, size);
+    return 0;
+}
+
+bool blocks_lock_mappings(void)
+{
+    thread_set(&this_thread.is_mapping, true);
+    if (lock_acquire(&session.mapping_lock, session_timeout))
+        return true;
+    blocks_count_lost_free(HEAP_MMAP);
+    thread_set(&this_thread.is_mapping, false);
+    return false;
+}
+
+void blocks_unlock_mappings(void)
+{
+    lock_release(&session.mapping_lock);
+    thread_set(&this_thread.is_mapping, false);
+}
+
+static void keep_part(uint32_t slot, uint64_t start, uint64_t size)
+{
+    block_order_set_size(table, slot, size);
+    live_set_attach(&session.live, slot, HEAP_MMAP, start);
+}
+
+// Takes the range from `first` to `last` out of a mapping, which leaves none, one or two parts.
+static void cut(uint32_t slot, uint64_t first, uint64_t last)
+{
+    struct live_set *live = &session.live;
+    uint64_t start = block_table_id(table, slot);
+    uint64_t end = block_order_last(table, slot);
+    uint64_t below = first > start ? first - start : 0;
+    uint64_t above = end > last ? end - last : 0;
+
+    live_set_detach(live, HEAP_MMAP, start);
+    if (!below && !above) {
+        blocks_record_free(slot);
+        return;
+    }
+
+    uint32_t second = below && above ? live_set_take(live, HEAP_MMAP, last + 1) : NO_SLOT;
+    struct record_trim record = {record_header_for(RECORD_TRIM, sizeof record), slot,
+                                 below ? below : above, second == NO_SLOT ? 0 : above, second};
+    bool is_sent = channel_send(&session.channel, &record.header);
+    if (!is_sent || (below && above && second == NO_SLOT))
+        blocks_count_lost_free(HEAP_MMAP);
+
+    keep_part(slot, below ? start : last + 1, record.size);
+    if (second != NO_SLOT && is_sent)
+        keep_part(second, last + 1, above);
+    else if (second != NO_SLOT)
+        live_set_release(live, second);
+}
+
+void blocks_unmap(uintptr_t start, size_t length)
+{
+    uint64_t last = start + length - 1;
+
+    if (length == 0 || !blocks_lock(HEAP_MMAP))
+        return;
+    for (uint32_t slot; (slot = block_order_overlap(table, HEAP_MMAP, start, last)) != NO_SLOT;)
+        cut(slot, start, last);
+    session_unlock();
+}
+
+bool blocks_is_mapped(uintptr_t address)
+{
+    if (!blocks_lock(HEAP_MMAP))
+        return false;
+    bool is_mapped = block_order_overlap(table, HEAP_MMAP, address, address) != NO_SLOT;
+    session_unlock();
+    return is_mapped;
+}

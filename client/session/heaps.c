@@ -1,0 +1,62 @@
+#include "client/session/heaps.h"
+
+#include <string.h>
+
+#include "client/session/sampler.h"
+#include "common/text.h"
+
+static_assert(HEAP_NAME_SIZE == HEAPPROFD_HEAP_NAME_SZ, "the API and the stream agree");
+
+struct AHeapInfo heaps[HEAP_IDS];
+_Atomic uint64_t heap_rates[HEAP_IDS];
+
+static _Atomic uint32_t created; // relaxed: it only hands out distinct numbers
+
+struct AHeapInfo *heaps_create(const char *name)
+{
+    size_t length = name ? strnlen(name, HEAP_NAME_SIZE) : 0;
+    uint32_t count = atomic_load_explicit(&created, memory_order_relaxed);
+
+    if (length == 0 || length == HEAP_NAME_SIZE)
+        return NULL;
+    do {
+        if (count == LAST_PROGRAM_HEAP)
+            return NULL;
+    } while (!atomic_compare_exchange_weak_explicit(&created, &count, count + 1,
+                                                    memory_order_relaxed, memory_order_relaxed));
+
+    memcpy(heaps[count + 1].name, name, length);
+    return &heaps[count + 1];
+}
+
+void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in)
+{
+    memcpy(heaps[heap].name, name, strlen(name));
+    heaps[heap].is_opt_in = is_opt_in;
+    atomic_store_explicit(&heaps[heap].is_registered, true, memory_order_release);
+}
+
+static uint64_t choose_interval(const struct AHeapInfo *heap, const struct heap_rule *rules,
+                                uint32_t count)
+{
+    for (const struct heap_rule *rule = rules; count > 0; rule++, count--) {
+        if (!memchr(rule->glob, '\0', sizeof rule->glob) || rule->interval > MAX_INTERVAL)
+            continue;
+        if (heap->is_opt_in && rule->interval ? strcmp(rule->glob, heap->name) == 0
+                                              : text_matches(rule->glob, heap->name))
+            return rule->interval;
+    }
+    return 0;
+}
+
+void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint32_t session)
+{
+    uint64_t interval = choose_interval(&heaps[heap], rules, count);
+
+    if (interval && heap == HEAP_MMAP)
+        interval = 1;
+    heaps[heap].session = interval ? session : 0;
+    heaps[heap].is_announced = false;
+    atomic_store_explicit(&heaps[heap].interval, interval, memory_order_relaxed);
+    atomic_store_explicit(&heap_rates[heap], sampler_rate(interval), memory_order_relaxed);
+}

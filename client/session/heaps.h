@@ -1,0 +1,86 @@
+// The heaps of this process, and the interval at which the session samples each.
+#pragma once
+
+#include <heaptap/heap_profile.h>
+#include <stdatomic.h>
+
+#include "client/base/system.h"
+#include "common/record.h"
+
+typedef void enable_callback(void *data, const AHeapProfileEnableCallbackInfo *session_info);
+typedef void disable_callback(void *data, const AHeapProfileDisableCallbackInfo *session_info);
+
+struct AHeapInfo {
+    char name[HEAP_NAME_SIZE];
+    _Atomic bool is_registered; // released once the fields that describe it are final
+    _Atomic bool is_exact;      // relaxed
+    _Atomic uint64_t capacity;
+    bool is_opt_in; // only a rule that names it exactly turns it on
+
+    // Written under the session's lock. Relaxed: presence_announce_change() publishes them.
+    _Atomic uint64_t interval; // 0 while it is off
+    uint32_t session;          // the number of the session that it is on in, or 0
+    bool is_listed;            // in the presence file
+    bool is_announced;         // to the daemon
+
+    enable_callback *on_enable;
+    disable_callback *on_disable;
+    void *enable_data;
+    void *disable_data;
+    uint32_t told_session;   // the last that its callbacks were told of, or 0
+    _Atomic bool is_watched; // released to hand `told_session` to the callback thread
+};
+
+extern HIDDEN struct AHeapInfo heaps[HEAP_IDS];
+
+// sampler_rate() of each heap's interval, kept apart so that the fast path reads a dense array.
+extern HIDDEN _Atomic uint64_t heap_rates[HEAP_IDS];
+
+// Takes the next of the program's heaps. NULL if there is none, or the name will not do.
+struct AHeapInfo *heaps_create(const char *name);
+
+// Describes and registers one of the shim's heaps, before the core starts.
+void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in);
+
+// Turns a heap on or off as the rules say. With no rules, it is off.
+void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint32_t session);
+
+// An exact heap's public id lies past the others, which keeps it off the fast paths at no cost.
+enum { EXACT_ID_OFFSET = 1024 };
+
+static inline bool heaps_is_exact(uint32_t heap)
+{
+    return atomic_load_explicit(&heaps[heap].is_exact, memory_order_relaxed);
+}
+
+static inline uint32_t heaps_public_id(uint32_t heap)
+{
+    return heaps_is_exact(heap) ? heap + EXACT_ID_OFFSET : heap;
+}
+
+// These turn a public id into an index, or 0.
+static inline uint32_t heaps_exact_index(uint32_t id)
+{
+    uint32_t heap = id - EXACT_ID_OFFSET;
+    return heap <= LAST_PROGRAM_HEAP && heaps_is_exact(heap) ? heap : 0;
+}
+
+static inline uint32_t heaps_index(uint32_t id)
+{
+    return id <= LAST_PROGRAM_HEAP ? id : heaps_exact_index(id);
+}
+
+static inline uint64_t heaps_interval(uint32_t heap)
+{
+    return atomic_load_explicit(&heaps[heap].interval, memory_order_relaxed);
+}
+
+static inline uint64_t heaps_rate(uint32_t heap)
+{
+    return atomic_load_explicit(&heap_rates[heap], memory_order_relaxed);
+}
+
+static inline bool heaps_is_registered(uint32_t heap)
+{
+    return atomic_load_explicit(&heaps[heap].is_registered, memory_order_acquire);
+}

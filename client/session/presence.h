@@ -1,0 +1,50 @@
+// The client's presence file (common/presence.h), and where its daemons listen.
+#pragma once
+
+#include "client/base/thread.h"
+#include "common/presence.h"
+
+// The file is mapped over this variable, so that the fast path reads its epoch directly. A process
+// that cannot make the file has private memory here, and no daemon can invite it.
+extern HIDDEN union presence_page {
+    struct presence shared;
+    _Alignas(LARGEST_PAGE) char page[LARGEST_PAGE];
+} presence_page;
+
+// Relaxed: a thread that finds a change acquires it again in presence_epoch().
+static inline bool presence_is_unchanged(void)
+{
+    return this_thread.epoch ==
+           atomic_load_explicit(&presence_page.shared.epoch, memory_order_relaxed);
+}
+
+static inline uint64_t presence_epoch(void)
+{
+    return atomic_load_explicit(&presence_page.shared.epoch, memory_order_acquire);
+}
+
+static inline uint32_t presence_daemon_changes(void)
+{
+    return atomic_load_explicit(&presence_page.shared.daemon_changes, memory_order_acquire);
+}
+
+// Reads the environment, which a setuid program ignores. Call it once, at start-up.
+void presence_configure(void);
+
+// Makes this process's file. In a forked child it takes the place of the parent's.
+void presence_create(void);
+
+// Makes every thread look at the session again. It releases the caller's earlier writes.
+void presence_announce_change(void);
+
+// Adds a heap to the names that `heaptap ps` shows. The caller holds the session's lock.
+void presence_add_heap(const char *name);
+
+// The socket of the `heaptap record` that started this process, or NULL.
+const char *presence_record_socket(void);
+
+// The socket of a daemon, or NULL if this process does not follow that one.
+const char *presence_socket(enum inviter inviter);
+
+// Whether the daemon on `socket` wants to hear from new processes.
+bool presence_is_wanted_by(const char *socket);

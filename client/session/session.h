@@ -1,0 +1,39 @@
+// This process's part in a session: joining one when invited, and leaving it. blocks.h has the
+// operations on its blocks.
+//
+// No thread of ours watches for an invitation. Every report call compares the presence page's epoch
+// with its thread's copy, and the first to see a change does the work here.
+//
+// Sessions are numbered from 1 within the process, and 0 is none.
+#pragma once
+
+#include <stdbool.h>
+
+#include "common/record.h"
+
+// Makes the process visible, and joins a session that is waiting for it.
+void session_start_up(uint32_t hello_flags);
+
+// Call these in the child of a fork, at exit, and after a heap is registered.
+void session_after_fork(void);
+void session_note_exit(void);
+void session_add_heap(uint32_t heap);
+
+// Acts on what the daemon has changed, and gives this thread the session's number, its depth and
+// fresh countdowns.
+void session_refresh(void);
+
+// The same, if anything has changed. Returns whether the countdowns were drawn afresh.
+bool session_refresh_if_stale(void);
+
+// Leaves a session whose daemon has ended it or died. Recording a block does this too.
+void session_check_daemon(void);
+
+// Sets the session in which a heap is on, and its interval there. False if the lock is stuck.
+bool session_look_at_heap(uint32_t heap, uint32_t *number, uint64_t *interval);
+
+void session_set_capacity(uint32_t heap, uint64_t bytes);
+
+// Sends a record that is about no block, if a session is profiling `heap`, or any for 0.
+bool session_send(uint32_t heap, const struct record_header *record);
+bool session_snapshot(const char *name);

@@ -1,0 +1,240 @@
+#include "client/stream/channel.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "client/stream/socket.h"
+
+enum {
+    SILENT_SECONDS = 10, // before the daemon is taken for dead
+    SOCKET_STRAIN = 4096,
+};
+
+static const uint64_t LONGEST_WAIT = MILLISECONDS(4000);
+static const uint64_t WAIT_STEP = MILLISECONDS(1) / 10;
+static const uint64_t CHECK_PERIOD = MILLISECONDS(100);
+static const uint64_t NARROWING_PERIOD = MILLISECONDS(250);
+
+_Atomic uint32_t current_widening;
+
+// These two outlive a fork, unlike the channel, so that the child can let go of them.
+static struct ring_status *status;
+static struct own_socket carrier = {.fd = -1};
+
+struct ring_status *channel_status(void)
+{
+    return status;
+}
+
+static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
+{
+    if (!status)
+        status = pages_map(RING_DATA_OFFSET);
+    if (!status || !pages_share(status, RING_DATA_OFFSET, memory, 0))
+        return false;
+    channel->ring.status = status;
+    atomic_store_explicit(&status->has_joined, 1, memory_order_relaxed);
+    if (ring_size == 0)
+        return true;
+
+    channel->ring.data = pages_share(NULL, ring_data_length(ring_size), memory, RING_DATA_OFFSET);
+    if (!channel->ring.data) {
+        channel_depart(channel, DEPARTURE_NO_MEMORY);
+        return false;
+    }
+    system_call(SYS_madvise, channel->ring.data, ring_data_length(ring_size), MADV_DONTFORK);
+    channel->ring.size = ring_size;
+    channel->calm_limit = ring_size / 2;
+    return true;
+}
+
+static bool is_sound(const struct session_config *config)
+{
+    uint32_t ring_size = config->ring_size;
+
+    return config->magic == STREAM_MAGIC && config->version == STREAM_VERSION &&
+           (ring_size & (ring_size - 1)) == 0 &&
+           (ring_size == 0 || ring_size >= 2 * MAX_RECORD_SIZE) && config->max_depth >= 1 &&
+           config->max_depth <= MAX_DEPTH && config->rule_count <= MAX_HEAP_RULES;
+}
+
+static int shake_hands(struct channel *channel, const char *socket_path, uint32_t hello_flags,
+                       uint64_t timeout, struct session_config *config)
+{
+    struct hello hello = {STREAM_MAGIC, STREAM_VERSION, hello_flags};
+    int memory = -1;
+
+    int result = socket_connect(&carrier, socket_path, timeout);
+    if (result == 0)
+        result = socket_send(&carrier, &hello, sizeof hello);
+    if (result == 0)
+        result = socket_receive(&carrier, config, sizeof *config, &memory, timeout);
+    if (result == 0 && !is_sound(config))
+        result = -EPROTO;
+    if (result == 0 && !map_memory(channel, memory, config->ring_size))
+        result = -ENOMEM;
+    if (memory >= 0)
+        system_call(SYS_close, memory);
+    return result;
+}
+
+int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
+                 uint64_t timeout, struct session_config *config)
+{
+    // These may be a parent's.
+    socket_close(&carrier);
+    atomic_store_explicit(&current_widening, 0, memory_order_relaxed);
+
+    int result = shake_hands(channel, socket_path, hello_flags, timeout, config);
+    if (result < 0 || config->ring_size != 0)
+        socket_close(&carrier);
+    channel->may_wait = result == 0 && config->may_wait;
+    channel->start_time = clock_now();
+    return result;
+}
+
+void channel_count_lost_child(void)
+{
+    if (status)
+        atomic_fetch_add_explicit(&status->lost_children, 1, memory_order_relaxed);
+}
+
+void channel_count_lost_message(void)
+{
+    atomic_fetch_add_explicit(&status->lost_messages, 1, memory_order_relaxed);
+}
+
+void channel_close(struct channel *channel)
+{
+    pages_unmap(channel->ring.data, ring_data_length(channel->ring.size));
+    socket_close(&carrier);
+    if (status)
+        pages_replace(status, RING_DATA_OFFSET);
+    *channel = (struct channel){0};
+    atomic_store_explicit(&current_widening, 0, memory_order_relaxed);
+}
+
+void channel_depart(struct channel *channel, enum departure reason)
+{
+    atomic_store_explicit(&status->departure, reason, memory_order_release);
+    channel->is_broken = true;
+}
+
+static bool is_over(void)
+{
+    return atomic_load_explicit(&status->is_over, memory_order_relaxed);
+}
+
+static bool try_socket(struct channel *channel, const struct record_header *record)
+{
+    int result = socket_send(&carrier, record, record->size);
+
+    if (result < 0 && result != -EAGAIN)
+        channel_depart(channel, DEPARTURE_SOCKET_LOST);
+    return result == 0;
+}
+
+static bool try_ring(struct ring *ring, const struct record_header *record)
+{
+    uint64_t limit = record->type == RECORD_FREE || record->type == RECORD_TRIM
+                         ? ring->size
+                         : ring->size / 8 * 7;
+
+    if (!ring_fits(ring, record->size, limit))
+        return false;
+    ring_write(ring, record, record->size);
+    return true;
+}
+
+static bool try_send(struct channel *channel, const struct record_header *record)
+{
+    if (channel->is_broken)
+        return false;
+    return channel->ring.size ? try_ring(&channel->ring, record) : try_socket(channel, record);
+}
+
+static bool wait_and_send(struct channel *channel, const struct record_header *record)
+{
+    for (uint64_t waited = 0; waited < LONGEST_WAIT && !channel->is_broken && !is_over();) {
+        waited += clock_wait(WAIT_STEP);
+        if (try_send(channel, record))
+            return true;
+    }
+    channel->is_stalled = true;
+    channel->stalled_tail = channel->ring.tail;
+    return false;
+}
+
+// Doubles the interval each time that a further share of the ring's size is offered.
+static void add_strain(struct channel *channel, uint32_t size)
+{
+    uint32_t widening = channel_widening();
+
+    channel->calm_since = clock_now();
+    channel->strain += size;
+    if (channel->strain >= (channel->ring.size ? channel->ring.size / 32 : SOCKET_STRAIN) &&
+        widening < MAX_WIDENING) {
+        atomic_store_explicit(&current_widening, widening + 1, memory_order_relaxed);
+        channel->strain = 0;
+    }
+}
+
+bool channel_send_under_pressure(struct channel *channel, const struct record_header *record)
+{
+    struct ring *ring = &channel->ring;
+    bool is_crowded = ring->size && !ring_fits(ring, record->size, channel->calm_limit);
+    bool is_sent = try_send(channel, record);
+
+    if (ring->size ? ring->tail != channel->stalled_tail : is_sent)
+        channel->is_stalled = false;
+    if (channel->may_wait && !channel->is_stalled)
+        return is_sent || wait_and_send(channel, record);
+
+    if (is_crowded || !is_sent)
+        atomic_store_explicit(&status->is_strained, 1, memory_order_relaxed);
+    if (record->type == RECORD_SAMPLE && (is_crowded || !is_sent))
+        add_strain(channel, record->size);
+    return is_sent;
+}
+
+static void narrow(struct channel *channel, uint64_t now, bool has_frees_waiting)
+{
+    uint32_t widening = channel_widening();
+    uint32_t least = atomic_load_explicit(&status->least_widening, memory_order_relaxed);
+    struct ring *ring = &channel->ring;
+
+    if (ring->size && !ring_fits(ring, 0, ring->size / 8))
+        channel->calm_since = now;
+    for (; widening > 0 && now >= channel->calm_since + NARROWING_PERIOD; widening--)
+        channel->calm_since += NARROWING_PERIOD;
+
+    if (widening <= least && !has_frees_waiting)
+        atomic_store_explicit(&status->is_strained, 0, memory_order_relaxed);
+    if (widening < least && least <= MAX_WIDENING)
+        widening = least;
+    atomic_store_explicit(&current_widening, widening, memory_order_relaxed);
+}
+
+// Silence is counted in checks a second or more apart, so that a stop of the whole job is one.
+static void watch_heartbeat(struct channel *channel, uint64_t now)
+{
+    uint32_t heartbeat = atomic_load_explicit(&status->heartbeat, memory_order_relaxed);
+
+    if (heartbeat != channel->heartbeat) {
+        channel->heartbeat = heartbeat;
+        channel->silent_checks = 0;
+        channel->silence_time = now;
+    } else if (now >= channel->silence_time + MILLISECONDS(1000)) {
+        channel->silence_time = now;
+        if (++channel->silent_checks >= SILENT_SECONDS)
+            channel_depart(channel, DEPARTURE_DAEMON_SILENT);
+    }
+}
+
+void channel_check(struct channel *channel, uint64_t now, bool has_frees_waiting)
+{
+    channel->next_check = has_frees_waiting ? 0 : now + CHECK_PERIOD;
+    channel->is_broken |= is_over();
+    watch_heartbeat(channel, now);
+    narrow(channel, now, has_frees_waiting);
+}

@@ -66,6 +66,14 @@ static bool send_context(uint64_t now)
             send_thread_name());
 }
 
+static __attribute__((cold)) bool order_mapping(uint32_t slot, uint64_t size)
+{
+    if (!block_order_start(&session.live.table, HEAP_MMAP))
+        return false;
+    block_order_set_size(&session.live.table, slot, size);
+    return true;
+}
+
 static inline bool add_sample(struct record_sample *sample, uint32_t heap, uint64_t id)
 {
     struct live_set *live = &session.live;
@@ -74,20 +82,17 @@ static inline bool add_sample(struct record_sample *sample, uint32_t heap, uint6
         blocks_record_free(live_set_detach(live, heap, id));
 
     uint64_t now = poll_if_due();
-    if (!send_context(now) ||
-        (unlikely(heap == HEAP_MMAP) && !block_order_start(&live->table, heap)))
-        return false;
-
-    sample->time = now - session.channel.start_time;
-    uint32_t slot = sample->slot = live_set_take(live, heap, id);
+    uint32_t slot = send_context(now) ? live_set_take(live, heap, id) : NO_SLOT;
     if (slot == NO_SLOT)
         return false;
-    if (!channel_send(&session.channel, &sample->header)) {
+
+    sample->slot = slot;
+    sample->time = now - session.channel.start_time;
+    if ((unlikely(heap == HEAP_MMAP) && !order_mapping(slot, sample->size)) ||
+        !channel_send(&session.channel, &sample->header)) {
         live_set_release(live, slot);
         return false;
     }
-    if (unlikely(heap == HEAP_MMAP))
-        block_order_set_size(&live->table, slot, sample->size);
     live_set_attach(live, slot, heap, id);
     return true;
 }

@@ -286,7 +286,7 @@ static __attribute__((noinline)) bool refresh_after_clone(void)
 
 bool session_refresh_if_stale(void)
 {
-    if (unlikely(!presence_is_unchanged() || !this_thread.epoch)) {
+    if (unlikely(!presence_is_unchanged())) {
         session_refresh();
         return true;
     }

@@ -1,7 +1,11 @@
 #include "daemon/base/escape.h"
 
+#include <locale.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+#include <wchar.h>
 
 #include "daemon/base/memory.h"
 
@@ -10,6 +14,12 @@ struct character {
     size_t size;
     bool is_valid;
 };
+
+struct extent {
+    size_t bytes, columns;
+};
+
+static locale_t utf8_locale;
 
 static struct character decode(const char *text)
 {
@@ -67,18 +77,58 @@ static void write_escaped(FILE *stream, enum escape language, struct character c
         fputc(':', stream);
 }
 
-size_t escape_write_clipped(FILE *stream, enum escape language, const char *text, size_t limit)
+static void load_locale(void)
+{
+    utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+}
+
+// Output is UTF-8 whatever the user's locale. A character that the tables lack takes one column.
+static size_t columns_of(struct character character)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    if (!character.is_valid || is_control(character.code))
+        return strlen(character.size == 1 ? "\\x1b" : "\\u202e");
+    if (character.size == 1)
+        return 1;
+
+    pthread_once(&once, load_locale);
+    locale_t previous = uselocale(utf8_locale);
+    int columns = wcwidth((wchar_t)character.code);
+    uselocale(previous);
+    return columns < 0 ? 1 : (size_t)columns;
+}
+
+static struct extent fit(const char *text, size_t limit)
+{
+    struct extent extent = {0};
+
+    while (text[extent.bytes]) {
+        struct character character = decode(text + extent.bytes);
+        size_t columns = extent.columns + columns_of(character);
+        if (columns > limit)
+            break;
+        extent = (struct extent){extent.bytes + character.size, columns};
+    }
+    return extent;
+}
+
+size_t escape_width(const char *text)
+{
+    return fit(text, SIZE_MAX).columns;
+}
+
+size_t escape_fitting(const char *text, size_t limit)
+{
+    return fit(text, limit).bytes;
+}
+
+static void write_until(FILE *stream, enum escape language, const char *text, const char *end)
 {
     const char *unwritten = text;
-    bool is_clipped = false;
-    size_t count = 0;
 
-    for (; *text && count < limit; count++) {
+    while (text < end) {
         struct character character = decode(text);
-        is_clipped = count + 1 == limit && text[character.size];
-        if (is_clipped)
-            continue;
-
         if (!character.is_valid || is_control(character.code) ||
             is_syntax(language, character.code)) {
             fwrite(unwritten, 1, (size_t)(text - unwritten), stream);
@@ -87,16 +137,24 @@ size_t escape_write_clipped(FILE *stream, enum escape language, const char *text
         }
         text += character.size;
     }
-
     fwrite(unwritten, 1, (size_t)(text - unwritten), stream);
+}
+
+size_t escape_write_clipped(FILE *stream, enum escape language, const char *text, size_t limit)
+{
+    struct extent shown = fit(text, limit);
+    bool is_clipped = text[shown.bytes] && limit > 0;
+
     if (is_clipped)
-        fputs("…", stream);
-    return count;
+        shown = fit(text, limit - 1);
+    write_until(stream, language, text, text + shown.bytes);
+    fputs(is_clipped ? "…" : "", stream);
+    return shown.columns + is_clipped;
 }
 
 void escape_write(FILE *stream, enum escape language, const char *text)
 {
-    escape_write_clipped(stream, language, text, SIZE_MAX);
+    write_until(stream, language, text, text + strlen(text));
 }
 
 char *escape_copy(enum escape language, const char *text)

@@ -15,7 +15,13 @@ enum escape {
 
 void escape_write(FILE *stream, enum escape language, const char *text);
 
-// Writes at most `limit` characters, of which the last is an ellipsis if the text has more.
+// The terminal columns that the text takes once it is escaped, by the C library's tables.
+size_t escape_width(const char *text);
+
+// How many bytes at the start of the text fit in `limit` columns.
+size_t escape_fitting(const char *text, size_t limit);
+
+// Writes at most `limit` columns, of which the last is an ellipsis if the text has more.
 // Returns how many it wrote.
 size_t escape_write_clipped(FILE *stream, enum escape language, const char *text, size_t limit);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/analysis/verdicts/wording.h"
+#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/top/screen.h"
 
@@ -58,7 +59,7 @@ static void leave_gap(struct layout *layout)
 // Cuts "a · b · c" from the end until it fits.
 static void drop_clauses(char *text, int width)
 {
-    while (*text && screen_measure(text) > width) {
+    while (*text && (int)escape_width(text) > width) {
         char *last = text;
         for (char *next = text; (next = strstr(next, " · ")); next++)
             last = next;
@@ -78,11 +79,11 @@ static void draw_title(struct layout *layout)
     const char *subject = wording_subject(selection);
     char *circumstances = wording_circumstances(selection);
     int room = screen_width() - pen.column - 1;
-    int needed = screen_measure(subject);
+    int needed = (int)escape_width(subject);
 
     drop_clauses(circumstances, room - 2 - (needed < SUBJECT_WIDTH ? needed : SUBJECT_WIDTH));
     pen_write_within(&pen, INK_PLAIN, subject,
-                     *circumstances ? room - 2 - screen_measure(circumstances) : room);
+                     *circumstances ? room - 2 - (int)escape_width(circumstances) : room);
     pen_write_right(&pen, INK_PLAIN, circumstances, screen_width() - pen.column - 1);
     free(circumstances);
 }
@@ -241,10 +242,10 @@ static void draw_path(struct layout *layout)
     size_t first = path->count - 1;
 
     pen_write(&pen, INK_BOLD, " Callers of ");
-    int room = screen_width() - pen.column - screen_measure("… ← ") -
-               screen_measure(path->items[first].name);
+    int room = screen_width() - pen.column - (int)escape_width("… ← ") -
+               (int)escape_width(path->items[first].name);
     while (first > 0 &&
-           (room -= screen_measure(path->items[first - 1].name) + screen_measure(" ← ")) >= 0)
+           (room -= (int)escape_width(path->items[first - 1].name) + (int)escape_width(" ← ")) >= 0)
         first--;
 
     pen_write(&pen, INK_FAINT, first > 0 ? "…" : "");

@@ -8,12 +8,12 @@
 #include <string.h>
 #include <term.h>
 #include <unistd.h>
-#include <wchar.h>
+#include <wctype.h>
 
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 
-enum { ACCENT_PAIR = 1, WARNING_PAIR, ESCAPE_DELAY_MILLISECONDS = 50, LONGEST_TEXT = 2048 };
+enum { ACCENT_PAIR = 1, WARNING_PAIR, ESCAPE_DELAY_MILLISECONDS = 50 };
 
 static SCREEN *screen;
 static FILE *keyboard;
@@ -110,67 +110,18 @@ void screen_end(void)
     refresh();
 }
 
-struct wide_text {
-    wchar_t characters[LONGEST_TEXT];
-    int count;
-};
-
-static void widen(struct wide_text *wide, const char *text)
+// ncurses would lose its place after a character that the locale lacks. The caller frees the text.
+static wchar_t *widen(const char *text)
 {
-    char escaped[LONGEST_TEXT] = "";
-    FILE *stream = fmemopen(escaped, sizeof escaped - 1, "w");
-    const char *next = escaped;
+    wchar_t *characters = memory_zeroed(strlen(text) + 1, sizeof *characters);
 
-    if (stream) {
-        escape_write(stream, ESCAPE_TERMINAL, text);
-        fclose(stream);
+    for (wchar_t *next = characters; *text; next++) {
+        int size = mbtowc(next, text, MB_CUR_MAX);
+        if (size <= 0 || !iswprint((wint_t)*next))
+            *next = L'?';
+        text += size > 0 ? size : 1;
     }
-    for (wide->count = 0; *next; wide->count++) {
-        wchar_t character;
-        int size = mbtowc(&character, next, MB_CUR_MAX);
-        wide->characters[wide->count] = size > 0 && wcwidth(character) >= 0 ? character : L'?';
-        next += size > 0 ? size : 1;
-    }
-}
-
-static int count_fitting(const wchar_t *characters, int count, int width)
-{
-    int fitting = 0;
-
-    while (fitting < count && (width -= wcwidth(characters[fitting])) >= 0)
-        fitting++;
-    return fitting;
-}
-
-int screen_measure(const char *text)
-{
-    struct wide_text wide;
-
-    widen(&wide, text);
-    return wcswidth(wide.characters, (size_t)wide.count);
-}
-
-static void put(struct pen *pen, enum ink ink, const wchar_t *characters, int count)
-{
-    static const attr_t inks[] = {A_NORMAL, A_BOLD, A_DIM, A_BOLD | COLOR_PAIR(ACCENT_PAIR),
-                                  A_BOLD | COLOR_PAIR(WARNING_PAIR)};
-
-    attrset(pen->is_reversed ? A_REVERSE | (inks[ink] & A_BOLD) : inks[ink]);
-    if (count > 0)
-        mvaddnwstr(pen->line, pen->column, characters, count);
-    pen->column += wcswidth(characters, (size_t)count);
-}
-
-static void put_within(struct pen *pen, enum ink ink, const wchar_t *characters, int count,
-                       int width)
-{
-    width = width < COLS - pen->column ? width : COLS - pen->column;
-    if (count_fitting(characters, count, width) == count) {
-        put(pen, ink, characters, count);
-    } else if (width > 0) {
-        put(pen, ink, characters, count_fitting(characters, count, width - 1));
-        put(pen, ink, L"…", 1);
-    }
+    return characters;
 }
 
 struct pen pen_start(int line, bool is_reversed)
@@ -182,10 +133,22 @@ struct pen pen_start(int line, bool is_reversed)
 
 void pen_write_within(struct pen *pen, enum ink ink, const char *text, int width)
 {
-    struct wide_text wide;
+    static const attr_t inks[] = {A_NORMAL, A_BOLD, A_DIM, A_BOLD | COLOR_PAIR(ACCENT_PAIR),
+                                  A_BOLD | COLOR_PAIR(WARNING_PAIR)};
+    int room = width < COLS - pen->column ? width : COLS - pen->column;
+    struct memory_stream shown;
 
-    widen(&wide, text);
-    put_within(pen, ink, wide.characters, wide.count, width);
+    size_t used = escape_write_clipped(memory_stream_open(&shown), ESCAPE_TERMINAL, text,
+                                       room > 0 ? (size_t)room : 0);
+    memory_stream_close(&shown);
+
+    wchar_t *characters = widen(shown.bytes);
+    attrset(pen->is_reversed ? A_REVERSE | (inks[ink] & A_BOLD) : inks[ink]);
+    if (*characters)
+        mvaddwstr(pen->line, pen->column, characters);
+    pen->column += (int)used;
+    free(characters);
+    free(shown.bytes);
 }
 
 void pen_write(struct pen *pen, enum ink ink, const char *text)
@@ -195,7 +158,7 @@ void pen_write(struct pen *pen, enum ink ink, const char *text)
 
 void pen_write_right(struct pen *pen, enum ink ink, const char *text, int width)
 {
-    int padding = width - screen_measure(text);
+    int padding = width - (int)escape_width(text);
 
     pen->column += padding > 0 ? padding : 0;
     pen_write_within(pen, ink, text, width);
@@ -204,22 +167,18 @@ void pen_write_right(struct pen *pen, enum ink ink, const char *text, int width)
 void pen_write_wrapped(struct pen *pen, enum ink ink, const char *text, int last_line)
 {
     int margin = pen->column;
-    struct wide_text wide;
-    int done = 0;
 
-    widen(&wide, text);
-    while (pen->line < last_line) {
-        const wchar_t *rest = wide.characters + done;
-        int count = count_fitting(rest, wide.count - done, COLS - margin);
-        if (count == wide.count - done)
+    while (pen->line < last_line && margin < COLS) {
+        size_t fitting = escape_fitting(text, (size_t)(COLS - margin));
+        const char *space = text[fitting] ? memrchr(text, ' ', fitting + 1) : NULL;
+        if (!space || space == text)
             break;
-        while (count > 0 && rest[count] != L' ')
-            count--;
-        if (count == 0)
-            break;
-        put(pen, ink, rest, count);
-        done += count + 1;
+
+        char *line = memory_format("%.*s", (int)(space - text), text);
+        pen_write(pen, ink, line);
+        free(line);
+        text = space + 1;
         *pen = (struct pen){pen->line + 1, margin, pen->is_reversed};
     }
-    put_within(pen, ink, wide.characters + done, wide.count - done, COLS);
+    pen_write(pen, ink, text);
 }

@@ -36,6 +36,3 @@ void pen_write_right(struct pen *pen, enum ink ink, const char *text, int width)
 
 // Goes on below where it began, as far as `last_line`.
 void pen_write_wrapped(struct pen *pen, enum ink ink, const char *text, int last_line);
-
-// The columns that the text would take.
-int screen_measure(const char *text);

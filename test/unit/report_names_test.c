@@ -20,8 +20,11 @@ static const struct {
     {ESCAPE_FOLDED, "[u8; 4]\n", SIZE_MAX, "[u8: 4]\\x0a"},
     {ESCAPE_MARKUP, "<a b=\"&'>\x01", SIZE_MAX, "&#60;a b=&#34;&#38;&#39;&#62;\\x01"},
     {ESCAPE_JSON, "</script>\"\\\n\xff", SIZE_MAX, "\\u003c/script>\\u0022\\u005c\\u000a\\ufffd"},
-    {ESCAPE_TERMINAL, "日本語", 3, "日本語"},
-    {ESCAPE_TERMINAL, "日本語で", 3, "日本…"},
+    // Each of these ideographs takes two columns, a combining accent none, and \x1b four.
+    {ESCAPE_TERMINAL, "日本語", 6, "日本語"},
+    {ESCAPE_TERMINAL, "日本語で", 6, "日本…"},
+    {ESCAPE_TERMINAL, "e\xcc\x81te\xcc\x81", 3, "e\xcc\x81te\xcc\x81"},
+    {ESCAPE_TERMINAL, "a\033bc", 6, "a\\x1b…"},
     {ESCAPE_MARKUP, "a<<<", 3, "a&#60;…"},
 };
 

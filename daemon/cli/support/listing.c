@@ -34,17 +34,7 @@ struct listing_options listing_parse(const struct command *command, int argc, ch
 
 void listing_add(struct listing *listing, char *text)
 {
-    *array_push(&listing->cells) = escape_copy(ESCAPE_TERMINAL, text);
-    free(text);
-}
-
-static int count_characters(const char *text)
-{
-    int count = 0;
-
-    for (; *text; text++)
-        count += (*text & 0xc0) != 0x80;
-    return count;
+    *array_push(&listing->cells) = text;
 }
 
 static const char *cell_at(const struct listing *listing, size_t line, size_t column)
@@ -71,9 +61,11 @@ static void print_line(const struct listing *listing, size_t line, const int *wi
 
     for (size_t column = 0; column < last; column++) {
         const char *text = cell_at(listing, line, column);
-        int padding = widths[column] - count_characters(text);
+        int padding = widths[column] - (int)escape_width(text);
         int before = listing->columns[column].is_number ? padding : 0;
-        printf("%*s%s%*s", before, "", text, padding - before + GAP, "");
+        printf("%*s", before, "");
+        escape_write(stdout, ESCAPE_TERMINAL, text);
+        printf("%*s", padding - before + GAP, "");
         used += widths[column] + GAP;
     }
     escape_write_clipped(stdout, ESCAPE_TERMINAL, cell_at(listing, line, last), room_after(used));
@@ -87,7 +79,7 @@ void listing_print(struct listing *listing)
 
     for (size_t line = 0; line < lines; line++) {
         for (size_t column = 0; column < listing->column_count; column++) {
-            int width = count_characters(cell_at(listing, line, column));
+            int width = (int)escape_width(cell_at(listing, line, column));
             widths[column] = width > widths[column] ? width : widths[column];
         }
     }

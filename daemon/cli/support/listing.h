@@ -23,7 +23,7 @@ struct listing {
     ARRAY(char *) cells;
 };
 
-// Takes `text`, and escapes it.
+// Takes `text`, which is escaped when it is printed.
 void listing_add(struct listing *listing, char *text);
 
 // Frees the cells. On a terminal, the last column is clipped to fit.

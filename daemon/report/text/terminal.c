@@ -51,7 +51,7 @@ static void write_aside(const struct terminal *terminal, char *text)
 void terminal_write_fitted(const struct terminal *terminal, enum style style, const char *separator,
                            const char *text, size_t *room)
 {
-    size_t length = strlen(text);
+    size_t length = escape_width(text);
     size_t needed = strlen(separator) + (length < SHORTEST_CLIP ? length : SHORTEST_CLIP);
 
     if (length == 0)

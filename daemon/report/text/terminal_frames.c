@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "daemon/analysis/select/function_name.h"
+#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/text/terminal.h"
 
@@ -30,7 +31,7 @@ static void write_name_and_place(const struct terminal *terminal, const struct c
                                  uint32_t node, size_t *room)
 {
     char *place = place_of(tree, node);
-    size_t wanted = *place ? strlen(place) + 2 : 0;
+    size_t wanted = *place ? escape_width(place) + 2 : 0;
     size_t spare = *room > SHORTEST_NAME ? *room - SHORTEST_NAME : 0;
     size_t kept = wanted < spare ? wanted : spare;
 

@@ -2,6 +2,7 @@ daemon_sources += files(
   'array.c',
   'error.c',
   'escape.c',
+  'json.c',
   'memory.c',
   'options.c',
   'output_file.c',

@@ -1,6 +1,6 @@
 // A check's verdict for a program. docs/check.md describes it.
 #include "daemon/check/gate.h"
-#include "daemon/report/export/json_writer.h"
+#include "daemon/report/export/export.h"
 
 enum { VERDICT_VERSION = 1 };
 
@@ -28,11 +28,8 @@ static void put_estimate(struct json_writer *json, const char *key, const struct
 static void put_stack(struct json_writer *json, const struct call_tree *tree, uint32_t node)
 {
     json_open(json, "stack", '[');
-    for (; node; node = tree->nodes.items[node].parent) {
-        json_open(json, NULL, '{');
-        json_put_frame(json, &tree->frames, tree->nodes.items[node].frame);
-        json_close(json, '}');
-    }
+    for (; node; node = tree->nodes.items[node].parent)
+        export_frame(json, &tree->frames, tree->nodes.items[node].frame);
     json_close(json, ']');
 }
 
@@ -93,7 +90,7 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
     json_put_whole(&json, "version", VERDICT_VERSION);
     json_put_text(&json, "verdict", VERDICTS[gate->verdict]);
     put_texts(&json, "reasons", &gate->measurements->doubts);
-    json_put_notices(&json, &notices);
+    export_notices(&json, &notices);
 
     call_tree_init(&tree, selection, CALL_TREE_BY_LINE);
     json_open(&json, "checks", '[');

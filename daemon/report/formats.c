@@ -7,7 +7,11 @@
 #include "daemon/base/memory.h"
 #include "daemon/profile/pprof_reader.h"
 #include "daemon/profile/recording.h"
+#include "daemon/report/export/export.h"
 #include "daemon/report/export/pprof.h"
+#include "daemon/report/html/html.h"
+#include "daemon/report/svg/svg.h"
+#include "daemon/report/text/text.h"
 
 typedef ARRAY(struct pprof_sample) sample_list;
 typedef ARRAY(char *) comment_list;
@@ -92,9 +96,9 @@ static int write_recording(FILE *stream, const struct selection *selection)
 }
 
 const struct format FORMATS[FORMAT_COUNT] = {
-    [FORMAT_TEXT] = {"text", ".txt", false, text_write},
-    [FORMAT_HTML] = {"html", ".html", false, html_write},
-    [FORMAT_SVG] = {"svg", ".svg", false, svg_write},
+    [FORMAT_TEXT] = {"text", ".txt", false, text_write, text_write_diff},
+    [FORMAT_HTML] = {"html", ".html", false, html_write, html_write_diff},
+    [FORMAT_SVG] = {"svg", ".svg", false, svg_write, svg_write_diff},
     [FORMAT_FOLDED] = {"folded", ".folded", false, folded_write},
     [FORMAT_PPROF] = {"pprof", ".pb.gz", true, write_pprof},
     [FORMAT_RECORDING] = {"heaptap", ".heaptap", true, write_recording},

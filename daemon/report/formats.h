@@ -1,18 +1,20 @@
-// The formats that a selection can be written in.
+// The formats that a selection or a diff can be written in.
 #pragma once
 
 #include <stdio.h>
 
-#include "daemon/analysis/select/selection.h"
+#include "daemon/analysis/verdicts/diff.h"
 
-// Returns 0 or a negative errno. The caller must check the stream for errors too.
+// These return 0 or a negative errno. The caller must check the stream for errors too.
 typedef int format_writer(FILE *stream, const struct selection *selection);
+typedef int diff_writer(FILE *stream, const struct diff *diff);
 
 struct format {
     const char *name;
     const char *extension;
     bool is_binary;
     format_writer *write;
+    diff_writer *write_diff; // NULL if the format has no diffs
 };
 
 enum format_index {
@@ -35,6 +37,3 @@ const struct format *format_of_path(const char *path);
 
 // "text, html, ... or heaptap", or the same list of extensions. The caller frees it.
 char *formats_list(bool as_extensions);
-
-// Each is defined in the file of its name.
-format_writer text_write, html_write, svg_write, folded_write, json_write, perfetto_write;

@@ -5,8 +5,6 @@
 // matched by module and offset. Of the peaks of several processes, the highest is compared.
 #pragma once
 
-#include <stdio.h>
-
 #include "daemon/analysis/verdicts/notices.h"
 
 // In bytes or blocks, whichever the query counts.
@@ -71,8 +69,3 @@ static inline void change_add(struct change *sum, const struct change *part)
     sum->after += part->after;
     sum->variance += part->variance;
 }
-
-// Returns 0 or a negative errno. The caller must check the stream for errors too.
-typedef int diff_writer(FILE *stream, const struct diff *diff);
-
-diff_writer text_write_diff, svg_write_diff, html_write_diff;

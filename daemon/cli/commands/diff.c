@@ -10,12 +10,6 @@
 #include "daemon/cli/support/progress.h"
 #include "daemon/report/formats.h"
 
-static diff_writer *const WRITERS[FORMAT_COUNT] = {
-    [FORMAT_TEXT] = text_write_diff,
-    [FORMAT_HTML] = html_write_diff,
-    [FORMAT_SVG] = svg_write_diff,
-};
-
 static const struct option_spec DIFF_OPTIONS[] = {
     {"output", 'o', "FILE", option_texts, offsetof(struct outputs, paths),
      "write FILE as .txt, .html or .svg; - is standard\n"
@@ -35,20 +29,16 @@ struct side {
     struct selection selection;
 };
 
-static diff_writer *writer_for(const struct outputs *outputs, const char *path)
-{
-    const struct format *format = outputs_format_of(outputs, path);
-    return format ? WRITERS[format - FORMATS] : NULL;
-}
-
 static int check_outputs(const struct outputs *outputs, struct error *error)
 {
-    array_for_each (path, &outputs->paths)
-        if (!writer_for(outputs, *path))
+    array_for_each (path, &outputs->paths) {
+        const struct format *format = outputs_format_of(outputs, *path);
+        if (!format || !format->write_diff)
             return error_set(error, EINVAL,
                              "cannot write %s: a diff is text, html or svg; end the name with "
                              ".txt, .html or .svg",
                              *path);
+    }
     return outputs_check(outputs, error);
 }
 
@@ -93,12 +83,6 @@ static int select_alike(struct side *before, struct side *after, struct error *e
                      before->operand, after->operand);
 }
 
-static int write_diff(FILE *stream, const struct outputs *outputs, const char *path,
-                      const void *diff)
-{
-    return writer_for(outputs, path)(stream, diff);
-}
-
 static int compare(struct side *before, struct side *after, const struct outputs *outputs,
                    struct error *error)
 {
@@ -117,7 +101,7 @@ static int compare(struct side *before, struct side *after, const struct outputs
     progress_end();
 
     for (size_t i = 0; i < outputs->paths.count && result == 0; i++)
-        result = outputs_write_with(outputs, outputs->paths.items[i], write_diff, &diff, error);
+        result = outputs_write_diff(outputs, outputs->paths.items[i], &diff, error);
     diff_free(&diff);
     return result;
 }

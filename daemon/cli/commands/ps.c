@@ -1,9 +1,9 @@
 // `heaptap ps`.
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/base/json.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/cli/commands/commands.h"
@@ -59,20 +59,24 @@ static int compare_pids(const void *left, const void *right)
 
 static void print_json(const candidate_list *candidates)
 {
+    struct json_writer json = {stdout};
+
+    json_open(&json, NULL, '[');
     array_for_each (candidate, candidates) {
-        listing_json_open_object((size_t)(candidate - candidates->items));
-        printf("\"pid\": %d", candidate->process.pid);
-        listing_json_text(", \"user\": ", listing_user(candidate->process.user));
-        listing_json_text(", \"name\": ", candidate->process.name);
-        listing_json_text(", \"command\": ", candidate->process.command);
-        printf(", \"rss_bytes\": %" PRIu64, candidate->rss);
-        listing_json_text(", \"session\": ", candidate->session);
-        fputs(", \"heaps\": [", stdout);
-        for (size_t i = 0; i < candidate->heaps.count; i++)
-            listing_json_text(i ? ", " : "", candidate->heaps.items[i]);
-        putchar(']');
+        json_open(&json, NULL, '{');
+        json_put_whole(&json, "pid", (uint64_t)candidate->process.pid);
+        json_put_text(&json, "user", listing_user(candidate->process.user));
+        json_put_text(&json, "name", candidate->process.name);
+        json_put_text(&json, "command", candidate->process.command);
+        json_put_whole(&json, "rss_bytes", candidate->rss);
+        json_put_text(&json, "session", candidate->session);
+        json_open(&json, "heaps", '[');
+        array_for_each (heap, &candidate->heaps)
+            json_put_text(&json, NULL, *heap);
+        json_close(&json, ']');
+        json_close(&json, '}');
     }
-    listing_json_close_array(candidates->count);
+    json_close(&json, ']');
 }
 
 static char *join_heaps(const struct candidate *candidate)

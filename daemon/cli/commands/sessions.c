@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "daemon/base/json.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/cli/commands/commands.h"
@@ -19,19 +20,24 @@ static const char *unless_empty(const char *text)
 
 static void print_json(const Control__Reply *reply)
 {
+    struct json_writer json = {stdout};
+
+    json_open(&json, NULL, '[');
     for (size_t i = 0; i < reply->n_sessions; i++) {
         const Control__Session *session = reply->sessions[i];
-        listing_json_open_object(i);
-        listing_json_text("\"id\": ", session->id);
-        listing_json_text(", \"user\": ", listing_user(session->user));
-        listing_json_text(", \"state\": ", state_of(session));
-        listing_json_text(", \"targets\": ", session->targets);
-        listing_json_text(", \"file\": ", unless_empty(session->file));
-        printf(", \"seconds\": %.3f, \"processes\": %" PRIu32 ", \"samples\": %" PRIu64,
-               (double)session->age / SECOND, session->processes, session->samples);
-        listing_json_text(", \"ended_because\": ", unless_empty(session->ended_because));
+        json_open(&json, NULL, '{');
+        json_put_text(&json, "id", session->id);
+        json_put_text(&json, "user", listing_user(session->user));
+        json_put_text(&json, "state", state_of(session));
+        json_put_text(&json, "targets", session->targets);
+        json_put_text(&json, "file", unless_empty(session->file));
+        json_put_fixed(&json, "seconds", (double)session->age / SECOND, 3);
+        json_put_whole(&json, "processes", session->processes);
+        json_put_whole(&json, "samples", session->samples);
+        json_put_text(&json, "ended_because", unless_empty(session->ended_because));
+        json_close(&json, '}');
     }
-    listing_json_close_array(reply->n_sessions);
+    json_close(&json, ']');
 }
 
 static void print_table(const Control__Reply *reply)

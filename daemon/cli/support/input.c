@@ -24,19 +24,19 @@ static int parse_pid(void *field, const char *value, struct error *error)
 }
 
 const struct option_spec INPUT_OPTIONS[] = {
-    {"heap", 0, "GLOB", option_globs, offsetof(struct query, heaps),
+    {"heap", 0, "GLOB", option_texts, offsetof(struct query, heaps),
      "only the heaps that match; this and the other\n"
      "filters may be repeated"},
     {"pid", 0, "PID", parse_pid, 0, "only this process"},
-    {"thread", 0, "GLOB", option_globs, offsetof(struct query, threads),
+    {"thread", 0, "GLOB", option_texts, offsetof(struct query, threads),
      "only what threads of this name allocated"},
-    {"tag", 0, "GLOB", option_globs, offsetof(struct query, tags), "only blocks with this tag"},
-    {"focus", 0, "REGEX", option_globs, offsetof(struct query, patterns[FILTER_FOCUS]),
+    {"tag", 0, "GLOB", option_texts, offsetof(struct query, tags), "only blocks with this tag"},
+    {"focus", 0, "REGEX", option_texts, offsetof(struct query, patterns[FILTER_FOCUS]),
      "only stacks with a function, file or module that\n"
      "matches"},
-    {"ignore", 0, "REGEX", option_globs, offsetof(struct query, patterns[FILTER_IGNORE]),
+    {"ignore", 0, "REGEX", option_texts, offsetof(struct query, patterns[FILTER_IGNORE]),
      "leave out such stacks"},
-    {"hide", 0, "REGEX", option_globs, offsetof(struct query, patterns[FILTER_HIDE]),
+    {"hide", 0, "REGEX", option_texts, offsetof(struct query, patterns[FILTER_HIDE]),
      "leave out such frames, and charge their callers"},
     {0},
 };

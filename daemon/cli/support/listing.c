@@ -92,25 +92,6 @@ void listing_print(struct listing *listing)
     free(widths);
 }
 
-void listing_json_open_object(size_t index)
-{
-    fputs(index == 0 ? "[\n  {" : "},\n  {", stdout);
-}
-
-void listing_json_close_array(size_t count)
-{
-    puts(count == 0 ? "[]" : "}\n]");
-}
-
-void listing_json_text(const char *before, const char *text)
-{
-    printf("%s%s", before, text ? "\"" : "null");
-    if (text) {
-        escape_write(stdout, ESCAPE_JSON, text);
-        putchar('"');
-    }
-}
-
 const char *listing_user(uid_t user)
 {
     static char number[16];

@@ -1,4 +1,4 @@
-// What `ps` and `sessions` share: their options, and how they print a table or JSON.
+// What `ps` and `sessions` share: their options, and how they print a table.
 #pragma once
 
 #include "daemon/cli/support/remote.h"
@@ -28,13 +28,6 @@ void listing_add(struct listing *listing, char *text);
 
 // Frees the cells. On a terminal, the last column is clipped to fit.
 void listing_print(struct listing *listing);
-
-// An array of objects, one to a line. The caller prints each object's members after opening it.
-void listing_json_open_object(size_t index);
-void listing_json_close_array(size_t count);
-
-// Prints `before` as it is, and then a JSON string, or null if `text` is NULL.
-void listing_json_text(const char *before, const char *text);
 
 // The user's name, or else the number. It lasts until the next call.
 const char *listing_user(uid_t user);

@@ -34,13 +34,6 @@ static int parse_metric(void *field, const char *value, struct error *error)
     return error_set(error, EINVAL, "'%s' is not one of live, peak or allocated", value);
 }
 
-int option_globs(void *field, const char *value, struct error *error)
-{
-    (void)error;
-    *array_push((glob_list *)field) = value;
-    return 0;
-}
-
 const struct option_spec OUTPUT_OPTIONS[] = {
     {"output", 'o', "FILE", option_texts, offsetof(struct outputs, paths),
      "write FILE in the format that its extension names:\n"
@@ -56,7 +49,7 @@ const struct option_spec OUTPUT_OPTIONS[] = {
      "finished run, otherwise what is live)"},
     {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
      "count blocks instead of bytes"},
-    {"alloc-fn", 0, "GLOB", option_globs, offsetof(struct outputs, query.wrappers),
+    {"alloc-fn", 0, "GLOB", option_texts, offsetof(struct outputs, query.wrappers),
      "charge all that a function allocates to its caller,\n"
      "as is done for operator new, xmalloc and the like;\n"
      "may be repeated; pprof files keep whole stacks"},
@@ -130,9 +123,12 @@ static void show_progress(const struct outputs *outputs, const char *path, FILE 
         progress_begin("preparing", "the report");
 }
 
-int outputs_write_with(const struct outputs *outputs, const char *path, content_writer *write,
-                       const void *content, struct error *error)
+// Writes the diff if there is one, and otherwise the selection.
+static int write_file(const struct outputs *outputs, const char *path,
+                      const struct selection *selection, const struct diff *diff,
+                      struct error *error)
 {
+    const struct format *format = outputs_format_of(outputs, path);
     struct output_file file;
 
     int result = output_file_open(&file, path, error);
@@ -141,7 +137,7 @@ int outputs_write_with(const struct outputs *outputs, const char *path, content_
 
     if (outputs->shows_progress)
         show_progress(outputs, path, file.stream);
-    result = write(file.stream, outputs, path, content);
+    result = diff ? format->write_diff(file.stream, diff) : format->write(file.stream, selection);
     progress_end();
     if (result == 0)
         return output_file_commit(&file, error);
@@ -151,10 +147,10 @@ int outputs_write_with(const struct outputs *outputs, const char *path, content_
     return result;
 }
 
-static int write_selection(FILE *stream, const struct outputs *outputs, const char *path,
-                           const void *selection)
+int outputs_write_diff(const struct outputs *outputs, const char *path, const struct diff *diff,
+                       struct error *error)
 {
-    return outputs_format_of(outputs, path)->write(stream, selection);
+    return write_file(outputs, path, NULL, diff, error);
 }
 
 int outputs_write_one(const struct outputs *outputs, const char *path,
@@ -168,7 +164,7 @@ int outputs_write_one(const struct outputs *outputs, const char *path,
 
     result = selection_make(&selection, profile, &outputs->query, error);
     if (result == 0)
-        result = outputs_write_with(outputs, path, write_selection, &selection, error);
+        result = write_file(outputs, path, &selection, NULL, error);
     selection_free(&selection);
     return result;
 }

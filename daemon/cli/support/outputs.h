@@ -2,13 +2,13 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdio.h>
 
 #include "daemon/analysis/select/query.h"
 #include "daemon/base/error.h"
 #include "daemon/base/options.h"
 #include "daemon/profile/profile.h"
 
+struct diff;
 struct format;
 
 // A zeroed one writes nothing.
@@ -26,7 +26,6 @@ extern const struct option_spec OUTPUT_OPTIONS[];
 extern const struct option_spec *const VIEW_OPTIONS;
 
 option_parser option_format; // const struct format *
-option_parser option_globs;  // glob_list; the option may be repeated
 
 // Says whether every path has a known format and could be written now, and changes nothing.
 int outputs_check(const struct outputs *outputs, struct error *error);
@@ -40,13 +39,9 @@ bool outputs_is_recording(const struct outputs *outputs, const char *path);
 int outputs_write_one(const struct outputs *outputs, const char *path,
                       const struct profile *profile, struct error *error);
 
-// Returns 0 or a negative errno.
-typedef int content_writer(FILE *stream, const struct outputs *outputs, const char *path,
-                           const void *content);
-
-// The same, for content other than a selection.
-int outputs_write_with(const struct outputs *outputs, const char *path, content_writer *write,
-                       const void *content, struct error *error);
+// The same for a diff. The path's format must be one that has diffs.
+int outputs_write_diff(const struct outputs *outputs, const char *path, const struct diff *diff,
+                       struct error *error);
 
 // Writes every path, even after one has failed, and returns the first failure.
 int outputs_write(const struct outputs *outputs, const struct profile *profile,

@@ -100,7 +100,7 @@ int scrape_html(FILE *stream, const struct profile *profile, const struct scope 
 
     int result = selection_make(&selection, profile, &query, &error);
     if (result == 0)
-        result = html_write(stream, &selection);
+        result = FORMATS[FORMAT_HTML].write(stream, &selection);
 
     selection_free(&selection);
     array_free(&query.heaps);

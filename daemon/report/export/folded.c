@@ -4,7 +4,7 @@
 #include "daemon/analysis/totals/call_tree.h"
 #include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/escape.h"
-#include "daemon/report/formats.h"
+#include "daemon/report/export/export.h"
 
 struct folder {
     FILE *stream;

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "daemon/analysis/select/replay.h"
+#include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/export/json_writer.h"
-#include "daemon/report/formats.h"
+#include "daemon/report/export/export.h"
 
 enum { EXPORT_VERSION = 1 };
 
@@ -17,6 +17,36 @@ struct exporter {
     struct replay replay;
     uint32_t *process_numbers; // each one's place in "processes"; PROFILE_NONE if it is not there
 };
+
+void export_notices(struct json_writer *json, notice_list *notices)
+{
+    json_open(json, "notices", '[');
+    array_for_each (notice, notices) {
+        json_open(json, NULL, '{');
+        json_put_text(json, "kind", notice_kind(notice));
+        json_put_text(json, "text", notice->text);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    notices_free(notices);
+}
+
+void export_frame(struct json_writer *json, const struct frames *frames, uint32_t frame)
+{
+    const struct frame *place = &frames->frames.items[frame];
+
+    json_open(json, NULL, '{');
+    json_put_text(json, "function", frames_function(frames, frame)->name);
+    if (place->module)
+        json_put_text(json, "module", profile_text(frames->profile, place->module));
+    if (place->file)
+        json_put_text(json, "file", profile_text(frames->profile, place->file));
+    if (place->line)
+        json_put_whole(json, "line", place->line);
+    if (place->is_inlined)
+        json_put_flag(json, "inlined", true);
+    json_close(json, '}');
+}
 
 static void put_string(struct exporter *out, const char *key, uint32_t string)
 {
@@ -172,7 +202,7 @@ static void put_heap(struct exporter *out, const struct selected_heap *heap)
     json_put_whole(json, "lost_bytes", heap->lost_bytes);
     json_put_whole(json, "lost_frees", heap->lost_frees);
     notices_of_heap(&notices, out->selection, heap);
-    json_put_notices(json, &notices);
+    export_notices(json, &notices);
 
     json_open(json, "parts", '[');
     array_for_each (part, &heap->parts)
@@ -198,11 +228,8 @@ static void put_stacks_and_frames(struct exporter *out)
 
     // Frame 0 is the root's label.
     json_open(json, "frames", '[');
-    for (uint32_t frame = 1; frame < out->tree.frames.frames.count; frame++) {
-        json_open(json, NULL, '{');
-        json_put_frame(json, &out->tree.frames, frame);
-        json_close(json, '}');
-    }
+    for (uint32_t frame = 1; frame < out->tree.frames.frames.count; frame++)
+        export_frame(json, &out->tree.frames, frame);
     json_close(json, ']');
 }
 
@@ -218,7 +245,7 @@ static void put_heading(struct exporter *out)
     put_seconds(out, "time", out->selection->time);
     json_put_flag(&out->json, "finished", out->profile->is_finished);
     notices_of_profile(&notices, out->selection);
-    json_put_notices(&out->json, &notices);
+    export_notices(&out->json, &notices);
 }
 
 int json_write(FILE *stream, const struct selection *selection)

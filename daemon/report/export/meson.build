@@ -1,7 +1,6 @@
 daemon_sources += files(
   'folded.c',
   'json.c',
-  'json_writer.c',
   'perfetto.c',
   'perfetto_packets.c',
   'pprof.c',

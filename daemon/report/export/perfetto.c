@@ -9,8 +9,8 @@
 #include "daemon/analysis/select/replay.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
+#include "daemon/report/export/export.h"
 #include "daemon/report/export/perfetto_packets.h"
-#include "daemon/report/formats.h"
 
 enum { CLOCK_COARSE = 4, CLOCK_BOOT = 6, SAMPLES_IN_PACKET = 4096 };
 enum { FIRST_SPARE_PID = 5000000 }; // above any that Linux gives out

@@ -1,12 +1,11 @@
-#include "daemon/report/html/answers.h"
-
+// A page's first screen: the top sites, the leak suspects and the churn.
 #include <string.h>
 
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/analysis/verdicts/trends.h"
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/html/document.h"
+#include "daemon/report/html/parts.h"
 
 enum { MOST_ANSWERS = 3, CALLERS = 2 };
 
@@ -29,52 +28,58 @@ static char *describe_place(const struct call_tree *tree, uint32_t node)
 
 // The answer's function and those of its nearest callers. The full names are a path to zoom into,
 // so they stop where a caller is not the next frame.
-static void write_functions(FILE *stream, const struct call_tree *tree, const struct answer *answer,
-                            bool is_short)
+static void write_functions(struct json_writer *json, const struct call_tree *tree,
+                            const struct answer *answer, bool is_short)
 {
     size_t callers = answer->has_many_callers ? 0 : CALLERS;
     uint32_t node = answer->node;
 
-    fputc('[', stream);
+    json_open(json, is_short ? "labels" : "names", '[');
     for (size_t i = 0; i <= callers && node; i++) {
         const struct function *function = call_tree_function(tree, node);
         uint32_t caller = call_tree_caller(tree, node);
 
-        html_string(stream, html_comma(i), is_short ? function->short_name : function->name);
+        json_put_text(json, NULL, is_short ? function->short_name : function->name);
         node = is_short || caller == tree->nodes.items[node].parent ? caller : 0;
     }
-    fputc(']', stream);
+    json_close(json, ']');
 }
 
 // Frees the answer's texts.
-static void write_answer(FILE *stream, const struct call_tree *tree, size_t index,
+static void write_answer(struct json_writer *json, const struct call_tree *tree,
                          struct answer answer)
 {
-    fprintf(stream, "%s{\"names\":", html_comma(index));
-    write_functions(stream, tree, &answer, false);
-    fputs(",\"labels\":", stream);
-    write_functions(stream, tree, &answer, true);
-    html_string_and_free(stream, ",\"figure\":", answer.figure);
-    html_string_and_free(stream, ",\"detail\":", answer.detail);
-    html_amount(stream, ",\"share\":", answer.share);
-    html_time(stream, ",\"from\":", answer.from);
-    html_time(stream, ",\"to\":", answer.to);
-    html_string_and_free(stream, ",\"place\":", describe_place(tree, answer.node));
-    fputc('}', stream);
+    json_open(json, NULL, '{');
+    write_functions(json, tree, &answer, false);
+    write_functions(json, tree, &answer, true);
+    json_put_and_free(json, "figure", answer.figure);
+    json_put_and_free(json, "detail", answer.detail);
+    json_put_rounded(json, "share", answer.share);
+    html_put_time(json, "from", answer.from);
+    html_put_time(json, "to", answer.to);
+    json_put_and_free(json, "place", describe_place(tree, answer.node));
+    json_close(json, '}');
 }
 
-static void end_list(FILE *stream, size_t count, const char *why_none)
+static void begin_list(struct json_writer *json, const char *key)
 {
+    json_open(json, key, '{');
+    json_open(json, "rows", '[');
+}
+
+static void end_list(struct json_writer *json, size_t count, const char *why_none)
+{
+    json_close(json, ']');
     if (count > MOST_ANSWERS)
-        html_string_and_free(
-            stream, "],\"remark\":",
+        json_put_and_free(
+            json, "remark",
             memory_format("top %d of %s", MOST_ANSWERS, units_count((double)count).text));
     else
-        html_string(stream, "],\"remark\":", count ? "" : why_none);
-    fputc('}', stream);
+        json_put_text(json, "remark", count ? "" : why_none);
+    json_close(json, '}');
 }
 
-static void write_holders(FILE *stream, const struct selection *selection,
+static void write_holders(struct json_writer *json, const struct selection *selection,
                           const struct selected_heap *heap)
 {
     enum metric metric = selection_has(selection, METRIC_PEAK) ? METRIC_PEAK : selection->metric;
@@ -85,7 +90,7 @@ static void write_holders(FILE *stream, const struct selection *selection,
     call_tree_build(&tree, heap, metric);
     ranking rows = ranking_make(&tree, CALLERS);
 
-    fputs("\"peak\":{\"rows\":[", stream);
+    begin_list(json, "peak");
     for (size_t i = 0; i < rows.count && i < MOST_ANSWERS; i++) {
         const struct ranked *row = &rows.items[i];
         double share = row->amount / selection_amount(selection, &heap->totals[metric]);
@@ -97,17 +102,17 @@ static void write_holders(FILE *stream, const struct selection *selection,
                 memory_format("%s%s%.1f%%", doubt.text, *doubt.text ? " · " : "", 100 * share),
             .share = share,
         };
-        write_answer(stream, &tree, i, answer);
+        write_answer(json, &tree, answer);
     }
-    end_list(stream, rows.count, "none: no block was seen");
+    end_list(json, rows.count, "none: no block was seen");
 
     array_free(&rows);
     call_tree_free(&tree);
 }
 
-static void write_suspects(FILE *stream, const struct trends *trends)
+static void write_suspects(struct json_writer *json, const struct trends *trends)
 {
-    fputs(",\"growth\":{\"rows\":[", stream);
+    begin_list(json, "growth");
     for (size_t i = 0; i < trends->suspects.count && i < MOST_ANSWERS; i++) {
         const struct leak_suspect *suspect = &trends->suspects.items[i];
         struct answer answer = {
@@ -121,15 +126,15 @@ static void write_suspects(FILE *stream, const struct trends *trends)
             .to = suspect->to,
             .share = suspect->rate / trends->suspects.items[0].rate,
         };
-        write_answer(stream, &trends->tree, i, answer);
+        write_answer(json, &trends->tree, answer);
     }
-    end_list(stream, trends->suspects.count, trends_why_no_suspects(trends));
+    end_list(json, trends->suspects.count, trends_why_no_suspects(trends));
 }
 
-static void write_churners(FILE *stream, const struct trends *trends,
+static void write_churners(struct json_writer *json, const struct trends *trends,
                            const struct selected_heap *heap)
 {
-    fputs(",\"churn\":{\"rows\":[", stream);
+    begin_list(json, "churn");
     for (size_t i = 0; i < trends->churners.count && i < MOST_ANSWERS; i++) {
         const struct churn_site *churner = &trends->churners.items[i];
         uint64_t microseconds = churner->median_lifetime / 1000;
@@ -141,22 +146,22 @@ static void write_churners(FILE *stream, const struct trends *trends,
                           : memory_copy_text("most under 1 ms"),
             .share = churner->short_lived.blocks / heap->totals[METRIC_ALLOCATED].blocks,
         };
-        write_answer(stream, &trends->tree, i, answer);
+        write_answer(json, &trends->tree, answer);
     }
-    end_list(stream, trends->churners.count, trends_why_no_churn(trends));
+    end_list(json, trends->churners.count, trends_why_no_churn(trends));
 }
 
-void html_answers_write(FILE *stream, const struct selection *selection,
-                        const struct selected_heap *heap)
+void html_put_answers(struct json_writer *json, const struct selection *selection,
+                      const struct selected_heap *heap)
 {
     struct trends trends;
 
-    fputs(",\"answers\":{", stream);
-    write_holders(stream, selection, heap);
+    json_open(json, "answers", '{');
+    write_holders(json, selection, heap);
 
     trends_make(&trends, selection, heap);
-    write_suspects(stream, &trends);
-    write_churners(stream, &trends, heap);
+    write_suspects(json, &trends);
+    write_churners(json, &trends, heap);
     trends_free(&trends);
-    fputc('}', stream);
+    json_close(json, '}');
 }

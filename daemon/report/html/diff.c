@@ -2,22 +2,14 @@
 // Where there are too many, those that changed least are summed under their callers.
 #include <math.h>
 
-#include "daemon/analysis/verdicts/diff.h"
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/document.h"
-#include "daemon/report/html/stacks.h"
+#include "daemon/report/html/draft.h"
+#include "daemon/report/html/html.h"
 
 // The key of HTML_SMALL_CALLS. That of a function of the diff is its index plus one.
 enum { SMALL_CALLS_KEY };
-
-struct attempt {
-    FILE *stream;
-    const struct diff *diff;
-    double least_weight;
-    struct html_stacks stacks;
-    size_t site_count, frame_count;
-};
 
 struct call {
     double moved;        // all growth and shrinkage in it and its callees, neither cancelling
@@ -25,51 +17,26 @@ struct call {
     struct change small; // the sum of its callees that are too light
 };
 
-static bool has_room(const struct attempt *attempt)
+static void put_amount(struct json_writer *json, const char *key, const struct diff *diff,
+                       double amount, double variance)
 {
-    return isinf(attempt->least_weight) ||
-           html_fits(attempt->stream, attempt->site_count, attempt->frame_count);
-}
-
-static void write_amount(const struct attempt *attempt, double amount, double variance)
-{
-    bool in_blocks = attempt->diff->after->query->in_blocks;
     struct tally bytes = {.bytes = amount, .bytes_variance = variance};
     struct tally blocks = {.blocks = amount, .blocks_variance = variance};
 
-    html_tally(attempt->stream, ":[", in_blocks ? &blocks : &bytes);
-    fputc(']', attempt->stream);
+    json_open(json, key, '[');
+    html_put_tally(json, diff->after->query->in_blocks ? &blocks : &bytes);
+    json_close(json, ']');
 }
 
-static void write_site(struct attempt *attempt, size_t heap, uint32_t stack,
-                       const struct change *change)
+static void put_site(struct html_draft *draft, const struct diff *diff, uint32_t heap,
+                     uint32_t stack, const struct change *change)
 {
-    FILE *stream = attempt->stream;
-
-    fprintf(stream,
-            "%s{\"heap\":%zu,\"process\":0,\"stack\":%u,\"thread\":0,\"tag\":0,\"sizes\":[],"
-            "\"lifetimes\":[],\"before\"",
-            html_comma(attempt->site_count++), heap, stack);
-    write_amount(attempt, change->before, change->variance);
-    html_string(stream, ",", metric_name(attempt->diff->after->metric));
-    write_amount(attempt, change->after, 0);
-    fputc('}', stream);
-    attempt->frame_count += html_stacks_depth(&attempt->stacks, stack);
-}
-
-static uint32_t call_function(struct attempt *attempt, uint32_t caller, uint32_t index)
-{
-    const struct diff_function *function = &attempt->diff->functions.items[index];
-    struct html_frame frame = {function->name, function->short_name, "", function->module,
-                               function->file};
-
-    return html_stacks_call(&attempt->stacks, caller, index + 1, &frame);
-}
-
-static uint32_t call_small(struct attempt *attempt, uint32_t caller)
-{
-    static const struct html_frame frame = {HTML_SMALL_CALLS, HTML_SMALL_CALLS, "label"};
-    return html_stacks_call(&attempt->stacks, caller, SMALL_CALLS_KEY, &frame);
+    html_draft_count_site(draft, stack);
+    html_draft_open_site(draft, &(struct html_site_key){heap, .stack = stack});
+    html_put_empty(&draft->json, (const char *[]){"sizes", "lifetimes", NULL});
+    put_amount(&draft->json, "before", diff, change->before, change->variance);
+    put_amount(&draft->json, metric_name(diff->after->metric), diff, change->after, 0);
+    json_close(&draft->json, '}');
 }
 
 static bool is_empty(const struct change *change)
@@ -77,10 +44,11 @@ static bool is_empty(const struct change *change)
     return change->before == 0 && change->after == 0;
 }
 
-static void write_sites(struct attempt *attempt, size_t heap)
+static void put_sites(struct html_draft *draft, const struct diff *diff, uint32_t heap)
 {
-    const struct diff_node *nodes = attempt->diff->heaps.items[heap].nodes.items;
-    size_t count = attempt->diff->heaps.items[heap].nodes.count;
+    static const struct html_frame small_calls = {HTML_SMALL_CALLS, HTML_SMALL_CALLS, "label"};
+    const struct diff_node *nodes = diff->heaps.items[heap].nodes.items;
+    size_t count = diff->heaps.items[heap].nodes.count;
     struct call *calls = memory_zeroed(count, sizeof *calls);
 
     for (size_t i = count - 1; i > 0; i--) {
@@ -88,8 +56,8 @@ static void write_sites(struct attempt *attempt, size_t heap)
         calls[nodes[i].parent].moved += calls[i].moved;
     }
 
-    double least = attempt->least_weight * fmax(calls[0].moved, 1);
-    for (size_t i = 1; i < count && has_room(attempt); i++) {
+    double least = draft->least_weight * fmax(calls[0].moved, 1);
+    for (size_t i = 1; i < count && html_draft_fits(draft); i++) {
         struct call *caller = &calls[nodes[i].parent];
         if (nodes[i].parent && !caller->stack)
             continue;
@@ -97,30 +65,30 @@ static void write_sites(struct attempt *attempt, size_t heap)
             change_add(&caller->small, &nodes[i].total);
             continue;
         }
-        calls[i].stack = call_function(attempt, caller->stack, nodes[i].function);
+        const struct diff_function *function = &diff->functions.items[nodes[i].function];
+        struct html_frame frame = {function->name, function->short_name, "", function->module,
+                                   function->file};
+        calls[i].stack = html_draft_call(draft, caller->stack, nodes[i].function + 1, &frame);
         if (!is_empty(&nodes[i].self))
-            write_site(attempt, heap, calls[i].stack, &nodes[i].self);
+            put_site(draft, diff, heap, calls[i].stack, &nodes[i].self);
     }
 
     for (size_t i = 0; i < count; i++)
         if (!is_empty(&calls[i].small))
-            write_site(attempt, heap, call_small(attempt, calls[i].stack), &calls[i].small);
+            put_site(draft, diff, heap,
+                     html_draft_call(draft, calls[i].stack, SMALL_CALLS_KEY, &small_calls),
+                     &calls[i].small);
     free(calls);
 }
 
-static bool try_weight(FILE *stream, void *context, double least_weight)
+static void draft_sites(struct html_draft *draft, void *context)
 {
-    struct attempt attempt = {stream, context, least_weight};
+    const struct diff *diff = context;
 
-    html_stacks_init(&attempt.stacks);
-    fputs(",\n\"sites\":[", stream);
-    for (size_t heap = 0; heap < attempt.diff->heaps.count; heap++)
-        write_sites(&attempt, heap);
-    fputc(']', stream);
-    html_stacks_write(&attempt.stacks, stream);
-
-    html_stacks_free(&attempt.stacks);
-    return has_room(&attempt);
+    json_open(&draft->json, "sites", '[');
+    for (uint32_t heap = 0; heap < diff->heaps.count; heap++)
+        put_sites(draft, diff, heap);
+    json_close(&draft->json, ']');
 }
 
 static const char *precision_of(const struct diff_heap *heap)
@@ -137,38 +105,43 @@ static const char *precision_of(const struct diff_heap *heap)
     return "exact";
 }
 
-static void write_heaps(FILE *stream, const struct diff *diff)
+static void put_heap(struct json_writer *json, const struct diff_heap *heap)
 {
-    fputs(",\"heaps\":[", stream);
-    array_for_each (heap, &diff->heaps) {
-        const char *only = heap->after ? "only in the new profile" : "only in the old profile";
+    const char *only = heap->after ? "only in the new profile" : "only in the old profile";
 
-        html_string(stream, heap == diff->heaps.items ? "{\"name\":" : ",{\"name\":", heap->name);
-        html_string(stream, ",\"sampling\":", heap->before && heap->after ? "" : only);
-        html_string(stream, ",\"precision\":", precision_of(heap));
-        html_amount(stream, ",\"unseen\":", heap->least_margin);
-        fputs(",\"notices\":[],\"parts\":[]}", stream);
-    }
-    fputc(']', stream);
+    json_open(json, NULL, '{');
+    json_put_text(json, "name", heap->name);
+    json_put_text(json, "sampling", heap->before && heap->after ? "" : only);
+    json_put_text(json, "precision", precision_of(heap));
+    json_put_rounded(json, "unseen", heap->least_margin);
+    html_put_empty(json, (const char *[]){"notices", "parts", NULL});
+    json_close(json, '}');
 }
 
 int html_write_diff(FILE *stream, const struct diff *diff)
 {
     const char *metric = metric_name(diff->after->metric);
     char *subject = memory_format("%s → %s", diff->before_name, diff->after_name);
+    struct json_writer json = html_begin(stream, subject);
 
-    html_begin(stream, subject);
-    html_string_and_free(stream, "{\"isDiff\":true,\"subject\":", subject);
-    html_string(stream, ",\"circumstances\":", wording_subject(diff->after));
-    html_string(stream, ",\"unit\":", diff->after->query->in_blocks ? "blocks" : "bytes");
-    fprintf(stream, ",\"metric\":\"%s\",\"metrics\":{\"%s\":\"%s, from old to new\"}", metric,
-            metric, metric);
-    fputs(",\"processes\":[],\"moments\":[],\"findings\":[],\"findingCount\":0", stream);
-    html_notices(stream, &diff->notices, true);
-    write_heaps(stream, diff);
+    json_put_flag(&json, "isDiff", true);
+    json_put_and_free(&json, "subject", subject);
+    json_put_text(&json, "circumstances", wording_subject(diff->after));
+    json_put_text(&json, "unit", diff->after->query->in_blocks ? "blocks" : "bytes");
+    json_put_text(&json, "metric", metric);
+    json_open(&json, "metrics", '{');
+    json_put_and_free(&json, metric, memory_format("%s, from old to new", metric));
+    json_close(&json, '}');
+    html_put_empty(&json, (const char *[]){"processes", "moments", "findings", NULL});
+    json_put_whole(&json, "findingCount", 0);
+    html_put_notices(&json, &diff->notices, true);
 
-    int result = html_write_fitting(stream, try_weight, (void *)diff);
-    fputc('}', stream);
-    html_end(stream);
-    return result;
+    json_open(&json, "heaps", '[');
+    array_for_each (heap, &diff->heaps)
+        put_heap(&json, heap);
+    json_close(&json, ']');
+
+    html_write_fitting(&json, draft_sites, (void *)diff);
+    html_end(&json);
+    return 0;
 }

@@ -1,30 +1,22 @@
 // What the page of a profile and the page of a diff share: the document around the data, and the
 // pieces of its JSON. viewer/data.js describes that JSON.
-//
-// `before` is JSON that is written first, such as `,"name":`.
 #pragma once
 
-#include <stdio.h>
-
 #include "daemon/analysis/verdicts/notices.h"
+#include "daemon/base/json.h"
 
-// Between these two goes one JSON object.
-void html_begin(FILE *stream, const char *title);
-void html_end(FILE *stream);
+// Between these two go the members of the page's data.
+struct json_writer html_begin(FILE *stream, const char *title);
+void html_end(struct json_writer *json);
 
-void html_string(FILE *stream, const char *before, const char *text);
-void html_string_and_free(FILE *stream, const char *before, char *text);
-void html_amount(FILE *stream, const char *before, double amount);
-void html_time(FILE *stream, const char *before, uint64_t nanoseconds);
+void html_put_time(struct json_writer *json, const char *key, uint64_t nanoseconds);
 
-// Its four numbers, with no brackets.
-void html_tally(FILE *stream, const char *before, const struct tally *tally);
+// Adds its four numbers to the open array. They keep four decimals, which the page needs for its
+// sums to round as other formats' do.
+void html_put_tally(struct json_writer *json, const struct tally *tally);
 
-// The member "notices". A page that lists findings with their whole stacks wants none here.
-void html_notices(FILE *stream, const notice_list *notices, bool with_findings);
+// Writes the member "notices". A page that lists findings with their whole stacks wants none here.
+void html_put_notices(struct json_writer *json, const notice_list *notices, bool with_findings);
 
-// What goes before the item with this index in a list.
-static inline const char *html_comma(size_t index)
-{
-    return index ? "," : "";
-}
+// Writes an empty array for each key. The list ends with NULL.
+void html_put_empty(struct json_writer *json, const char *const *keys);

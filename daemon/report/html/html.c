@@ -4,92 +4,86 @@
 
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/formats.h"
-#include "daemon/report/html/answers.h"
-#include "daemon/report/html/document.h"
-#include "daemon/report/html/sites.h"
+#include "daemon/report/html/html.h"
+#include "daemon/report/html/parts.h"
 
-static void write_metrics(FILE *stream, const struct selection *selection)
+static void write_metrics(struct json_writer *json, const struct selection *selection)
 {
-    size_t written = 0;
 
-    html_string(stream, ",\"metric\":", metric_name(selection->metric));
-    html_string(stream, ",\"unit\":", selection->query->in_blocks ? "blocks" : "bytes");
-    fputs(",\"metrics\":{", stream);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (metric != selection->metric && !selection_has(selection, metric))
-            continue;
-        html_string(stream, html_comma(written++), metric_name(metric));
-        html_string_and_free(stream, ":", wording_metric(selection, metric));
-    }
-    fputc('}', stream);
+    json_put_text(json, "metric", metric_name(selection->metric));
+    json_put_text(json, "unit", selection->query->in_blocks ? "blocks" : "bytes");
+    json_open(json, "metrics", '{');
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (metric == selection->metric || selection_has(selection, metric))
+            json_put_and_free(json, metric_name(metric), wording_metric(selection, metric));
+    json_close(json, '}');
 }
 
-static void write_processes(FILE *stream, const struct profile *profile)
+static void write_processes(struct json_writer *json, const struct profile *profile)
 {
-    fputs(",\"processes\":[", stream);
+    json_open(json, "processes", '[');
     array_for_each (process, &profile->processes)
-        html_string_and_free(
-            stream, html_comma(process != profile->processes.items),
+        json_put_and_free(
+            json, NULL,
             memory_format("%s (pid %u)", profile_text(profile, process->name), process->pid));
-    fputc(']', stream);
+    json_close(json, ']');
 }
 
-static void write_parts(FILE *stream, const struct selected_heap *heap)
+static void write_parts(struct json_writer *json, const struct selected_heap *heap)
 {
-    fputs(",\"parts\":[", stream);
+    json_open(json, "parts", '[');
     array_for_each (part, &heap->parts) {
-        fprintf(stream, "%s{\"process\":%u", html_comma(part != heap->parts.items),
-                part->heap->process);
-        html_time(stream, ",\"peakTime\":", part->heap->peak_time);
-        html_amount(stream, ",\"capacity\":", (double)part->heap->capacity);
-        html_amount(stream, ",\"peakCapacity\":", (double)part->heap->peak_capacity);
-        fputc('}', stream);
+        json_open(json, NULL, '{');
+        json_put_whole(json, "process", part->heap->process);
+        html_put_time(json, "peakTime", part->heap->peak_time);
+        json_put_rounded(json, "capacity", (double)part->heap->capacity);
+        json_put_rounded(json, "peakCapacity", (double)part->heap->peak_capacity);
+        json_close(json, '}');
     }
-    fputc(']', stream);
+    json_close(json, ']');
 }
 
-static void write_heap(FILE *stream, const struct selection *selection,
+static void write_heap(struct json_writer *json, const struct selection *selection,
                        const struct selected_heap *heap)
 {
     static const struct tally one_block = {.bytes = 1, .blocks = 1, .samples = 1};
     struct units_text doubt = wording_uncertainty(selection, heap, &one_block, false);
     notice_list notices = {0};
 
-    html_string(stream, "{\"name\":", heap->name);
-    html_string_and_free(stream, ",\"sampling\":", wording_sampling(heap));
-    html_string(stream, ",\"precision\":", strchr(doubt.text, '%') ? "sampled" : doubt.text);
-    html_amount(stream, ",\"unseen\":", selection_unseen_bytes(heap));
+    json_open(json, NULL, '{');
+    json_put_text(json, "name", heap->name);
+    json_put_and_free(json, "sampling", wording_sampling(heap));
+    json_put_text(json, "precision", strchr(doubt.text, '%') ? "sampled" : doubt.text);
+    json_put_rounded(json, "unseen", selection_unseen_bytes(heap));
     notices_of_heap(&notices, selection, heap);
-    html_notices(stream, &notices, false);
+    html_put_notices(json, &notices, false);
     notices_free(&notices);
-    write_parts(stream, heap);
-    html_answers_write(stream, selection, heap);
-    fputc('}', stream);
+    write_parts(json, heap);
+    html_put_answers(json, selection, heap);
+    json_close(json, '}');
 }
 
 int html_write(FILE *stream, const struct selection *selection)
 {
+    struct json_writer page = html_begin(stream, wording_subject(selection));
+    struct json_writer *json = &page;
     notice_list notices = {0};
 
-    html_begin(stream, wording_subject(selection));
-    html_string(stream, "{\"isDiff\":false,\"subject\":", wording_subject(selection));
-    html_string_and_free(stream, ",\"circumstances\":", wording_circumstances(selection));
-    write_metrics(stream, selection);
-    write_processes(stream, selection->profile);
+    json_put_flag(json, "isDiff", false);
+    json_put_text(json, "subject", wording_subject(selection));
+    json_put_and_free(json, "circumstances", wording_circumstances(selection));
+    write_metrics(json, selection);
+    write_processes(json, selection->profile);
     notices_of_profile(&notices, selection);
-    html_notices(stream, &notices, false);
+    html_put_notices(json, &notices, false);
     notices_free(&notices);
 
-    fputs(",\"heaps\":[", stream);
-    array_for_each (heap, &selection->heaps) {
-        fputs(heap == selection->heaps.items ? "\n" : ",\n", stream);
-        write_heap(stream, selection, heap);
-    }
-    fputc(']', stream);
+    json_open(json, "heaps", '[');
+    array_for_each (heap, &selection->heaps)
+        write_heap(json, selection, heap);
+    json_close(json, ']');
 
-    int result = html_sites_write(stream, selection);
-    fputc('}', stream);
-    html_end(stream);
-    return result;
+    html_put_sites(json, selection);
+    html_end(json);
+    return 0;
 }

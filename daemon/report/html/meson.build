@@ -2,9 +2,9 @@ daemon_sources += files(
   'answers.c',
   'diff.c',
   'document.c',
+  'draft.c',
   'html.c',
   'sites.c',
-  'stacks.c',
 )
 
 subdir('viewer')

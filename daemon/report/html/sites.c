@@ -1,23 +1,21 @@
-#include "daemon/report/html/sites.h"
-
+// The sites of a page and their history. The page does its own sums, so it gets sites and not a
+// finished tree.
+//
+// Where there are too many, light ones merge, and nothing goes missing. The light part of a stack
+// becomes one frame, HTML_SMALL_CALLS, which is followed by the line that allocated if that line is
+// heavy over all its stacks. Light threads and tags merge too; processes and heaps never do.
 #include <math.h>
 #include <string.h>
 
 #include "daemon/analysis/totals/weights.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/html/document.h"
-#include "daemon/report/html/stacks.h"
+#include "daemon/report/html/draft.h"
+#include "daemon/report/html/parts.h"
 
 enum { MOST_FINDINGS = 200 };
 
-struct site_key {
-    uint32_t heap; // of the selection
-    uint32_t process;
-    uint32_t stack, thread, tag; // of the page
-};
-
 struct page_site {
-    struct site_key key;
+    struct html_site_key key;
     struct tally totals[METRIC_COUNT];
     double sizes[SIZE_BUCKETS], lifetimes[LIFETIME_BUCKETS];
     struct tally live, allocated; // as the history is replayed
@@ -35,23 +33,14 @@ struct source {
 };
 
 struct attempt {
-    FILE *stream;
+    struct html_draft *draft;
     struct source *source;
-    double least_weight;
-    struct html_stacks stacks;
     ARRAY(struct page_site) sites;
     struct table site_index;
-    size_t frame_count;      // in the stacks of all the sites
     uint32_t *stack_of_node; // 0 until it is needed
     uint32_t *page_site_of;  // each site of the profile, plus one; 0 if it is not selected
     ARRAY(uint32_t) path;
 };
-
-static bool has_room(const struct attempt *attempt, FILE *stream)
-{
-    return isinf(attempt->least_weight) ||
-           html_fits(stream, attempt->sites.count, attempt->frame_count);
-}
 
 static const char *role_of(struct source *source, uint32_t frame)
 {
@@ -79,7 +68,7 @@ static uint32_t call(struct attempt *attempt, uint32_t caller, uint32_t index)
         .is_inlined = frame->is_inlined,
     };
 
-    return html_stacks_call(&attempt->stacks, caller, index, &described);
+    return html_draft_call(attempt->draft, caller, index, &described);
 }
 
 static uint32_t whole_stack(struct attempt *attempt, uint32_t node)
@@ -110,7 +99,7 @@ static uint32_t pruned_stack(struct attempt *attempt, uint32_t site)
 
     if (node == 0)
         return call(attempt, 0, source->no_stack);
-    while (node && source->weights.of_node[node] < attempt->least_weight)
+    while (node && source->weights.of_node[node] < attempt->draft->least_weight)
         node = source->profile->nodes.items[node].parent;
 
     // A parent precedes its children, so in this case at most wrappers are lost.
@@ -119,22 +108,22 @@ static uint32_t pruned_stack(struct attempt *attempt, uint32_t site)
         return stack;
 
     stack = call(attempt, stack, source->small_calls);
-    bool is_heavy = source->weights.of_frame[charge->frame] >= attempt->least_weight;
+    bool is_heavy = source->weights.of_frame[charge->frame] >= attempt->draft->least_weight;
     return is_heavy ? call(attempt, stack, charge->frame) : stack;
 }
 
 static uint32_t pruned_label(struct attempt *attempt, uint32_t string)
 {
     const struct source *source = attempt->source;
-    bool is_light = source->weights.of_string[string] < attempt->least_weight;
+    bool is_light = source->weights.of_string[string] < attempt->draft->least_weight;
 
     if (string == 0)
         return 0;
-    return profile_string(attempt->stacks.pool,
+    return profile_string(attempt->draft->pool,
                           is_light ? "[others]" : profile_text(source->profile, string));
 }
 
-static uint32_t find_site(struct attempt *attempt, const struct site_key *key)
+static uint32_t find_site(struct attempt *attempt, const struct html_site_key *key)
 {
     uint64_t hash = hash_bytes(key, sizeof *key);
     table_for_each_match (match, &attempt->site_index, hash)
@@ -144,7 +133,7 @@ static uint32_t find_site(struct attempt *attempt, const struct site_key *key)
     uint32_t index = (uint32_t)attempt->sites.count;
     array_push(&attempt->sites)->key = *key;
     table_add(&attempt->site_index, hash, index);
-    attempt->frame_count += html_stacks_depth(&attempt->stacks, key->stack);
+    html_draft_count_site(attempt->draft, key->stack);
     return index;
 }
 
@@ -152,7 +141,7 @@ static void add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
 {
     const struct selection *selection = attempt->source->selection;
     const struct profile_site *site = &selection->profile->sites.items[index];
-    struct site_key key = {heap, selection->profile->heaps.items[site->heap].process};
+    struct html_site_key key = {heap, selection->profile->heaps.items[site->heap].process};
 
     key.stack = pruned_stack(attempt, index);
     key.thread = pruned_label(attempt, site->thread);
@@ -177,8 +166,9 @@ static bool gather_sites(struct attempt *attempt)
     for (uint32_t heap = 0; heap < selection->heaps.count; heap++) {
         array_for_each (part, &selection->heaps.items[heap].parts) {
             array_for_each (site, &part->sites) {
+                size_t count = attempt->sites.count;
                 add_site(attempt, heap, *site);
-                if (!has_room(attempt, NULL))
+                if (attempt->sites.count > count && !html_draft_fits(attempt->draft))
                     return false;
             }
         }
@@ -186,32 +176,32 @@ static bool gather_sites(struct attempt *attempt)
     return true;
 }
 
-static void write_histogram(FILE *stream, const char *name, const double *counts, size_t length)
+static void write_histogram(struct json_writer *json, const char *name, const double *counts,
+                            size_t length)
 {
     while (length > 0 && counts[length - 1] == 0)
         length--;
 
-    fprintf(stream, ",\"%s\":[", name);
+    json_open(json, name, '[');
     for (size_t i = 0; i < length; i++)
-        html_amount(stream, html_comma(i), rint(counts[i] * 10) / 10);
-    fputc(']', stream);
+        json_put_rounded(json, NULL, rint(counts[i] * 10) / 10);
+    json_close(json, ']');
 }
 
-static void write_site(FILE *stream, const struct page_site *site)
+static void write_site(struct html_draft *draft, const struct page_site *site)
 {
-    const struct site_key *key = &site->key;
+    struct json_writer *json = &draft->json;
 
-    fprintf(stream, "{\"heap\":%u,\"process\":%u,\"stack\":%u,\"thread\":%u,\"tag\":%u", key->heap,
-            key->process, key->stack, key->thread, key->tag);
+    html_draft_open_site(draft, &site->key);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        fprintf(stream, ",\"%s\":[", metric_name(metric));
+        json_open(json, metric_name(metric), '[');
         if (site->totals[metric].bytes != 0 || site->totals[metric].blocks != 0)
-            html_tally(stream, "", &site->totals[metric]);
-        fputc(']', stream);
+            html_put_tally(json, &site->totals[metric]);
+        json_close(json, ']');
     }
-    write_histogram(stream, "sizes", site->sizes, SIZE_BUCKETS);
-    write_histogram(stream, "lifetimes", site->lifetimes, LIFETIME_BUCKETS);
-    fputc('}', stream);
+    write_histogram(json, "sizes", site->sizes, SIZE_BUCKETS);
+    write_histogram(json, "lifetimes", site->lifetimes, LIFETIME_BUCKETS);
+    json_close(json, '}');
 }
 
 // `past` holds each site's latest change.
@@ -236,28 +226,30 @@ static void replay(struct attempt *attempt, const struct profile_snapshot *snaps
 
 static void write_moment(struct attempt *attempt, const struct profile_snapshot *snapshot)
 {
-    FILE *stream = attempt->stream;
-    size_t written = 0;
+    struct json_writer *json = &attempt->draft->json;
 
-    html_time(stream, "{\"time\":", snapshot->time);
-    html_string(stream, ",\"name\":", profile_text(attempt->source->profile, snapshot->name));
+    json_open(json, NULL, '{');
+    html_put_time(json, "time", snapshot->time);
+    json_put_text(json, "name", profile_text(attempt->source->profile, snapshot->name));
 
-    fputs(",\"rss\":[", stream);
+    json_open(json, "rss", '[');
     array_for_each (rss, &snapshot->rss) {
-        html_amount(stream, html_comma(rss != snapshot->rss.items), rss->process);
-        html_amount(stream, ",", (double)rss->bytes);
+        json_put_whole(json, NULL, rss->process);
+        json_put_whole(json, NULL, rss->bytes);
     }
+    json_close(json, ']');
 
-    fputs("],\"changes\":[", stream);
+    json_open(json, "changes", '[');
     array_for_each (site, &attempt->sites) {
         if (!site->has_changed)
             continue;
-        fprintf(stream, "%s%td", html_comma(written++), site - attempt->sites.items);
-        html_tally(stream, ",", &site->live);
-        html_tally(stream, ",", &site->allocated);
+        json_put_whole(json, NULL, (uint64_t)(site - attempt->sites.items));
+        html_put_tally(json, &site->live);
+        html_put_tally(json, &site->allocated);
         site->has_changed = false;
     }
-    fputs("]}", stream);
+    json_close(json, ']');
+    json_close(json, '}');
 }
 
 static void write_history(struct attempt *attempt)
@@ -267,18 +259,15 @@ static void write_history(struct attempt *attempt)
     const struct snapshot_change **past =
         memory_zeroed(source->profile->sites.count + 1, sizeof(struct snapshot_change *));
 
-    fputs(",\n\"moments\":[", attempt->stream);
+    json_open(&attempt->draft->json, "moments", '[');
     write_moment(attempt, &(struct profile_snapshot){0});
-    for (size_t i = 0; i < source->snapshots && has_room(attempt, attempt->stream); i++) {
-        fputs(",\n", attempt->stream);
+    for (size_t i = 0; i < source->snapshots && html_draft_fits(attempt->draft); i++) {
         replay(attempt, &snapshots[i], past);
         write_moment(attempt, &snapshots[i]);
     }
-    if (!source->selection->past) {
-        fputs(",\n", attempt->stream);
+    if (!source->selection->past)
         write_moment(attempt, &(struct profile_snapshot){.time = source->selection->time});
-    }
-    fputc(']', attempt->stream);
+    json_close(&attempt->draft->json, ']');
     free((void *)past);
 }
 
@@ -295,69 +284,55 @@ static void write_findings(struct attempt *attempt)
 {
     const struct selection *selection = attempt->source->selection;
     const struct profile *profile = selection->profile;
-    FILE *stream = attempt->stream;
+    struct json_writer *json = &attempt->draft->json;
     size_t count = 0;
 
-    fputs(",\n\"findings\":[", stream);
+    json_open(json, "findings", '[');
     array_for_each (finding, &profile->findings) {
         uint32_t heap = place_of_heap(selection, finding->heap);
         if (heap == PROFILE_NONE || count++ >= MOST_FINDINGS)
             continue;
 
-        fprintf(stream, "%s{\"heap\":%u,\"process\":%u", html_comma(count - 1), heap,
-                profile->heaps.items[finding->heap].process);
-        fprintf(stream, ",\"stack\":%u", whole_stack(attempt, finding->node));
-        fprintf(stream, ",\"otherStack\":%u", whole_stack(attempt, finding->other_node));
-        html_time(stream, ",\"time\":", finding->time);
-        html_string(stream, ",\"text\":", profile_text(profile, finding->text));
-        fputc('}', stream);
+        json_open(json, NULL, '{');
+        json_put_whole(json, "heap", heap);
+        json_put_whole(json, "process", profile->heaps.items[finding->heap].process);
+        json_put_whole(json, "stack", whole_stack(attempt, finding->node));
+        json_put_whole(json, "otherStack", whole_stack(attempt, finding->other_node));
+        html_put_time(json, "time", finding->time);
+        json_put_text(json, "text", profile_text(profile, finding->text));
+        json_close(json, '}');
     }
-    fprintf(stream, "],\"findingCount\":%zu", count);
+    json_close(json, ']');
+    json_put_whole(json, "findingCount", count);
 }
 
-static bool write_members(struct attempt *attempt)
-{
-    FILE *stream = attempt->stream;
-
-    if (!gather_sites(attempt))
-        return false;
-
-    fputs(",\n\"sites\":[", stream);
-    array_for_each (site, &attempt->sites) {
-        fputs(html_comma(site != attempt->sites.items), stream);
-        write_site(stream, site);
-    }
-    fputc(']', stream);
-    write_history(attempt);
-    write_findings(attempt);
-    html_stacks_write(&attempt->stacks, stream);
-    return has_room(attempt, stream);
-}
-
-static bool try_weight(FILE *stream, void *context, double least_weight)
+static void draft_sites(struct html_draft *draft, void *context)
 {
     struct source *source = context;
     struct attempt attempt = {
-        .stream = stream,
+        .draft = draft,
         .source = source,
-        .least_weight = least_weight,
         .stack_of_node = memory_zeroed(source->profile->nodes.count, sizeof(uint32_t)),
         .page_site_of = memory_zeroed(source->profile->sites.count + 1, sizeof(uint32_t)),
     };
 
-    html_stacks_init(&attempt.stacks);
-    bool fits = write_members(&attempt);
+    if (gather_sites(&attempt)) {
+        json_open(&draft->json, "sites", '[');
+        array_for_each (site, &attempt.sites)
+            write_site(draft, site);
+        json_close(&draft->json, ']');
+        write_history(&attempt);
+        write_findings(&attempt);
+    }
 
-    html_stacks_free(&attempt.stacks);
     array_free(&attempt.sites);
     array_free(&attempt.path);
     table_free(&attempt.site_index);
     free(attempt.stack_of_node);
     free(attempt.page_site_of);
-    return fits;
 }
 
-int html_sites_write(FILE *stream, const struct selection *selection)
+void html_put_sites(struct json_writer *json, const struct selection *selection)
 {
     struct source source = {.selection = selection, .profile = selection->profile};
 
@@ -368,8 +343,7 @@ int html_sites_write(FILE *stream, const struct selection *selection)
     source.no_stack = frames_label(&source.frames, "[no stack]");
     html_weights_make(&source.weights, selection, &source.frames, source.snapshots);
 
-    int result = html_write_fitting(stream, try_weight, &source);
+    html_write_fitting(json, draft_sites, &source);
     html_weights_free(&source.weights);
     frames_free(&source.frames);
-    return result;
 }

@@ -2,11 +2,11 @@
 // vanished is seen too. Red grew and blue shrank, the more deeply the larger the share.
 #include <math.h>
 
-#include "daemon/analysis/verdicts/diff.h"
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/svg/picture.h"
+#include "daemon/report/svg/svg.h"
 
 enum { UNCHANGED = 0xd5dae0, GROWN = 0xf4694f, SHRUNK = 0x5b9fe6, PALEST = 0xf1efed };
 

@@ -5,8 +5,8 @@
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/formats.h"
 #include "daemon/report/svg/picture.h"
+#include "daemon/report/svg/svg.h"
 
 struct drawing {
     struct picture picture;

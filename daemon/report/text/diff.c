@@ -2,10 +2,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/analysis/verdicts/diff.h"
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/text/terminal.h"
+#include "daemon/report/text/text.h"
 
 enum { USUAL_ROWS = 10, FIGURE_WIDTH = 10, NAMES_WIDTH = TERMINAL_WIDTH - 52 };
 

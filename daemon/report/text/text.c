@@ -1,8 +1,8 @@
 // The text report. For each heap: its totals, what holds its memory, what keeps growing, what
 // churns, and its heaviest call stacks.
+#include "daemon/report/text/text.h"
 #include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
-#include "daemon/report/formats.h"
 #include "daemon/report/text/parts.h"
 
 enum { USUAL_ROWS = 10, USUAL_STACKS = 5, MOST_FRAMES = 12 };

@@ -1,0 +1,139 @@
+#include "daemon/report/html/draft.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+
+enum { MOST_BYTES = 12 << 20, MOST_SITES = 40000, MOST_FRAMES = 1500000, FRAME_FIELDS = 5 };
+
+// The first and the last weights to try, before nothing but totals is kept.
+static const double LIGHTEST = 1e-5, HEAVIEST = 4;
+
+static void add_frame(struct html_draft *draft, const struct html_frame *frame)
+{
+    uint32_t *fields = array_extend(&draft->frames, FRAME_FIELDS);
+
+    fields[0] = profile_string(draft->function_names, frame->name);
+    fields[1] = profile_string(draft->pool, frame->module);
+    fields[2] = profile_string(draft->pool, frame->file);
+    fields[3] = frame->line;
+    fields[4] = frame->is_inlined;
+    if (fields[0] == draft->functions.count)
+        *array_push(&draft->functions) = (struct html_function){frame->short_name, frame->role};
+}
+
+uint32_t html_draft_call(struct html_draft *draft, uint32_t caller, uint32_t key,
+                         const struct html_frame *frame)
+{
+    if (key >= draft->frame_of_key.count)
+        array_extend(&draft->frame_of_key, key + 1 - draft->frame_of_key.count);
+    if (draft->frame_of_key.items[key] == 0) {
+        add_frame(draft, frame);
+        draft->frame_of_key.items[key] = (uint32_t)(draft->frames.count / FRAME_FIELDS);
+    }
+    return profile_node(draft->pool, caller, draft->frame_of_key.items[key] - 1);
+}
+
+void html_draft_count_site(struct html_draft *draft, uint32_t stack)
+{
+    draft->site_count++;
+    for (; stack; stack = draft->pool->nodes.items[stack].parent)
+        draft->frame_count++;
+}
+
+void html_draft_open_site(struct html_draft *draft, const struct html_site_key *key)
+{
+    json_open(&draft->json, NULL, '{');
+    json_put_whole(&draft->json, "heap", key->heap);
+    json_put_whole(&draft->json, "process", key->process);
+    json_put_whole(&draft->json, "stack", key->stack);
+    json_put_whole(&draft->json, "thread", key->thread);
+    json_put_whole(&draft->json, "tag", key->tag);
+}
+
+bool html_draft_fits(const struct html_draft *draft)
+{
+    return isinf(draft->least_weight) ||
+           (draft->site_count <= MOST_SITES && draft->frame_count <= MOST_FRAMES &&
+            ftell(draft->json.stream) <= MOST_BYTES);
+}
+
+static void put_functions(struct html_draft *draft)
+{
+    struct json_writer *json = &draft->json;
+
+    json_open(json, "functions", '[');
+    for (uint32_t i = 0; i < draft->functions.count; i++) {
+        const struct html_function *function = &draft->functions.items[i];
+        const char *name = profile_text(draft->function_names, i);
+
+        json_open(json, NULL, '[');
+        json_put_text(json, NULL, name);
+        json_put_text(json, NULL, strcmp(name, function->short_name) ? function->short_name : "");
+        json_put_text(json, NULL, function->role);
+        json_close(json, ']');
+    }
+    json_close(json, ']');
+}
+
+static void put_tables(struct html_draft *draft)
+{
+    struct json_writer *json = &draft->json;
+
+    json_open(json, "stacks", '[');
+    array_for_each (node, &draft->pool->nodes) {
+        json_put_whole(json, NULL, node->parent);
+        json_put_whole(json, NULL, node->location);
+    }
+    json_close(json, ']');
+
+    json_open(json, "frames", '[');
+    for (size_t first = 0; first < draft->frames.count; first += FRAME_FIELDS) {
+        json_open(json, NULL, '[');
+        for (size_t i = first; i < first + FRAME_FIELDS; i++)
+            json_put_whole(json, NULL, draft->frames.items[i]);
+        json_close(json, ']');
+    }
+    json_close(json, ']');
+
+    put_functions(draft);
+    json_open(json, "strings", '[');
+    array_for_each (text, &draft->pool->strings)
+        json_put_text(json, NULL, *text);
+    json_close(json, ']');
+}
+
+// Writes nothing and returns false if the draft does not fit.
+static bool try_draft(struct json_writer *json, html_drafter *drafter, void *context, double weight)
+{
+    struct html_draft draft = {*json, weight, .pool = profile_create(), profile_create()};
+    struct memory_stream text;
+
+    draft.json.stream = memory_stream_open(&text);
+    *array_push(&draft.functions) = (struct html_function){"", "label"};
+    drafter(&draft, context);
+    if (html_draft_fits(&draft))
+        put_tables(&draft);
+
+    bool fits = html_draft_fits(&draft);
+    memory_stream_close(&text);
+    if (fits)
+        fwrite(text.bytes, 1, text.size, json->stream);
+
+    free(text.bytes);
+    profile_destroy(draft.pool);
+    profile_destroy(draft.function_names);
+    array_free(&draft.functions);
+    array_free(&draft.frames);
+    array_free(&draft.frame_of_key);
+    return fits;
+}
+
+void html_write_fitting(struct json_writer *json, html_drafter *drafter, void *context)
+{
+    double weight = 0;
+
+    while (!try_draft(json, drafter, context, weight))
+        weight = weight > HEAVIEST ? INFINITY : fmax(2 * weight, LIGHTEST);
+}

@@ -1,0 +1,9 @@
+// A profile or a diff as text, coloured if the stream is a terminal. See report/formats.h.
+#pragma once
+
+#include <stdio.h>
+
+#include "daemon/analysis/verdicts/diff.h"
+
+int text_write(FILE *stream, const struct selection *selection);
+int text_write_diff(FILE *stream, const struct diff *diff);

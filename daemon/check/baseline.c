@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "daemon/base/escape.h"
+#include "daemon/base/json.h"
 #include "daemon/base/output_file.h"
 #include "daemon/base/text_file.h"
 #include "daemon/base/units.h"
@@ -243,35 +244,21 @@ int baseline_load(struct baseline *baseline, const char *path, const struct quer
     return result;
 }
 
-static json_t *pack_estimate(const struct estimate *estimate)
+static void put_estimate(struct json_writer *json, const char *key, const struct estimate *estimate)
 {
-    json_int_t bytes = (json_int_t)fmin(estimate->bytes, 0x1p62);
-    json_int_t low = (json_int_t)fmin(estimate->low, 0x1p62);
-    json_int_t high = (json_int_t)fmin(estimate->high, 0x1p62);
+    double bytes = trunc(fmin(estimate->bytes, 0x1p62));
+    double low = trunc(fmin(estimate->low, 0x1p62));
+    double high = trunc(fmin(estimate->high, 0x1p62));
 
-    return low == high ? json_integer(bytes)
-                       : json_pack("{sIsIsI}", "bytes", bytes, "low", low, "high", high);
-}
-
-// Returns NULL if memory ran out.
-static json_t *pack_baseline(const struct baseline *baseline)
-{
-    json_t *entries = json_array();
-    bool is_whole = true;
-
-    array_for_each (entry, &baseline->entries) {
-        json_t *object = json_pack("{ssss}", "heap", entry->heap, "process", entry->process);
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-            if (entry->has[metric])
-                is_whole &= json_object_set_new(object, measure_name(metric),
-                                                pack_estimate(&entry->of[metric])) == 0;
-        is_whole &= json_array_append_new(entries, object) == 0;
+    if (low == high) {
+        json_put_number(json, key, bytes);
+        return;
     }
-    if (is_whole)
-        return json_pack("{sssiso}", "format", FORMAT, "version", BASELINE_VERSION, "heaps",
-                         entries);
-    json_decref(entries);
-    return NULL;
+    json_open(json, key, '{');
+    json_put_number(json, "bytes", bytes);
+    json_put_number(json, "low", low);
+    json_put_number(json, "high", high);
+    json_close(json, '}');
 }
 
 int baseline_save(const struct baseline *baseline, const char *path, struct error *error)
@@ -282,16 +269,23 @@ int baseline_save(const struct baseline *baseline, const char *path, struct erro
     if (result < 0)
         return result;
 
-    json_t *document = pack_baseline(baseline);
-    if (document && json_dumpf(document, file.stream, JSON_INDENT(2)) == 0) {
-        fputc('\n', file.stream);
-        result = output_file_commit(&file, error);
-    } else {
-        result = error_set(error, errno ? errno : EIO, "cannot write %s: %m", path);
-        output_file_discard(&file);
+    struct json_writer json = {file.stream};
+    json_open(&json, NULL, '{');
+    json_put_text(&json, "format", FORMAT);
+    json_put_whole(&json, "version", BASELINE_VERSION);
+    json_open(&json, "heaps", '[');
+    array_for_each (entry, &baseline->entries) {
+        json_open(&json, NULL, '{');
+        json_put_text(&json, "heap", entry->heap);
+        json_put_text(&json, "process", entry->process);
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            if (entry->has[metric])
+                put_estimate(&json, measure_name(metric), &entry->of[metric]);
+        json_close(&json, '}');
     }
-    json_decref(document);
-    return result;
+    json_close(&json, ']');
+    json_close(&json, '}');
+    return output_file_commit(&file, error);
 }
 
 void baseline_free(struct baseline *baseline)

@@ -1,8 +1,10 @@
+#include <math.h>
 #include <stdint.h>
 #include <stdlib.h>
 
 #include "daemon/analysis/select/function_name.h"
 #include "daemon/base/escape.h"
+#include "daemon/base/json.h"
 #include "daemon/base/memory.h"
 #include "test/unit/unit.h"
 
@@ -52,6 +54,33 @@ START_TEST(text_stays_text_in_every_language)
     free(written);
 }
 
+START_TEST(json_has_its_commas_and_only_numbers_that_it_can_hold)
+{
+    struct memory_stream written;
+    struct json_writer json = {memory_stream_open(&written), .is_compact = true};
+
+    json_open(&json, NULL, '{');
+    json_put_text(&json, "text", "</script>");
+    json_put_text(&json, "none", NULL);
+    json_open(&json, "numbers", '[');
+    json_put_whole(&json, NULL, 0);
+    json_put_whole(&json, NULL, UINT64_MAX);
+    json_put_rounded(&json, NULL, -1.005);
+    json_put_rounded(&json, NULL, 2.99996);
+    json_put_rounded(&json, NULL, 1e15);
+    json_put_rounded(&json, NULL, NAN);
+    json_put_number(&json, NULL, INFINITY);
+    json_put_fixed(&json, NULL, 1.5, 3);
+    json_close(&json, ']');
+    json_close(&json, '}');
+    memory_stream_close(&written);
+
+    ck_assert_str_eq(written.bytes,
+                     "{\"text\":\"\\u003c/script>\",\"none\":null,\"numbers\":"
+                     "[0,18446744073709551615,-1.005,3,1000000000000000,0,null,1.500]}");
+    free(written.bytes);
+}
+
 START_TEST(a_short_name_has_no_types_in_it)
 {
     char *name = function_name_shorten(NAMES[_i][0]);
@@ -62,5 +91,6 @@ START_TEST(a_short_name_has_no_types_in_it)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, text_stays_text_in_every_language, 0, COUNT_OF(ESCAPES));
+    tcase_add_test(tests, json_has_its_commas_and_only_numbers_that_it_can_hold);
     tcase_add_loop_test(tests, a_short_name_has_no_types_in_it, 0, COUNT_OF(NAMES));
 }

@@ -6,6 +6,7 @@ daemon_sources += files(
   'memory.c',
   'options.c',
   'output_file.c',
+  'phrase.c',
   'table.c',
   'text_file.c',
   'units.c',

@@ -42,6 +42,7 @@ static void decide(struct judgement *judgement)
         judgement->reason = "the baseline has no such figure; make it again with --write-baseline";
     } else if (measure->estimate.low > judgement->limit.high) {
         judgement->verdict = VERDICT_FAIL;
+        judgement->excess = measure->estimate.bytes - judgement->limit.bytes;
     } else {
         judgement->reason = judgement->limit.low == judgement->limit.high
                                 ? "the sampling error straddles the limit; record with -i 1"
@@ -74,17 +75,6 @@ static void judge_parts(struct gate *gate, const struct limit *limits,
     baseline_free(&current);
 }
 
-static void gather_findings(struct gate *gate)
-{
-    const struct selection *selection = &gate->measurements->selection;
-
-    array_for_each (heap, &selection->heaps) {
-        size_t first = gate->findings.count;
-        findings_of_heap(&gate->findings, selection, heap);
-        notices_prefix(&gate->findings, first, heap->name);
-    }
-}
-
 void gate_judge(struct gate *gate, struct measurements *measurements,
                 const struct limit limits[METRIC_COUNT], const struct baseline *baseline)
 {
@@ -92,7 +82,9 @@ void gate_judge(struct gate *gate, struct measurements *measurements,
 
     *gate = (struct gate){measurements};
     judge_parts(gate, limits, baseline);
-    gather_findings(gate);
+    array_for_each (heap, &measurements->selection.heaps)
+        notices_append(&gate->findings, findings_of_heap(&measurements->selection, heap),
+                       heap->name);
 
     array_for_each (judgement, &gate->judgements)
         counts[judgement->verdict]++;
@@ -113,8 +105,8 @@ void gate_free(struct gate *gate)
     notices_free(&gate->findings);
 }
 
-ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
-                         struct call_tree *tree)
+struct ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
+                                struct call_tree *tree, size_t limit)
 {
     struct heap_part part = {judgement->row->part->heap, judgement->row->part->process};
     struct selected_heap heap = *judgement->row->heap;
@@ -125,18 +117,17 @@ ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgem
     heap.parts.items = &part;
     heap.parts.count = 1;
 
-    call_tree_build(tree, &heap, judgement->metric);
+    struct ranking stacks =
+        ranking_of_stacks(tree, &heap, judgement->metric, RANKING_WHOLE_STACKS, limit);
     array_free(&part.sites);
-    return ranking_make(tree, RANKING_WHOLE_STACKS);
+    return stacks;
 }
 
 notice_list gate_notices(const struct gate *gate)
 {
-    notice_list notices = {0};
-    notice_list of_heaps = {0};
+    notice_list notices = notices_of_profile(&gate->measurements->selection);
+    notice_list of_heaps = notices_of_heaps(&gate->measurements->selection);
 
-    notices_of_profile(&notices, &gate->measurements->selection);
-    notices_of_heaps(&of_heaps, &gate->measurements->selection);
     array_for_each (notice, &of_heaps)
         if (notice->is_loss)
             *array_push(&notices) = (struct notice){memory_copy_text(notice->text), true};

@@ -25,6 +25,7 @@ struct judgement {
     const char *reason; // with VERDICT_NONE and VERDICT_SKIPPED
     bool has_limit;     // false if it is a rise over a figure that the baseline lacks
     struct estimate limit;
+    double excess;               // the bytes over the limit, with VERDICT_FAIL
     const struct estimate *base; // or NULL
 };
 
@@ -41,8 +42,8 @@ void gate_judge(struct gate *gate, struct measurements *measurements,
 void gate_free(struct gate *gate);
 
 // Builds the tree of the blocks that a judgement counted, and returns its stacks, heaviest first.
-ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
-                         struct call_tree *tree);
+struct ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
+                                struct call_tree *tree, size_t limit);
 
 // The notices of the profile, and the losses of its heaps.
 notice_list gate_notices(const struct gate *gate);

@@ -19,10 +19,7 @@ bool measurements_count_site(const struct measurements *measurements, uint32_t s
 
 void measurements_doubt(struct measurements *measurements, char *text)
 {
-    struct notice *doubt = array_push(&measurements->doubts);
-
-    doubt->text = text;
-    doubt->is_loss = true;
+    *array_push(&measurements->doubts) = (struct notice){text, .is_loss = true};
 }
 
 // A sampled peak is the highest of as many estimates as there were samples, so its lower bound must
@@ -147,7 +144,7 @@ static bool *find_losses(struct measurements *measurements)
     array_for_each (process, &selection->processes)
         is_incomplete |= has_loss[*process - profile->processes.items];
     array_for_each (heap, &selection->heaps)
-        is_incomplete |= heap->lost_samples || heap->lost_frees;
+        is_incomplete |= heap->has_losses;
     if (is_incomplete)
         measurements_doubt(measurements,
                            memory_copy_text("the profile is incomplete; record it again"));

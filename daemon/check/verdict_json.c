@@ -33,19 +33,18 @@ static void put_stack(struct json_writer *json, const struct call_tree *tree, ui
     json_close(json, ']');
 }
 
-static void put_sites(struct json_writer *json, const struct call_tree *tree, ranking stacks,
-                      size_t rows)
+static void put_sites(struct json_writer *json, const struct call_tree *tree, struct ranking stacks)
 {
     json_open(json, "sites", '[');
-    for (size_t i = 0; i < stacks.count && i < rows; i++) {
+    array_for_each (row, &stacks.rows) {
         json_open(json, NULL, '{');
-        json_put_number(json, "bytes", stacks.items[i].tally.bytes);
-        json_put_number(json, "blocks", stacks.items[i].tally.blocks);
-        put_stack(json, tree, stacks.items[i].node);
+        json_put_number(json, "bytes", row->tally.bytes);
+        json_put_number(json, "blocks", row->tally.blocks);
+        put_stack(json, tree, row->id);
         json_close(json, '}');
     }
     json_close(json, ']');
-    array_free(&stacks);
+    array_free(&stacks.rows);
 }
 
 static void put_figures(struct json_writer *json, const struct judgement *judgement)
@@ -82,7 +81,6 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
 {
     const struct selection *selection = &gate->measurements->selection;
     struct json_writer json = {stream};
-    notice_list notices = gate_notices(gate);
     struct call_tree tree;
 
     json_open(&json, NULL, '{');
@@ -90,7 +88,7 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
     json_put_whole(&json, "version", VERDICT_VERSION);
     json_put_text(&json, "verdict", VERDICTS[gate->verdict]);
     put_texts(&json, "reasons", &gate->measurements->doubts);
-    export_notices(&json, &notices);
+    export_notices(&json, gate_notices(gate));
 
     call_tree_init(&tree, selection, CALL_TREE_BY_LINE);
     json_open(&json, "checks", '[');
@@ -99,7 +97,7 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
         put_owner(&json, selection->profile, judgement->row->part->heap);
         put_figures(&json, judgement);
         if (judgement->verdict == VERDICT_FAIL)
-            put_sites(&json, &tree, gate_rank_stacks(gate, judgement, &tree), rows);
+            put_sites(&json, &tree, gate_rank_stacks(gate, judgement, &tree, rows));
         json_close(&json, '}');
     }
     json_close(&json, ']');

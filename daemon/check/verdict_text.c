@@ -1,6 +1,7 @@
 // A check's verdict for a person: a line for each limit, and the stacks behind each failure.
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/base/units.h"
 #include "daemon/check/gate.h"
 #include "daemon/report/text/terminal.h"
 
@@ -44,54 +45,43 @@ static void write_sites(struct printer *printer, const struct judgement *judgeme
 {
     const struct terminal *terminal = &printer->terminal;
     const struct selected_heap *heap = judgement->row->heap;
-    ranking stacks = gate_rank_stacks(printer->gate, judgement, &printer->tree);
+    struct ranking stacks =
+        gate_rank_stacks(printer->gate, judgement, &printer->tree, printer->rows);
     const struct tally *total = &printer->tree.nodes.items[0].total;
-    struct tally rest = {0};
 
-    for (size_t i = 0; i < stacks.count && i < printer->rows; i++) {
-        terminal_write_figures(terminal, heap, &stacks.items[i].tally, total);
-        terminal_write_stack(terminal, &printer->tree, stacks.items[i].node, MOST_FRAMES);
+    array_for_each (row, &stacks.rows) {
+        terminal_write_figures(terminal, heap, &row->tally, total);
+        terminal_write_stack(terminal, &printer->tree, row->id, MOST_FRAMES);
     }
-
-    for (size_t i = printer->rows; i < stacks.count; i++)
-        tally_add(&rest, &stacks.items[i].tally);
-    if (stacks.count > printer->rows) {
-        terminal_write_figures(terminal, heap, &rest, total);
-        terminal_write_faint_line(terminal,
-                                  memory_format("%zu more", stacks.count - printer->rows));
+    if (stacks.rest_count) {
+        terminal_write_figures(terminal, heap, &stacks.rest, total);
+        terminal_write_faint_line(terminal, memory_format("%zu more", stacks.rest_count));
     }
-    array_free(&stacks);
+    array_free(&stacks.rows);
 }
 
-static char *describe_estimate(const struct estimate *estimate)
+static void add_estimate(char **text, const char *before, const struct estimate *estimate)
 {
-    if (estimate->low == estimate->high)
-        return memory_copy_text(units_bytes(estimate->bytes).text);
-    return memory_format("%s (%s to %s)", units_bytes(estimate->bytes).text,
-                         units_bytes(estimate->low).text, units_bytes(estimate->high).text);
+    phrase_add(text, before, "%s", units_bytes(estimate->bytes).text);
+    if (estimate->low != estimate->high)
+        phrase_add(text, " ", "(%s to %s)", units_bytes(estimate->low).text,
+                   units_bytes(estimate->high).text);
 }
 
-static char *describe_figures(const struct judgement *judgement)
+static void add_figures(char **text, const struct judgement *judgement)
 {
     const struct measure *measure = &judgement->row->of[judgement->metric];
 
     if (measure->doubt || measure->is_moot)
-        return memory_copy_text("");
+        return;
 
-    char *amount = describe_estimate(&measure->estimate);
-    char *limit = describe_estimate(&judgement->limit);
-    char *text;
-    if (judgement->verdict == VERDICT_FAIL)
-        text = memory_format(": %s is %s over the limit of %s", amount,
-                             units_bytes(measure->estimate.bytes - judgement->limit.bytes).text,
-                             limit);
-    else if (judgement->has_limit)
-        text = memory_format(": %s, with a limit of %s", amount, limit);
-    else
-        text = memory_format(": %s", amount);
-    free(amount);
-    free(limit);
-    return text;
+    add_estimate(text, ": ", &measure->estimate);
+    if (judgement->verdict == VERDICT_FAIL) {
+        phrase_add(text, " ", "is %s", units_bytes(judgement->excess).text);
+        add_estimate(text, " over the limit of ", &judgement->limit);
+    } else if (judgement->has_limit) {
+        add_estimate(text, ", with a limit of ", &judgement->limit);
+    }
 }
 
 static void write_judgement(struct printer *printer, const struct judgement *judgement)
@@ -99,16 +89,14 @@ static void write_judgement(struct printer *printer, const struct judgement *jud
     const struct measured_part *row = judgement->row;
     const struct profile_process *process = row->part->process;
     bool is_quiet = judgement->verdict == VERDICT_PASS || judgement->verdict == VERDICT_SKIPPED;
-    char *figures = describe_figures(judgement);
-    char pid[32] = "";
+    char *text = memory_format("%s in %s", row->heap->name,
+                               profile_text(printer->gate->measurements->profile, process->name));
 
     if (process->pid)
-        snprintf(pid, sizeof pid, " (pid %u)", process->pid);
-    write_line(printer, LABELS[judgement->verdict], is_quiet ? STYLE_BOLD : STYLE_WARNING,
-               memory_format("%s in %s%s, %s%s", row->heap->name,
-                             profile_text(printer->gate->measurements->profile, process->name), pid,
-                             measure_name(judgement->metric), figures));
-    free(figures);
+        phrase_add(&text, " ", "(pid %u)", process->pid);
+    phrase_add(&text, ", ", "%s", measure_name(judgement->metric));
+    add_figures(&text, judgement);
+    write_line(printer, LABELS[judgement->verdict], is_quiet ? STYLE_BOLD : STYLE_WARNING, text);
 
     if (judgement->reason)
         write_line(printer, "", STYLE_PLAIN, memory_copy_text(judgement->reason));

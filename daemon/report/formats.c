@@ -5,6 +5,7 @@
 
 #include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 #include "daemon/profile/pprof_reader.h"
 #include "daemon/profile/recording.h"
 #include "daemon/report/export/export.h"
@@ -37,10 +38,9 @@ static enum pprof_type default_type(const struct selection *selection)
 // The writer says by itself what was lost, and repeats the profile's notes.
 static void gather_comments(comment_list *comments, const struct selection *selection)
 {
-    notice_list notices = {0};
+    notice_list notices = notices_of_processes(selection->profile);
 
-    notices_of_processes(&notices, selection->profile);
-    notices_of_heaps(&notices, selection);
+    notices_append(&notices, notices_of_heaps(selection), NULL);
     array_for_each (notice, &notices)
         if (!notice->is_loss)
             *array_push(comments) = memory_format(PPROF_NOTE_PREFIX "%s", notice->text);
@@ -128,15 +128,10 @@ const struct format *format_of_path(const char *path)
 
 char *formats_list(bool as_extensions)
 {
-    char *list = NULL;
+    char *list = memory_copy_text("");
 
-    for (size_t i = 0; i < FORMAT_COUNT; i++) {
-        const char *word = as_extensions ? FORMATS[i].extension : FORMATS[i].name;
-        const char *separator = i + 1 < FORMAT_COUNT ? ", " : " or ";
-        char *longer =
-            list ? memory_format("%s%s%s", list, separator, word) : memory_copy_text(word);
-        free(list);
-        list = longer;
-    }
+    for (size_t i = 0; i < FORMAT_COUNT; i++)
+        phrase_add(&list, i + 1 < FORMAT_COUNT ? ", " : " or ", "%s",
+                   as_extensions ? FORMATS[i].extension : FORMATS[i].name);
     return list;
 }

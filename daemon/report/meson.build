@@ -1,5 +1,6 @@
 daemon_sources += files('formats.c')
 
+subdir('shared')
 subdir('text')
 subdir('svg')
 subdir('html')

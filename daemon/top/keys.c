@@ -25,11 +25,13 @@ static void move_cursor(struct view *view, ptrdiff_t distance)
 
 static void open_row(struct view *view)
 {
-    if (view->rows.count == 0 || !view->rows.items[view->cursor].callers[0])
+    const struct activity *row = view->rows.count ? &view->rows.items[view->cursor] : NULL;
+
+    if (!row || (row->caller_count == 0 && !row->has_more_callers))
         return;
 
-    const struct row *row = &view->rows.items[view->cursor];
-    *array_push(&view->path) = (struct opened_frame){row->key, memory_copy_text(row->name)};
+    const char *name = frames_function(&view->frames, row->frame)->short_name;
+    *array_push(&view->path) = (struct opened_frame){row->key, memory_copy_text(name)};
     keep_heap(view, view->heap->name);
     view->cursor_key = 0;
     view_rebuild(view);

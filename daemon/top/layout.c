@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/report/shared/wording.h"
 #include "daemon/top/screen.h"
 
 // The least size of screen that has room for each thing.
@@ -175,14 +176,15 @@ static void draw_share(struct pen *pen, double share)
 }
 
 static void draw_figures(struct pen *pen, const struct view *view, const struct selected_heap *heap,
-                         const struct row *row, double share)
+                         const struct activity *row, double share)
 {
-    struct units_text interval = wording_uncertainty(&view->now.selection, heap, &row->live, false);
+    struct units_text interval =
+        wording_uncertainty(&view->now.selection, heap, &row->totals[METRIC_LIVE], false);
 
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         if (has_column(view, column))
             pen_write_right(pen, row->values[column] > 0 ? INK_PLAIN : INK_FAINT,
-                            row_figure(row, column).text, COLUMN_FORMATS[column].width);
+                            view_figure(row, column).text, COLUMN_FORMATS[column].width);
         if (column == COLUMN_LIVE && screen_width() >= WIDTH_FOR_UNCERTAINTY)
             pen_write_right(pen, INK_FAINT, interval.text, UNCERTAINTY_WIDTH);
     }
@@ -204,8 +206,8 @@ static void draw_sampling(struct layout *layout)
         wording_uncertainty(&layout->view->now.selection, heap, &heap->totals[METRIC_LIVE], false);
     char *text = memory_format(" %s · live %s · a sampled peak runs high", sampling, interval.text);
 
-    pen.column = heap->widest_interval > 1 ? 0 : 1;
-    pen_write(&pen, INK_FAINT, heap->widest_interval > 1 ? text : sampling);
+    pen.column = heap->is_sampled ? 0 : 1;
+    pen_write(&pen, INK_FAINT, heap->is_sampled ? text : sampling);
     free(text);
     free(sampling);
 }
@@ -226,7 +228,8 @@ static void draw_heaps(struct layout *layout)
     for (size_t i = first; i < first + room && i < view->heaps.count; i++) {
         pen = next_line(layout, false);
         draw_figures(&pen, view, &view->now.selection.heaps.items[i], &view->heaps.items[i], 0);
-        pen_write(&pen, i == chosen ? INK_ACCENT : INK_PLAIN, view->heaps.items[i].name);
+        pen_write(&pen, i == chosen ? INK_ACCENT : INK_PLAIN,
+                  view->now.selection.heaps.items[i].name);
         if (i == chosen && view->heaps.count > 1)
             pen_write(&pen, INK_ACCENT, " ◂");
     }
@@ -267,6 +270,24 @@ static void scroll_to_cursor(struct view *view, int lines)
         view->first_row = view->cursor + 1 - page;
 }
 
+static void draw_names(struct pen *pen, const struct frames *frames, const struct activity *row)
+{
+    char *place = wording_place(frames, row->frame, true);
+    char *callers = memory_copy_text("");
+
+    for (uint32_t i = 0; i < row->caller_count; i++)
+        phrase_add(&callers, "", " ← %s", frames->functions.items[row->callers[i]].short_name);
+    if (row->has_more_callers)
+        phrase_add(&callers, "", " ← …");
+
+    pen_write(pen, INK_BOLD, frames_function(frames, row->frame)->short_name);
+    pen->column += *place ? 2 : 0;
+    pen_write(pen, INK_PLAIN, place);
+    pen_write(pen, INK_FAINT, callers);
+    free(place);
+    free(callers);
+}
+
 static void draw_frames(struct layout *layout)
 {
     struct view *view = layout->view;
@@ -279,13 +300,10 @@ static void draw_frames(struct layout *layout)
 
     scroll_to_cursor(view, layout->end - layout->line);
     for (size_t i = view->first_row; i < view->rows.count && layout->line < layout->end; i++) {
-        const struct row *row = &view->rows.items[i];
+        const struct activity *row = &view->rows.items[i];
         pen = next_line(layout, i == view->cursor);
         draw_figures(&pen, view, view->heap, row, whole > 0 ? row->values[view->order] / whole : 0);
-        pen_write(&pen, INK_BOLD, row->name);
-        pen.column += *row->place ? 2 : 0;
-        pen_write(&pen, INK_PLAIN, row->place);
-        pen_write(&pen, INK_FAINT, row->callers);
+        draw_names(&pen, &view->frames, row);
     }
 }
 

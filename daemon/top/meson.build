@@ -2,7 +2,6 @@ daemon_sources += files(
   'keys.c',
   'layout.c',
   'plain.c',
-  'rows.c',
   'screen.c',
   'stop.c',
   'view.c',

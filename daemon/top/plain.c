@@ -1,27 +1,37 @@
 #include "daemon/top/plain.h"
 
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
+#include "daemon/report/shared/wording.h"
 
 enum { MOST_SITES = 5 };
 
-static void write_row(FILE *stream, const struct view *view, const struct selected_heap *heap,
-                      const struct row *row)
+static void begin_row(FILE *stream, const struct view *view, const struct activity *row,
+                      const char *kind, const char *name)
 {
     fprintf(stream, "%7.1fs  live %10s  peak %10s  rate %12s  blocks %10s  %s ",
-            (double)view->now.selection.time / SECOND, row_figure(row, COLUMN_LIVE).text,
-            row_figure(row, COLUMN_PEAK).text, row_figure(row, COLUMN_RATE).text,
-            row_figure(row, COLUMN_BLOCKS).text, row->place ? "  site" : "heap");
-    escape_write(stream, ESCAPE_TERMINAL, row->name);
-    if (!row->place) {
-        fprintf(stream, " (live %s%s)",
-                wording_uncertainty(&view->now.selection, heap, &row->live, false).text,
-                heap->widest_interval > 1 ? "; a sampled peak runs high" : "");
-    } else if (*row->place) {
-        fputc(' ', stream);
-        escape_write(stream, ESCAPE_TERMINAL, row->place);
+            (double)view->now.selection.time / SECOND, view_figure(row, COLUMN_LIVE).text,
+            view_figure(row, COLUMN_PEAK).text, view_figure(row, COLUMN_RATE).text,
+            view_figure(row, COLUMN_BLOCKS).text, kind);
+    escape_write(stream, ESCAPE_TERMINAL, name);
+}
+
+static void write_sites(FILE *stream, const struct view *view, const struct selected_heap *heap)
+{
+    struct frames frames;
+    activity_list sites =
+        activity_of_frames(view_span(view), heap, &view->path, view->order, &frames);
+
+    for (size_t i = 0; i < sites.count && i < MOST_SITES; i++) {
+        const struct activity *row = &sites.items[i];
+        char *place = wording_place(&frames, row->frame, true);
+        begin_row(stream, view, row, "  site", frames_function(&frames, row->frame)->short_name);
+        fputs(*place ? " " : "", stream);
+        escape_write(stream, ESCAPE_TERMINAL, place);
+        fputc('\n', stream);
+        free(place);
     }
-    fputc('\n', stream);
+    array_free(&sites);
+    frames_free(&frames);
 }
 
 static void write_remark(FILE *stream, const char *kind, const char *text)
@@ -38,11 +48,12 @@ void plain_write(FILE *stream, const struct view *view)
 
     for (size_t i = 0; i < view->heaps.count; i++) {
         const struct selected_heap *heap = &view->now.selection.heaps.items[i];
-        row_list sites = rows_of_frames(view_span(view), heap, &view->path, view->order);
-        write_row(stream, view, heap, &view->heaps.items[i]);
-        for (size_t site = 0; site < sites.count && site < MOST_SITES; site++)
-            write_row(stream, view, heap, &sites.items[site]);
-        rows_free(&sites);
+        begin_row(stream, view, &view->heaps.items[i], "heap", heap->name);
+        fprintf(
+            stream, " (live %s%s)\n",
+            wording_uncertainty(&view->now.selection, heap, &heap->totals[METRIC_LIVE], false).text,
+            heap->is_sampled ? "; a sampled peak runs high" : "");
+        write_sites(stream, view, heap);
     }
 
     if (view->ending)

@@ -2,23 +2,21 @@
 
 #include <string.h>
 
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 
 static const struct query EVERYTHING;
 
-static void picture_free(struct picture *picture)
+static void refresh_free(struct refresh *refresh)
 {
-    selection_free(&picture->selection);
-    if (picture->profile)
-        profile_destroy(picture->profile);
-    *picture = (struct picture){0};
+    selection_free(&refresh->selection);
+    if (refresh->profile)
+        profile_destroy(refresh->profile);
+    *refresh = (struct refresh){0};
 }
 
 struct span view_span(const struct view *view)
 {
-    return (struct span){view->before.profile ? &view->before.selection : NULL,
-                         &view->now.selection};
+    return (struct span){&view->before.selection, &view->now.selection};
 }
 
 static void put_losses_first(notice_list *notices)
@@ -56,11 +54,11 @@ static void gather_notices(struct view *view)
 
     // A report would explain why nothing was recorded, and it is too early for that.
     if (profile->heaps.count > 0 || profile->notes.count > 0 || profile->is_finished)
-        notices_of_profile(&view->notices, selection);
+        view->notices = notices_of_profile(selection);
     if (selection->heaps.count > 1)
-        notices_of_heaps(&view->notices, selection);
+        notices_append(&view->notices, notices_of_heaps(selection), NULL);
     else if (view->heap)
-        notices_of_heap(&view->notices, selection, view->heap);
+        notices_append(&view->notices, notices_of_heap(selection, view->heap), NULL);
     if (view->ending)
         drop_notice(&view->notices, view->ending);
     put_losses_first(&view->notices);
@@ -68,8 +66,10 @@ static void gather_notices(struct view *view)
 
 static void clear_results(struct view *view)
 {
-    rows_free(&view->heaps);
-    rows_free(&view->rows);
+    array_free(&view->heaps);
+    array_free(&view->rows);
+    frames_free(&view->frames);
+    view->frames = (struct frames){0};
     notices_free(&view->notices);
     view->cursor = 0;
 }
@@ -82,12 +82,13 @@ void view_rebuild(struct view *view)
     if (!view->now.profile)
         return;
 
-    view->heap = rows_find_heap(selection, view->heap_name);
+    view->heap = view->heap_name ? selection_find_heap(selection, view->heap_name) : NULL;
     if (!view->heap && selection->heaps.count > 0)
         view->heap = &selection->heaps.items[0];
-    view->heaps = rows_of_heaps(view_span(view));
+    view->heaps = activity_of_heaps(view_span(view));
     if (view->heap)
-        view->rows = rows_of_frames(view_span(view), view->heap, &view->path, view->order);
+        view->rows = activity_of_frames(view_span(view), view->heap, &view->path, view->order,
+                                        &view->frames);
     gather_notices(view);
 
     for (size_t i = 0; i < view->rows.count; i++)
@@ -100,15 +101,15 @@ void view_show(struct view *view, struct profile *profile)
     struct error error;
 
     if (view->now.profile && profile->duration > view->now.profile->duration) {
-        picture_free(&view->before);
+        refresh_free(&view->before);
         view->before = view->now;
     } else {
-        picture_free(&view->now);
+        refresh_free(&view->now);
     }
 
     // The last instant of a session says little, so a finished one has its mean rates.
     if (profile->is_finished)
-        picture_free(&view->before);
+        refresh_free(&view->before);
 
     view->now.profile = profile;
     selection_make(&view->now.selection, profile, &EVERYTHING, &error); // it cannot fail for this
@@ -137,7 +138,7 @@ static char *describe_ending(const struct profile *profile, const char *reason)
 
     if (!process || (process->ending != PROCESS_EXITED && process->ending != PROCESS_KILLED))
         return memory_copy_text(reason);
-    return wording_ending(profile, process);
+    return notices_describe_ending(profile, process);
 }
 
 void view_end(struct view *view, const char *reason)
@@ -149,11 +150,22 @@ void view_end(struct view *view, const char *reason)
 void view_free(struct view *view)
 {
     clear_results(view);
-    picture_free(&view->before);
-    picture_free(&view->now);
+    refresh_free(&view->before);
+    refresh_free(&view->now);
     array_for_each (frame, &view->path)
         free(frame->name);
     array_free(&view->path);
     free(view->heap_name);
     free(view->ending);
+}
+
+struct units_text view_figure(const struct activity *row, enum column column)
+{
+    struct units_text result;
+
+    if (column == COLUMN_BLOCKS)
+        return units_count(row->values[column]);
+    snprintf(result.text, sizeof result.text, "%.28s%s", units_bytes(row->values[column]).text,
+             column == COLUMN_RATE ? "/s" : "");
+    return result;
 }

@@ -1,21 +1,22 @@
 // What `heaptap top` shows: the last two profiles of a session, and where the user is in them.
 //
-//     profiles -> view -> rows -> layout -> screen
-//                  ^        `---> plain lines
+//     profiles -> view -> layout -> screen
+//                  ^ `----> plain lines
 //                 keys
 #pragma once
 
+#include "daemon/analysis/totals/activity.h"
 #include "daemon/analysis/verdicts/notices.h"
-#include "daemon/top/rows.h"
+#include "daemon/base/units.h"
 
-struct picture {
+struct refresh {
     struct profile *profile; // or NULL
     struct selection selection;
 };
 
 // A zeroed one has nothing to show yet.
 struct view {
-    struct picture before, now;
+    struct refresh before, now;
     char *ending; // how the target or the session ended; NULL while it runs
 
     // The user's choices. Call view_rebuild() after changing the first four.
@@ -28,9 +29,10 @@ struct view {
 
     // What follows from them.
     const struct selected_heap *heap; // NULL if there is none
-    row_list heaps;
-    row_list rows;
-    notice_list notices; // losses first
+    activity_list heaps;
+    activity_list rows;
+    struct frames frames; // of the rows
+    notice_list notices;  // losses first
     size_t cursor;
 
     // Kept by the layout.
@@ -47,3 +49,6 @@ void view_rebuild(struct view *view);
 void view_free(struct view *view);
 
 struct span view_span(const struct view *view);
+
+// "1.50 MiB", "1.50 MiB/s" or "1,234".
+struct units_text view_figure(const struct activity *row, enum column column);

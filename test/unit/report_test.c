@@ -6,7 +6,7 @@
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
 #include "daemon/report/formats.h"
-#include "daemon/report/text/summary.h"
+#include "daemon/report/text/text.h"
 #include "test/unit/unit.h"
 
 #define assert_has(text, part) \

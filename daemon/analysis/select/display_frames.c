@@ -10,12 +10,9 @@
 // CPython, the extensions of its standard library, and numpy's core.
 static bool is_runtime(const char *path)
 {
-    static const char *const globs[] = {"python3*", "libpython3*", "_multiarray_umath*"};
+    static const char *const globs[] = {"python3*", "libpython3*", "_multiarray_umath*", NULL};
 
-    for (size_t i = 0; i < COUNT_OF(globs); i++)
-        if (text_matches(globs[i], basename(path)))
-            return true;
-    return strstr(path, "/lib-dynload/");
+    return function_name_is_among(globs, basename(path)) || strstr(path, "/lib-dynload/");
 }
 
 void frames_init(struct frames *frames, const struct profile *profile, const glob_list *wrappers)
@@ -65,7 +62,7 @@ static uint32_t add_function(struct frames *frames, const char *name, bool is_de
     struct function *function = array_push(&frames->functions);
     function->name = memory_copy_text(name);
     function->short_name = is_demangled ? function_name_shorten(name) : memory_copy_text(name);
-    function->is_wrapper = is_among(frames->wrappers, function);
+    function->is_wrapper = frames->wrappers && is_among(frames->wrappers, function);
     table_add(&frames->function_index, hash, index);
     return index;
 }

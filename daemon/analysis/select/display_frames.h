@@ -39,6 +39,7 @@ struct frames {
     bool has_runtime;
 };
 
+// `wrappers` may be NULL.
 void frames_init(struct frames *frames, const struct profile *profile, const glob_list *wrappers);
 void frames_free(struct frames *frames);
 

@@ -7,6 +7,7 @@
 #include "common/text.h"
 #include "daemon/analysis/select/display_frames.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 
 enum { HIDDEN = 1 << FILTER_HIDE, JUDGED = 1 << FILTER_COUNT };
 
@@ -141,7 +142,6 @@ static void finish_view(struct profile *view, const struct profile *profile,
 
 static void match_stacks(struct filter *filter, const struct matcher *matcher)
 {
-    static const glob_list no_wrappers;
     const struct profile *profile = filter->profile;
     uint8_t *of_location = memory_zeroed(profile->locations.count + 1, 1);
     struct frames frames;
@@ -149,7 +149,7 @@ static void match_stacks(struct filter *filter, const struct matcher *matcher)
     if (filter->query->patterns[FILTER_HIDE].count)
         filter->view = begin_view(profile);
 
-    frames_init(&frames, profile, &no_wrappers);
+    frames_init(&frames, profile, NULL);
     for (uint32_t i = 0; i < profile->locations.count; i++)
         of_location[i] = (uint8_t)match_location(matcher, &frames, filter->view, i);
     frames_free(&frames);
@@ -218,22 +218,16 @@ bool filter_keeps(const struct filter *filter, const struct profile_site *site)
            filter_globs_allow(&query->tags, profile_text(filter->profile, site->tag));
 }
 
-static char *describe_option(char *text, const char *name, const glob_list *values)
-{
-    array_for_each (value, values) {
-        char *longer = memory_format("%s%s--%s '%s'", text, *text ? " " : "", name, *value);
-        free(text);
-        text = longer;
-    }
-    return text;
-}
-
 char *filter_describe(const struct query *query)
 {
-    char *text = describe_option(memory_copy_text(""), "thread", &query->threads);
+    char *text = memory_copy_text("");
 
-    text = describe_option(text, "tag", &query->tags);
+    array_for_each (glob, &query->threads)
+        phrase_add(&text, " ", "--thread '%s'", *glob);
+    array_for_each (glob, &query->tags)
+        phrase_add(&text, " ", "--tag '%s'", *glob);
     for (enum stack_filter filter = 0; filter < FILTER_COUNT; filter++)
-        text = describe_option(text, OPTION_NAMES[filter], &query->patterns[filter]);
+        array_for_each (pattern, &query->patterns[filter])
+            phrase_add(&text, " ", "--%s '%s'", OPTION_NAMES[filter], *pattern);
     return text;
 }

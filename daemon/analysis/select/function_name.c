@@ -21,14 +21,19 @@ static const char *const ALLOCATORS[] = {
     // Rust
     "alloc::alloc::*", "<alloc::alloc::Global*", "alloc::raw_vec::*", "<alloc::raw_vec::*",
     "*__rust_*alloc*", "*__rdl_*alloc*", "*__rg_*alloc*", "std::sys::*alloc::*",
-    "<* as core::alloc::*GlobalAlloc>::*"};
+    "<* as core::alloc::*GlobalAlloc>::*", NULL};
+
+bool function_name_is_among(const char *const *globs, const char *name)
+{
+    for (; *globs; globs++)
+        if (text_matches(*globs, name))
+            return true;
+    return false;
+}
 
 bool function_name_is_allocator(const char *short_name)
 {
-    for (size_t i = 0; i < COUNT_OF(ALLOCATORS); i++)
-        if (text_matches(ALLOCATORS[i], short_name))
-            return true;
-    return false;
+    return function_name_is_among(ALLOCATORS, short_name);
 }
 
 bool function_name_is_start_up(const char *name)

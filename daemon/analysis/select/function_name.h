@@ -12,3 +12,6 @@ bool function_name_is_allocator(const char *short_name);
 
 // Whether it is the C library's caller of main() or of a thread's function, as in every stack.
 bool function_name_is_start_up(const char *name);
+
+// Whether a glob in one of heaptap's own lists matches. The list ends with NULL.
+bool function_name_is_among(const char *const *globs, const char *name);

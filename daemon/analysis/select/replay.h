@@ -7,13 +7,13 @@
 struct replay_step {
     uint32_t snapshot;
     const struct snapshot_change *before, *after;
+    double live_bytes, allocated_bytes; // of the process's heap, after this step
 };
 
 typedef ARRAY(struct replay_step) replay_steps;
 
 struct replay {
     const struct profile *profile;
-    size_t snapshot_count;
     replay_steps *of_heaps;
 };
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/base/memory.h"
 
 static const struct tally NOTHING;
@@ -61,11 +62,31 @@ struct confidence selection_confidence(const struct selected_heap *heap, const s
     return confidence;
 }
 
+enum precision selection_precision(const struct selection *selection,
+                                   const struct selected_heap *heap, const struct tally *tally)
+{
+    double lost = (double)heap->lost_bytes + (double)heap->lost_frees * (double)heap->interval;
+    double error = selection_confidence(heap, tally, false).high - tally->bytes;
+
+    // An interval tells of sampling alone, so it would mislead beside a larger loss.
+    if (heap->has_losses && (heap->widest_interval == 1 || lost > error))
+        return PRECISION_INCOMPLETE;
+    if (selection->profile->lacks & LACKS_VARIANCE)
+        return PRECISION_UNKNOWN;
+    return heap->widest_interval == 1 ? PRECISION_EXACT : PRECISION_SAMPLED;
+}
+
+const struct selected_heap *selection_find_heap(const struct selection *selection, const char *name)
+{
+    array_for_each (heap, &selection->heaps)
+        if (strcmp(heap->name, name) == 0)
+            return heap;
+    return NULL;
+}
+
 static enum metric usual_metric(const struct selection *selection)
 {
-    const struct profile *profile = selection->profile;
-    bool is_whole_run =
-        profile->is_launch && profile->is_finished && selection->query->moment == MOMENT_WHOLE_RUN;
+    bool is_whole_run = selection->is_after_run && selection->query->moment == MOMENT_WHOLE_RUN;
 
     // A clean program has nothing live when it ends.
     if (selection_has(selection, METRIC_PEAK) &&
@@ -99,6 +120,11 @@ static void replay_history(struct selection *selection)
             selection->past[change->site] = change;
 }
 
+static uint64_t greater(uint64_t first, uint64_t second)
+{
+    return first > second ? first : second;
+}
+
 static bool has_wanted_pid(const struct query *query, const struct profile_process *process)
 {
     array_for_each (pid, &query->pids)
@@ -123,42 +149,30 @@ static bool *pick_processes(struct selection *selection)
         bool is_passing =
             !flags[i] && process->ending == PROCESS_REPLACED && profile->processes.count > 1;
         flags[i] = !is_passing && has_wanted_pid(selection->query, process);
-        if (flags[i])
-            *array_push(&selection->processes) = process;
+        if (!flags[i])
+            continue;
+        *array_push(&selection->processes) = process;
+        selection->peak_rss = greater(selection->peak_rss, process->peak_rss);
     }
     return flags;
-}
-
-static struct selected_heap *heap_named(struct selection *selection, struct table *index,
-                                        uint32_t name)
-{
-    const char *text = profile_text(selection->profile, name);
-    uint64_t hash = hash_pair(name, 0);
-
-    table_for_each_match (match, index, hash)
-        if (selection->heaps.items[match.index].name == text)
-            return &selection->heaps.items[match.index];
-
-    table_add(index, hash, (uint32_t)selection->heaps.count);
-    struct selected_heap *heap = array_push(&selection->heaps);
-    heap->name = text;
-    return heap;
 }
 
 static void gather_heaps(struct selection *selection, const bool *is_picked)
 {
     const struct profile *profile = selection->profile;
-    struct table index = {0};
+    struct numbering names = {0};
 
     array_for_each (heap, &profile->heaps) {
         if (!is_picked[heap->process] ||
             !filter_globs_allow(&selection->query->heaps, profile_text(profile, heap->name)))
             continue;
-        struct selected_heap *selected = heap_named(selection, &index, heap->name);
+        struct selected_heap *selected =
+            numbered_item(&selection->heaps, numbering_of(&names, heap->name));
+        selected->name = profile_text(profile, heap->name);
         *array_push(&selected->parts) =
             (struct heap_part){heap, &profile->processes.items[heap->process]};
     }
-    table_free(&index);
+    numbering_free(&names);
 }
 
 static void gather_sites(struct selection *selection)
@@ -191,11 +205,6 @@ static int compare_parts(const void *left, const void *right)
     return (first->heap > second->heap) - (first->heap < second->heap);
 }
 
-static uint64_t greater(uint64_t first, uint64_t second)
-{
-    return first > second ? first : second;
-}
-
 static void sum_parts(struct selected_heap *heap)
 {
     qsort(heap->parts.items, heap->parts.count, sizeof *heap->parts.items, compare_parts);
@@ -211,6 +220,11 @@ static void sum_parts(struct selected_heap *heap)
         heap->lost_bytes += part->heap->lost_bytes;
         heap->lost_frees += part->heap->lost_frees;
     }
+
+    heap->is_sampled = heap->widest_interval > 1;
+    heap->has_losses = heap->lost_samples || heap->lost_frees;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        heap->has_figures |= !tally_is_empty(&heap->totals[metric]);
 }
 
 static int compare_heaps(const void *left, const void *right)
@@ -249,7 +263,16 @@ static int refuse_pids(const struct selection *selection, struct error *error)
 int selection_make(struct selection *selection, const struct profile *profile,
                    const struct query *query, struct error *error)
 {
-    *selection = (struct selection){.profile = profile, .query = query, .time = profile->duration};
+    bool is_past = query->moment == MOMENT_SNAPSHOT;
+
+    *selection = (struct selection){
+        .profile = profile,
+        .query = query,
+        .time = profile->duration,
+        .snapshot_count = is_past ? query->snapshot + 1 : profile->snapshots.count,
+        .is_after_run = !is_past && profile->is_launch && profile->is_finished,
+        .heap_of = memory_zeroed(profile->heaps.count, sizeof *selection->heap_of),
+    };
 
     int result = choose_metric(selection, error);
     if (result == 0)
@@ -267,13 +290,16 @@ int selection_make(struct selection *selection, const struct profile *profile,
     if (selection->heaps.count == 0)
         return query->heaps.count ? refuse_heaps(selection, error) : 0;
 
-    if (query->moment == MOMENT_SNAPSHOT)
+    if (is_past)
         replay_history(selection);
     gather_sites(selection);
     array_for_each (heap, &selection->heaps)
         sum_parts(heap);
     qsort(selection->heaps.items, selection->heaps.count, sizeof *selection->heaps.items,
           compare_heaps);
+    array_for_each (heap, &selection->heaps)
+        array_for_each (part, &heap->parts)
+            selection->heap_of[part->heap - profile->heaps.items] = heap;
     return 0;
 }
 
@@ -286,7 +312,8 @@ void selection_free(struct selection *selection)
     }
     array_free(&selection->heaps);
     free((void *)selection->past);
-    selection->past = NULL;
+    free((void *)selection->heap_of);
     array_free(&selection->processes);
     filter_free(&selection->filter);
+    *selection = (struct selection){0};
 }

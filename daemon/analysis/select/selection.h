@@ -6,6 +6,8 @@
 // different times and do not: the peak of a selected heap is that of its highest part.
 #pragma once
 
+#include <math.h>
+
 #include "daemon/analysis/select/filter.h"
 #include "daemon/analysis/select/query.h"
 #include "daemon/base/error.h"
@@ -28,15 +30,30 @@ struct selected_heap {
     uint64_t interval;        // the widest that was asked for; 1 is exact and 0 unknown
     uint64_t widest_interval; // the widest that was used
     uint64_t lost_samples, lost_bytes, lost_frees;
+    bool is_sampled;  // for at least a while
+    bool has_losses;  // of samples or frees
+    bool has_figures; // one of its totals is not empty
+};
+
+// How far a figure can be trusted.
+enum precision {
+    PRECISION_EXACT,
+    PRECISION_SAMPLED,    // it has a 95% interval
+    PRECISION_INCOMPLETE, // more was lost than such an interval would cover
+    PRECISION_UNKNOWN,    // the profile does not say
 };
 
 struct selection {
     const struct profile *profile; // without the frames that the query hides
     const struct query *query;
-    enum metric metric;                  // the one to show, where only one is shown
-    uint64_t time;                       // of the moment
-    ARRAY(struct selected_heap) heaps;   // the largest first
-    const struct snapshot_change **past; // each site's state at a snapshot; otherwise NULL
+    enum metric metric;    // the one to show, where only one is shown
+    uint64_t time;         // of the moment
+    size_t snapshot_count; // up to and including the moment
+    bool is_after_run;     // the moment is the end of a command that the session started
+    uint64_t peak_rss;     // the highest of its processes'
+    ARRAY(struct selected_heap) heaps;    // the largest first
+    const struct selected_heap **heap_of; // each heap of the profile; NULL if it is not picked
+    const struct snapshot_change **past;  // each site's state at a snapshot; otherwise NULL
     // Those that the query picks. One that only forked and ran another program is left out.
     ARRAY(const struct profile_process *) processes;
     struct filter filter;
@@ -49,6 +66,10 @@ int selection_make(struct selection *selection, const struct profile *profile,
                    const struct query *query, struct error *error);
 void selection_free(struct selection *selection);
 
+// The heap of that name, or NULL.
+const struct selected_heap *selection_find_heap(const struct selection *selection,
+                                                const char *name);
+
 bool selection_has(const struct selection *selection, enum metric metric);
 
 const struct tally *selection_tally(const struct selection *selection, uint32_t site,
@@ -59,6 +80,9 @@ const struct tally *selection_tally(const struct selection *selection, uint32_t 
 struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
                                        bool in_blocks);
 
+enum precision selection_precision(const struct selection *selection,
+                                   const struct selected_heap *heap, const struct tally *tally);
+
 // The bytes that sampling misses altogether in 5% of runs; 0 in an exact heap.
 double selection_unseen_bytes(const struct selected_heap *heap);
 
@@ -66,6 +90,29 @@ double selection_unseen_bytes(const struct selected_heap *heap);
 static inline double selection_amount(const struct selection *selection, const struct tally *tally)
 {
     return selection->query->in_blocks ? tally->blocks : tally->bytes;
+}
+
+// How many of the heap's parts add up to its figure.
+static inline size_t selection_summed_parts(const struct selected_heap *heap, enum metric metric)
+{
+    return metric == METRIC_PEAK ? 1 : heap->parts.count;
+}
+
+static inline double percent_of(double part, double whole)
+{
+    return whole ? 100 * part / whole : 0;
+}
+
+// The part's share of the whole's bytes or of its blocks, whichever is greater.
+static inline double greater_share(const struct tally *part, const struct tally *whole)
+{
+    return fmax(whole->bytes > 0 ? part->bytes / whole->bytes : 0,
+                whole->blocks > 0 ? part->blocks / whole->blocks : 0);
+}
+
+static inline bool tally_is_empty(const struct tally *tally)
+{
+    return tally->bytes == 0 && tally->blocks == 0;
 }
 
 // "peak", "live" or "allocated".

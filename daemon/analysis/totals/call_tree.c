@@ -112,17 +112,12 @@ static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t st
     return node;
 }
 
-static bool is_empty(const struct tally *tally)
-{
-    return tally->bytes == 0 && tally->blocks == 0;
-}
-
 static void add_sites(struct call_tree *tree, uint32_t root, const struct heap_part *part,
                       enum metric metric)
 {
     array_for_each (site, &part->sites) {
         const struct tally *tally = selection_tally(tree->selection, *site, metric);
-        if (is_empty(tally))
+        if (tally_is_empty(tally))
             continue;
         uint32_t node =
             node_of_stack(tree, root, tree->selection->profile->sites.items[*site].node);
@@ -154,7 +149,7 @@ static void sum_and_link(struct call_tree *tree)
     for (uint32_t index = (uint32_t)tree->nodes.count - 1; index > 0; index--) {
         struct call_node *node = &tree->nodes.items[index];
         struct call_node *parent = &tree->nodes.items[node->parent];
-        if (is_empty(&node->total))
+        if (tally_is_empty(&node->total))
             continue;
         tally_add(&parent->total, &node->total);
         node->next_sibling = parent->first_child;
@@ -162,15 +157,9 @@ static void sum_and_link(struct call_tree *tree)
     }
 }
 
-static void forget_index(struct call_tree *tree)
-{
-    table_free(&tree->node_index);
-    tree->node_index = (struct table){0};
-}
-
 void call_tree_begin(struct call_tree *tree, const char *root_name)
 {
-    forget_index(tree);
+    table_free(&tree->node_index);
     tree->nodes.count = 0;
     begin_pass(tree, add_node(tree, 0, frames_label(&tree->frames, root_name)));
 }
@@ -182,8 +171,8 @@ uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
 
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric)
 {
-    bool only_highest = metric == METRIC_PEAK && (tree->flags & CALL_TREE_HIGHEST_PEAK);
-    size_t part_count = only_highest ? 1 : heap->parts.count;
+    size_t part_count = tree->flags & CALL_TREE_HIGHEST_PEAK ? selection_summed_parts(heap, metric)
+                                                             : heap->parts.count;
 
     tree->has_process_roots = metric == METRIC_PEAK && part_count > 1;
     call_tree_begin(tree, heap->name);
@@ -194,7 +183,7 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
         add_sites(tree, root, part, metric);
     }
 
-    forget_index(tree);
+    table_free(&tree->node_index);
     sum_and_link(tree);
 }
 

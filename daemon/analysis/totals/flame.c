@@ -2,18 +2,27 @@
 
 #include <math.h>
 
-#include "daemon/analysis/verdicts/wording.h"
-#include "daemon/base/memory.h"
-
 enum { SHARE_CLASSES = 64 };
 
-static double share_of(const struct call_tree *tree, uint32_t node)
-{
-    const struct tally *whole = &tree->nodes.items[0].total;
-    const struct tally *part = &tree->nodes.items[node].total;
+struct layout {
+    const struct call_node *nodes;
+    bool in_blocks;
+    double least_share;
+    bool is_outline;
+};
 
-    return fmax(whole->bytes > 0 ? part->bytes / whole->bytes : 0,
-                whole->blocks > 0 ? part->blocks / whole->blocks : 0);
+static double amount_of(const struct layout *layout, const struct tally *tally)
+{
+    return layout->in_blocks ? tally->blocks : tally->bytes;
+}
+
+static bool is_large(const struct layout *layout, const struct tally *part)
+{
+    const struct tally *whole = &layout->nodes[0].total;
+
+    if (layout->is_outline)
+        return amount_of(layout, part) >= layout->least_share * amount_of(layout, whole);
+    return greater_share(part, whole) >= layout->least_share;
 }
 
 // The lowest power of two that at most `most_nodes` nodes reach with their share, or else 1.
@@ -23,7 +32,8 @@ static double affordable_share(const struct call_tree *tree, size_t most_nodes)
     size_t kept = 0;
 
     for (uint32_t node = 0; node < tree->nodes.count; node++) {
-        double share = fmin(share_of(tree, node), 1);
+        double share =
+            fmin(greater_share(&tree->nodes.items[node].total, &tree->nodes.items[0].total), 1);
         if (share > 0 && -ilogb(share) < SHARE_CLASSES)
             counts[-ilogb(share)]++;
     }
@@ -35,12 +45,11 @@ static double affordable_share(const struct call_tree *tree, size_t most_nodes)
     return 0;
 }
 
-static int compare_boxes(const void *left, const void *right, void *selection)
+static int compare_boxes(const void *left, const void *right, void *layout)
 {
     const struct flame_box *first = left;
     const struct flame_box *second = right;
-    double difference =
-        selection_amount(selection, &first->total) - selection_amount(selection, &second->total);
+    double difference = amount_of(layout, &first->total) - amount_of(layout, &second->total);
 
     if ((first->summed > 0) != (second->summed > 0))
         return first->summed ? -1 : 1;
@@ -50,15 +59,14 @@ static int compare_boxes(const void *left, const void *right, void *selection)
 }
 
 // Pushes a box's callees so that they pop from left to right.
-static void push_callees(flame *pending, const struct call_tree *tree, const struct flame_box *box,
-                         double least_share)
+static void push_callees(flame *pending, struct layout *layout, const struct flame_box *box)
 {
-    const struct call_node *nodes = tree->nodes.items;
+    const struct call_node *nodes = layout->nodes;
     struct flame_box rest = {.node = PROFILE_NONE, .depth = box->depth + 1};
     size_t first = pending->count;
 
     for (uint32_t child = nodes[box->node].first_child; child; child = nodes[child].next_sibling) {
-        if (share_of(tree, child) >= least_share) {
+        if (is_large(layout, &nodes[child].total)) {
             *array_push(pending) =
                 (struct flame_box){.node = child, .depth = rest.depth, .total = nodes[child].total};
         } else {
@@ -66,44 +74,44 @@ static void push_callees(flame *pending, const struct call_tree *tree, const str
             rest.summed++;
         }
     }
-    if (rest.summed)
+    if (rest.summed && (!layout->is_outline || is_large(layout, &rest.total)))
         *array_push(pending) = rest;
 
-    qsort_r(pending->items + first, pending->count - first, sizeof rest, compare_boxes,
-            (void *)tree->selection);
+    qsort_r(pending->items + first, pending->count - first, sizeof rest, compare_boxes, layout);
     double offset = box->offset;
     for (size_t i = pending->count; i-- > first;) {
+        pending->items[i].is_first = i + 1 == pending->count;
+        pending->items[i].is_last = i == first;
         pending->items[i].offset = offset;
-        offset += selection_amount(tree->selection, &pending->items[i].total);
+        offset += amount_of(layout, &pending->items[i].total);
     }
 }
 
-flame flame_make(const struct call_tree *tree, double least_share, size_t most_nodes)
+static flame lay_out(struct layout layout)
 {
     flame boxes = {0};
     flame pending = {0};
 
-    least_share = fmax(least_share, affordable_share(tree, most_nodes));
-    array_push(&pending)->total = tree->nodes.items[0].total;
+    *array_push(&pending) =
+        (struct flame_box){.is_first = true, .is_last = true, .total = layout.nodes[0].total};
     while (pending.count) {
         struct flame_box box = pending.items[--pending.count];
         *array_push(&boxes) = box;
         if (!box.summed)
-            push_callees(&pending, tree, &box, least_share);
+            push_callees(&pending, &layout, &box);
     }
 
     array_free(&pending);
     return boxes;
 }
 
-char *flame_label(const struct call_tree *tree, const struct flame_box *box)
+flame flame_make(const struct call_tree *tree, double least_share, size_t most_nodes)
 {
-    if (box->summed)
-        return memory_format("[%s small call%s]", units_count(box->summed).text,
-                             wording_plural(box->summed));
+    return lay_out((struct layout){tree->nodes.items, tree->selection->query->in_blocks,
+                                   fmax(least_share, affordable_share(tree, most_nodes))});
+}
 
-    const char *name = call_tree_function(tree, box->node)->short_name;
-    if (box->node == 0 && tree->has_process_roots)
-        return memory_format("%s: each process at its own peak", name);
-    return memory_copy_text(name);
+flame flame_outline(const struct call_node *nodes, bool in_blocks, double least_share)
+{
+    return lay_out((struct layout){nodes, in_blocks, least_share, .is_outline = true});
 }

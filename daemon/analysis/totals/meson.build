@@ -1,6 +1,8 @@
 daemon_sources += files(
+  'activity.c',
   'call_tree.c',
   'flame.c',
+  'footprint.c',
   'ranking.c',
   'weights.c',
 )

@@ -1,5 +1,9 @@
 #include "daemon/analysis/totals/ranking.h"
 
+#include "daemon/analysis/select/numbering.h"
+
+static const double MINOR_SHARE = 0.01;
+
 static uint64_t hash_group(const struct call_tree *tree, uint32_t node, uint32_t callers)
 {
     uint64_t hash = hash_pair(tree->nodes.items[node].frame, 0);
@@ -50,45 +54,92 @@ void grouping_free(struct grouping *grouping)
     table_free(&grouping->index);
 }
 
-static struct ranked *group_of(ranking *groups, struct grouping *grouping, uint32_t node)
+static void add_to_row(struct ranking *ranking, size_t number, uint32_t id,
+                       const struct tally *tally)
 {
-    // Each node is a different stack already.
-    size_t index =
-        grouping->callers == RANKING_WHOLE_STACKS ? groups->count : grouping_index(grouping, node);
-
-    if (index >= groups->count)
-        array_push(groups)->node = node;
-    return &groups->items[index];
+    if (number >= ranking->rows.count)
+        array_push(&ranking->rows)->id = id;
+    tally_add(&ranking->rows.items[number].tally, tally);
 }
 
-static int compare_groups(const void *left, const void *right)
+static int compare_rows(const void *left, const void *right, void *selection)
 {
     const struct ranked *first = left;
     const struct ranked *second = right;
+    double lead =
+        selection_amount(selection, &first->tally) - selection_amount(selection, &second->tally);
 
-    if (first->amount != second->amount)
-        return first->amount > second->amount ? -1 : 1;
-    return (first->node > second->node) - (first->node < second->node);
+    if (lead != 0)
+        return lead > 0 ? -1 : 1;
+    return (first->id > second->id) - (first->id < second->id);
 }
 
-ranking ranking_make(const struct call_tree *tree, uint32_t callers)
+static void sort_and_cut(struct ranking *ranking, const struct selection *selection, size_t limit)
 {
-    ranking groups = {0};
+    if (ranking->rows.count)
+        qsort_r(ranking->rows.items, ranking->rows.count, sizeof(struct ranked), compare_rows,
+                (void *)selection);
+    for (size_t i = limit; i < ranking->rows.count; i++, ranking->rest_count++)
+        tally_add(&ranking->rest, &ranking->rows.items[i].tally);
+    ranking->rows.count -= ranking->rest_count;
+}
+
+struct ranking ranking_of_stacks(struct call_tree *tree, const struct selected_heap *heap,
+                                 enum metric metric, uint32_t callers, size_t limit)
+{
+    struct ranking ranking = {0};
     struct grouping grouping = {tree, callers};
 
+    call_tree_build(tree, heap, metric);
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
         struct tally self = call_tree_self(tree, node);
-        double amount = selection_amount(tree->selection, &self);
-        if (amount == 0)
+        if (selection_amount(tree->selection, &self) == 0)
             continue;
 
-        struct ranked *group = group_of(&groups, &grouping, node);
-        tally_add(&group->tally, &self);
-        group->amount += amount;
+        // Each node is a different whole stack already.
+        size_t number =
+            callers == RANKING_WHOLE_STACKS ? ranking.rows.count : grouping_index(&grouping, node);
+        add_to_row(&ranking, number, node, &self);
     }
 
     grouping_free(&grouping);
-    if (groups.count)
-        qsort(groups.items, groups.count, sizeof *groups.items, compare_groups);
-    return groups;
+    sort_and_cut(&ranking, tree->selection, limit);
+    return ranking;
+}
+
+struct ranking ranking_of_tags(const struct selection *selection, const struct selected_heap *heap,
+                               size_t limit)
+{
+    struct ranking ranking = {0};
+    struct numbering tags = {0};
+
+    for (size_t i = 0; i < selection_summed_parts(heap, selection->metric); i++) {
+        array_for_each (site, &heap->parts.items[i].sites) {
+            const struct tally *tally = selection_tally(selection, *site, selection->metric);
+            uint32_t tag = selection->profile->sites.items[*site].tag;
+            if (selection_amount(selection, tally) != 0)
+                add_to_row(&ranking, numbering_of(&tags, tag), tag, tally);
+        }
+    }
+
+    numbering_free(&tags);
+    if (ranking.rows.count == 1 && ranking.rows.items[0].id == 0)
+        ranking.rows.count = 0;
+    sort_and_cut(&ranking, selection, limit);
+    return ranking;
+}
+
+void ranking_drop_minor(struct ranking *ranking, const struct tally *whole)
+{
+    while (ranking->rows.count > 1 &&
+           ranking->rows.items[ranking->rows.count - 1].tally.bytes < MINOR_SHARE * whole->bytes)
+        ranking->rows.count--;
+}
+
+bool ranking_needs_live(const struct selected_heap *heap)
+{
+    double live = heap->totals[METRIC_LIVE].bytes;
+    double peak = heap->totals[METRIC_PEAK].bytes;
+
+    return live != peak && live >= MINOR_SHARE * peak;
 }

@@ -4,32 +4,28 @@
 
 #include "daemon/base/memory.h"
 
-static double share_of(const struct tally *part, const struct tally *whole)
+// A pprof file that is a difference has negative figures.
+static float weight_of(const struct tally *part, const struct tally *whole)
 {
-    double share = fmax(whole->bytes > 0 ? fabs(part->bytes) / whole->bytes : 0,
-                        whole->blocks > 0 ? fabs(part->blocks) / whole->blocks : 0);
-    return fmin(share, 1);
+    struct tally size = {fabs(part->bytes), fabs(part->blocks)};
+    return (float)fmin(greater_share(&size, whole), 1);
 }
 
 // Each site's greatest share of its heap's peak in the snapshots.
-static float *weigh_history(const struct selection *selection, size_t snapshots)
+static float *weigh_history(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    struct tally *peaks = memory_zeroed(profile->heaps.count + 1, sizeof *peaks);
     float *weights = memory_zeroed(profile->sites.count + 1, sizeof *weights);
 
-    array_for_each (heap, &selection->heaps)
-        array_for_each (part, &heap->parts)
-            peaks[part->heap - profile->heaps.items] = heap->totals[METRIC_PEAK];
-
-    for (size_t i = 0; i < snapshots; i++) {
+    for (size_t i = 0; i < selection->snapshot_count; i++) {
         array_for_each (change, &profile->snapshots.items[i].changes) {
-            const struct tally *peak = &peaks[profile->sites.items[change->site].heap];
-            weights[change->site] =
-                fmaxf(weights[change->site], (float)share_of(&change->live, peak));
+            const struct selected_heap *heap =
+                selection->heap_of[profile->sites.items[change->site].heap];
+            if (heap)
+                weights[change->site] = fmaxf(weights[change->site],
+                                              weight_of(&change->live, &heap->totals[METRIC_PEAK]));
         }
     }
-    free(peaks);
     return weights;
 }
 
@@ -46,10 +42,10 @@ static bool has_named_frame(struct frames *frames, uint32_t node)
 }
 
 // Follows the rules of call_tree.h, from the inner end of the stack.
-static struct html_charge find_charge(struct frames *frames, uint32_t node)
+static struct charge find_charge(struct frames *frames, uint32_t node)
 {
     const struct profile_node *nodes = frames->profile->nodes.items;
-    struct html_charge charge = {0};
+    struct charge charge = {0};
     bool folds_runtime = frames->has_runtime && has_named_frame(frames, node);
     bool is_settled = false;
 
@@ -62,7 +58,7 @@ static struct html_charge find_charge(struct frames *frames, uint32_t node)
             if (has_caller && frames_function(frames, list[count])->is_wrapper) {
                 is_settled = false;
             } else if (!is_settled) {
-                charge = (struct html_charge){node, list[count]};
+                charge = (struct charge){node, list[count]};
                 is_settled = !frames_is_allocator(frames, list[count], folds_runtime);
             }
         }
@@ -70,7 +66,7 @@ static struct html_charge find_charge(struct frames *frames, uint32_t node)
     return charge;
 }
 
-static void weigh_part(struct html_weights *weights, const struct selection *selection,
+static void weigh_part(struct weights *weights, const struct selection *selection,
                        const struct selected_heap *heap, const struct heap_part *part,
                        float *of_site)
 {
@@ -79,7 +75,7 @@ static void weigh_part(struct html_weights *weights, const struct selection *sel
 
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
             const struct tally *tally = selection_tally(selection, *index, metric);
-            of_site[*index] = fmaxf(of_site[*index], (float)share_of(tally, &heap->totals[metric]));
+            of_site[*index] = fmaxf(of_site[*index], weight_of(tally, &heap->totals[metric]));
         }
         weights->of_node[site->node] += of_site[*index];
         weights->of_string[site->thread] += of_site[*index];
@@ -87,11 +83,10 @@ static void weigh_part(struct html_weights *weights, const struct selection *sel
     }
 }
 
-void html_weights_make(struct html_weights *weights, const struct selection *selection,
-                       struct frames *frames, size_t snapshots)
+void weights_make(struct weights *weights, const struct selection *selection, struct frames *frames)
 {
     const struct profile *profile = selection->profile;
-    float *of_site = weigh_history(selection, snapshots);
+    float *of_site = weigh_history(selection);
 
     weights->of_node = memory_zeroed(profile->nodes.count, sizeof(float));
     weights->of_string = memory_zeroed(profile->strings.count, sizeof(float));
@@ -114,10 +109,35 @@ void html_weights_make(struct html_weights *weights, const struct selection *sel
     free(of_site);
 }
 
-void html_weights_free(struct html_weights *weights)
+void weights_free(struct weights *weights)
 {
     free(weights->of_node);
     free(weights->of_string);
     free(weights->of_frame);
     free(weights->charges);
+}
+
+void merged_sites_add(struct merged_sites *sum, const struct selection *selection, uint32_t site)
+{
+    const struct site_totals *totals = &selection->profile->sites.items[site].totals;
+
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        tally_add(&sum->totals[metric], selection_tally(selection, site, metric));
+
+    // The histograms are of the whole run, and a snapshot has none.
+    for (int i = 0; i < SIZE_BUCKETS && !selection->past; i++)
+        sum->sizes[i] += totals->sizes[i];
+    for (int i = 0; i < LIFETIME_BUCKETS && !selection->past; i++)
+        sum->lifetimes[i] += totals->lifetimes[i];
+}
+
+void merged_sites_replay(struct merged_sites *sum, const struct snapshot_change *before,
+                         const struct snapshot_change *change)
+{
+    tally_add(&sum->live, &change->live);
+    tally_add(&sum->allocated, &change->allocated);
+    if (before) {
+        tally_remove(&sum->live, &before->live);
+        tally_remove(&sum->allocated, &before->allocated);
+    }
 }

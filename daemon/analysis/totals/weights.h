@@ -1,4 +1,5 @@
-// How much each stack, allocating line and label matters to a page, which keeps the heaviest.
+// How much each stack, allocating line and label matters to an output that has room for only
+// the heaviest, and the sums of the sites that it merges.
 //
 // A site weighs the greatest share that it has of any figure of its heap, at any moment. So every
 // heap and metric gets its detail, and so does a site that was large for only a while.
@@ -8,19 +9,30 @@
 #include "daemon/analysis/select/selection.h"
 
 // Where a site's blocks are charged once allocator wrappers have folded away.
-struct html_charge {
+struct charge {
     uint32_t node; // of the profile
     uint32_t frame;
 };
 
-struct html_weights {
-    float *of_node;              // with all that it calls
-    float *of_string;            // as the name of a thread or a tag
-    float *of_frame;             // of the sites that are charged to it
-    struct html_charge *charges; // of each site
+struct weights {
+    float *of_node;         // with all that it calls
+    float *of_string;       // as the name of a thread or a tag
+    float *of_frame;        // of the sites that are charged to it
+    struct charge *charges; // of each site
 };
 
-// Only the first `snapshots` count.
-void html_weights_make(struct html_weights *weights, const struct selection *selection,
-                       struct frames *frames, size_t snapshots);
-void html_weights_free(struct html_weights *weights);
+void weights_make(struct weights *weights, const struct selection *selection,
+                  struct frames *frames);
+void weights_free(struct weights *weights);
+
+struct merged_sites {
+    struct tally totals[METRIC_COUNT];
+    double sizes[SIZE_BUCKETS], lifetimes[LIFETIME_BUCKETS];
+    struct tally live, allocated; // as the history is replayed
+};
+
+void merged_sites_add(struct merged_sites *sum, const struct selection *selection, uint32_t site);
+
+// Applies a change of one of the sites. `before` is that site's change before it, or NULL.
+void merged_sites_replay(struct merged_sites *sum, const struct snapshot_change *before,
+                         const struct snapshot_change *change);

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/call_tree.h"
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 
 static const double Z_95 = 1.959964;
@@ -24,7 +24,8 @@ struct builder {
     struct diff *diff;
     struct diff_heap *heap;
     struct side before, after;
-    struct table function_index, node_index;
+    struct table function_index;
+    struct numbering calls; // of the heap: one for each node but the root
 };
 
 static char *without_clone_mark(const char *name)
@@ -77,22 +78,17 @@ static uint32_t function_of(struct builder *builder, struct side *side, uint32_t
 
 static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t function)
 {
-    struct diff_heap *heap = builder->heap;
-    uint64_t hash = hash_pair(parent, function);
+    uint32_t child = 1 + numbering_of(&builder->calls, (uint64_t)parent << 32 | function);
 
-    table_for_each_match (match, &builder->node_index, hash)
-        if (heap->nodes.items[match.index].parent == parent &&
-            heap->nodes.items[match.index].function == function)
-            return match.index;
-
-    table_add(&builder->node_index, hash, (uint32_t)heap->nodes.count);
-    *array_push(&heap->nodes) = (struct diff_node){.parent = parent, .function = function};
-    return (uint32_t)heap->nodes.count - 1;
+    if (child == builder->heap->nodes.count)
+        *array_push(&builder->heap->nodes) =
+            (struct diff_node){.parent = parent, .function = function};
+    return child;
 }
 
 static void charge(struct builder *builder, struct side *side, uint32_t site, struct change change)
 {
-    if (change.before == 0 && change.after == 0)
+    if (change_is_empty(&change))
         return;
 
     uint32_t stack = side->tree.selection->profile->sites.items[site].node;
@@ -117,11 +113,6 @@ static double amount_of(const struct selection *selection, uint32_t site)
     return selection_amount(selection, selection_tally(selection, site, selection->metric));
 }
 
-static bool is_one_run(const struct diff *diff)
-{
-    return diff->before->filter.profile == diff->after->filter.profile;
-}
-
 static double variance_within_run(const struct diff *diff, uint32_t site)
 {
     enum metric metric = diff->after->metric;
@@ -144,7 +135,7 @@ static struct change change_of(const struct builder *builder, const struct side 
     const struct selection *selection = side->tree.selection;
     double variance = variance_of(selection, site, selection->metric);
 
-    if (is_one_run(diff))
+    if (diff->is_one_run)
         return (struct change){amount_of(diff->before, site), amount_of(diff->after, site),
                                variance_within_run(diff, site)};
     if (side == &builder->before)
@@ -154,15 +145,13 @@ static struct change change_of(const struct builder *builder, const struct side 
 
 static void add_side(struct builder *builder, struct side *side, const struct selected_heap *heap)
 {
-    size_t part_count = side->tree.selection->metric == METRIC_PEAK ? 1 : heap->parts.count;
-
     call_tree_begin(&side->tree, heap->name);
     builder->heap->nodes.items[0].function =
         function_of(builder, side, side->tree.nodes.items[0].frame);
     side->nodes.count = 0;
     array_push(&side->nodes);
 
-    for (size_t i = 0; i < part_count; i++)
+    for (size_t i = 0; i < selection_summed_parts(heap, side->tree.selection->metric); i++)
         array_for_each (site, &heap->parts.items[i].sites)
             charge(builder, side, *site, change_of(builder, side, *site));
 }
@@ -174,7 +163,7 @@ static void sum_and_link(struct diff_heap *heap)
         struct diff_node *parent = &heap->nodes.items[node->parent];
 
         change_add(&node->total, &node->self);
-        if (node->total.before == 0 && node->total.after == 0)
+        if (change_is_empty(&node->total))
             continue;
         change_add(&parent->total, &node->total);
         node->next_sibling = parent->first_child;
@@ -182,11 +171,21 @@ static void sum_and_link(struct diff_heap *heap)
     }
 }
 
+static enum precision precision_of(const struct diff *diff, const struct diff_heap *heap)
+{
+    if ((diff->before->profile->lacks | diff->after->profile->lacks) & LACKS_VARIANCE)
+        return PRECISION_UNKNOWN;
+    if (heap->least_margin > 0)
+        return PRECISION_SAMPLED;
+    bool has_losses =
+        (heap->before && heap->before->has_losses) || (heap->after && heap->after->has_losses);
+    return has_losses ? PRECISION_INCOMPLETE : PRECISION_EXACT;
+}
+
 static void add_heap(struct builder *builder, const struct selected_heap *before,
                      const struct selected_heap *after)
 {
     struct diff *diff = builder->diff;
-    unsigned lacks = diff->before->profile->lacks | diff->after->profile->lacks;
     struct diff_heap *heap = array_push(&diff->heaps);
     double unseen = fmax(before ? selection_unseen_bytes(before) : 0,
                          after ? selection_unseen_bytes(after) : 0);
@@ -195,39 +194,20 @@ static void add_heap(struct builder *builder, const struct selected_heap *before
         .name = after ? after->name : before->name,
         .before = before,
         .after = after,
-        .has_margins = !(lacks & LACKS_VARIANCE),
         .least_margin =
             diff->after->query->in_blocks ? fmin(unseen, SELECTION_UNSEEN_SAMPLES) : unseen,
     };
+    heap->precision = precision_of(diff, heap);
     array_push(&heap->nodes);
 
     builder->heap = heap;
-    if (before && !is_one_run(diff))
+    if (before && !diff->is_one_run)
         add_side(builder, &builder->before, before);
     if (after)
         add_side(builder, &builder->after, after);
     sum_and_link(heap);
 
-    table_free(&builder->node_index);
-    builder->node_index = (struct table){0};
-}
-
-static const struct selected_heap *heap_named(const struct selection *selection, const char *name)
-{
-    array_for_each (heap, &selection->heaps)
-        if (strcmp(heap->name, name) == 0)
-            return heap;
-    return NULL;
-}
-
-static void add_notices(struct diff *diff, const struct selection *selection, const char *name)
-{
-    size_t first = diff->notices.count;
-
-    notices_of_profile(&diff->notices, selection);
-    notices_of_heaps(&diff->notices, selection);
-    if (!is_one_run(diff))
-        notices_prefix(&diff->notices, first, name);
+    numbering_free(&builder->calls);
 }
 
 static void free_side(struct side *side)
@@ -241,20 +221,17 @@ void diff_make(struct diff *diff)
 {
     struct builder builder = {diff};
 
+    diff->is_one_run = diff->before->filter.profile == diff->after->filter.profile;
     call_tree_init(&builder.before.tree, diff->before, CALL_TREE_BY_LINE);
     call_tree_init(&builder.after.tree, diff->after, CALL_TREE_BY_LINE);
     array_for_each (heap, &diff->after->heaps)
-        add_heap(&builder, heap_named(diff->before, heap->name), heap);
+        add_heap(&builder, selection_find_heap(diff->before, heap->name), heap);
     array_for_each (heap, &diff->before->heaps)
-        if (!heap_named(diff->after, heap->name))
+        if (!selection_find_heap(diff->after, heap->name))
             add_heap(&builder, heap, NULL);
     free_side(&builder.before);
     free_side(&builder.after);
     table_free(&builder.function_index);
-
-    if (!is_one_run(diff))
-        add_notices(diff, diff->before, diff->before_name);
-    add_notices(diff, diff->after, diff->after_name);
 }
 
 void diff_free(struct diff *diff)
@@ -269,40 +246,29 @@ void diff_free(struct diff *diff)
         array_free(&heap->nodes);
     array_free(&diff->functions);
     array_free(&diff->heaps);
-    notices_free(&diff->notices);
 }
 
-char *diff_describe(const struct diff *diff)
+static void add_notices(notice_list *notices, const struct selection *selection, const char *name)
 {
-    char *text = memory_format("%s %s", metric_name(diff->after->metric),
-                               diff->after->query->in_blocks ? "blocks" : "bytes");
-
-    if (!is_one_run(diff) || diff->after->metric == METRIC_PEAK)
-        return text;
-    return wording_join(text, ", ",
-                        memory_format("%s → %s", units_time(diff->before->time).text,
-                                      units_time(diff->after->time).text));
+    notices_append(notices, notices_of_profile(selection), name);
+    notices_append(notices, notices_of_heaps(selection), name);
 }
 
-char *diff_describe_heap(const struct diff *diff, const struct diff_heap *heap)
+notice_list diff_notices(const struct diff *diff)
 {
-    if (!heap->before || !heap->after)
-        return memory_format("only in %s", heap->before ? diff->before_name : diff->after_name);
-    if (!heap->has_margins)
-        return memory_copy_text("sampling error unknown: a pprof file does not give it");
+    notice_list notices = {0};
 
-    char *text = wording_sampling(heap->before);
-    if (heap->before->interval == heap->after->interval)
-        return text;
-    text = wording_join(text, " → ", wording_sampling(heap->after));
-    if (diff->after->metric == METRIC_PEAK)
-        text = wording_join(text, "; ", memory_copy_text("a sampled peak runs high"));
-    return text;
+    if (!diff->is_one_run)
+        add_notices(&notices, diff->before, diff->before_name);
+    add_notices(&notices, diff->after, diff->is_one_run ? NULL : diff->after_name);
+    return notices;
 }
 
 double diff_margin(const struct diff_heap *heap, const struct change *change)
 {
-    return heap->has_margins ? fmax(Z_95 * sqrt(change->variance), heap->least_margin) : 0;
+    if (heap->precision == PRECISION_UNKNOWN)
+        return 0;
+    return fmax(Z_95 * sqrt(change->variance), heap->least_margin);
 }
 
 bool diff_is_noise(const struct diff_heap *heap, const struct change *change)

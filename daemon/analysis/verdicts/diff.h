@@ -31,7 +31,7 @@ struct diff_heap {
     const char *name;
     const struct selected_heap *before, *after; // one may be NULL
     ARRAY(struct diff_node) nodes;
-    bool has_margins;    // false if a profile does not give its sampling error
+    enum precision precision;
     double least_margin; // what sampling may have missed altogether; 0 if both sides are exact
 };
 
@@ -40,7 +40,7 @@ struct diff {
     const char *before_name, *after_name;   // as the reader gave them
     ARRAY(struct diff_function) functions;
     ARRAY(struct diff_heap) heaps;
-    notice_list notices; // of both sides and all their heaps
+    bool is_one_run; // the selections are two moments of one profile
 };
 
 // The caller sets the selections and their names, which must outlive the diff, and zeroes the rest.
@@ -48,9 +48,8 @@ struct diff {
 void diff_make(struct diff *diff);
 void diff_free(struct diff *diff);
 
-// "live bytes, 10.0 s → 42.0 s" and "sampled every 4.00 KiB on average". The caller frees them.
-char *diff_describe(const struct diff *diff);
-char *diff_describe_heap(const struct diff *diff, const struct diff_heap *heap);
+// Those of both sides and all their heaps. The caller frees them.
+notice_list diff_notices(const struct diff *diff);
 
 // Half the width of the change's 95% interval.
 double diff_margin(const struct diff_heap *heap, const struct change *change);
@@ -61,6 +60,11 @@ bool diff_is_noise(const struct diff_heap *heap, const struct change *change);
 static inline double change_amount(const struct change *change)
 {
     return change->after - change->before;
+}
+
+static inline bool change_is_empty(const struct change *change)
+{
+    return change->before == 0 && change->after == 0;
 }
 
 static inline void change_add(struct change *sum, const struct change *part)

@@ -4,23 +4,24 @@
 
 #include "daemon/analysis/select/display_frames.h"
 #include "daemon/analysis/select/function_name.h"
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 
 enum { MOST_SHOWN = 10, MOST_FRAMES = 6 };
 
-struct shown {
+struct distinct {
     const struct profile_finding *finding;
     size_t count;
 };
 
 // A frame that was given with no function is named after its file.
-static char *describe_frame(const char *name, const char *file, uint32_t line)
+static void add_frame(char **text, const char *name, const char *file, uint32_t line)
 {
-    if (!line)
-        return memory_copy_text(name);
-    return strcmp(name, file) == 0 ? memory_format("%s:%u", file, line)
-                                   : memory_format("%s (%s:%u)", name, file, line);
+    phrase_add(text, " ← ", "%s", name);
+    if (line && strcmp(name, file) == 0)
+        phrase_add(text, "", ":%u", line);
+    else if (line)
+        phrase_add(text, "", " (%s:%u)", file, line);
 }
 
 // "release (pool.c:31) ← main (app.c:12)". The caller frees it.
@@ -41,40 +42,33 @@ static char *describe_stack(struct frames *frames, uint32_t node)
             const char *file = basename(profile_text(profile, frame->file));
             if (depth > 0 && function_name_is_start_up(name))
                 return text;
-            text = wording_join(text, " ← ", describe_frame(name, file, frame->line));
+            add_frame(&text, name, file, frame->line);
         }
     }
     return text;
 }
 
 static void add_finding(notice_list *notices, struct frames *frames,
-                        const struct selected_heap *heap, const struct shown *shown)
+                        const struct selected_heap *heap, const struct distinct *distinct)
 {
     const struct profile *profile = frames->profile;
-    const struct profile_finding *finding = shown->finding;
+    const struct profile_finding *finding = distinct->finding;
     uint32_t process = profile->heaps.items[finding->heap].process;
     char *text = memory_copy_text(profile_text(profile, finding->text));
+    char *call = describe_stack(frames, finding->node);
+    char *earlier_call = describe_stack(frames, finding->other_node);
 
-    if (shown->count > 1)
-        text = wording_join(text, ", ", memory_format("%zu times", shown->count));
+    if (distinct->count > 1)
+        phrase_add(&text, ", ", "%zu times", distinct->count);
     if (heap->parts.count > 1)
-        text = wording_join(text, ", ",
-                            memory_format("in pid %u", profile->processes.items[process].pid));
+        phrase_add(&text, ", ", "in pid %u", profile->processes.items[process].pid);
     if (finding->node)
-        text = wording_join(text, FINDING_CALL, describe_stack(frames, finding->node));
+        phrase_add(&text, FINDING_CALL, "%s", call);
     if (finding->other_node)
-        text =
-            wording_join(text, FINDING_EARLIER_CALL, describe_stack(frames, finding->other_node));
+        phrase_add(&text, FINDING_EARLIER_CALL, "%s", earlier_call);
+    free(call);
+    free(earlier_call);
     *array_push(notices) = (struct notice){.text = text, .is_finding = true};
-}
-
-static bool is_in_heap(const struct profile *profile, const struct selected_heap *heap,
-                       const struct profile_finding *finding)
-{
-    array_for_each (part, &heap->parts)
-        if (part->heap == &profile->heaps.items[finding->heap])
-            return true;
-    return false;
 }
 
 static bool is_repeat(const struct profile_finding *first, const struct profile_finding *second)
@@ -83,32 +77,33 @@ static bool is_repeat(const struct profile_finding *first, const struct profile_
            first->node == second->node && first->other_node == second->other_node;
 }
 
-void findings_of_heap(notice_list *notices, const struct selection *selection,
-                      const struct selected_heap *heap)
+notice_list findings_of_heap(const struct selection *selection, const struct selected_heap *heap)
 {
     const struct profile *profile = selection->profile;
-    struct shown shown[MOST_SHOWN + 1] = {0}; // the last counts the rest
+    struct distinct distinct[MOST_SHOWN + 1] = {0}; // the last counts the rest
+    notice_list notices = {0};
     struct frames frames;
 
     array_for_each (finding, &profile->findings) {
         if ((selection->past && finding->time > selection->time) ||
-            !is_in_heap(profile, heap, finding))
+            selection->heap_of[finding->heap] != heap)
             continue;
         size_t place = 0;
-        while (place < MOST_SHOWN && shown[place].count &&
-               !is_repeat(shown[place].finding, finding))
+        while (place < MOST_SHOWN && distinct[place].count &&
+               !is_repeat(distinct[place].finding, finding))
             place++;
-        shown[place].finding = finding;
-        shown[place].count++;
+        distinct[place].finding = finding;
+        distinct[place].count++;
     }
-    if (shown[0].count == 0)
-        return;
+    if (distinct[0].count == 0)
+        return notices;
 
     frames_init(&frames, profile, &selection->query->wrappers);
-    for (size_t i = 0; i < MOST_SHOWN && shown[i].count; i++)
-        add_finding(notices, &frames, heap, &shown[i]);
+    for (size_t i = 0; i < MOST_SHOWN && distinct[i].count; i++)
+        add_finding(&notices, &frames, heap, &distinct[i]);
     frames_free(&frames);
-    if (shown[MOST_SHOWN].count)
-        *array_push(notices) = (struct notice){
-            .text = memory_format("%zu more", shown[MOST_SHOWN].count), .is_finding = true};
+    if (distinct[MOST_SHOWN].count)
+        *array_push(&notices) = (struct notice){
+            .text = memory_format("%zu more", distinct[MOST_SHOWN].count), .is_finding = true};
+    return notices;
 }

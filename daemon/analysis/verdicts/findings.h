@@ -7,7 +7,6 @@
 #define FINDING_CALL "; in "
 #define FINDING_EARLIER_CALL "; earlier call in "
 
-// Appends one notice for each distinct finding of the heap, up to a limit, and one for the rest.
+// One notice for each distinct finding of the heap, up to a limit, and one for the rest.
 // Only --heap and --pid filter findings.
-void findings_of_heap(notice_list *notices, const struct selection *selection,
-                      const struct selected_heap *heap);
+notice_list findings_of_heap(const struct selection *selection, const struct selected_heap *heap);

@@ -1,11 +1,11 @@
 #include "daemon/analysis/verdicts/notices.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "daemon/analysis/verdicts/findings.h"
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/base/units.h"
 
 enum {
     FEW_SAMPLES = 30, // with fewer, the 95% interval is wider than about a third of the estimate
@@ -14,28 +14,23 @@ enum {
 
 static void add(notice_list *notices, bool is_loss, char *text)
 {
-    struct notice *notice = array_push(notices);
-
-    notice->text = text;
-    notice->is_loss = is_loss;
+    *array_push(notices) = (struct notice){text, is_loss};
 }
 
 // Adds a notice that names the first of the processes that it concerns.
 static void add_about(notice_list *notices, const struct profile *profile, uint32_t process,
                       size_t others, bool is_loss, const char *text)
 {
-    if (process == PROFILE_NONE || profile->processes.count == 1) {
-        add(notices, is_loss, memory_copy_text(text));
-        return;
-    }
+    char *whole = memory_copy_text("");
 
-    const struct profile_process *first = &profile->processes.items[process];
-    char more[32] = "";
-    if (others)
-        snprintf(more, sizeof more, " and %zu more", others);
-    add(notices, is_loss,
-        memory_format("%s (pid %u)%s: %s", profile_text(profile, first->name), first->pid, more,
-                      text));
+    if (process != PROFILE_NONE && profile->processes.count > 1) {
+        const struct profile_process *first = &profile->processes.items[process];
+        phrase_add(&whole, "", "%s (pid %u)", profile_text(profile, first->name), first->pid);
+        if (others)
+            phrase_add(&whole, " ", "and %zu more", others);
+    }
+    phrase_add(&whole, ": ", "%s", text);
+    add(notices, is_loss, whole);
 }
 
 // A build may have thousands of processes with the same note, which is said once.
@@ -68,6 +63,17 @@ static void add_late_joiners(notice_list *notices, const struct profile *profile
                   "profile");
 }
 
+char *notices_describe_ending(const struct profile *profile, const struct profile_process *process)
+{
+    const char *name = profile_text(profile, process->name);
+    uint32_t code = process->ending_code;
+
+    if (process->ending == PROCESS_EXITED)
+        return memory_format("%s (pid %u) exited with status %u", name, process->pid, code);
+    return memory_format("%s (pid %u) was killed by signal %u (%s)", name, process->pid, code,
+                         strsignal((int)code));
+}
+
 static void add_endings(notice_list *notices, const struct profile *profile)
 {
     size_t count = 0;
@@ -76,46 +82,43 @@ static void add_endings(notice_list *notices, const struct profile *profile)
         bool failed = process->ending == PROCESS_KILLED ||
                       (process->ending == PROCESS_EXITED && process->ending_code != 0);
         if (failed && ++count <= MOST_ENDINGS)
-            add(notices, false, wording_ending(profile, process));
+            add(notices, false, notices_describe_ending(profile, process));
     }
     if (count > MOST_ENDINGS)
         add(notices, false, memory_format("%zu more failed or were killed", count - MOST_ENDINGS));
 }
 
-void notices_of_processes(notice_list *notices, const struct profile *profile)
+notice_list notices_of_processes(const struct profile *profile)
 {
-    add_late_joiners(notices, profile);
-    add_endings(notices, profile);
+    notice_list notices = {0};
+
+    add_late_joiners(&notices, profile);
+    add_endings(&notices, profile);
+    return notices;
 }
 
-static void add_filters(notice_list *notices, const struct query *query)
-{
-    char *filters = filter_describe(query);
-
-    if (*filters)
-        add(notices, false, memory_format("filtered by %s", filters));
-    free(filters);
-}
-
-void notices_of_profile(notice_list *notices, const struct selection *selection)
+notice_list notices_of_profile(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
+    char *filters = filter_describe(selection->query);
+    notice_list notices = {0};
 
-    add_notes(notices, profile);
-    notices_of_processes(notices, profile);
-    add_filters(notices, selection->query);
+    add_notes(&notices, profile);
+    notices_append(&notices, notices_of_processes(profile), NULL);
+    if (*filters)
+        add(&notices, false, memory_format("filtered by %s", filters));
+    free(filters);
 
-    if (profile->heaps.count > 0)
-        return;
-    if (profile->processes.count > 0)
-        add(notices, false,
+    if (profile->heaps.count == 0 && profile->processes.count > 0)
+        add(&notices, false,
             memory_copy_text("nothing was recorded, because no heap was registered or none matched "
                              "--heap; a program's own allocator must call "
                              "AHeapProfile_registerHeap()"));
-    else if (profile->notes.count == 0)
-        add(notices, false,
+    else if (profile->heaps.count == 0 && profile->notes.count == 0)
+        add(&notices, false,
             memory_copy_text("nothing was recorded, because no process loaded libheaptap; link the "
                              "program dynamically, or with libheaptap"));
+    return notices;
 }
 
 static void add_losses(notice_list *notices, const struct selected_heap *heap)
@@ -124,13 +127,13 @@ static void add_losses(notice_list *notices, const struct selected_heap *heap)
         add(notices, true,
             memory_format("lost %s sample%s, standing for %s that the figures leave out",
                           units_count((double)heap->lost_samples).text,
-                          wording_plural(heap->lost_samples),
+                          phrase_plural(heap->lost_samples),
                           units_bytes((double)heap->lost_bytes).text));
     if (heap->lost_frees)
         add(notices, true,
             memory_format("lost %s free%s, so live and peak figures may be too high",
                           units_count((double)heap->lost_frees).text,
-                          wording_plural(heap->lost_frees)));
+                          phrase_plural(heap->lost_frees)));
 
     uint64_t widened = 0;
     array_for_each (part, &heap->parts)
@@ -165,11 +168,7 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
                               const struct selected_heap *heap)
 {
     const struct tally *shown = &heap->totals[selection->metric];
-    bool is_sampled = heap->widest_interval > 1;
-    bool is_empty = !heap->lost_samples;
-
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        is_empty = is_empty && heap->totals[metric].blocks == 0 && heap->totals[metric].bytes == 0;
+    bool is_empty = !heap->lost_samples && !heap->has_figures;
 
     // A few blocks that are each far above the interval are known well.
     bool is_rough = shown->samples < FEW_SAMPLES &&
@@ -177,7 +176,7 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
 
     if (is_empty && query_filters_sites(selection->query))
         add(notices, false, memory_copy_text("no recorded allocation passes the filters"));
-    else if (is_empty && is_sampled)
+    else if (is_empty && heap->is_sampled)
         add(notices, false,
             memory_format(
                 "no samples: nothing was reported, or too few bytes for an interval of %s; "
@@ -190,34 +189,35 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
             memory_format("the %s figure rests on only %u sample%s; record with a smaller -i, or "
                           "-i 1 for exact figures",
                           metric_name(selection->metric), (unsigned)shown->samples,
-                          wording_plural(shown->samples)));
+                          phrase_plural(shown->samples)));
 }
 
-void notices_of_heap(notice_list *notices, const struct selection *selection,
-                     const struct selected_heap *heap)
+notice_list notices_of_heap(const struct selection *selection, const struct selected_heap *heap)
 {
-    findings_of_heap(notices, selection, heap);
-    add_losses(notices, heap);
-    add_cut_stacks(notices, selection, heap);
-    add_thin_sampling(notices, selection, heap);
+    notice_list notices = findings_of_heap(selection, heap);
+
+    add_losses(&notices, heap);
+    add_cut_stacks(&notices, selection, heap);
+    add_thin_sampling(&notices, selection, heap);
+    return notices;
 }
 
-void notices_of_heaps(notice_list *notices, const struct selection *selection)
+notice_list notices_of_heaps(const struct selection *selection)
 {
-    array_for_each (heap, &selection->heaps) {
-        size_t first = notices->count;
-        notices_of_heap(notices, selection, heap);
-        notices_prefix(notices, first, heap->name);
+    notice_list notices = {0};
+
+    array_for_each (heap, &selection->heaps)
+        notices_append(&notices, notices_of_heap(selection, heap), heap->name);
+    return notices;
+}
+
+void notices_append(notice_list *notices, notice_list added, const char *name)
+{
+    array_for_each (notice, &added) {
+        char *text = memory_format("%s%s%s", name ? name : "", name ? ": " : "", notice->text);
+        *array_push(notices) = (struct notice){text, notice->is_loss, notice->is_finding};
     }
-}
-
-void notices_prefix(notice_list *notices, size_t first, const char *name)
-{
-    for (size_t i = first; i < notices->count; i++) {
-        char *text = notices->items[i].text;
-        notices->items[i].text = memory_format("%s: %s", name, text);
-        free(text);
-    }
+    notices_free(&added);
 }
 
 void notices_free(notice_list *notices)

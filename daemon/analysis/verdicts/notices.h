@@ -12,21 +12,28 @@ struct notice {
 
 typedef ARRAY(struct notice) notice_list;
 
-// Each of these appends to the list.
-void notices_of_profile(notice_list *notices, const struct selection *selection);
-void notices_of_heap(notice_list *notices, const struct selection *selection,
-                     const struct selected_heap *heap);
+// The caller frees each of these lists.
+notice_list notices_of_profile(const struct selection *selection);
+notice_list notices_of_heap(const struct selection *selection, const struct selected_heap *heap);
 
 // The part of notices_of_profile() that tells how the processes began and ended.
-void notices_of_processes(notice_list *notices, const struct profile *profile);
+notice_list notices_of_processes(const struct profile *profile);
 
 // Those of every selected heap, each starting with the heap's name.
-void notices_of_heaps(notice_list *notices, const struct selection *selection);
+notice_list notices_of_heaps(const struct selection *selection);
 
-// Puts a name and a colon before each notice from the one at `first` on.
-void notices_prefix(notice_list *notices, size_t first, const char *name);
+// Takes the added notices. Unless `name` is NULL, it goes before each, with a colon.
+void notices_append(notice_list *notices, notice_list added, const char *name);
 
 void notices_free(notice_list *notices);
+
+// "nginx (pid 4211) exited with status 1", for one that exited or was killed. The caller frees it.
+char *notices_describe_ending(const struct profile *profile, const struct profile_process *process);
+
+static inline bool notice_is_grave(const struct notice *notice)
+{
+    return notice->is_loss || notice->is_finding;
+}
 
 // "finding", "warning" or "note".
 static inline const char *notice_kind(const struct notice *notice)

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/analysis/verdicts/growth.h"
 #include "daemon/base/memory.h"
@@ -20,9 +21,9 @@ static const double SHUT_DOWN = 0.05;
 // The sites of one stack, which differ in thread or tag, or several stacks together.
 struct track {
     uint32_t node, site, stacks;
-    bool is_shared;  // by stacks that are judged only with the others that end in their line
-    float largest;   // the live bytes of `site`
-    float live_then; // at the selection's moment
+    bool is_shared;   // by stacks that are judged only with the others that end in their line
+    float largest;    // the live bytes of `site`
+    float final_live; // at the selection's moment
     struct tally live;
     struct growth_series series;
 };
@@ -106,12 +107,13 @@ static void join_track(struct track *track, const struct track *part)
         track->node = part->node;
         track->site = part->site;
     }
-    track->live_then += part->live_then;
+    track->final_live += part->final_live;
 }
 
-// Finds the last state of each site that ever had something live, and counts its changes. Were only
-// the sites that end with something followed, a heap that replaces its blocks would seem to grow.
-static void survey_sites(struct search *search)
+// Finds the last state of each site that ever had something live, and counts its changes. If only
+// the sites that end with live blocks were followed, a heap that replaces its blocks would seem to
+// grow.
+static void find_last_changes(struct search *search)
 {
     for (size_t i = search->first; i < search->counts[GROWTH_PERIODS]; i++) {
         array_for_each (change, &search->selection->profile->snapshots.items[i].changes) {
@@ -125,7 +127,7 @@ static void survey_sites(struct search *search)
 }
 
 // Returns each of the part's stacks, numbered by `grouping`. The caller frees the array.
-static stack_list survey_stacks(struct search *search, struct grouping *grouping)
+static stack_list count_stack_changes(struct search *search, struct grouping *grouping)
 {
     const struct profile_site *sites = search->selection->profile->sites.items;
     stack_list stacks = {0};
@@ -136,9 +138,7 @@ static stack_list survey_stacks(struct search *search, struct grouping *grouping
             continue;
         state->stack =
             grouping_index(grouping, call_tree_place(&search->trends->tree, sites[*site].node));
-        if (state->stack >= stacks.count)
-            array_push(&stacks);
-        stacks.items[state->stack].changes += state->changes;
+        numbered_item(&stacks, state->stack)->changes += state->changes;
     }
     return stacks;
 }
@@ -149,7 +149,7 @@ static void choose_tracks(struct search *search)
 {
     struct grouping whole = {&search->trends->tree, RANKING_WHOLE_STACKS};
     struct grouping lines = {&search->trends->tree, 0};
-    stack_list stacks = survey_stacks(search, &whole);
+    stack_list stacks = count_stack_changes(search, &whole);
 
     for (size_t i = 0; i < stacks.count; i++)
         if (stacks.items[i].changes < FEWEST_CHANGES)
@@ -173,7 +173,7 @@ static void choose_tracks(struct search *search)
             .node = whole.nodes.items[state->stack],
             .site = *site,
             .largest = (float)state->last->live.bytes,
-            .live_then = (float)selection_tally(search->selection, *site, METRIC_LIVE)->bytes,
+            .final_live = (float)selection_tally(search->selection, *site, METRIC_LIVE)->bytes,
         };
         uint32_t track = stacks.items[state->stack].track;
         join_track(&search->tracks.items[track], &own);
@@ -239,7 +239,7 @@ static void measure_levels(struct search *search)
     }
 }
 
-static bool accuse(const struct search *search, const struct track *track)
+static bool add_if_growing(const struct search *search, const struct track *track)
 {
     if (!growth_is_sustained(&track->series))
         return false;
@@ -253,7 +253,7 @@ static bool accuse(const struct search *search, const struct track *track)
         .growth = growth_rise(&track->series),
         .from = search->times[0],
         .to = search->times[GROWTH_PERIODS],
-        .is_freed_later = track->live_then < track->series.levels[GROWTH_PERIODS].bytes / 2,
+        .is_freed_later = track->final_live < track->series.levels[GROWTH_PERIODS].bytes / 2,
     };
     suspect->rate = suspect->growth.bytes * (double)SECOND /
                     (double)(search->times[GROWTH_PERIODS - 1] - search->times[0]);
@@ -269,17 +269,16 @@ static void judge_tracks(const struct search *search)
     track_list pooled = {0};
 
     array_for_each (track, &search->tracks) {
-        if (!track->is_shared && accuse(search, track))
+        if (!track->is_shared && add_if_growing(search, track))
             continue;
-        uint32_t index = grouping_index(&lines, track->node);
-        struct track *pool = index < pooled.count ? &pooled.items[index] : array_push(&pooled);
+        struct track *pool = numbered_item(&pooled, grouping_index(&lines, track->node));
         join_track(pool, track);
         growth_series_add(&pool->series, &track->series);
         pool->stacks += track->stacks;
     }
 
     array_for_each (pool, &pooled)
-        accuse(search, pool);
+        add_if_growing(search, pool);
     array_free(&pooled);
     grouping_free(&lines);
 }
@@ -288,7 +287,7 @@ static void search_part(struct search *search)
 {
     array_for_each (site, &search->part->sites)
         search->sites[*site] = (struct site_state){0};
-    survey_sites(search);
+    find_last_changes(search);
     choose_tracks(search);
     measure_levels(search);
     judge_tracks(search);

@@ -104,9 +104,13 @@ static void find_churn(struct trends *trends, const struct selected_heap *heap)
     }
 
     array_for_each (group, &groups) {
-        group->site.median_lifetime = median_lifetime(group);
-        if (churns(&group->site))
-            *array_push(&trends->churners) = group->site;
+        struct churn_site *site = &group->site;
+        if (!churns(site))
+            continue;
+        site->median_lifetime = median_lifetime(group);
+        site->percent = percent_of(site->short_lived.blocks, heap->totals[METRIC_ALLOCATED].blocks);
+        site->mean_size = site->short_lived.bytes / site->short_lived.blocks;
+        *array_push(&trends->churners) = *site;
     }
     rank_churners(trends);
     array_free(&groups);
@@ -133,22 +137,4 @@ void trends_free(struct trends *trends)
     call_tree_free(&trends->tree);
     array_free(&trends->suspects);
     array_free(&trends->churners);
-}
-
-const char *trends_why_no_suspects(const struct trends *trends)
-{
-    if (trends->growth_basis == TREND_NO_DATA)
-        return "cannot tell: this profile has no snapshots";
-    if (trends->growth_basis == TREND_TOO_SHORT)
-        return "too short to tell: that takes a process that runs for at least 2 s";
-    return "none: no site's live bytes kept rising";
-}
-
-const char *trends_why_no_churn(const struct trends *trends)
-{
-    if (trends->churn_basis == TREND_KNOWN)
-        return "none: no site has many blocks that live under 1 ms";
-    if (trends->tree.selection->past)
-        return "cannot tell: lifetimes are kept for the whole run, not for a snapshot";
-    return "cannot tell: this profile has no lifetimes";
 }

@@ -33,6 +33,8 @@ struct churn_site {
     uint32_t site;            // one of its sites
     struct tally short_lived; // the blocks that were freed within 1 ms
     double allocated_blocks;
+    double percent; // the short-lived, of all blocks that the heap allocated
+    double mean_size;
     uint64_t median_lifetime; // an upper bound for the short-lived: 10 µs, 100 µs or 1 ms
 };
 
@@ -49,7 +51,3 @@ struct trends {
 void trends_make(struct trends *trends, const struct selection *selection,
                  const struct selected_heap *heap);
 void trends_free(struct trends *trends);
-
-// What to say in place of an empty list, as a clause with no full stop.
-const char *trends_why_no_suspects(const struct trends *trends);
-const char *trends_why_no_churn(const struct trends *trends);

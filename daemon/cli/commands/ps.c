@@ -5,6 +5,7 @@
 
 #include "daemon/base/json.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/listing.h"
@@ -84,12 +85,10 @@ static char *join_heaps(const struct candidate *candidate)
     size_t count = candidate->heaps.count;
     char *text = memory_copy_text(count ? candidate->heaps.items[0] : "-");
 
-    for (size_t i = 1; i < count && i <= MOST_HEAPS_IN_TABLE; i++) {
-        char *shorter = text;
-        text = i < MOST_HEAPS_IN_TABLE ? memory_format("%s,%s", text, candidate->heaps.items[i])
-                                       : memory_format("%s,+%zu", text, count - i);
-        free(shorter);
-    }
+    for (size_t i = 1; i < count && i < MOST_HEAPS_IN_TABLE; i++)
+        phrase_add(&text, ",", "%s", candidate->heaps.items[i]);
+    if (count > MOST_HEAPS_IN_TABLE)
+        phrase_add(&text, ",", "+%zu", count - MOST_HEAPS_IN_TABLE);
     return text;
 }
 

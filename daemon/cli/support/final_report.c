@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/report/text/summary.h"
+#include "daemon/report/text/text.h"
 
 const char *final_report_live_output(const struct outputs *outputs)
 {

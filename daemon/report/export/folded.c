@@ -6,7 +6,7 @@
 #include "daemon/base/escape.h"
 #include "daemon/report/export/export.h"
 
-struct folder {
+struct writer {
     FILE *stream;
     struct call_tree tree;
     notice_list notices;
@@ -14,60 +14,60 @@ struct folder {
 };
 
 // The format has no comments, so losses and findings are said in the name of the root.
-static void write_root(const struct folder *folder)
+static void write_root(const struct writer *writer)
 {
-    escape_write(folder->stream, ESCAPE_FOLDED, call_tree_function(&folder->tree, 0)->name);
-    array_for_each (notice, &folder->notices) {
-        if (!notice->is_loss && !notice->is_finding)
+    escape_write(writer->stream, ESCAPE_FOLDED, call_tree_function(&writer->tree, 0)->name);
+    array_for_each (notice, &writer->notices) {
+        if (!notice_is_grave(notice))
             continue;
-        fputs(" [", folder->stream);
-        escape_write(folder->stream, ESCAPE_FOLDED, notice->text);
-        fputc(']', folder->stream);
+        fputs(" [", writer->stream);
+        escape_write(writer->stream, ESCAPE_FOLDED, notice->text);
+        fputc(']', writer->stream);
     }
 }
 
-static void write_line(struct folder *folder, uint32_t node, double amount)
+static void write_line(struct writer *writer, uint32_t node, double amount)
 {
-    for (; node; node = folder->tree.nodes.items[node].parent)
-        *array_push(&folder->path) = node;
+    for (; node; node = writer->tree.nodes.items[node].parent)
+        *array_push(&writer->path) = node;
 
-    write_root(folder);
-    while (folder->path.count) {
-        node = folder->path.items[--folder->path.count];
-        fputc(';', folder->stream);
-        escape_write(folder->stream, ESCAPE_FOLDED, call_tree_function(&folder->tree, node)->name);
+    write_root(writer);
+    while (writer->path.count) {
+        node = writer->path.items[--writer->path.count];
+        fputc(';', writer->stream);
+        escape_write(writer->stream, ESCAPE_FOLDED, call_tree_function(&writer->tree, node)->name);
     }
-    fprintf(folder->stream, " %.0f\n", amount);
+    fprintf(writer->stream, " %.0f\n", amount);
 }
 
-static void write_tree(struct folder *folder)
+static void write_tree(struct writer *writer)
 {
     double sum = 0;
 
-    for (uint32_t node = 1; node < folder->tree.nodes.count; node++) {
-        struct tally self = call_tree_self(&folder->tree, node);
+    for (uint32_t node = 1; node < writer->tree.nodes.count; node++) {
+        struct tally self = call_tree_self(&writer->tree, node);
 
         // Rounding the running sum, not each amount, keeps the total.
         double written = rint(sum);
-        sum += selection_amount(folder->tree.selection, &self);
+        sum += selection_amount(writer->tree.selection, &self);
         if (rint(sum) != written)
-            write_line(folder, node, rint(sum) - written);
+            write_line(writer, node, rint(sum) - written);
     }
 }
 
 int folded_write(FILE *stream, const struct selection *selection)
 {
-    struct folder folder = {stream};
+    struct writer writer = {stream};
 
-    call_tree_init(&folder.tree, selection, 0);
+    call_tree_init(&writer.tree, selection, 0);
     array_for_each (heap, &selection->heaps) {
-        notices_of_profile(&folder.notices, selection);
-        notices_of_heap(&folder.notices, selection, heap);
-        call_tree_build(&folder.tree, heap, selection->metric);
-        write_tree(&folder);
-        notices_free(&folder.notices);
+        writer.notices = notices_of_profile(selection);
+        notices_append(&writer.notices, notices_of_heap(selection, heap), NULL);
+        call_tree_build(&writer.tree, heap, selection->metric);
+        write_tree(&writer);
+        notices_free(&writer.notices);
     }
-    call_tree_free(&folder.tree);
-    array_free(&folder.path);
+    call_tree_free(&writer.tree);
+    array_free(&writer.path);
     return 0;
 }

@@ -18,17 +18,17 @@ struct exporter {
     uint32_t *process_numbers; // each one's place in "processes"; PROFILE_NONE if it is not there
 };
 
-void export_notices(struct json_writer *json, notice_list *notices)
+void export_notices(struct json_writer *json, notice_list notices)
 {
     json_open(json, "notices", '[');
-    array_for_each (notice, notices) {
+    array_for_each (notice, &notices) {
         json_open(json, NULL, '{');
         json_put_text(json, "kind", notice_kind(notice));
         json_put_text(json, "text", notice->text);
         json_close(json, '}');
     }
     json_close(json, ']');
-    notices_free(notices);
+    notices_free(&notices);
 }
 
 void export_frame(struct json_writer *json, const struct frames *frames, uint32_t frame)
@@ -69,7 +69,7 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
     json_open(json, metric_name(metric), '{');
     json_put_number(json, "bytes", tally->bytes);
     json_put_number(json, "blocks", tally->blocks);
-    if (heap->widest_interval > 1 && !(out->profile->lacks & LACKS_VARIANCE)) {
+    if (heap->is_sampled && !(out->profile->lacks & LACKS_VARIANCE)) {
         struct confidence confidence = selection_confidence(heap, tally, false);
         json_put_whole(json, "samples", tally->samples);
         json_put_number(json, "low", floor(confidence.low));
@@ -112,7 +112,7 @@ static void put_snapshots(struct exporter *out)
     struct json_writer *json = &out->json;
 
     json_open(json, "snapshots", '[');
-    for (size_t i = 0; i < out->replay.snapshot_count; i++) {
+    for (size_t i = 0; i < out->selection->snapshot_count; i++) {
         const struct profile_snapshot *snapshot = &out->profile->snapshots.items[i];
         json_open(json, NULL, '{');
         put_seconds(out, "time", snapshot->time);
@@ -136,19 +136,15 @@ static void put_timeline(struct exporter *out, const struct heap_part *part)
 {
     const replay_steps *steps = replay_of_part(&out->replay, part);
     struct json_writer *json = &out->json;
-    double live = 0;
-    double allocated = 0;
 
     json_open(json, "timeline", '[');
     array_for_each (step, steps) {
-        live += step->after->live.bytes - step->before->live.bytes;
-        allocated += step->after->allocated.bytes - step->before->allocated.bytes;
         if (!replay_ends_snapshot(steps, step))
             continue;
         json_open(json, NULL, '{');
         json_put_whole(json, "snapshot", step->snapshot);
-        json_put_number(json, "live_bytes", live);
-        json_put_number(json, "allocated_bytes", allocated);
+        json_put_number(json, "live_bytes", step->live_bytes);
+        json_put_number(json, "allocated_bytes", step->allocated_bytes);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -191,7 +187,6 @@ static void put_part(struct exporter *out, const struct selected_heap *heap,
 static void put_heap(struct exporter *out, const struct selected_heap *heap)
 {
     struct json_writer *json = &out->json;
-    notice_list notices = {0};
 
     json_open(json, NULL, '{');
     json_put_text(json, "name", heap->name);
@@ -201,8 +196,7 @@ static void put_heap(struct exporter *out, const struct selected_heap *heap)
     json_put_whole(json, "lost_samples", heap->lost_samples);
     json_put_whole(json, "lost_bytes", heap->lost_bytes);
     json_put_whole(json, "lost_frees", heap->lost_frees);
-    notices_of_heap(&notices, out->selection, heap);
-    export_notices(json, &notices);
+    export_notices(json, notices_of_heap(out->selection, heap));
 
     json_open(json, "parts", '[');
     array_for_each (part, &heap->parts)
@@ -235,8 +229,6 @@ static void put_stacks_and_frames(struct exporter *out)
 
 static void put_heading(struct exporter *out)
 {
-    notice_list notices = {0};
-
     json_put_text(&out->json, "format", "heaptap-profile");
     json_put_whole(&out->json, "version", EXPORT_VERSION);
     put_string(out, "host", out->profile->host);
@@ -244,8 +236,7 @@ static void put_heading(struct exporter *out)
         put_seconds(out, "start_time", out->profile->start_time);
     put_seconds(out, "time", out->selection->time);
     json_put_flag(&out->json, "finished", out->profile->is_finished);
-    notices_of_profile(&notices, out->selection);
-    export_notices(&out->json, &notices);
+    export_notices(&out->json, notices_of_profile(out->selection));
 }
 
 int json_write(FILE *stream, const struct selection *selection)

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/select/replay.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
@@ -28,7 +29,7 @@ struct stack {
     struct figures written; // in the dumps so far
 };
 
-struct tracer {
+struct writer {
     struct perfetto_packets packets;
     const struct selection *selection;
     const struct profile *profile;
@@ -45,20 +46,20 @@ struct tracer {
     ARRAY(uint32_t) pending; // the ids of the stacks for the next dump
 };
 
-static void put_clocks(struct tracer *tracer)
+static void put_clocks(struct writer *writer)
 {
     Perfetto__Clock coarse = PERFETTO(clock, CLOCK_COARSE, perfetto_time(0));
     Perfetto__Clock boot = PERFETTO(clock, CLOCK_BOOT, perfetto_time(0));
     Perfetto__ClockSnapshot clocks =
         PERFETTO(clock_snapshot, .n_clocks = 2, .clocks = (Perfetto__Clock *[]){&coarse, &boot});
 
-    perfetto_put(&tracer->packets, 0,
+    perfetto_put(&writer->packets, 0,
                  (Perfetto__TracePacket)PERFETTO(trace_packet, .clock_snapshot = &clocks));
 }
 
-static void put_process(struct tracer *tracer, const struct profile_process *process, uint32_t pid)
+static void put_process(struct writer *writer, const struct profile_process *process, uint32_t pid)
 {
-    char *name = escape_copy(ESCAPE_TERMINAL, profile_text(tracer->profile, process->name));
+    char *name = escape_copy(ESCAPE_TERMINAL, profile_text(writer->profile, process->name));
     char *label = pid == process->pid || !process->pid
                       ? memory_copy_text(name)
                       : memory_format("%s (pid %u)", name, process->pid);
@@ -68,7 +69,7 @@ static void put_process(struct tracer *tracer, const struct profile_process *pro
     Perfetto__ProcessTree tree =
         PERFETTO(process_tree, .n_processes = 1, .processes = (Perfetto__Process *[]){&entry});
 
-    perfetto_put(&tracer->packets, 0,
+    perfetto_put(&writer->packets, 0,
                  (Perfetto__TracePacket)PERFETTO(trace_packet, .process_tree = &tree));
     free(label);
     free(name);
@@ -76,23 +77,21 @@ static void put_process(struct tracer *tracer, const struct profile_process *pro
 
 // Perfetto knows a process by its pid alone, and after an exec or a merge two may share one. The
 // last keeps it.
-static void put_processes(struct tracer *tracer)
+static void put_processes(struct writer *writer)
 {
-    struct table taken = {0};
+    struct numbering taken = {0};
 
-    for (size_t i = tracer->selection->processes.count; i-- > 0;) {
-        const struct profile_process *process = tracer->selection->processes.items[i];
-        bool is_free = process->pid > 0 && process->pid < FIRST_SPARE_PID;
-        table_for_each_match (match, &taken, hash_pair(process->pid, 0))
-            is_free &= match.index != process->pid;
-        if (is_free)
-            table_add(&taken, hash_pair(process->pid, 0), process->pid);
+    for (size_t i = writer->selection->processes.count; i-- > 0;) {
+        const struct profile_process *process = writer->selection->processes.items[i];
+        size_t count = taken.keys.count;
+        bool is_free = process->pid > 0 && process->pid < FIRST_SPARE_PID &&
+                       numbering_of(&taken, process->pid) == count;
 
         uint32_t pid = is_free ? process->pid : FIRST_SPARE_PID + (uint32_t)i;
-        tracer->pids[process - tracer->profile->processes.items] = pid;
-        put_process(tracer, process, pid);
+        writer->pids[process - writer->profile->processes.items] = pid;
+        put_process(writer, process, pid);
     }
-    table_free(&taken);
+    numbering_free(&taken);
 }
 
 static void add_tallies(struct figures *sum, double sign, const struct tally *allocated,
@@ -104,21 +103,21 @@ static void add_tallies(struct figures *sum, double sign, const struct tally *al
     sum->freed[BLOCKS] += sign * (allocated->blocks - live->blocks);
 }
 
-static void gather_stacks(struct tracer *tracer, const struct heap_part *part)
+static void gather_stacks(struct writer *writer, const struct heap_part *part)
 {
-    const struct selection *selection = tracer->selection;
+    const struct selection *selection = writer->selection;
     enum metric total = selection_has(selection, METRIC_ALLOCATED) ? METRIC_ALLOCATED : METRIC_LIVE;
     enum metric kept = selection_has(selection, METRIC_LIVE) ? METRIC_LIVE : METRIC_ALLOCATED;
 
-    if (tracer->is_peak)
+    if (writer->is_peak)
         total = kept = METRIC_PEAK;
     array_for_each (site, &part->sites) {
-        uint32_t node = tracer->profile->sites.items[*site].node;
-        if (!tracer->stack_ids[node]) {
-            array_push(&tracer->stacks)->node = node;
-            tracer->stack_ids[node] = (uint32_t)tracer->stacks.count;
+        uint32_t node = writer->profile->sites.items[*site].node;
+        if (!writer->stack_ids[node]) {
+            array_push(&writer->stacks)->node = node;
+            writer->stack_ids[node] = (uint32_t)writer->stacks.count;
         }
-        add_tallies(&tracer->stacks.items[tracer->stack_ids[node] - 1].last, 1,
+        add_tallies(&writer->stacks.items[writer->stack_ids[node] - 1].last, 1,
                     selection_tally(selection, *site, total),
                     selection_tally(selection, *site, kept));
     }
@@ -138,12 +137,12 @@ static double round_within(double value, double most, double *carry)
     return whole;
 }
 
-static void round_last_dump(struct tracer *tracer)
+static void round_last_dump(struct writer *writer)
 {
     for (enum unit unit = 0; unit < UNITS; unit++) {
         double allocated_carry = 0;
         double live_carry = 0;
-        array_for_each (stack, &tracer->stacks) {
+        array_for_each (stack, &writer->stacks) {
             double *allocated = &stack->last.allocated[unit];
             double live = *allocated - stack->last.freed[unit];
             *allocated = round_within(fmax(*allocated, live), 0x1p62, &allocated_carry);
@@ -152,9 +151,9 @@ static void round_last_dump(struct tracer *tracer)
     }
 }
 
-static Perfetto__HeapSample take_sample(struct tracer *tracer, uint32_t id)
+static Perfetto__HeapSample take_sample(struct writer *writer, uint32_t id)
 {
-    struct stack *stack = &tracer->stacks.items[id - 1];
+    struct stack *stack = &writer->stacks.items[id - 1];
     double *allocated = stack->written.allocated;
     double *freed = stack->written.freed;
 
@@ -166,7 +165,7 @@ static Perfetto__HeapSample take_sample(struct tracer *tracer, uint32_t id)
                             fmin(allocated[unit], stack->last.freed[unit]));
     }
 
-    if (tracer->is_peak)
+    if (writer->is_peak)
         return (Perfetto__HeapSample)PERFETTO(heap_sample, id,
                                               .self_max = (uint64_t)allocated[BYTES],
                                               .self_max_count = (uint64_t)allocated[BLOCKS]);
@@ -176,29 +175,29 @@ static Perfetto__HeapSample take_sample(struct tracer *tracer, uint32_t id)
         .free_count = (uint64_t)freed[BLOCKS]);
 }
 
-static void put_dump(struct tracer *tracer, uint64_t time)
+static void put_dump(struct writer *writer, uint64_t time)
 {
     Perfetto__HeapSample *samples = memory_zeroed(SAMPLES_IN_PACKET, sizeof *samples);
     Perfetto__HeapSample *list[SAMPLES_IN_PACKET];
-    Perfetto__ProcessHeapSamples dump = tracer->dump;
+    Perfetto__ProcessHeapSamples dump = writer->dump;
 
     dump.timestamp = perfetto_time(time);
     dump.samples = list;
-    for (size_t done = 0; done < tracer->pending.count;) {
-        for (dump.n_samples = 0; dump.n_samples < SAMPLES_IN_PACKET && done < tracer->pending.count;
+    for (size_t done = 0; done < writer->pending.count;) {
+        for (dump.n_samples = 0; dump.n_samples < SAMPLES_IN_PACKET && done < writer->pending.count;
              dump.n_samples++) {
-            samples[dump.n_samples] = take_sample(tracer, tracer->pending.items[done++]);
+            samples[dump.n_samples] = take_sample(writer, writer->pending.items[done++]);
             list[dump.n_samples] = &samples[dump.n_samples];
         }
         Perfetto__ProfilePacket profile =
             PERFETTO(profile_packet, .n_process_dumps = 1,
                      .process_dumps = (Perfetto__ProcessHeapSamples *[]){&dump},
-                     .continued = done < tracer->pending.count, .index = tracer->packet_count++);
-        perfetto_put(&tracer->packets, time,
+                     .continued = done < writer->pending.count, .index = writer->packet_count++);
+        perfetto_put(&writer->packets, time,
                      (Perfetto__TracePacket)PERFETTO(trace_packet, .profile_packet = &profile));
     }
-    tracer->pending.count = 0;
-    tracer->latest_time = time > tracer->latest_time ? time : tracer->latest_time;
+    writer->pending.count = 0;
+    writer->latest_time = time > writer->latest_time ? time : writer->latest_time;
     free(samples);
 }
 
@@ -207,68 +206,68 @@ static bool is_empty(const struct stack *stack)
     return stack->last.allocated[BYTES] == 0 && stack->last.allocated[BLOCKS] == 0;
 }
 
-static void put_snapshots(struct tracer *tracer, const struct heap_part *part)
+static void put_snapshots(struct writer *writer, const struct heap_part *part)
 {
-    const replay_steps *steps = replay_of_part(&tracer->replay, part);
+    const replay_steps *steps = replay_of_part(&writer->replay, part);
 
     array_for_each (step, steps) {
-        uint64_t time = tracer->profile->snapshots.items[step->snapshot].time;
-        if (time >= tracer->selection->time)
+        uint64_t time = writer->profile->snapshots.items[step->snapshot].time;
+        if (time >= writer->selection->time)
             break;
 
-        uint32_t id = tracer->stack_ids[tracer->profile->sites.items[step->after->site].node];
-        struct stack *stack = &tracer->stacks.items[id - 1];
+        uint32_t id = writer->stack_ids[writer->profile->sites.items[step->after->site].node];
+        struct stack *stack = &writer->stacks.items[id - 1];
         add_tallies(&stack->now, -1, &step->before->allocated, &step->before->live);
         add_tallies(&stack->now, 1, &step->after->allocated, &step->after->live);
         if (!stack->is_pending && !is_empty(stack))
-            *array_push(&tracer->pending) = id;
+            *array_push(&writer->pending) = id;
         stack->is_pending = true;
         if (replay_ends_snapshot(steps, step))
-            put_dump(tracer, time);
+            put_dump(writer, time);
     }
 }
 
-static void put_part(struct tracer *tracer, const struct heap_part *part)
+static void put_part(struct writer *writer, const struct heap_part *part)
 {
-    perfetto_begin_sequence(&tracer->packets);
-    tracer->packet_count = 0;
-    tracer->dump.pid = tracer->pids[part->heap->process];
+    perfetto_begin_sequence(&writer->packets);
+    writer->packet_count = 0;
+    writer->dump.pid = writer->pids[part->heap->process];
     // Perfetto reads the peak's count of blocks only if it is given an interval.
-    tracer->dump.orig_sampling_interval_bytes = part->heap->interval ? part->heap->interval : 1;
-    tracer->dump.sampling_interval_bytes = part->heap->widest_interval > part->heap->interval
+    writer->dump.orig_sampling_interval_bytes = part->heap->interval ? part->heap->interval : 1;
+    writer->dump.sampling_interval_bytes = part->heap->widest_interval > part->heap->interval
                                                ? part->heap->widest_interval
-                                               : tracer->dump.orig_sampling_interval_bytes;
+                                               : writer->dump.orig_sampling_interval_bytes;
 
-    gather_stacks(tracer, part);
-    round_last_dump(tracer);
-    array_for_each (stack, &tracer->stacks)
+    gather_stacks(writer, part);
+    round_last_dump(writer);
+    array_for_each (stack, &writer->stacks)
         if (!is_empty(stack))
-            perfetto_put_stack(&tracer->packets, tracer->stack_ids[stack->node], stack->node);
-    if (!tracer->is_peak)
-        put_snapshots(tracer, part);
+            perfetto_put_stack(&writer->packets, writer->stack_ids[stack->node], stack->node);
+    if (!writer->is_peak)
+        put_snapshots(writer, part);
 
-    array_for_each (stack, &tracer->stacks) {
+    array_for_each (stack, &writer->stacks) {
         stack->now = stack->last;
         if (!is_empty(stack))
-            *array_push(&tracer->pending) = tracer->stack_ids[stack->node];
-        tracer->stack_ids[stack->node] = 0;
+            *array_push(&writer->pending) = writer->stack_ids[stack->node];
+        writer->stack_ids[stack->node] = 0;
     }
-    put_dump(tracer, tracer->is_peak ? part->heap->peak_time : tracer->selection->time);
-    tracer->stacks.count = 0;
+    put_dump(writer, writer->is_peak ? part->heap->peak_time : writer->selection->time);
+    writer->stacks.count = 0;
 }
 
 // The format has no comments, so the name says what the figures lack.
-static char *name_heap(const struct tracer *tracer, const struct selected_heap *heap)
+static char *name_heap(const struct writer *writer, const struct selected_heap *heap)
 {
-    const struct selection *selection = tracer->selection;
-    bool has_loss = heap->lost_samples || heap->lost_frees;
+    const struct selection *selection = writer->selection;
+    bool has_loss = heap->has_losses;
     const char *lack = "";
 
-    array_for_each (note, &tracer->profile->notes)
+    array_for_each (note, &writer->profile->notes)
         has_loss |= note->is_loss;
-    if (!tracer->is_peak && !selection_has(selection, METRIC_LIVE))
+    if (!writer->is_peak && !selection_has(selection, METRIC_LIVE))
         lack = " [frees unknown]";
-    else if (!tracer->is_peak && !selection_has(selection, METRIC_ALLOCATED))
+    else if (!writer->is_peak && !selection_has(selection, METRIC_ALLOCATED))
         lack = " [live only]";
 
     char *visible = escape_copy(ESCAPE_TERMINAL, heap->name);
@@ -284,33 +283,33 @@ static char *name_heap(const struct tracer *tracer, const struct selected_heap *
 int perfetto_write(FILE *stream, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    struct tracer tracer = {.selection = selection, .profile = profile};
+    struct writer writer = {.selection = selection, .profile = profile};
 
     // The peak takes the place of all other figures, so it is written only on request.
-    tracer.is_peak = selection->metric == METRIC_PEAK &&
+    writer.is_peak = selection->metric == METRIC_PEAK &&
                      (selection->query->has_metric || !selection_has(selection, METRIC_LIVE));
-    tracer.pids = memory_zeroed(profile->processes.count + 1, sizeof(uint32_t));
-    tracer.stack_ids = memory_zeroed(profile->nodes.count, sizeof(uint32_t));
-    perfetto_packets_init(&tracer.packets, stream, profile);
-    replay_init(&tracer.replay, selection);
+    writer.pids = memory_zeroed(profile->processes.count + 1, sizeof(uint32_t));
+    writer.stack_ids = memory_zeroed(profile->nodes.count, sizeof(uint32_t));
+    perfetto_packets_init(&writer.packets, stream, profile);
+    replay_init(&writer.replay, selection);
 
-    perfetto_begin_sequence(&tracer.packets);
-    put_clocks(&tracer);
-    put_processes(&tracer);
+    perfetto_begin_sequence(&writer.packets);
+    put_clocks(&writer);
+    put_processes(&writer);
     array_for_each (heap, &selection->heaps) {
-        tracer.dump = (Perfetto__ProcessHeapSamples)PERFETTO(process_heap_samples,
-                                                             .heap_name = name_heap(&tracer, heap));
+        writer.dump = (Perfetto__ProcessHeapSamples)PERFETTO(process_heap_samples,
+                                                             .heap_name = name_heap(&writer, heap));
         array_for_each (part, &heap->parts)
-            put_part(&tracer, part);
-        free(tracer.dump.heap_name);
+            put_part(&writer, part);
+        free(writer.dump.heap_name);
     }
-    perfetto_put_symbols(&tracer.packets, tracer.latest_time + 1);
+    perfetto_put_symbols(&writer.packets, writer.latest_time + 1);
 
-    replay_free(&tracer.replay);
-    perfetto_packets_free(&tracer.packets);
-    array_free(&tracer.stacks);
-    array_free(&tracer.pending);
-    free(tracer.stack_ids);
-    free(tracer.pids);
+    replay_free(&writer.replay);
+    perfetto_packets_free(&writer.packets);
+    array_free(&writer.stacks);
+    array_free(&writer.pending);
+    free(writer.stack_ids);
+    free(writer.pids);
     return 0;
 }

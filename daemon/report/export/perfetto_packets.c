@@ -25,12 +25,10 @@ struct identity {
 void perfetto_packets_init(struct perfetto_packets *packets, FILE *stream,
                            const struct profile *profile)
 {
-    static const glob_list no_wrappers;
-
     *packets = (struct perfetto_packets){.stream = stream, .profile = profile};
     packets->module_sequences = memory_zeroed(profile->modules.count, sizeof(uint32_t));
     packets->location_sequences = memory_zeroed(profile->locations.count + 1, sizeof(uint32_t));
-    frames_init(&packets->frames, profile, &no_wrappers);
+    frames_init(&packets->frames, profile, NULL);
 }
 
 void perfetto_packets_free(struct perfetto_packets *packets)

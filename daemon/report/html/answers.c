@@ -1,11 +1,9 @@
 // A page's first screen: the top sites, the leak suspects and the churn.
-#include <string.h>
-
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/analysis/verdicts/trends.h"
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/parts.h"
+#include "daemon/report/shared/wording.h"
 
 enum { MOST_ANSWERS = 3, CALLERS = 2 };
 
@@ -16,15 +14,6 @@ struct answer {
     uint64_t from, to; // the times that it compares, if it does
     double share;      // how long a bar to draw
 };
-
-static char *describe_place(const struct call_tree *tree, uint32_t node)
-{
-    const struct frame *frame = call_tree_frame(tree, node);
-    const char *file = basename(profile_text(tree->selection->profile, frame->file));
-
-    return *file && frame->line ? memory_format("%s:%u", file, frame->line)
-                                : memory_copy_text(file);
-}
 
 // The answer's function and those of its nearest callers. The full names are a path to zoom into,
 // so they stop where a caller is not the next frame.
@@ -57,7 +46,10 @@ static void write_answer(struct json_writer *json, const struct call_tree *tree,
     json_put_rounded(json, "share", answer.share);
     html_put_time(json, "from", answer.from);
     html_put_time(json, "to", answer.to);
-    json_put_and_free(json, "place", describe_place(tree, answer.node));
+    json_put_and_free(json, "place",
+                      call_tree_frame(tree, answer.node)->file
+                          ? wording_place(&tree->frames, tree->nodes.items[answer.node].frame, true)
+                          : memory_copy_text(""));
     json_close(json, '}');
 }
 
@@ -87,26 +79,24 @@ static void write_holders(struct json_writer *json, const struct selection *sele
     struct call_tree tree;
 
     call_tree_init(&tree, selection, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
-    call_tree_build(&tree, heap, metric);
-    ranking rows = ranking_make(&tree, CALLERS);
+    struct ranking ranking = ranking_of_stacks(&tree, heap, metric, CALLERS, MOST_ANSWERS);
 
     begin_list(json, "peak");
-    for (size_t i = 0; i < rows.count && i < MOST_ANSWERS; i++) {
-        const struct ranked *row = &rows.items[i];
-        double share = row->amount / selection_amount(selection, &heap->totals[metric]);
-        struct units_text doubt = wording_uncertainty(selection, heap, &row->tally, in_blocks);
+    array_for_each (row, &ranking.rows) {
+        double percent = percent_of(selection_amount(selection, &row->tally),
+                                    selection_amount(selection, &heap->totals[metric]));
+        struct units_text error = wording_uncertainty(selection, heap, &row->tally, in_blocks);
         struct answer answer = {
-            .node = row->node,
+            .node = row->id,
             .figure = memory_copy_text(wording_amount(&row->tally, in_blocks).text),
-            .detail =
-                memory_format("%s%s%.1f%%", doubt.text, *doubt.text ? " · " : "", 100 * share),
-            .share = share,
+            .detail = memory_format("%s%s%.1f%%", error.text, *error.text ? " · " : "", percent),
+            .share = percent / 100,
         };
         write_answer(json, &tree, answer);
     }
-    end_list(json, rows.count, "none: no block was seen");
+    end_list(json, ranking.rows.count + ranking.rest_count, "none: no block was seen");
 
-    array_free(&rows);
+    array_free(&ranking.rows);
     call_tree_free(&tree);
 }
 
@@ -128,27 +118,23 @@ static void write_suspects(struct json_writer *json, const struct trends *trends
         };
         write_answer(json, &trends->tree, answer);
     }
-    end_list(json, trends->suspects.count, trends_why_no_suspects(trends));
+    end_list(json, trends->suspects.count, wording_no_suspects(trends));
 }
 
-static void write_churners(struct json_writer *json, const struct trends *trends,
-                           const struct selected_heap *heap)
+static void write_churners(struct json_writer *json, const struct trends *trends)
 {
     begin_list(json, "churn");
     for (size_t i = 0; i < trends->churners.count && i < MOST_ANSWERS; i++) {
         const struct churn_site *churner = &trends->churners.items[i];
-        uint64_t microseconds = churner->median_lifetime / 1000;
         struct answer answer = {
             .node = churner->node,
             .figure = memory_copy_text(wording_amount(&churner->short_lived, true).text),
-            .detail = microseconds < 1000
-                          ? memory_format("most under %u µs", (unsigned)microseconds)
-                          : memory_copy_text("most under 1 ms"),
-            .share = churner->short_lived.blocks / heap->totals[METRIC_ALLOCATED].blocks,
+            .detail = memory_format("most under %s", wording_lifetime(churner->median_lifetime)),
+            .share = churner->percent / 100,
         };
         write_answer(json, &trends->tree, answer);
     }
-    end_list(json, trends->churners.count, trends_why_no_churn(trends));
+    end_list(json, trends->churners.count, wording_no_churn(trends));
 }
 
 void html_put_answers(struct json_writer *json, const struct selection *selection,
@@ -161,7 +147,7 @@ void html_put_answers(struct json_writer *json, const struct selection *selectio
 
     trends_make(&trends, selection, heap);
     write_suspects(json, &trends);
-    write_churners(json, &trends, heap);
+    write_churners(json, &trends);
     trends_free(&trends);
     json_close(json, '}');
 }

@@ -1,21 +1,14 @@
 // A diff as a page. Each call that allocated on either side is a site with its old and new amounts.
 // Where there are too many, those that changed least are summed under their callers.
-#include <math.h>
-
-#include "daemon/analysis/verdicts/wording.h"
+#include "daemon/analysis/verdicts/diff_ranking.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/document.h"
 #include "daemon/report/html/draft.h"
 #include "daemon/report/html/html.h"
+#include "daemon/report/shared/wording.h"
 
 // The key of HTML_SMALL_CALLS. That of a function of the diff is its index plus one.
 enum { SMALL_CALLS_KEY };
-
-struct call {
-    double moved;        // all growth and shrinkage in it and its callees, neither cancelling
-    uint32_t stack;      // of the page; 0 if it is summed, or the root
-    struct change small; // the sum of its callees that are too light
-};
 
 static void put_amount(struct json_writer *json, const char *key, const struct diff *diff,
                        double amount, double variance)
@@ -39,45 +32,31 @@ static void put_site(struct html_draft *draft, const struct diff *diff, uint32_t
     json_close(&draft->json, '}');
 }
 
-static bool is_empty(const struct change *change)
-{
-    return change->before == 0 && change->after == 0;
-}
-
 static void put_sites(struct html_draft *draft, const struct diff *diff, uint32_t heap)
 {
     static const struct html_frame small_calls = {HTML_SMALL_CALLS, HTML_SMALL_CALLS, "label"};
     const struct diff_node *nodes = diff->heaps.items[heap].nodes.items;
     size_t count = diff->heaps.items[heap].nodes.count;
-    struct call *calls = memory_zeroed(count, sizeof *calls);
+    struct diff_call *calls = diff_prune(&diff->heaps.items[heap], draft->least_weight);
+    uint32_t *stacks = memory_zeroed(count, sizeof *stacks);
 
-    for (size_t i = count - 1; i > 0; i--) {
-        calls[i].moved += fabs(change_amount(&nodes[i].self));
-        calls[nodes[i].parent].moved += calls[i].moved;
-    }
-
-    double least = draft->least_weight * fmax(calls[0].moved, 1);
     for (size_t i = 1; i < count && html_draft_fits(draft); i++) {
-        struct call *caller = &calls[nodes[i].parent];
-        if (nodes[i].parent && !caller->stack)
+        if (!calls[i].is_kept)
             continue;
-        if (calls[i].moved < least) {
-            change_add(&caller->small, &nodes[i].total);
-            continue;
-        }
         const struct diff_function *function = &diff->functions.items[nodes[i].function];
         struct html_frame frame = {function->name, function->short_name, "", function->module,
                                    function->file};
-        calls[i].stack = html_draft_call(draft, caller->stack, nodes[i].function + 1, &frame);
-        if (!is_empty(&nodes[i].self))
-            put_site(draft, diff, heap, calls[i].stack, &nodes[i].self);
+        stacks[i] = html_draft_call(draft, stacks[nodes[i].parent], nodes[i].function + 1, &frame);
+        if (!change_is_empty(&nodes[i].self))
+            put_site(draft, diff, heap, stacks[i], &nodes[i].self);
     }
 
     for (size_t i = 0; i < count; i++)
-        if (!is_empty(&calls[i].small))
+        if (!change_is_empty(&calls[i].small))
             put_site(draft, diff, heap,
-                     html_draft_call(draft, calls[i].stack, SMALL_CALLS_KEY, &small_calls),
+                     html_draft_call(draft, stacks[i], SMALL_CALLS_KEY, &small_calls),
                      &calls[i].small);
+    free(stacks);
     free(calls);
 }
 
@@ -91,20 +70,6 @@ static void draft_sites(struct html_draft *draft, void *context)
     json_close(&draft->json, ']');
 }
 
-static const char *precision_of(const struct diff_heap *heap)
-{
-    const struct selected_heap *sides[] = {heap->before, heap->after};
-
-    if (!heap->has_margins)
-        return "";
-    if (heap->least_margin > 0)
-        return "sampled";
-    for (size_t i = 0; i < COUNT_OF(sides); i++)
-        if (sides[i] && (sides[i]->lost_samples || sides[i]->lost_frees))
-            return "incomplete";
-    return "exact";
-}
-
 static void put_heap(struct json_writer *json, const struct diff_heap *heap)
 {
     const char *only = heap->after ? "only in the new profile" : "only in the old profile";
@@ -112,7 +77,7 @@ static void put_heap(struct json_writer *json, const struct diff_heap *heap)
     json_open(json, NULL, '{');
     json_put_text(json, "name", heap->name);
     json_put_text(json, "sampling", heap->before && heap->after ? "" : only);
-    json_put_text(json, "precision", precision_of(heap));
+    json_put_text(json, "precision", wording_precision(heap->precision));
     json_put_rounded(json, "unseen", heap->least_margin);
     html_put_empty(json, (const char *[]){"notices", "parts", NULL});
     json_close(json, '}');
@@ -134,7 +99,7 @@ int html_write_diff(FILE *stream, const struct diff *diff)
     json_close(&json, '}');
     html_put_empty(&json, (const char *[]){"processes", "moments", "findings", NULL});
     json_put_whole(&json, "findingCount", 0);
-    html_put_notices(&json, &diff->notices, true);
+    html_put_notices(&json, diff_notices(diff), true);
 
     json_open(&json, "heaps", '[');
     array_for_each (heap, &diff->heaps)

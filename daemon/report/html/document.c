@@ -43,18 +43,19 @@ void html_put_tally(struct json_writer *json, const struct tally *tally)
     json_put_rounded(json, NULL, rint(sqrt(tally->blocks_variance) * 100) / 100);
 }
 
-void html_put_notices(struct json_writer *json, const notice_list *notices, bool with_findings)
+void html_put_notices(struct json_writer *json, notice_list notices, bool with_findings)
 {
     json_open(json, "notices", '[');
-    array_for_each (notice, notices) {
+    array_for_each (notice, &notices) {
         if (notice->is_finding && !with_findings)
             continue;
         json_open(json, NULL, '{');
         json_put_text(json, "text", notice->text);
-        json_put_flag(json, "isWarning", notice->is_loss || notice->is_finding);
+        json_put_flag(json, "isWarning", notice_is_grave(notice));
         json_close(json, '}');
     }
     json_close(json, ']');
+    notices_free(&notices);
 }
 
 void html_put_empty(struct json_writer *json, const char *const *keys)

@@ -15,8 +15,8 @@ void html_put_time(struct json_writer *json, const char *key, uint64_t nanosecon
 // sums to round as other formats' do.
 void html_put_tally(struct json_writer *json, const struct tally *tally);
 
-// Writes the member "notices". A page that lists findings with their whole stacks wants none here.
-void html_put_notices(struct json_writer *json, const notice_list *notices, bool with_findings);
+// Writes the member "notices", and frees them. A page that lists its findings wants none here.
+void html_put_notices(struct json_writer *json, notice_list notices, bool with_findings);
 
 // Writes an empty array for each key. The list ends with NULL.
 void html_put_empty(struct json_writer *json, const char *const *keys);

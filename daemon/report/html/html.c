@@ -1,11 +1,9 @@
 // A profile as one page that needs nothing else: the files of viewer/, and the selection as JSON.
 // viewer/data.js describes that JSON.
-#include <string.h>
-
-#include "daemon/analysis/verdicts/wording.h"
-#include "daemon/base/memory.h"
 #include "daemon/report/html/html.h"
+#include "daemon/base/memory.h"
 #include "daemon/report/html/parts.h"
+#include "daemon/report/shared/wording.h"
 
 static void write_metrics(struct json_writer *json, const struct selection *selection)
 {
@@ -47,17 +45,14 @@ static void write_heap(struct json_writer *json, const struct selection *selecti
                        const struct selected_heap *heap)
 {
     static const struct tally one_block = {.bytes = 1, .blocks = 1, .samples = 1};
-    struct units_text doubt = wording_uncertainty(selection, heap, &one_block, false);
-    notice_list notices = {0};
 
     json_open(json, NULL, '{');
     json_put_text(json, "name", heap->name);
     json_put_and_free(json, "sampling", wording_sampling(heap));
-    json_put_text(json, "precision", strchr(doubt.text, '%') ? "sampled" : doubt.text);
+    json_put_text(json, "precision",
+                  wording_precision(selection_precision(selection, heap, &one_block)));
     json_put_rounded(json, "unseen", selection_unseen_bytes(heap));
-    notices_of_heap(&notices, selection, heap);
-    html_put_notices(json, &notices, false);
-    notices_free(&notices);
+    html_put_notices(json, notices_of_heap(selection, heap), false);
     write_parts(json, heap);
     html_put_answers(json, selection, heap);
     json_close(json, '}');
@@ -67,16 +62,13 @@ int html_write(FILE *stream, const struct selection *selection)
 {
     struct json_writer page = html_begin(stream, wording_subject(selection));
     struct json_writer *json = &page;
-    notice_list notices = {0};
 
     json_put_flag(json, "isDiff", false);
     json_put_text(json, "subject", wording_subject(selection));
     json_put_and_free(json, "circumstances", wording_circumstances(selection));
     write_metrics(json, selection);
     write_processes(json, selection->profile);
-    notices_of_profile(&notices, selection);
-    html_put_notices(json, &notices, false);
-    notices_free(&notices);
+    html_put_notices(json, notices_of_profile(selection), false);
 
     json_open(json, "heaps", '[');
     array_for_each (heap, &selection->heaps)

@@ -16,9 +16,7 @@ enum { MOST_FINDINGS = 200 };
 
 struct page_site {
     struct html_site_key key;
-    struct tally totals[METRIC_COUNT];
-    double sizes[SIZE_BUCKETS], lifetimes[LIFETIME_BUCKETS];
-    struct tally live, allocated; // as the history is replayed
+    struct merged_sites sum;
     bool has_changed;
 };
 
@@ -27,8 +25,7 @@ struct source {
     const struct selection *selection;
     const struct profile *profile;
     struct frames frames;
-    struct html_weights weights;
-    size_t snapshots; // those before the selection's moment, and that one
+    struct weights weights;
     uint32_t small_calls, no_stack;
 };
 
@@ -94,7 +91,7 @@ static uint32_t whole_stack(struct attempt *attempt, uint32_t node)
 static uint32_t pruned_stack(struct attempt *attempt, uint32_t site)
 {
     const struct source *source = attempt->source;
-    const struct html_charge *charge = &source->weights.charges[site];
+    const struct charge *charge = &source->weights.charges[site];
     uint32_t node = source->profile->sites.items[site].node;
 
     if (node == 0)
@@ -147,16 +144,7 @@ static void add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
     key.thread = pruned_label(attempt, site->thread);
     key.tag = pruned_label(attempt, site->tag);
     attempt->page_site_of[index] = find_site(attempt, &key) + 1;
-
-    struct page_site *sum = &attempt->sites.items[attempt->page_site_of[index] - 1];
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        tally_add(&sum->totals[metric], selection_tally(selection, index, metric));
-
-    // The histograms are of the whole run, and a snapshot has none.
-    for (int i = 0; i < SIZE_BUCKETS && !selection->past; i++)
-        sum->sizes[i] += site->totals.sizes[i];
-    for (int i = 0; i < LIFETIME_BUCKETS && !selection->past; i++)
-        sum->lifetimes[i] += site->totals.lifetimes[i];
+    merged_sites_add(&attempt->sites.items[attempt->page_site_of[index] - 1].sum, selection, index);
 }
 
 static bool gather_sites(struct attempt *attempt)
@@ -195,12 +183,12 @@ static void write_site(struct html_draft *draft, const struct page_site *site)
     html_draft_open_site(draft, &site->key);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         json_open(json, metric_name(metric), '[');
-        if (site->totals[metric].bytes != 0 || site->totals[metric].blocks != 0)
-            html_put_tally(json, &site->totals[metric]);
+        if (!tally_is_empty(&site->sum.totals[metric]))
+            html_put_tally(json, &site->sum.totals[metric]);
         json_close(json, ']');
     }
-    write_histogram(json, "sizes", site->sizes, SIZE_BUCKETS);
-    write_histogram(json, "lifetimes", site->lifetimes, LIFETIME_BUCKETS);
+    write_histogram(json, "sizes", site->sum.sizes, SIZE_BUCKETS);
+    write_histogram(json, "lifetimes", site->sum.lifetimes, LIFETIME_BUCKETS);
     json_close(json, '}');
 }
 
@@ -213,12 +201,7 @@ static void replay(struct attempt *attempt, const struct profile_snapshot *snaps
             continue;
 
         struct page_site *site = &attempt->sites.items[attempt->page_site_of[change->site] - 1];
-        tally_add(&site->live, &change->live);
-        tally_add(&site->allocated, &change->allocated);
-        if (past[change->site]) {
-            tally_remove(&site->live, &past[change->site]->live);
-            tally_remove(&site->allocated, &past[change->site]->allocated);
-        }
+        merged_sites_replay(&site->sum, past[change->site], change);
         past[change->site] = change;
         site->has_changed = true;
     }
@@ -244,8 +227,8 @@ static void write_moment(struct attempt *attempt, const struct profile_snapshot 
         if (!site->has_changed)
             continue;
         json_put_whole(json, NULL, (uint64_t)(site - attempt->sites.items));
-        html_put_tally(json, &site->live);
-        html_put_tally(json, &site->allocated);
+        html_put_tally(json, &site->sum.live);
+        html_put_tally(json, &site->sum.allocated);
         site->has_changed = false;
     }
     json_close(json, ']');
@@ -261,7 +244,8 @@ static void write_history(struct attempt *attempt)
 
     json_open(&attempt->draft->json, "moments", '[');
     write_moment(attempt, &(struct profile_snapshot){0});
-    for (size_t i = 0; i < source->snapshots && html_draft_fits(attempt->draft); i++) {
+    for (size_t i = 0; i < source->selection->snapshot_count && html_draft_fits(attempt->draft);
+         i++) {
         replay(attempt, &snapshots[i], past);
         write_moment(attempt, &snapshots[i]);
     }
@@ -269,15 +253,6 @@ static void write_history(struct attempt *attempt)
         write_moment(attempt, &(struct profile_snapshot){.time = source->selection->time});
     json_close(&attempt->draft->json, ']');
     free((void *)past);
-}
-
-static uint32_t place_of_heap(const struct selection *selection, uint32_t index)
-{
-    for (uint32_t heap = 0; heap < selection->heaps.count; heap++)
-        array_for_each (part, &selection->heaps.items[heap].parts)
-            if (part->heap == &selection->profile->heaps.items[index])
-                return heap;
-    return PROFILE_NONE;
 }
 
 static void write_findings(struct attempt *attempt)
@@ -289,12 +264,12 @@ static void write_findings(struct attempt *attempt)
 
     json_open(json, "findings", '[');
     array_for_each (finding, &profile->findings) {
-        uint32_t heap = place_of_heap(selection, finding->heap);
-        if (heap == PROFILE_NONE || count++ >= MOST_FINDINGS)
+        const struct selected_heap *heap = selection->heap_of[finding->heap];
+        if (!heap || count++ >= MOST_FINDINGS)
             continue;
 
         json_open(json, NULL, '{');
-        json_put_whole(json, "heap", heap);
+        json_put_whole(json, "heap", (uint64_t)(heap - selection->heaps.items));
         json_put_whole(json, "process", profile->heaps.items[finding->heap].process);
         json_put_whole(json, "stack", whole_stack(attempt, finding->node));
         json_put_whole(json, "otherStack", whole_stack(attempt, finding->other_node));
@@ -336,14 +311,12 @@ void html_put_sites(struct json_writer *json, const struct selection *selection)
 {
     struct source source = {.selection = selection, .profile = selection->profile};
 
-    source.snapshots =
-        selection->past ? selection->query->snapshot + 1 : source.profile->snapshots.count;
     frames_init(&source.frames, source.profile, &selection->query->wrappers);
     source.small_calls = frames_label(&source.frames, HTML_SMALL_CALLS);
     source.no_stack = frames_label(&source.frames, "[no stack]");
-    html_weights_make(&source.weights, selection, &source.frames, source.snapshots);
+    weights_make(&source.weights, selection, &source.frames);
 
     html_write_fitting(json, draft_sites, &source);
-    html_weights_free(&source.weights);
+    weights_free(&source.weights);
     frames_free(&source.frames);
 }

@@ -1,10 +1,8 @@
 #include "daemon/report/svg/picture.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "daemon/base/escape.h"
-#include "daemon/base/memory.h"
 
 enum {
     MARGIN = 16,
@@ -29,10 +27,10 @@ static const char STYLE[] =
 static void write_line(struct picture *picture, const char *class, const char *text, size_t limit)
 {
     picture->height += LINE;
-    fprintf(picture->stream, "<text class=\"%s\" x=\"%d\" y=\"%zu\">", class, MARGIN,
+    fprintf(picture->body.stream, "<text class=\"%s\" x=\"%d\" y=\"%zu\">", class, MARGIN,
             picture->height - PADDING);
-    escape_write_clipped(picture->stream, ESCAPE_MARKUP, text, limit);
-    fputs("</text>\n", picture->stream);
+    escape_write_clipped(picture->body.stream, ESCAPE_MARKUP, text, limit);
+    fputs("</text>\n", picture->body.stream);
 }
 
 // Writes a text over as many lines as it needs, and frees it.
@@ -61,38 +59,41 @@ void picture_write_note(struct picture *picture, char *text)
     write_paragraph(picture, "note", text);
 }
 
-void picture_write_notices(struct picture *picture, const notice_list *notices)
+void picture_write_notices(struct picture *picture, notice_list notices)
 {
-    array_for_each (notice, notices)
+    array_for_each (notice, &notices)
         write_paragraph(picture, notice_kind(notice),
                         memory_format("%s: %s", notice_kind(notice), notice->text));
+    notices_free(&notices);
 }
 
-void picture_begin_box(const struct picture *picture)
+void picture_write_box(struct picture *picture, struct picture_box box)
 {
-    fputs("<g><title>", picture->stream);
-}
-
-void picture_end_box(struct picture *picture, const struct picture_box *box)
-{
-    size_t top = picture->height + PADDING + (size_t)box->depth * ROW;
-    double left = MARGIN + PICTURE_GRAPH_WIDTH * box->left;
-    double width = PICTURE_GRAPH_WIDTH * box->width;
+    size_t top = picture->height + PADDING + (size_t)box.depth * ROW;
+    double left = MARGIN + PICTURE_GRAPH_WIDTH * box.left;
+    double width = PICTURE_GRAPH_WIDTH * box.width;
     double room = (width - 2 * PADDING) / CHARACTER_WIDTH;
-    FILE *stream = picture->stream;
+    FILE *stream = picture->body.stream;
+
+    fputs("<g><title>", stream);
+    escape_write(stream, ESCAPE_MARKUP, box.name);
+    fputs(box.is_inlined ? " (inlined)" : "", stream);
+    fputs(*box.figures ? "\n" : "", stream);
+    escape_write(stream, ESCAPE_MARKUP, box.figures);
+    free(box.figures);
 
     fprintf(stream,
             "</title><rect x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\" rx=\"2\" "
             "fill=\"#%06x\"/>",
-            left, top, width > 2 ? width - 1 : width, ROW - 1, box->colour);
+            left, top, width > 2 ? width - 1 : width, ROW - 1, box.colour);
     if (room >= 3) {
         fprintf(stream, "<text x=\"%.1f\" y=\"%zu\">", left + PADDING, top + ROW - 6);
-        escape_write_clipped(stream, ESCAPE_MARKUP, box->label, (size_t)room);
+        escape_write_clipped(stream, ESCAPE_MARKUP, box.label, (size_t)room);
         fputs("</text>", stream);
     }
     fputs("</g>\n", stream);
-    if (box->depth >= picture->depth)
-        picture->depth = box->depth + 1;
+    if (box.depth >= picture->depth)
+        picture->depth = box.depth + 1;
 }
 
 void picture_end_graph(struct picture *picture)
@@ -102,36 +103,26 @@ void picture_end_graph(struct picture *picture)
 }
 
 // The height comes first in the file, and is known last, so the body waits in memory.
-int picture_open(struct picture *picture, const char *title)
+void picture_open(struct picture *picture, const char *title)
 {
     *picture = (struct picture){.height = MARGIN};
-    picture->stream = open_memstream(&picture->body, &picture->size);
-    if (!picture->stream)
-        return -ENOMEM;
-
+    memory_stream_open(&picture->body);
     write_line(picture, "title", title, LONGEST_TITLE);
     picture->height += PADDING;
-    return 0;
 }
 
-int picture_close(struct picture *picture, FILE *stream)
+void picture_close(struct picture *picture, FILE *stream)
 {
     size_t height = picture->height + MARGIN;
-    bool failed = ferror(picture->stream);
 
-    if (fclose(picture->stream) != 0 || failed) {
-        free(picture->body);
-        return -ENOMEM;
-    }
-
+    memory_stream_close(&picture->body);
     fprintf(stream,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\" "
             "viewBox=\"0 0 %d %zu\">\n<style>%s</style>\n"
             "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
             WIDTH, height, WIDTH, height, STYLE);
-    fwrite(picture->body, 1, picture->size, stream);
+    fwrite(picture->body.bytes, 1, picture->body.size, stream);
     fputs("</svg>\n", stream);
-    free(picture->body);
-    return 0;
+    free(picture->body.bytes);
 }

@@ -2,42 +2,43 @@
 #include <string.h>
 
 #include "daemon/analysis/totals/flame.h"
-#include "daemon/analysis/verdicts/wording.h"
-#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/report/shared/wording.h"
 #include "daemon/report/svg/picture.h"
 #include "daemon/report/svg/svg.h"
 
-struct drawing {
-    struct picture picture;
-    struct call_tree tree;
-};
-
-static void write_title(const struct drawing *drawing, const struct selected_heap *heap,
-                        const struct flame_box *box, const char *label)
+// The caller frees it.
+static char *label_of(const struct call_tree *tree, const struct flame_box *box)
 {
-    const struct selection *selection = drawing->tree.selection;
-    const struct call_tree *tree = &drawing->tree;
-    bool in_blocks = selection->query->in_blocks;
-    bool is_code = !box->summed && box->depth > 0;
-    FILE *stream = drawing->picture.stream;
+    if (box->summed)
+        return memory_format("[%s small call%s]", units_count(box->summed).text,
+                             phrase_plural(box->summed));
 
-    escape_write(stream, ESCAPE_MARKUP,
-                 is_code ? call_tree_function(tree, box->node)->name : label);
-    if (is_code && call_tree_frame(tree, box->node)->is_inlined)
-        fputs(" (inlined)", stream);
+    bool spans_processes = box->node == 0 && tree->has_process_roots;
+    return memory_format("%s%s", call_tree_function(tree, box->node)->short_name,
+                         spans_processes ? ": each process at its own peak" : "");
+}
+
+// The caller frees them.
+static char *figures_of(const struct call_tree *tree, const struct selected_heap *heap,
+                        const struct flame_box *box)
+{
+    const struct selection *selection = tree->selection;
+    bool in_blocks = selection->query->in_blocks;
 
     // A box that spans processes would add their peaks.
-    if (!tree->has_process_roots || (box->depth > 0 && !(box->summed && box->depth == 1))) {
-        fprintf(stream, "\n%s ", wording_amount(&box->total, in_blocks).text);
-        escape_write(stream, ESCAPE_MARKUP,
-                     wording_uncertainty(selection, heap, &box->total, in_blocks).text);
-        fprintf(stream, " · %s", wording_amount(&box->total, !in_blocks).text);
-    }
+    if (tree->has_process_roots && box->depth <= (box->summed > 0))
+        return memory_copy_text("");
+
+    char *text = memory_format("%s %s · %s", wording_amount(&box->total, in_blocks).text,
+                               wording_uncertainty(selection, heap, &box->total, in_blocks).text,
+                               wording_amount(&box->total, !in_blocks).text);
     if (!tree->has_process_roots)
-        fprintf(stream, " · %.1f%%",
-                100 * selection_amount(selection, &box->total) /
-                    selection_amount(selection, &tree->nodes.items[0].total));
+        phrase_add(&text, " · ", "%.1f%%",
+                   percent_of(selection_amount(selection, &box->total),
+                              selection_amount(selection, &tree->nodes.items[0].total)));
+    return text;
 }
 
 // Warm for code, with a shade that follows the name; grey for what is not code.
@@ -52,10 +53,9 @@ static uint32_t colour_of(const struct call_tree *tree, const struct flame_box *
     return (244 + warmth / 10) << 16 | (140 + warmth) << 8 | (92 + (uint32_t)((hash >> 8) % 36));
 }
 
-static void write_graph(struct drawing *drawing, const struct selected_heap *heap)
+static void write_graph(struct picture *picture, struct call_tree *tree,
+                        const struct selected_heap *heap)
 {
-    struct call_tree *tree = &drawing->tree;
-
     call_tree_build(tree, heap, tree->selection->metric);
     double whole = selection_amount(tree->selection, &tree->nodes.items[0].total);
     if (whole <= 0)
@@ -67,40 +67,37 @@ static void write_graph(struct drawing *drawing, const struct selected_heap *hea
         if (width < PICTURE_LEAST_SHARE)
             continue;
 
-        char *label = flame_label(tree, box);
-        picture_begin_box(&drawing->picture);
-        write_title(drawing, heap, box, label);
-        picture_end_box(&drawing->picture,
-                        &(struct picture_box){box->depth, box->offset / whole, width, label,
-                                              colour_of(tree, box, label)});
+        char *label = label_of(tree, box);
+        bool is_code = !box->summed && box->depth > 0;
+        picture_write_box(picture, (struct picture_box){
+                                       box->depth, box->offset / whole, width, label,
+                                       colour_of(tree, box, label),
+                                       is_code ? call_tree_function(tree, box->node)->name : label,
+                                       figures_of(tree, heap, box),
+                                       is_code && call_tree_frame(tree, box->node)->is_inlined});
         free(label);
     }
-    picture_end_graph(&drawing->picture);
+    picture_end_graph(picture);
     array_free(&boxes);
 }
 
-static void write_heap(struct drawing *drawing, const struct selected_heap *heap)
+static void write_heading(struct picture *picture, const struct selection *selection,
+                          const struct selected_heap *heap)
 {
-    const struct selection *selection = drawing->tree.selection;
-    struct picture *picture = &drawing->picture;
     const struct tally *total = &heap->totals[selection->metric];
     bool in_blocks = selection->query->in_blocks;
     char *when = wording_metric(selection, selection->metric);
     char *sampling = wording_sampling(heap);
     char *peak = wording_peak(selection, heap);
-    bool shows_peak = selection->metric == METRIC_PEAK && *peak;
-    struct units_text uncertainty = wording_uncertainty(selection, heap, total, in_blocks);
-    notice_list notices = {0};
+    char *note = memory_copy_text(wording_uncertainty(selection, heap, total, in_blocks).text);
 
     picture_write_heading(picture, memory_format("%s: %s %s", heap->name,
                                                  wording_amount(total, in_blocks).text, when));
-    picture_write_note(picture,
-                       memory_format("%s%s%s%s%s", uncertainty.text, *uncertainty.text ? " · " : "",
-                                     sampling, shows_peak ? " · " : "", shows_peak ? peak : ""));
-    notices_of_heap(&notices, selection, heap);
-    picture_write_notices(picture, &notices);
-    notices_free(&notices);
-    write_graph(drawing, heap);
+    phrase_add(&note, " · ", "%s", sampling);
+    if (selection->metric == METRIC_PEAK && *peak)
+        phrase_add(&note, " · ", "%s", peak);
+    picture_write_note(picture, note);
+    picture_write_notices(picture, notices_of_heap(selection, heap));
 
     free(when);
     free(sampling);
@@ -109,21 +106,19 @@ static void write_heap(struct drawing *drawing, const struct selected_heap *heap
 
 int svg_write(FILE *stream, const struct selection *selection)
 {
-    struct drawing drawing;
-    notice_list notices = {0};
+    struct picture picture;
+    struct call_tree tree;
 
-    int result = picture_open(&drawing.picture, wording_subject(selection));
-    if (result < 0)
-        return result;
+    picture_open(&picture, wording_subject(selection));
+    picture_write_note(&picture, wording_circumstances(selection));
+    picture_write_notices(&picture, notices_of_profile(selection));
 
-    picture_write_note(&drawing.picture, wording_circumstances(selection));
-    notices_of_profile(&notices, selection);
-    picture_write_notices(&drawing.picture, &notices);
-    notices_free(&notices);
-
-    call_tree_init(&drawing.tree, selection, 0);
-    array_for_each (heap, &selection->heaps)
-        write_heap(&drawing, heap);
-    call_tree_free(&drawing.tree);
-    return picture_close(&drawing.picture, stream);
+    call_tree_init(&tree, selection, 0);
+    array_for_each (heap, &selection->heaps) {
+        write_heading(&picture, selection, heap);
+        write_graph(&picture, &tree, heap);
+    }
+    call_tree_free(&tree);
+    picture_close(&picture, stream);
+    return 0;
 }

@@ -3,9 +3,8 @@
 
 #include "daemon/report/text/terminal.h"
 
-// Leak suspects and churn (text_trends.c).
+// Leak suspects and churn (trends.c).
 void text_write_trends(const struct terminal *terminal, const struct selected_heap *heap);
 
-// The call tree, from the outermost calls in (text_tree.c).
-void text_write_tree(const struct terminal *terminal, const struct call_tree *tree,
-                     const struct selected_heap *heap);
+// The call tree, from the outermost calls in (tree.c).
+void text_write_tree(const struct terminal *terminal, const struct selected_heap *heap);

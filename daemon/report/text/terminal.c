@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "daemon/analysis/verdicts/findings.h"
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
+#include "daemon/report/shared/wording.h"
 
 enum { SHORTEST_SUBJECT = 40, SHORTEST_CLIP = 8, TOTAL_WIDTH = 55, TOTAL_INDENT = 13 };
 
@@ -92,21 +92,20 @@ void terminal_write_notice(const struct terminal *terminal, const struct notice 
     free(text);
 }
 
-void terminal_write_notices(const struct terminal *terminal, const notice_list *notices)
+void terminal_write_notices(const struct terminal *terminal, notice_list notices)
 {
-    array_for_each (notice, notices) {
-        bool is_grave = notice->is_loss || notice->is_finding;
-
+    array_for_each (notice, &notices) {
         fputs("  ", terminal->stream);
-        terminal_write(terminal, is_grave ? STYLE_WARNING : STYLE_BOLD, notice_kind(notice));
+        terminal_write(terminal, notice_is_grave(notice) ? STYLE_WARNING : STYLE_BOLD,
+                       notice_kind(notice));
         fputs(": ", terminal->stream);
         terminal_write_notice(terminal, notice, 4);
     }
+    notices_free(&notices);
 }
 
 void terminal_write_heading(const struct terminal *terminal)
 {
-    notice_list notices = {0};
     char *circumstances = wording_circumstances(terminal->selection);
     size_t taken = strlen(circumstances) + 2;
 
@@ -115,10 +114,7 @@ void terminal_write_heading(const struct terminal *terminal)
                                                             : SHORTEST_SUBJECT);
     write_aside(terminal, circumstances);
     fputc('\n', terminal->stream);
-
-    notices_of_profile(&notices, terminal->selection);
-    terminal_write_notices(terminal, &notices);
-    notices_free(&notices);
+    terminal_write_notices(terminal, notices_of_profile(terminal->selection));
 }
 
 void terminal_write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
@@ -136,8 +132,7 @@ static void write_total(const struct terminal *terminal, const struct selected_h
 {
     const struct selection *selection = terminal->selection;
     const struct tally *total = &heap->totals[metric];
-    bool is_left_over = metric == METRIC_LIVE && selection->query->moment != MOMENT_SNAPSHOT &&
-                        selection->profile->is_launch && selection->profile->is_finished;
+    bool is_left_over = metric == METRIC_LIVE && selection->is_after_run;
     struct units_text blocks = units_count(total->blocks);
     char bytes[sizeof(struct units_text)];
 
@@ -168,25 +163,17 @@ static void write_footprint(const struct terminal *terminal, const struct select
 void terminal_write_heap(const struct terminal *terminal, const struct selected_heap *heap,
                          bool with_footprint)
 {
-    notice_list notices = {0};
-    bool has_figures = false;
-
     fputc('\n', terminal->stream);
     terminal_write(terminal, STYLE_HEAP, heap->name);
     write_aside(terminal, wording_sampling(heap));
     fputc('\n', terminal->stream);
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        has_figures |= heap->totals[metric].blocks != 0 || heap->totals[metric].bytes != 0;
-    for (enum metric metric = 0; has_figures && metric < METRIC_COUNT; metric++)
+    for (enum metric metric = 0; heap->has_figures && metric < METRIC_COUNT; metric++)
         if (selection_has(terminal->selection, metric))
             write_total(terminal, heap, metric);
-    if (has_figures && with_footprint)
+    if (heap->has_figures && with_footprint)
         write_footprint(terminal, heap);
-
-    notices_of_heap(&notices, terminal->selection, heap);
-    terminal_write_notices(terminal, &notices);
-    notices_free(&notices);
+    terminal_write_notices(terminal, notices_of_heap(terminal->selection, heap));
 }
 
 void terminal_write_title(const struct terminal *terminal, const char *title, enum metric metric)
@@ -230,7 +217,7 @@ void terminal_write_figures(const struct terminal *terminal, const struct select
     double amount = selection_amount(selection, tally);
     double total = selection_amount(selection, whole);
 
-    fprintf(terminal->stream, "  %6.1f%% %13s", total ? 100 * amount / total : 0,
+    fprintf(terminal->stream, "  %6.1f%% %13s", percent_of(amount, total),
             wording_number(amount, in_blocks).text);
     terminal_write_uncertainty(terminal, heap, tally, in_blocks);
     fputc(' ', terminal->stream);

@@ -31,7 +31,9 @@ void terminal_write_faint_line(const struct terminal *terminal, char *text);
 // Ends the line with its text. Each stack of a finding gets a line of its own, at `indent`.
 void terminal_write_notice(const struct terminal *terminal, const struct notice *notice,
                            int indent);
-void terminal_write_notices(const struct terminal *terminal, const notice_list *notices);
+
+// Frees the notices.
+void terminal_write_notices(const struct terminal *terminal, notice_list notices);
 
 // What was profiled, and the notices that concern all of it.
 void terminal_write_heading(const struct terminal *terminal);

@@ -4,27 +4,22 @@
 #include "daemon/analysis/select/function_name.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
+#include "daemon/report/shared/wording.h"
 #include "daemon/report/text/terminal.h"
 
 // A name keeps this many columns, however long its place is.
 enum { SHORTEST_NAME = 28 };
 
-// The file and line, or else the module, if the name does not say already. The caller frees it.
+// A frame that is named after its file needs only its line. The caller frees the text.
 static char *place_of(const struct call_tree *tree, uint32_t node)
 {
-    const struct profile *profile = tree->selection->profile;
     const struct frame *frame = call_tree_frame(tree, node);
-    const char *file = basename(profile_text(profile, frame->file));
-    const char *module = basename(profile_text(profile, frame->module));
-    const char *name = call_tree_function(tree, node)->name;
-    size_t length = strlen(module);
+    const char *file = basename(profile_text(tree->selection->profile, frame->file));
+    bool with_line = frame->line && !tree->nodes.items[node].has_many_lines;
 
-    if (*file && frame->line && !tree->nodes.items[node].has_many_lines)
-        return strcmp(name, file) == 0 ? memory_format("line %u", frame->line)
-                                       : memory_format("%s:%u", file, frame->line);
-    if (*file || strncmp(name, module, length) != 0 || name[length] != '+')
-        return memory_copy_text(*file ? file : module);
-    return memory_copy_text("");
+    if (with_line && strcmp(call_tree_function(tree, node)->name, file) == 0)
+        return memory_format("line %u", frame->line);
+    return wording_place(&tree->frames, tree->nodes.items[node].frame, with_line);
 }
 
 static void write_name_and_place(const struct terminal *terminal, const struct call_tree *tree,

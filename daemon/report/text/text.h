@@ -7,3 +7,7 @@
 
 int text_write(FILE *stream, const struct selection *selection);
 int text_write_diff(FILE *stream, const struct diff *diff);
+
+// The closing summary of a session: each heap's figures and top sites, and whatever its reader
+// must know before trusting them.
+void summary_write(FILE *stream, const struct profile *profile);

@@ -2,13 +2,13 @@
 #include <math.h>
 
 #include "daemon/analysis/verdicts/trends.h"
-#include "daemon/analysis/verdicts/wording.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/report/shared/wording.h"
 #include "daemon/report/text/parts.h"
 
 enum { USUAL_ROWS = 5, SUSPECT_FRAMES = 5, DETAIL_INDENT = 4 };
 
-// In the shortest unit of time that makes it at least 1 KiB.
 static void write_sparkline(const struct terminal *terminal, const struct leak_suspect *suspect)
 {
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -29,9 +29,9 @@ static void write_course(const struct terminal *terminal, const struct selected_
                                units_time(suspect->to).text);
 
     if (suspect->is_freed_later)
-        text = wording_join(text, ", ", memory_copy_text("then freed"));
+        phrase_add(&text, ", ", "then freed");
     if (heap->parts.count > 1)
-        text = wording_join(text, " ", memory_format("in pid %u", suspect->process->pid));
+        phrase_add(&text, " ", "in pid %u", suspect->process->pid);
     terminal_write_faint_line(terminal, text);
 }
 
@@ -46,7 +46,7 @@ static void write_suspect(const struct terminal *terminal, const struct trends *
     terminal_write(terminal, STYLE_WARNING, rate);
 
     // A rate read from snapshots is not exact, even where the bytes are.
-    if (heap->widest_interval > 1)
+    if (heap->is_sampled)
         terminal_write_uncertainty(terminal, heap, &suspect->growth, false);
     else
         fprintf(terminal->stream, "%*s", TERMINAL_UNCERTAINTY_WIDTH + 1, "");
@@ -67,20 +67,15 @@ static void write_churner(const struct terminal *terminal, const struct trends *
                           const struct selected_heap *heap, const struct churn_site *site)
 {
     const struct tally *blocks = &site->short_lived;
-    uint64_t microseconds = site->median_lifetime / 1000;
-    double whole = heap->totals[METRIC_ALLOCATED].blocks;
 
-    fprintf(terminal->stream, "  %6.1f%% %13s", 100 * blocks->blocks / whole,
-            units_count(blocks->blocks).text);
+    fprintf(terminal->stream, "  %6.1f%% %13s", site->percent, units_count(blocks->blocks).text);
     terminal_write_uncertainty(terminal, heap, blocks, true);
     fputc(' ', terminal->stream);
     terminal_write_site(terminal, &trends->tree, site->node, CHURN_CALLERS);
-    terminal_write_faint_line(
-        terminal,
-        memory_format("%*s%s on average, most freed within %u %s", TERMINAL_FIGURES_WIDTH, "",
-                      units_bytes(blocks->bytes / blocks->blocks).text,
-                      (unsigned)(microseconds < 1000 ? microseconds : microseconds / 1000),
-                      microseconds < 1000 ? "µs" : "ms"));
+    terminal_write_faint_line(terminal, memory_format("%*s%s on average, most freed within %s",
+                                                      TERMINAL_FIGURES_WIDTH, "",
+                                                      units_bytes(site->mean_size).text,
+                                                      wording_lifetime(site->median_lifetime)));
 }
 
 // Returns how many rows to write.
@@ -102,13 +97,13 @@ void text_write_trends(const struct terminal *terminal, const struct selected_he
     trends_make(&trends, terminal->selection, heap);
 
     size_t rows = begin_table(terminal, "Leak suspects: live bytes that keep rising",
-                              trends.suspects.count, trends_why_no_suspects(&trends));
+                              trends.suspects.count, wording_no_suspects(&trends));
     for (size_t i = 0; i < rows; i++)
         write_suspect(terminal, &trends, heap, &trends.suspects.items[i]);
     terminal_write_more(terminal, trends.suspects.count - rows);
 
     rows = begin_table(terminal, "Churn: blocks freed within 1 ms, against all blocks allocated",
-                       trends.churners.count, trends_why_no_churn(&trends));
+                       trends.churners.count, wording_no_churn(&trends));
     for (size_t i = 0; i < rows; i++)
         write_churner(terminal, &trends, heap, &trends.churners.items[i]);
     terminal_write_more(terminal, trends.churners.count - rows);

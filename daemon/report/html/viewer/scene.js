@@ -78,7 +78,7 @@ function framesOf(stack) {
 }
 
 /**
- * Charges wrappers to their callers, as daemon/analysis/call_tree.c does.
+ * Charges wrappers to their callers, as daemon/analysis/totals/call_tree.c does.
  * @param {Frame[]} path
  */
 function foldWrappers(path) {

@@ -1,4 +1,4 @@
-// Figures in words, as daemon/analysis/wording.c has them.
+// Figures in words, as daemon/report/shared/wording.c has them.
 /* exported formatShare, formatTime, formatMoment, formatPlace, formatUncertainty,
    formatEnds, formatMarkedFigure, joinClauses */
 

@@ -2,13 +2,14 @@
 // and escapes it, since it may quote the profiled program.
 #pragma once
 
-#include "daemon/analysis/select/selection.h"
+#include "daemon/analysis/verdicts/diff.h"
+#include "daemon/analysis/verdicts/trends.h"
 #include "daemon/base/units.h"
 
 // The command, or else the best name that there is for what was profiled.
 const char *wording_subject(const struct selection *selection);
 
-// "pid 4211 · ran 4.20 s · peak RSS 18.0 MiB"
+// "pid 4211 · 4.20 s · highest RSS seen 18.0 MiB"
 char *wording_circumstances(const struct selection *selection);
 
 // "sampled every 4.00 KiB on average"
@@ -24,14 +25,11 @@ char *wording_peak(const struct selection *selection, const struct selected_heap
 // has neither of the last two.
 char *wording_footprint(const struct selection *selection, const struct selected_heap *heap);
 
-// "nginx (pid 4211) exited with status 1", for a process that exited or was killed.
-char *wording_ending(const struct profile *profile, const struct profile_process *process);
+// "pool.c:31", or else the module, unless the name of the frame says that already.
+char *wording_place(const struct frames *frames, uint32_t index, bool with_line);
 
 // "+1.50 MiB/s", or per minute or hour if it is slower.
 struct units_text wording_rate(double bytes_per_second);
-
-// Appends a clause to a text, and frees both.
-char *wording_join(char *text, const char *separator, char *clause);
 
 // "1.50 MiB" or "1,234"; a change has a sign too.
 struct units_text wording_number(double amount, bool in_blocks);
@@ -45,8 +43,16 @@ struct units_text wording_uncertainty(const struct selection *selection,
                                       const struct selected_heap *heap, const struct tally *tally,
                                       bool in_blocks);
 
-// The ending that makes a noun plural.
-static inline const char *wording_plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
+// "exact", "sampled", "incomplete" or nothing.
+const char *wording_precision(enum precision precision);
+
+// A churning site's median lifetime: "10 µs", "100 µs" or "1 ms".
+const char *wording_lifetime(uint64_t bound);
+
+// What to say in place of an empty list, as a clause with no full stop.
+const char *wording_no_suspects(const struct trends *trends);
+const char *wording_no_churn(const struct trends *trends);
+
+// "live bytes, 10.0 s → 42.0 s" and "sampled every 4.00 KiB on average".
+char *wording_diff(const struct diff *diff);
+char *wording_diff_heap(const struct diff *diff, const struct diff_heap *heap);

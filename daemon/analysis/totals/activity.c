@@ -1,0 +1,159 @@
+#include "daemon/analysis/totals/activity.h"
+
+#include <string.h>
+
+#include "daemon/analysis/select/numbering.h"
+#include "daemon/analysis/totals/call_tree.h"
+#include "daemon/base/units.h"
+
+struct builder {
+    const frame_path *path;
+    activity_list rows;
+    struct numbering keys;
+};
+
+static void set_values(struct activity *row, struct span span)
+{
+    uint64_t time = span.now->time - span.before->time;
+    double allocated = fmax(row->totals[METRIC_ALLOCATED].bytes - row->allocated_before, 0);
+
+    row->values[COLUMN_LIVE] = row->totals[METRIC_LIVE].bytes;
+    row->values[COLUMN_PEAK] = row->totals[METRIC_PEAK].bytes;
+    row->values[COLUMN_RATE] = time ? allocated * SECOND / (double)time : 0;
+    row->values[COLUMN_BLOCKS] = row->totals[METRIC_LIVE].blocks;
+}
+
+activity_list activity_of_heaps(struct span span)
+{
+    activity_list rows = {0};
+
+    array_for_each (heap, &span.now->heaps) {
+        const struct selected_heap *before = selection_find_heap(span.before, heap->name);
+        struct activity *row = array_push(&rows);
+        memcpy(row->totals, heap->totals, sizeof row->totals);
+        row->allocated_before = before ? before->totals[METRIC_ALLOCATED].bytes : 0;
+        set_values(row, span);
+    }
+    return rows;
+}
+
+static uint64_t hash_text(const char *text)
+{
+    return hash_bytes(text, strlen(text));
+}
+
+static uint64_t key_of(const struct call_tree *tree, uint32_t node)
+{
+    const struct profile *profile = tree->selection->profile;
+    const struct frame *frame = call_tree_frame(tree, node);
+    const char *place = profile_text(profile, frame->file ? frame->file : frame->module);
+
+    return hash_pair(hash_pair(hash_text(call_tree_function(tree, node)->name), frame->line),
+                     hash_text(place));
+}
+
+// The node that is beyond the path on this stack, or 0 if the stack does not go that way.
+static uint32_t follow_path(const struct call_tree *tree, uint32_t node, const frame_path *path)
+{
+    array_for_each (frame, path) {
+        if (node == 0 || key_of(tree, node) != frame->key)
+            return 0;
+        node = call_tree_caller(tree, node);
+    }
+    return node;
+}
+
+// The first stack gives a row its callers, and each later one keeps those that it shares.
+static void share_callers(struct activity *row, const struct call_tree *tree, uint32_t node,
+                          bool is_first)
+{
+    uint32_t most = is_first ? ACTIVITY_CALLERS : row->caller_count;
+    uint32_t count = 0;
+
+    for (node = call_tree_caller(tree, node); node && count < most; count++) {
+        uint32_t function = call_tree_frame(tree, node)->function;
+        if (!is_first && row->callers[count] != function)
+            break;
+        row->callers[count] = function;
+        node = call_tree_caller(tree, node);
+    }
+    row->has_more_callers |= node != 0 || count < row->caller_count;
+    row->caller_count = count;
+}
+
+static void add_present(struct builder *builder, const struct call_tree *tree, enum metric metric)
+{
+    for (uint32_t leaf = 1; leaf < tree->nodes.count; leaf++) {
+        struct tally self = call_tree_self(tree, leaf);
+        uint32_t node = self.samples ? follow_path(tree, leaf, builder->path) : 0;
+        if (!node)
+            continue;
+
+        uint64_t key = key_of(tree, node);
+        uint32_t number = numbering_of(&builder->keys, key);
+        bool is_first = number >= builder->rows.count;
+        if (is_first)
+            *array_push(&builder->rows) =
+                (struct activity){.key = key, .frame = tree->nodes.items[node].frame};
+        share_callers(&builder->rows.items[number], tree, node, is_first);
+        tally_add(&builder->rows.items[number].totals[metric], &self);
+    }
+}
+
+static void add_past(struct builder *builder, const struct selection *before, const char *name)
+{
+    const struct selected_heap *heap = selection_find_heap(before, name);
+    struct call_tree tree;
+
+    if (!heap)
+        return;
+    call_tree_init(&tree, before, CALL_TREE_BY_LINE);
+    call_tree_build(&tree, heap, METRIC_ALLOCATED);
+    for (uint32_t leaf = 1; leaf < tree.nodes.count; leaf++) {
+        struct tally self = call_tree_self(&tree, leaf);
+        uint32_t node = self.samples ? follow_path(&tree, leaf, builder->path) : 0;
+        uint32_t number = node ? numbering_of(&builder->keys, key_of(&tree, node)) : PROFILE_NONE;
+        if (number < builder->rows.count)
+            builder->rows.items[number].allocated_before += self.bytes;
+    }
+    call_tree_free(&tree);
+}
+
+// Ties go by the other columns and then by key, so that rows do not jump about.
+static int compare_rows(const void *left, const void *right, void *order)
+{
+    const struct activity *first = left;
+    const struct activity *second = right;
+
+    for (unsigned i = 0; i <= COLUMN_COUNT; i++) {
+        enum column column = i == 0 ? *(const enum column *)order : i - 1;
+        if (first->values[column] != second->values[column])
+            return first->values[column] > second->values[column] ? -1 : 1;
+    }
+    return (first->key > second->key) - (first->key < second->key);
+}
+
+activity_list activity_of_frames(struct span span, const struct selected_heap *heap,
+                                 const frame_path *path, enum column order, struct frames *frames)
+{
+    struct builder builder = {path};
+    struct call_tree tree;
+
+    call_tree_init(&tree, span.now, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        call_tree_build(&tree, heap, metric);
+        add_present(&builder, &tree, metric);
+    }
+    *frames = tree.frames;
+    tree.frames = (struct frames){0};
+    call_tree_free(&tree);
+
+    add_past(&builder, span.before, heap->name);
+    numbering_free(&builder.keys);
+    array_for_each (row, &builder.rows)
+        set_values(row, span);
+    if (builder.rows.count > 0)
+        qsort_r(builder.rows.items, builder.rows.count, sizeof(struct activity), compare_rows,
+                &order);
+    return builder.rows;
+}

@@ -1,0 +1,100 @@
+#include "daemon/analysis/verdicts/diff_ranking.h"
+
+#include "daemon/analysis/select/numbering.h"
+#include "daemon/base/memory.h"
+
+static int compare_sites(const void *left, const void *right)
+{
+    const struct diff_site *first = left;
+    const struct diff_site *second = right;
+    double difference = fabs(change_amount(&first->change)) - fabs(change_amount(&second->change));
+
+    if (first->is_noise != second->is_noise)
+        return first->is_noise ? 1 : -1;
+    if (difference != 0)
+        return difference > 0 ? -1 : 1;
+    if (first->function != second->function)
+        return first->function > second->function ? 1 : -1;
+    return (first->caller > second->caller) - (first->caller < second->caller);
+}
+
+static void add_row(struct diff_ranking *ranking, const struct diff_site *site, size_t limit)
+{
+    if (ranking->rows.count < limit) {
+        *array_push(&ranking->rows) = *site;
+    } else {
+        change_add(&ranking->rest, &site->change);
+        ranking->rest_count++;
+    }
+}
+
+void diff_rank(const struct diff_heap *heap, size_t limit,
+               struct diff_ranking rankings[DIFF_DIRECTIONS])
+{
+    struct numbering calls = {0};
+    ARRAY(struct diff_site) sites = {0};
+
+    array_for_each (node, &heap->nodes) {
+        if (change_is_empty(&node->self))
+            continue;
+        uint32_t caller = node->parent ? heap->nodes.items[node->parent].function : PROFILE_NONE;
+        struct diff_site *site =
+            numbered_item(&sites, numbering_of(&calls, (uint64_t)caller << 32 | node->function));
+        site->function = node->function;
+        site->caller = caller;
+        change_add(&site->change, &node->self);
+    }
+    numbering_free(&calls);
+
+    array_for_each (site, &sites)
+        site->is_noise = diff_is_noise(heap, &site->change);
+    if (sites.count)
+        qsort(sites.items, sites.count, sizeof *sites.items, compare_sites);
+
+    rankings[DIFF_GREW] = rankings[DIFF_SHRANK] = (struct diff_ranking){0};
+    array_for_each (site, &sites)
+        if (fabs(change_amount(&site->change)) > 0)
+            add_row(&rankings[change_amount(&site->change) > 0 ? DIFF_GREW : DIFF_SHRANK], site,
+                    limit);
+    array_free(&sites);
+}
+
+flame diff_flame(const struct diff_heap *heap, double least_share)
+{
+    struct call_node *calls = memory_zeroed(heap->nodes.count, sizeof *calls);
+
+    for (size_t i = heap->nodes.count; i-- > 0;) {
+        const struct diff_node *node = &heap->nodes.items[i];
+        calls[i].first_child = node->first_child;
+        calls[i].next_sibling = node->next_sibling;
+        calls[i].total.bytes += fmax(node->self.before, node->self.after);
+        if (i > 0)
+            calls[node->parent].total.bytes += calls[i].total.bytes;
+    }
+
+    flame boxes = calls[0].total.bytes > 0 ? flame_outline(calls, false, least_share) : (flame){0};
+    free(calls);
+    return boxes;
+}
+
+struct diff_call *diff_prune(const struct diff_heap *heap, double least_share)
+{
+    const struct diff_node *nodes = heap->nodes.items;
+    struct diff_call *calls = memory_zeroed(heap->nodes.count, sizeof *calls);
+
+    for (size_t i = heap->nodes.count - 1; i > 0; i--) {
+        calls[i].moved += fabs(change_amount(&nodes[i].self));
+        calls[nodes[i].parent].moved += calls[i].moved;
+    }
+
+    double least = least_share * fmax(calls[0].moved, 1);
+    calls[0].is_kept = true;
+    for (size_t i = 1; i < heap->nodes.count; i++) {
+        struct diff_call *caller = &calls[nodes[i].parent];
+        if (caller->is_kept && calls[i].moved < least)
+            change_add(&caller->small, &nodes[i].total);
+        else
+            calls[i].is_kept = caller->is_kept;
+    }
+    return calls;
+}

@@ -1,0 +1,36 @@
+// Picks the parts of a heap's diff that are worth showing. The caller frees each array.
+#pragma once
+
+#include "daemon/analysis/totals/flame.h"
+#include "daemon/analysis/verdicts/diff.h"
+
+// The stacks that end in one function, called by one other.
+struct diff_site {
+    uint32_t function, caller; // the caller may be PROFILE_NONE
+    struct change change;
+    bool is_noise;
+};
+
+struct diff_ranking {
+    ARRAY(struct diff_site) rows; // the largest change first, and noise last
+    size_t rest_count;            // the rows beyond the limit
+    struct change rest;
+};
+
+enum diff_direction { DIFF_GREW, DIFF_SHRANK, DIFF_DIRECTIONS };
+
+void diff_rank(const struct diff_heap *heap, size_t limit,
+               struct diff_ranking rankings[DIFF_DIRECTIONS]);
+
+// A stack is as wide as the larger of its two amounts, so that what vanished is seen too. A box
+// has its width in `total.bytes`.
+flame diff_flame(const struct diff_heap *heap, double least_share);
+
+struct diff_call {
+    double moved;        // all growth and shrinkage in it and its callees, neither cancelling
+    bool is_kept;        // the root always is
+    struct change small; // the sum of its callees that are not kept
+};
+
+// One for each node. Keeps the calls that have at least `least_share` of all that moved.
+struct diff_call *diff_prune(const struct diff_heap *heap, double least_share);

@@ -4,6 +4,7 @@
 
 #include "client/session/heaps.h"
 #include "client/session/sampler.h"
+#include "client/session/session.h"
 #include "client/stream/channel.h"
 
 // `state` holds the session that the gap was drawn in, its widening, and whether it was cut.
@@ -23,22 +24,22 @@ static void start(struct heaptap_countdown *countdown, struct countdown gap, uin
 
 struct verdict countdown_judge(struct heaptap_countdown *countdown, uint32_t heap, uint64_t size)
 {
-    struct verdict verdict = recorder_judge_weighted(heap);
+    session_refresh_if_stale();
+
+    uint32_t number = this_thread.session;
     uint64_t interval = heaps_interval(heap);
     uint32_t widening = channel_widening();
-    uint32_t drawn_with = countdown->state >> WIDENING_SHIFT & WIDENING_MASK;
-    bool is_current = verdict.session && countdown->state >> SESSION_SHIFT == verdict.session;
+    bool is_current = number && countdown->state >> SESSION_SHIFT == number;
+    uint32_t drawn_with =
+        is_current ? countdown->state >> WIDENING_SHIFT & WIDENING_MASK : widening;
+    bool is_sampled = interval && !this_thread.suspensions;
 
-    verdict.flags = 0;
-    verdict.widening = (uint8_t)(is_current ? drawn_with : widening);
     if (!is_current || countdown->state & WAS_CUT) {
         uint64_t overrun = 0 - (uint64_t)countdown->left;
-        struct countdown gap = sampler_draw(&this_thread.random, interval, verdict.widening);
-        verdict.is_sampled &=
-            !sampler_passes_bytes(&gap, is_current && overrun < size ? overrun : size);
+        struct countdown gap = sampler_draw(&this_thread.random, interval, drawn_with);
+        is_sampled &= !sampler_passes_bytes(&gap, is_current && overrun < size ? overrun : size);
     }
 
-    start(countdown, sampler_draw(&this_thread.random, interval, widening), interval,
-          verdict.session);
-    return verdict;
+    start(countdown, sampler_draw(&this_thread.random, interval, widening), interval, number);
+    return (struct verdict){is_sampled, 0, (uint8_t)drawn_with, number};
 }

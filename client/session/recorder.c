@@ -73,11 +73,13 @@ static void describe(struct record_sample *sample, uint64_t size, struct verdict
         verdict.flags |= SAMPLE_SIZED;
     }
 
-    sample->header = record_header_for(RECORD_SAMPLE, length);
-    sample->header.flags = verdict.flags | stack.cut;
+    heaptap_tag tag = capture_tag(details);
+    struct record_header header = record_header_for(RECORD_SAMPLE, length);
+    header.flags = verdict.flags | stack.cut;
+    sample->header = header;
     sample->depth = (uint16_t)stack.depth;
-    sample->tag = capture_tag(details);
     sample->widening = verdict.widening;
+    sample->tag = tag;
 }
 
 static __attribute__((cold, noinline)) void lose(uint32_t heap, uint64_t size,

@@ -133,8 +133,8 @@ SCENARIO(frames)
     keep(NULL);
 }
 
-static struct heaptap_provided_frame guests[4];
-static uint32_t guest_heap;
+static struct heaptap_provided_frame runtime_frames[4];
+static uint32_t provided_heap;
 static int provider_calls;
 
 static uint32_t provide(struct heaptap_provided_frame *provided, uint32_t most)
@@ -144,7 +144,7 @@ static uint32_t provide(struct heaptap_provided_frame *provided, uint32_t most)
     provider_calls++;
     free(hidden_malloc());
     errno = EDOM;
-    memcpy(provided, guests, count * sizeof *guests);
+    memcpy(provided, runtime_frames, count * sizeof *runtime_frames);
     provided[0].frame = heaptap_frame_named("builtin", NULL, 0);
     return count;
 }
@@ -153,9 +153,9 @@ SITE static void native_leaf(int signal)
 {
     errno = signal;
     REQUIRE(heaptap_set_frame_provider(provide) == NULL);
-    first_site(guest_heap, 1, 100);
+    first_site(provided_heap, 1, 100);
     seen_malloc();
-    heaptap_report(guest_heap, 2, 200, WITH(.frames_only = true));
+    heaptap_report(provided_heap, 2, 200, WITH(.frames_only = true));
     REQUIRE(heaptap_set_frame_provider(NULL) == provide && errno == signal);
 }
 
@@ -163,8 +163,9 @@ SITE static void inner_loop(void)
 {
     char marker;
 
-    guests[1] = (struct heaptap_provided_frame){heaptap_frame_named("c", "", 0), keep(&marker)};
-    guests[2] = (struct heaptap_provided_frame){heaptap_frame_named("b", "", 0), NULL};
+    runtime_frames[1] =
+        (struct heaptap_provided_frame){heaptap_frame_named("c", "", 0), keep(&marker)};
+    runtime_frames[2] = (struct heaptap_provided_frame){heaptap_frame_named("b", "", 0), NULL};
     if (arguments[2]) {
         signal(SIGUSR1, native_leaf);
         raise(SIGUSR1);
@@ -184,16 +185,18 @@ SCENARIO(provider)
 {
     char marker;
 
-    guest_heap = sampled_heap("test");
-    guests[3] = (struct heaptap_provided_frame){heaptap_frame_named("a", "", 0), keep(&marker)};
+    provided_heap = sampled_heap("test");
+    runtime_frames[3] =
+        (struct heaptap_provided_frame){heaptap_frame_named("a", "", 0), keep(&marker)};
     glue();
     printf("%d\n", provider_calls);
 }
 
 SCENARIO(stray_marker)
 {
-    guest_heap = sampled_heap("test");
-    guests[3] = (struct heaptap_provided_frame){heaptap_frame_named("a", "", 0), &guest_heap};
+    provided_heap = sampled_heap("test");
+    runtime_frames[3] =
+        (struct heaptap_provided_frame){heaptap_frame_named("a", "", 0), &provided_heap};
     glue();
     keep(NULL);
 }

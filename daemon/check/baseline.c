@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 
 #include "daemon/base/escape.h"
-#include "daemon/base/json.h"
 #include "daemon/base/output_file.h"
 #include "daemon/base/text_file.h"
 #include "daemon/base/units.h"
@@ -18,21 +17,14 @@ enum { BASELINE_VERSION = 1 };
 static const char FORMAT[] = "heaptap-baseline";
 static const char REMEDY[] = "correct it, or make it again with --write-baseline";
 
-static struct baseline_entry *find_exactly(const struct baseline *baseline, const char *heap,
-                                           const char *process)
+// The entry with those names, if there is exactly one. A process that is NULL stands for any.
+static struct baseline_entry *find_only(const struct baseline *baseline, const char *heap,
+                                        const char *process)
 {
-    array_for_each (entry, &baseline->entries)
-        if (strcmp(entry->heap, heap) == 0 && strcmp(entry->process, process) == 0)
-            return entry;
-    return NULL;
-}
-
-static const struct baseline_entry *find_only(const struct baseline *baseline, const char *heap)
-{
-    const struct baseline_entry *found = NULL;
+    struct baseline_entry *found = NULL;
 
     array_for_each (entry, &baseline->entries) {
-        if (strcmp(entry->heap, heap) != 0)
+        if (strcmp(entry->heap, heap) != 0 || (process && strcmp(entry->process, process) != 0))
             continue;
         if (found)
             return NULL;
@@ -47,10 +39,10 @@ const struct baseline_entry *baseline_find(const struct baseline *baseline,
 {
     char *heap_key = escape_copy(ESCAPE_TERMINAL, heap);
     char *process_key = escape_copy(ESCAPE_TERMINAL, process);
-    const struct baseline_entry *entry = find_exactly(baseline, heap_key, process_key);
+    const struct baseline_entry *entry = find_only(baseline, heap_key, process_key);
 
-    if (!entry && find_only(current, heap_key))
-        entry = find_only(baseline, heap_key);
+    if (!entry && find_only(current, heap_key, NULL))
+        entry = find_only(baseline, heap_key, NULL);
     free(heap_key);
     free(process_key);
     return entry;
@@ -61,7 +53,7 @@ static struct baseline_entry *entry_for(struct baseline *baseline, const char *h
 {
     struct baseline_entry key = {escape_copy(ESCAPE_TERMINAL, heap),
                                  escape_copy(ESCAPE_TERMINAL, process)};
-    struct baseline_entry *entry = find_exactly(baseline, key.heap, key.process);
+    struct baseline_entry *entry = find_only(baseline, key.heap, key.process);
 
     if (entry) {
         free(key.heap);
@@ -93,7 +85,7 @@ void baseline_from(struct baseline *baseline, const struct measurements *measure
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
             const struct estimate *part = &row->of[metric].estimate;
             struct estimate *highest = &entry->of[metric];
-            if (row->of[metric].doubt || row->of[metric].is_moot)
+            if (row->of[metric].problem || row->of[metric].is_skipped)
                 continue;
             entry->has[metric] = true;
             *highest =
@@ -201,8 +193,8 @@ static int measure_profile(struct baseline *baseline, const struct profile *prof
     query.pids.count = 0;
     query.moment = MOMENT_WHOLE_RUN;
     int result = measurements_make(&measurements, profile, &query, rules, error);
-    if (result == 0 && measurements.doubts.count)
-        result = error_set(error, EINVAL, "%s", measurements.doubts.items[0].text);
+    if (result == 0 && measurements.problems.count)
+        result = error_set(error, EINVAL, "%s", measurements.problems.items[0].text);
     if (result == 0)
         baseline_from(baseline, &measurements);
     measurements_free(&measurements);
@@ -244,25 +236,21 @@ int baseline_load(struct baseline *baseline, const char *path, const struct quer
     return result;
 }
 
-static void put_estimate(struct json_writer *json, const char *key, const struct estimate *estimate)
+static void put_figure(struct json_writer *json, const char *key, const struct estimate *estimate)
 {
-    double bytes = trunc(fmin(estimate->bytes, 0x1p62));
-    double low = trunc(fmin(estimate->low, 0x1p62));
-    double high = trunc(fmin(estimate->high, 0x1p62));
+    struct estimate whole = {trunc(fmin(estimate->bytes, 0x1p62)),
+                             trunc(fmin(estimate->low, 0x1p62)),
+                             trunc(fmin(estimate->high, 0x1p62))};
 
-    if (low == high) {
-        json_put_number(json, key, bytes);
-        return;
-    }
-    json_open(json, key, '{');
-    json_put_number(json, "bytes", bytes);
-    json_put_number(json, "low", low);
-    json_put_number(json, "high", high);
-    json_close(json, '}');
+    if (whole.low == whole.high)
+        json_put_number(json, key, whole.bytes);
+    else
+        estimate_put(json, key, &whole);
 }
 
-int baseline_save(const struct baseline *baseline, const char *path, struct error *error)
+int baseline_save(const struct measurements *measurements, const char *path, struct error *error)
 {
+    struct baseline baseline = {0};
     struct output_file file;
 
     int result = output_file_open(&file, path, error);
@@ -270,21 +258,23 @@ int baseline_save(const struct baseline *baseline, const char *path, struct erro
         return result;
 
     struct json_writer json = {file.stream};
+    baseline_from(&baseline, measurements);
     json_open(&json, NULL, '{');
     json_put_text(&json, "format", FORMAT);
     json_put_whole(&json, "version", BASELINE_VERSION);
     json_open(&json, "heaps", '[');
-    array_for_each (entry, &baseline->entries) {
+    array_for_each (entry, &baseline.entries) {
         json_open(&json, NULL, '{');
         json_put_text(&json, "heap", entry->heap);
         json_put_text(&json, "process", entry->process);
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
             if (entry->has[metric])
-                put_estimate(&json, measure_name(metric), &entry->of[metric]);
+                put_figure(&json, measure_name(metric), &entry->of[metric]);
         json_close(&json, '}');
     }
     json_close(&json, ']');
     json_close(&json, '}');
+    baseline_free(&baseline);
     return output_file_commit(&file, error);
 }
 

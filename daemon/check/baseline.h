@@ -15,14 +15,14 @@ struct baseline {
     ARRAY(struct baseline_entry) entries;
 };
 
-// Takes the figures that are not in doubt.
+// Takes the figures that have no problem.
 void baseline_from(struct baseline *baseline, const struct measurements *measurements);
 
 // Reads a JSON file, or else measures a profile under the same filters and rules, but for pids.
 int baseline_load(struct baseline *baseline, const char *path, const struct query *query,
                   const struct leak_rules *rules, struct error *error);
 
-int baseline_save(const struct baseline *baseline, const char *path, struct error *error);
+int baseline_save(const struct measurements *measurements, const char *path, struct error *error);
 void baseline_free(struct baseline *baseline);
 
 // The entry for a process of the `current` run, or NULL. Where each run has only one name of a

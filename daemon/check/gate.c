@@ -30,11 +30,11 @@ static void decide(struct judgement *judgement)
     const struct measure *measure = &judgement->row->of[judgement->metric];
 
     judgement->verdict = VERDICT_NONE;
-    if (measure->is_moot) {
+    if (measure->is_skipped) {
         judgement->verdict = VERDICT_SKIPPED;
         judgement->reason = "it ran another program, which took the place of its heap";
-    } else if (measure->doubt) {
-        judgement->reason = measure->doubt;
+    } else if (measure->problem) {
+        judgement->reason = measure->problem;
     } else if (measure->estimate.high <= judgement->limit.low) {
         // With no limit known, that is 0, which no baseline could be under.
         judgement->verdict = VERDICT_PASS;
@@ -89,13 +89,13 @@ void gate_judge(struct gate *gate, struct measurements *measurements,
     array_for_each (judgement, &gate->judgements)
         counts[judgement->verdict]++;
     if (counts[VERDICT_SKIPPED] && counts[VERDICT_SKIPPED] == measurements->parts.count)
-        measurements_doubt(measurements,
-                           memory_copy_text("every process ran another program, so none can have "
-                                            "leaked; profile that program"));
+        measurements_add_problem(
+            measurements, memory_copy_text("every process ran another program, so none can have "
+                                           "leaked; profile that program"));
 
     if (counts[VERDICT_FAIL] || gate->findings.count)
         gate->verdict = VERDICT_FAIL;
-    else if (counts[VERDICT_NONE] || measurements->doubts.count)
+    else if (counts[VERDICT_NONE] || measurements->problems.count)
         gate->verdict = VERDICT_NONE;
 }
 

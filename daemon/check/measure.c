@@ -17,9 +17,9 @@ bool measurements_count_site(const struct measurements *measurements, uint32_t s
            !(measurements->is_suppressed[node] || measurements->is_runtime[node]);
 }
 
-void measurements_doubt(struct measurements *measurements, char *text)
+void measurements_add_problem(struct measurements *measurements, char *text)
 {
-    *array_push(&measurements->doubts) = (struct notice){text, .is_loss = true};
+    *array_push(&measurements->problems) = (struct notice){text, .is_loss = true};
 }
 
 // A sampled peak is the highest of as many estimates as there were samples, so its lower bound must
@@ -74,7 +74,8 @@ static struct tally tally_leaks(const struct measurements *measurements, struct 
     return leaked;
 }
 
-static const char *doubt_leaks(const struct selection *selection, const struct measured_part *row)
+static const char *problem_with_leaks(const struct selection *selection,
+                                      const struct measured_part *row)
 {
     enum process_ending ending = row->part->process->ending;
 
@@ -91,8 +92,9 @@ static const char *doubt_leaks(const struct selection *selection, const struct m
     return NULL;
 }
 
-static const char *doubt_figure(const struct selection *selection, const struct measured_part *row,
-                                enum metric metric, bool has_loss)
+static const char *problem_with_figure(const struct selection *selection,
+                                       const struct measured_part *row, enum metric metric,
+                                       bool has_loss)
 {
     const struct profile_heap *heap = row->part->heap;
 
@@ -104,7 +106,7 @@ static const char *doubt_figure(const struct selection *selection, const struct 
         return "records were lost; record it again";
     if (heap->interval == 0)
         return "the file does not say how it was sampled; check a recording";
-    return metric == METRIC_LIVE ? doubt_leaks(selection, row) : NULL;
+    return metric == METRIC_LIVE ? problem_with_leaks(selection, row) : NULL;
 }
 
 static void measure_part(struct measurements *measurements, const struct selected_heap *heap,
@@ -118,9 +120,9 @@ static void measure_part(struct measurements *measurements, const struct selecte
         struct tally tally =
             metric == METRIC_LIVE ? tally_leaks(measurements, row) : part->totals[metric];
         row->of[metric].estimate = estimate_of(selection->profile, part, metric, tally);
-        row->of[metric].doubt = doubt_figure(selection, row, metric, has_loss);
+        row->of[metric].problem = problem_with_figure(selection, row, metric, has_loss);
     }
-    row->of[METRIC_LIVE].is_moot = part->process->ending == PROCESS_REPLACED;
+    row->of[METRIC_LIVE].is_skipped = part->process->ending == PROCESS_REPLACED;
 }
 
 // Returns a flag for each process, which the caller frees.
@@ -146,13 +148,13 @@ static bool *find_losses(struct measurements *measurements)
     array_for_each (heap, &selection->heaps)
         is_incomplete |= heap->has_losses;
     if (is_incomplete)
-        measurements_doubt(measurements,
-                           memory_copy_text("the profile is incomplete; record it again"));
+        measurements_add_problem(measurements,
+                                 memory_copy_text("the profile is incomplete; record it again"));
     return has_loss;
 }
 
 // A misspelt filter must not turn a gate off.
-static void doubt_filters(struct measurements *measurements)
+static void check_filters(struct measurements *measurements)
 {
     const struct selection *selection = &measurements->selection;
     bool has_sites = false;
@@ -162,25 +164,26 @@ static void doubt_filters(struct measurements *measurements)
         array_for_each (heap, &selection->heaps)
             is_found |= filter_globs_allow(&(glob_list){glob, 1}, heap->name);
         if (!is_found)
-            measurements_doubt(measurements,
-                               memory_format("no heap matches '%s'; correct that --heap", *glob));
+            measurements_add_problem(
+                measurements, memory_format("no heap matches '%s'; correct that --heap", *glob));
     }
     array_for_each (pid, &selection->query->pids) {
         bool is_found = false;
         array_for_each (row, &measurements->parts)
             is_found |= row->part->process->pid == *pid;
         if (!is_found)
-            measurements_doubt(measurements,
-                               memory_format("pid %u has no heap here; correct that --pid", *pid));
+            measurements_add_problem(
+                measurements, memory_format("pid %u has no heap here; correct that --pid", *pid));
     }
 
     array_for_each (row, &measurements->parts)
         has_sites |= row->part->sites.count > 0;
     if (measurements->parts.count == 0)
-        measurements_doubt(measurements, memory_copy_text("the profile has no heap to check"));
+        measurements_add_problem(measurements,
+                                 memory_copy_text("the profile has no heap to check"));
     else if (!has_sites && query_filters_sites(selection->query))
-        measurements_doubt(measurements,
-                           memory_copy_text("no allocation passes the filters; correct them"));
+        measurements_add_problem(
+            measurements, memory_copy_text("no allocation passes the filters; correct them"));
 }
 
 int measurements_make(struct measurements *measurements, const struct profile *profile,
@@ -203,7 +206,7 @@ int measurements_make(struct measurements *measurements, const struct profile *p
         array_for_each (part, &heap->parts)
             measure_part(measurements, heap, part, has_loss[part->heap->process]);
     free(has_loss);
-    doubt_filters(measurements);
+    check_filters(measurements);
     return 0;
 }
 
@@ -211,7 +214,16 @@ void measurements_free(struct measurements *measurements)
 {
     selection_free(&measurements->selection);
     array_free(&measurements->parts);
-    notices_free(&measurements->doubts);
+    notices_free(&measurements->problems);
     free(measurements->is_suppressed);
     free(measurements->is_runtime);
+}
+
+void estimate_put(struct json_writer *json, const char *key, const struct estimate *estimate)
+{
+    json_open(json, key, '{');
+    json_put_number(json, "bytes", estimate->bytes);
+    json_put_number(json, "low", estimate->low);
+    json_put_number(json, "high", estimate->high);
+    json_close(json, '}');
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/analysis/verdicts/notices.h"
+#include "daemon/base/json.h"
 #include "daemon/check/suppressions.h"
 
 // What does not count as leaked.
@@ -17,8 +18,8 @@ struct estimate {
 
 struct measure {
     struct estimate estimate;
-    const char *doubt; // why it cannot be judged, and the way out; or NULL
-    bool is_moot;      // there is no such figure: a program that ran another has not leaked
+    const char *problem; // why it cannot be judged, and the way out; or NULL
+    bool is_skipped;     // there is no such figure: a program that ran another has not leaked
 };
 
 struct measured_part {
@@ -33,7 +34,7 @@ struct measurements {
     ARRAY(struct measured_part) parts;
     bool *is_suppressed, *is_runtime; // of each node of the profile that was given
     const struct profile *profile;
-    notice_list doubts; // why the profile as a whole cannot pass
+    notice_list problems; // why the profile as a whole cannot pass
 };
 
 // Fails as selection_make() does. It may be freed after a failure too.
@@ -45,8 +46,10 @@ void measurements_free(struct measurements *measurements);
 bool measurements_count_site(const struct measurements *measurements, uint32_t site,
                              enum metric metric);
 
-// Adds a reason to the doubts, and takes the text.
-void measurements_doubt(struct measurements *measurements, char *text);
+// Adds a problem with the profile as a whole, and takes the text.
+void measurements_add_problem(struct measurements *measurements, char *text);
+
+void estimate_put(struct json_writer *json, const char *key, const struct estimate *estimate);
 
 // "peak", "leaked" or "allocated".
 static inline const char *measure_name(enum metric metric)

@@ -16,15 +16,6 @@ static void put_owner(struct json_writer *json, const struct profile *profile,
     json_put_whole(json, "pid", process->pid);
 }
 
-static void put_estimate(struct json_writer *json, const char *key, const struct estimate *estimate)
-{
-    json_open(json, key, '{');
-    json_put_number(json, "bytes", estimate->bytes);
-    json_put_number(json, "low", estimate->low);
-    json_put_number(json, "high", estimate->high);
-    json_close(json, '}');
-}
-
 static void put_stack(struct json_writer *json, const struct call_tree *tree, uint32_t node)
 {
     json_open(json, "stack", '[');
@@ -55,14 +46,14 @@ static void put_figures(struct json_writer *json, const struct judgement *judgem
     json_put_text(json, "verdict", VERDICTS[judgement->verdict]);
     if (judgement->reason)
         json_put_text(json, "reason", judgement->reason);
-    if (measure->doubt || measure->is_moot)
+    if (measure->problem || measure->is_skipped)
         return;
 
-    put_estimate(json, "measured", &measure->estimate);
+    estimate_put(json, "measured", &measure->estimate);
     if (judgement->has_limit)
-        put_estimate(json, "limit", &judgement->limit);
+        estimate_put(json, "limit", &judgement->limit);
     if (judgement->base)
-        put_estimate(json, "baseline", judgement->base);
+        estimate_put(json, "baseline", judgement->base);
     if (judgement->metric == METRIC_LIVE) {
         json_put_number(json, "runtime_bytes", judgement->row->runtime_bytes);
         json_put_number(json, "suppressed_bytes", judgement->row->suppressed_bytes);
@@ -87,7 +78,7 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
     json_put_text(&json, "format", "heaptap-check");
     json_put_whole(&json, "version", VERDICT_VERSION);
     json_put_text(&json, "verdict", VERDICTS[gate->verdict]);
-    put_texts(&json, "reasons", &gate->measurements->doubts);
+    put_texts(&json, "reasons", &gate->measurements->problems);
     export_notices(&json, gate_notices(gate));
 
     call_tree_init(&tree, selection, CALL_TREE_BY_LINE);

@@ -72,7 +72,7 @@ static void add_figures(char **text, const struct judgement *judgement)
 {
     const struct measure *measure = &judgement->row->of[judgement->metric];
 
-    if (measure->doubt || measure->is_moot)
+    if (measure->problem || measure->is_skipped)
         return;
 
     add_estimate(text, ": ", &measure->estimate);
@@ -150,8 +150,8 @@ void verdict_text_write(FILE *stream, const struct gate *gate, size_t rows)
     write_judgements(&printer, VERDICT_PASS);
     write_judgements(&printer, VERDICT_SKIPPED);
     write_judgements(&printer, VERDICT_NONE);
-    array_for_each (doubt, &gate->measurements->doubts)
-        write_line(&printer, LABELS[VERDICT_NONE], STYLE_WARNING, memory_copy_text(doubt->text));
+    array_for_each (problem, &gate->measurements->problems)
+        write_line(&printer, LABELS[VERDICT_NONE], STYLE_WARNING, memory_copy_text(problem->text));
     write_judgements(&printer, VERDICT_FAIL);
     array_for_each (finding, &gate->findings)
         write_line(&printer, LABELS[VERDICT_FAIL], STYLE_WARNING, memory_copy_text(finding->text));

@@ -19,32 +19,21 @@ struct span view_span(const struct view *view)
     return (struct span){&view->before.selection, &view->now.selection};
 }
 
-static void put_losses_first(notice_list *notices)
+// Puts losses first. A failure is among the notices too, and the ending need not be said twice.
+static void arrange_notices(struct view *view)
 {
-    size_t losses = 0;
+    notice_list losses = {0};
+    notice_list others = {0};
 
-    array_for_each (notice, notices) {
-        if (!notice->is_loss)
-            continue;
-        struct notice loss = *notice;
-        struct notice *place = &notices->items[losses++];
-        memmove(place + 1, place, (size_t)(notice - place) * sizeof loss);
-        *place = loss;
-    }
-}
-
-// A failure is among the notices too, and the ending need not be said twice.
-static void drop_notice(notice_list *notices, const char *text)
-{
-    size_t kept = 0;
-
-    array_for_each (notice, notices) {
-        if (strcmp(notice->text, text) == 0)
+    array_for_each (notice, &view->notices) {
+        if (view->ending && strcmp(notice->text, view->ending) == 0)
             free(notice->text);
         else
-            notices->items[kept++] = *notice;
+            *array_push(notice->is_loss ? &losses : &others) = *notice;
     }
-    notices->count = kept;
+    array_free(&view->notices);
+    view->notices = losses;
+    notices_append(&view->notices, others, NULL);
 }
 
 static void gather_notices(struct view *view)
@@ -59,9 +48,7 @@ static void gather_notices(struct view *view)
         notices_append(&view->notices, notices_of_heaps(selection), NULL);
     else if (view->heap)
         notices_append(&view->notices, notices_of_heap(selection, view->heap), NULL);
-    if (view->ending)
-        drop_notice(&view->notices, view->ending);
-    put_losses_first(&view->notices);
+    arrange_notices(view);
 }
 
 static void clear_results(struct view *view)
@@ -132,19 +119,15 @@ static const struct profile_process *main_process(const struct profile *profile)
     return found;
 }
 
-static char *describe_ending(const struct profile *profile, const char *reason)
-{
-    const struct profile_process *process = profile ? main_process(profile) : NULL;
-
-    if (!process || (process->ending != PROCESS_EXITED && process->ending != PROCESS_KILLED))
-        return memory_copy_text(reason);
-    return notices_describe_ending(profile, process);
-}
-
 void view_end(struct view *view, const char *reason)
 {
-    view->ending = describe_ending(view->now.profile, reason);
-    drop_notice(&view->notices, view->ending);
+    const struct profile *profile = view->now.profile;
+    const struct profile_process *process = profile ? main_process(profile) : NULL;
+    bool is_known =
+        process && (process->ending == PROCESS_EXITED || process->ending == PROCESS_KILLED);
+
+    view->ending = is_known ? notices_describe_ending(profile, process) : memory_copy_text(reason);
+    arrange_notices(view);
 }
 
 void view_free(struct view *view)

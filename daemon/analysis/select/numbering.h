@@ -20,6 +20,12 @@ static inline uint32_t numbering_of(struct numbering *numbering, uint64_t key)
     return (uint32_t)numbering->keys.count - 1;
 }
 
+static inline uint32_t numbering_of_pair(struct numbering *numbering, uint32_t first,
+                                         uint32_t second)
+{
+    return numbering_of(numbering, (uint64_t)first << 32 | second);
+}
+
 static inline void numbering_free(struct numbering *numbering)
 {
     array_free(&numbering->keys);

@@ -144,9 +144,7 @@ activity_list activity_of_frames(struct span span, const struct selected_heap *h
         call_tree_build(&tree, heap, metric);
         add_present(&builder, &tree, metric);
     }
-    *frames = tree.frames;
-    tree.frames = (struct frames){0};
-    call_tree_free(&tree);
+    *frames = call_tree_keep_frames(&tree);
 
     add_past(&builder, span.before, heap->name);
     numbering_free(&builder.keys);

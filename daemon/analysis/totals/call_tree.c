@@ -17,13 +17,19 @@ void call_tree_init(struct call_tree *tree, const struct selection *selection, u
     frames_init(&tree->frames, selection->profile, &selection->query->wrappers);
 }
 
-void call_tree_free(struct call_tree *tree)
+struct frames call_tree_keep_frames(struct call_tree *tree)
 {
-    frames_free(&tree->frames);
     array_free(&tree->nodes);
     array_free(&tree->path);
     table_free(&tree->node_index);
     free(tree->visits);
+    return tree->frames;
+}
+
+void call_tree_free(struct call_tree *tree)
+{
+    struct frames frames = call_tree_keep_frames(tree);
+    frames_free(&frames);
 }
 
 static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t frame)
@@ -167,6 +173,15 @@ void call_tree_begin(struct call_tree *tree, const char *root_name)
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
 {
     return node_of_stack(tree, 0, stack);
+}
+
+uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node)
+{
+    const struct profile_node *stacks = tree->selection->profile->nodes.items;
+
+    while (stack && tree->visits[stacks[stack].parent].node >= node)
+        stack = stacks[stack].parent;
+    return stack;
 }
 
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric)

@@ -42,6 +42,9 @@ struct call_tree {
 void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags);
 void call_tree_free(struct call_tree *tree);
 
+// Frees all but the frames, which become the caller's.
+struct frames call_tree_keep_frames(struct call_tree *tree);
+
 // Replaces the nodes.
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric);
 
@@ -49,6 +52,9 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
 // call_tree_place() returns the node to charge for a stack of the profile, adding those it needs.
 void call_tree_begin(struct call_tree *tree, const char *root_name);
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack);
+
+// The node of the profile, on a stack that has been placed, that holds the frame of its tree node.
+uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node);
 
 // The node's parent; but the runtime's frames that run a named frame, or are run by one, are passed
 // over. This is the caller that lists of sites show.

@@ -1,57 +1,31 @@
 #include "daemon/analysis/totals/ranking.h"
 
-#include "daemon/analysis/select/numbering.h"
-
 static const double MINOR_SHARE = 0.01;
-
-static uint64_t hash_group(const struct call_tree *tree, uint32_t node, uint32_t callers)
-{
-    uint64_t hash = hash_pair(tree->nodes.items[node].frame, 0);
-
-    for (; callers > 0 && node; callers--) {
-        node = call_tree_caller(tree, node);
-        hash = hash_pair(hash, call_tree_frame(tree, node)->function);
-    }
-    return hash;
-}
-
-static bool same_group(const struct call_tree *tree, uint32_t first, uint32_t second,
-                       uint32_t callers)
-{
-    if (tree->nodes.items[first].frame != tree->nodes.items[second].frame)
-        return false;
-
-    for (; callers > 0 && first != second; callers--) {
-        first = call_tree_caller(tree, first);
-        second = call_tree_caller(tree, second);
-        if (call_tree_frame(tree, first)->function != call_tree_frame(tree, second)->function)
-            return false;
-    }
-    return true;
-}
 
 uint32_t grouping_index(struct grouping *grouping, uint32_t node)
 {
     const struct call_tree *tree = grouping->tree;
     bool is_whole = grouping->callers == RANKING_WHOLE_STACKS;
-    uint64_t hash = is_whole ? hash_pair(node, 0) : hash_group(tree, node, grouping->callers);
+    uint32_t chain = is_whole ? node : tree->nodes.items[node].frame;
 
-    table_for_each_match (match, &grouping->index, hash) {
-        const uint32_t *firsts = grouping->nodes.items;
-        if (firsts && (is_whole ? firsts[match.index] == node
-                                : same_group(tree, firsts[match.index], node, grouping->callers)))
-            return match.index;
+    // Each step numbers the chain so far together with the next caller's name.
+    for (uint32_t i = 0, caller = node; !is_whole && i < grouping->callers; i++) {
+        caller = call_tree_caller(tree, caller);
+        chain =
+            numbering_of_pair(&grouping->chains, chain, call_tree_frame(tree, caller)->function);
     }
 
-    table_add(&grouping->index, hash, (uint32_t)grouping->nodes.count);
-    *array_push(&grouping->nodes) = node;
-    return (uint32_t)grouping->nodes.count - 1;
+    uint32_t group = numbering_of(&grouping->groups, chain);
+    if (group == grouping->nodes.count)
+        *array_push(&grouping->nodes) = node;
+    return group;
 }
 
 void grouping_free(struct grouping *grouping)
 {
     array_free(&grouping->nodes);
-    table_free(&grouping->index);
+    numbering_free(&grouping->chains);
+    numbering_free(&grouping->groups);
 }
 
 static void add_to_row(struct ranking *ranking, size_t number, uint32_t id,

@@ -1,6 +1,7 @@
 // The heaviest allocation sites, stacks and tags of a heap.
 #pragma once
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/call_tree.h"
 
 #define RANKING_WHOLE_STACKS UINT32_MAX
@@ -11,7 +12,7 @@ struct grouping {
     const struct call_tree *tree;
     uint32_t callers;
     ARRAY(uint32_t) nodes; // the first of each group
-    struct table index;
+    struct numbering chains, groups;
 };
 
 // Groups are numbered from 0 in the order that they are first seen.

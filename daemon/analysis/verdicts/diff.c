@@ -24,11 +24,11 @@ struct builder {
     struct diff *diff;
     struct diff_heap *heap;
     struct side before, after;
-    struct table function_index;
+    struct numbering functions;
     struct numbering calls; // of the heap: one for each node but the root
 };
 
-static char *without_clone_mark(const char *name)
+static uint32_t add_without_clone_mark(struct profile *pool, const char *name)
 {
     char *text = memory_copy_text(name);
 
@@ -37,34 +37,27 @@ static char *without_clone_mark(const char *name)
         if (mark && mark != text)
             *mark = '\0';
     }
-    return text;
+    uint32_t string = profile_string(pool, text);
+    free(text);
+    return string;
 }
 
 static uint32_t add_function(struct builder *builder, const struct frames *frames, uint32_t index)
 {
     const struct frame *frame = &frames->frames.items[index];
     const struct function *function = frames_function(frames, index);
-    const char *file = basename(profile_text(frames->profile, frame->file));
-    char *name = without_clone_mark(function->name);
-    uint64_t hash = hash_pair(hash_bytes(name, strlen(name)), hash_bytes(file, strlen(file)));
-    struct diff *diff = builder->diff;
+    struct profile *pool = builder->diff->pool;
+    uint32_t name = add_without_clone_mark(pool, function->name);
+    uint32_t short_name = add_without_clone_mark(pool, function->short_name);
+    uint32_t file = profile_string(pool, basename(profile_text(frames->profile, frame->file)));
+    uint32_t module = profile_string(pool, basename(profile_text(frames->profile, frame->module)));
 
-    table_for_each_match (match, &builder->function_index, hash) {
-        const struct diff_function *known = &diff->functions.items[match.index];
-        if (strcmp(known->name, name) == 0 && strcmp(known->file, file) == 0) {
-            free(name);
-            return match.index;
-        }
-    }
-
-    table_add(&builder->function_index, hash, (uint32_t)diff->functions.count);
-    *array_push(&diff->functions) = (struct diff_function){
-        .name = name,
-        .short_name = without_clone_mark(function->short_name),
-        .file = memory_copy_text(file),
-        .module = memory_copy_text(basename(profile_text(frames->profile, frame->module))),
-    };
-    return (uint32_t)diff->functions.count - 1;
+    uint32_t number = numbering_of_pair(&builder->functions, name, file);
+    if (number == builder->diff->functions.count)
+        *array_push(&builder->diff->functions) =
+            (struct diff_function){profile_text(pool, name), profile_text(pool, short_name),
+                                   profile_text(pool, file), profile_text(pool, module)};
+    return number;
 }
 
 static uint32_t function_of(struct builder *builder, struct side *side, uint32_t frame)
@@ -78,7 +71,7 @@ static uint32_t function_of(struct builder *builder, struct side *side, uint32_t
 
 static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t function)
 {
-    uint32_t child = 1 + numbering_of(&builder->calls, (uint64_t)parent << 32 | function);
+    uint32_t child = 1 + numbering_of_pair(&builder->calls, parent, function);
 
     if (child == builder->heap->nodes.count)
         *array_push(&builder->heap->nodes) =
@@ -221,6 +214,7 @@ void diff_make(struct diff *diff)
 {
     struct builder builder = {diff};
 
+    diff->pool = profile_create();
     diff->is_one_run = diff->before->filter.profile == diff->after->filter.profile;
     call_tree_init(&builder.before.tree, diff->before, CALL_TREE_BY_LINE);
     call_tree_init(&builder.after.tree, diff->after, CALL_TREE_BY_LINE);
@@ -231,17 +225,12 @@ void diff_make(struct diff *diff)
             add_heap(&builder, heap, NULL);
     free_side(&builder.before);
     free_side(&builder.after);
-    table_free(&builder.function_index);
+    numbering_free(&builder.functions);
 }
 
 void diff_free(struct diff *diff)
 {
-    array_for_each (function, &diff->functions) {
-        free(function->name);
-        free(function->short_name);
-        free(function->file);
-        free(function->module);
-    }
+    profile_destroy(diff->pool);
     array_for_each (heap, &diff->heaps)
         array_free(&heap->nodes);
     array_free(&diff->functions);

@@ -14,8 +14,8 @@ struct change {
 };
 
 struct diff_function {
-    char *name, *short_name;
-    char *file, *module; // with no folders; they may be empty
+    const char *name, *short_name;
+    const char *file, *module; // with no folders; they may be empty
 };
 
 // Node 0 is the root, which is named after the heap, and a parent precedes its children.
@@ -39,6 +39,7 @@ struct diff {
     const struct selection *before, *after; // they have the same metric and unit
     const char *before_name, *after_name;   // as the reader gave them
     ARRAY(struct diff_function) functions;
+    struct profile *pool; // holds the functions' strings
     ARRAY(struct diff_heap) heaps;
     bool is_one_run; // the selections are two moments of one profile
 };

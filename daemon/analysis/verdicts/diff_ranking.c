@@ -39,7 +39,7 @@ void diff_rank(const struct diff_heap *heap, size_t limit,
             continue;
         uint32_t caller = node->parent ? heap->nodes.items[node->parent].function : PROFILE_NONE;
         struct diff_site *site =
-            numbered_item(&sites, numbering_of(&calls, (uint64_t)caller << 32 | node->function));
+            numbered_item(&sites, numbering_of_pair(&calls, caller, node->function));
         site->function = node->function;
         site->caller = caller;
         change_add(&site->change, &node->self);

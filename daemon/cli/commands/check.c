@@ -112,17 +112,6 @@ static int read_inputs(struct check *check, const char *operand, struct input_pr
     return result;
 }
 
-static int save_baseline(const char *path, const struct measurements *measurements,
-                         struct error *error)
-{
-    struct baseline baseline = {0};
-
-    baseline_from(&baseline, measurements);
-    int result = baseline_save(&baseline, path, error);
-    baseline_free(&baseline);
-    return result;
-}
-
 // Returns the verdict, or a negative errno.
 static int check_profile(const struct check *check, const struct profile *profile,
                          struct error *error)
@@ -136,7 +125,7 @@ static int check_profile(const struct check *check, const struct profile *profil
     if (result == 0)
         gate_judge(&gate, &measurements, check->limits, &check->baseline);
     if (result == 0 && destination && gate.verdict == VERDICT_PASS)
-        result = save_baseline(destination, &measurements, error);
+        result = baseline_save(&measurements, destination, error);
 
     if (result == 0) {
         FILE *stream = destination && strcmp(destination, "-") == 0 ? stderr : stdout;

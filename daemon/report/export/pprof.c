@@ -48,9 +48,7 @@ struct writer {
     // The file's number for each of the profile's entries, or 0 until it is needed.
     uint32_t *string_ids, *mapping_ids, *location_ids;
     uint32_t mapping_count, location_count;
-    struct profile *texts; // its strings are the file's
-    ARRAY(struct profile_line) functions;
-    struct table function_index;
+    struct profile *texts; // its strings are the file's, and its locations the file's functions
     ARRAY(uint64_t) stack; // scratch
 };
 
@@ -162,18 +160,16 @@ static void put_executable(struct writer *writer, const struct pprof_content *co
 // `key` holds the file's strings, and no line number.
 static uint32_t function_id(struct writer *writer, struct profile_line key)
 {
-    uint64_t hash = hash_bytes(&key, sizeof key);
-    table_for_each_match (match, &writer->function_index, hash)
-        if (memcmp(&writer->functions.items[match.index], &key, sizeof key) == 0)
-            return match.index + 1;
+    size_t known = writer->texts->locations.count;
+    uint32_t id = profile_named_location(writer->texts, &key, 1) + 1;
 
-    table_add(&writer->function_index, hash, writer->functions.count);
-    *array_push(&writer->functions) = key;
+    if (id <= known)
+        return id;
 
-    Pprof__Function message = MESSAGE(function, .id = writer->functions.count, .name = key.function,
+    Pprof__Function message = MESSAGE(function, .id = id, .name = key.function,
                                       .system_name = key.system_name, .filename = key.file);
     PUT(writer, .n_function = 1, .function = (Pprof__Function *[]){&message});
-    return writer->functions.count;
+    return id;
 }
 
 // Some viewers drop a frame that has no name.
@@ -427,8 +423,6 @@ int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_
     free(writer.mapping_ids);
     free(writer.location_ids);
     array_free(&writer.pending);
-    array_free(&writer.functions);
     array_free(&writer.stack);
-    table_free(&writer.function_index);
     return writer.status;
 }

@@ -22,10 +22,8 @@ void frames_init(struct frames *frames, const struct profile *profile, const glo
     array_push(&frames->lists);
 
     frames->is_runtime = memory_zeroed(profile->modules.count + 1, sizeof(bool));
-    for (size_t i = 0; i < profile->modules.count; i++) {
+    for (size_t i = 0; i < profile->modules.count; i++)
         frames->is_runtime[i] = is_runtime(profile_text(profile, profile->modules.items[i].path));
-        frames->has_runtime |= frames->is_runtime[i];
-    }
 }
 
 void frames_free(struct frames *frames)

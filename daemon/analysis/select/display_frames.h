@@ -36,7 +36,6 @@ struct frames {
     ARRAY(uint32_t) lists;      // each is a count, and then so many frames
     uint32_t *list_of_location; // 0 until it is needed
     bool *is_runtime;           // of each module
-    bool has_runtime;
 };
 
 // `wrappers` may be NULL.

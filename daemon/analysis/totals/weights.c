@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
 
 // A pprof file that is a difference has negative figures.
@@ -29,80 +30,44 @@ static float *weigh_history(const struct selection *selection)
     return weights;
 }
 
-static bool has_named_frame(struct frames *frames, uint32_t node)
+static void weigh_site(struct weights *weights, struct call_tree *tree,
+                       const struct selected_heap *heap, uint32_t index, float *weight)
 {
-    const struct profile_node *nodes = frames->profile->nodes.items;
-    uint32_t count;
+    const struct profile_site *site = &tree->selection->profile->sites.items[index];
+    uint32_t node = call_tree_place(tree, site->node);
 
-    for (; node; node = nodes[node].parent)
-        if (frames_kind(frames, *frames_of_location(frames, nodes[node].location, &count)) ==
-            FRAME_NAMED)
-            return true;
-    return false;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        *weight = fmaxf(*weight, weight_of(selection_tally(tree->selection, index, metric),
+                                           &heap->totals[metric]));
+    weights->of_node[site->node] += *weight;
+    weights->of_string[site->thread] += *weight;
+    weights->of_string[site->tag] += *weight;
+    weights->charges[index] =
+        (struct charge){call_tree_origin(tree, site->node, node), tree->nodes.items[node].frame};
 }
 
-// Follows the rules of call_tree.h, from the inner end of the stack.
-static struct charge find_charge(struct frames *frames, uint32_t node)
-{
-    const struct profile_node *nodes = frames->profile->nodes.items;
-    struct charge charge = {0};
-    bool folds_runtime = frames->has_runtime && has_named_frame(frames, node);
-    bool is_settled = false;
-
-    for (; node && !(is_settled && frames->wrappers->count == 0); node = nodes[node].parent) {
-        uint32_t count;
-        const uint32_t *list = frames_of_location(frames, nodes[node].location, &count);
-
-        while (count-- > 0) {
-            bool has_caller = count > 0 || nodes[node].parent;
-            if (has_caller && frames_function(frames, list[count])->is_wrapper) {
-                is_settled = false;
-            } else if (!is_settled) {
-                charge = (struct charge){node, list[count]};
-                is_settled = !frames_is_allocator(frames, list[count], folds_runtime);
-            }
-        }
-    }
-    return charge;
-}
-
-static void weigh_part(struct weights *weights, const struct selection *selection,
-                       const struct selected_heap *heap, const struct heap_part *part,
-                       float *of_site)
-{
-    array_for_each (index, &part->sites) {
-        const struct profile_site *site = &selection->profile->sites.items[*index];
-
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-            const struct tally *tally = selection_tally(selection, *index, metric);
-            of_site[*index] = fmaxf(of_site[*index], weight_of(tally, &heap->totals[metric]));
-        }
-        weights->of_node[site->node] += of_site[*index];
-        weights->of_string[site->thread] += of_site[*index];
-        weights->of_string[site->tag] += of_site[*index];
-    }
-}
-
-void weights_make(struct weights *weights, const struct selection *selection, struct frames *frames)
+void weights_make(struct weights *weights, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
     float *of_site = weigh_history(selection);
+    struct call_tree tree;
 
     weights->of_node = memory_zeroed(profile->nodes.count, sizeof(float));
     weights->of_string = memory_zeroed(profile->strings.count, sizeof(float));
     weights->charges = memory_zeroed(profile->sites.count + 1, sizeof *weights->charges);
 
-    array_for_each (heap, &selection->heaps) {
-        array_for_each (part, &heap->parts) {
-            weigh_part(weights, selection, heap, part, of_site);
+    call_tree_init(&tree, selection, CALL_TREE_BY_LINE);
+    call_tree_begin(&tree, "");
+    array_for_each (heap, &selection->heaps)
+        array_for_each (part, &heap->parts)
             array_for_each (site, &part->sites)
-                weights->charges[*site] = find_charge(frames, profile->sites.items[*site].node);
-        }
-    }
+                weigh_site(weights, &tree, heap, *site, &of_site[*site]);
+    weights->frames = call_tree_keep_frames(&tree);
+
     for (size_t node = profile->nodes.count - 1; node > 0; node--)
         weights->of_node[profile->nodes.items[node].parent] += weights->of_node[node];
 
-    weights->of_frame = memory_zeroed(frames->frames.count + 1, sizeof(float));
+    weights->of_frame = memory_zeroed(weights->frames.frames.count + 1, sizeof(float));
     for (size_t site = 0; site < profile->sites.count; site++)
         if (weights->charges[site].node)
             weights->of_frame[weights->charges[site].frame] += of_site[site];
@@ -111,6 +76,7 @@ void weights_make(struct weights *weights, const struct selection *selection, st
 
 void weights_free(struct weights *weights)
 {
+    frames_free(&weights->frames);
     free(weights->of_node);
     free(weights->of_string);
     free(weights->of_frame);

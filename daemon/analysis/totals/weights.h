@@ -15,14 +15,14 @@ struct charge {
 };
 
 struct weights {
+    struct frames frames;
     float *of_node;         // with all that it calls
     float *of_string;       // as the name of a thread or a tag
     float *of_frame;        // of the sites that are charged to it
     struct charge *charges; // of each site
 };
 
-void weights_make(struct weights *weights, const struct selection *selection,
-                  struct frames *frames);
+void weights_make(struct weights *weights, const struct selection *selection);
 void weights_free(struct weights *weights);
 
 struct merged_sites {

@@ -24,7 +24,6 @@ struct page_site {
 struct source {
     const struct selection *selection;
     const struct profile *profile;
-    struct frames frames;
     struct weights weights;
     uint32_t small_calls, no_stack;
 };
@@ -43,18 +42,18 @@ static const char *role_of(struct source *source, uint32_t frame)
 {
     if (frame == source->small_calls || frame == source->no_stack)
         return "label";
-    if (frames_function(&source->frames, frame)->is_wrapper)
+    if (frames_function(&source->weights.frames, frame)->is_wrapper)
         return "wrapper";
-    if (frames_is_allocator(&source->frames, frame, false))
+    if (frames_is_allocator(&source->weights.frames, frame, false))
         return "allocator";
-    return frames_kind(&source->frames, frame) == FRAME_RUNTIME ? "runtime" : "";
+    return frames_kind(&source->weights.frames, frame) == FRAME_RUNTIME ? "runtime" : "";
 }
 
 static uint32_t call(struct attempt *attempt, uint32_t caller, uint32_t index)
 {
     struct source *source = attempt->source;
-    const struct frame *frame = &source->frames.frames.items[index];
-    const struct function *function = frames_function(&source->frames, index);
+    const struct frame *frame = &source->weights.frames.frames.items[index];
+    const struct function *function = frames_function(&source->weights.frames, index);
     struct html_frame described = {
         .name = function->name,
         .short_name = function->short_name,
@@ -80,7 +79,7 @@ static uint32_t whole_stack(struct attempt *attempt, uint32_t node)
         uint32_t count;
         node = attempt->path.items[--attempt->path.count];
         const uint32_t *frames =
-            frames_of_location(&attempt->source->frames, nodes[node].location, &count);
+            frames_of_location(&attempt->source->weights.frames, nodes[node].location, &count);
         for (uint32_t i = 0; i < count; i++)
             stack = call(attempt, stack, frames[i]);
         attempt->stack_of_node[node] = stack;
@@ -311,12 +310,10 @@ void html_put_sites(struct json_writer *json, const struct selection *selection)
 {
     struct source source = {.selection = selection, .profile = selection->profile};
 
-    frames_init(&source.frames, source.profile, &selection->query->wrappers);
-    source.small_calls = frames_label(&source.frames, HTML_SMALL_CALLS);
-    source.no_stack = frames_label(&source.frames, "[no stack]");
-    weights_make(&source.weights, selection, &source.frames);
+    weights_make(&source.weights, selection);
+    source.small_calls = frames_label(&source.weights.frames, HTML_SMALL_CALLS);
+    source.no_stack = frames_label(&source.weights.frames, "[no stack]");
 
     html_write_fitting(json, draft_sites, &source);
     weights_free(&source.weights);
-    frames_free(&source.frames);
 }

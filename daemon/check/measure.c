@@ -131,18 +131,17 @@ static bool *find_losses(struct measurements *measurements)
     const struct selection *selection = &measurements->selection;
     const struct profile *profile = selection->profile;
     bool *has_loss = memory_zeroed(profile->processes.count + 1, sizeof *has_loss);
-    bool is_general = false;
+    bool is_incomplete = false;
 
     array_for_each (note, &profile->notes) {
         if (note->process == PROFILE_NONE)
-            is_general |= note->is_loss;
+            is_incomplete |= note->is_loss;
         else
             has_loss[note->process] |= note->is_loss;
     }
     for (size_t i = 0; i < profile->processes.count; i++)
-        has_loss[i] |= is_general;
+        has_loss[i] |= is_incomplete;
 
-    bool is_incomplete = is_general;
     array_for_each (process, &selection->processes)
         is_incomplete |= has_loss[*process - profile->processes.items];
     array_for_each (heap, &selection->heaps)

@@ -200,9 +200,8 @@ static int compare_parts(const void *left, const void *right)
     const struct heap_part *first = left;
     const struct heap_part *second = right;
 
-    if (first->totals[METRIC_PEAK].bytes != second->totals[METRIC_PEAK].bytes)
-        return first->totals[METRIC_PEAK].bytes > second->totals[METRIC_PEAK].bytes ? -1 : 1;
-    return (first->heap > second->heap) - (first->heap < second->heap);
+    return order_by_amount(first->totals[METRIC_PEAK].bytes, second->totals[METRIC_PEAK].bytes,
+                           (uintptr_t)first->heap, (uintptr_t)second->heap);
 }
 
 static void sum_parts(struct selected_heap *heap)

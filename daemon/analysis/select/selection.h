@@ -98,6 +98,15 @@ static inline size_t selection_summed_parts(const struct selected_heap *heap, en
     return metric == METRIC_PEAK ? 1 : heap->parts.count;
 }
 
+// For qsort(): the greater amount comes first, and of equal ones the lower id.
+static inline int order_by_amount(double first, double second, uint64_t first_id,
+                                  uint64_t second_id)
+{
+    if (first != second)
+        return first > second ? -1 : 1;
+    return (first_id > second_id) - (first_id < second_id);
+}
+
 static inline double percent_of(double part, double whole)
 {
     return whole ? 100 * part / whole : 0;

@@ -81,8 +81,11 @@ static void share_callers(struct activity *row, const struct call_tree *tree, ui
     row->caller_count = count;
 }
 
-static void add_present(struct builder *builder, const struct call_tree *tree, enum metric metric)
+// The past only adds to rows that there are now, so it must come last.
+static void add_tree(struct builder *builder, struct call_tree *tree,
+                     const struct selected_heap *heap, enum metric metric, bool is_past)
 {
+    call_tree_build(tree, heap, metric);
     for (uint32_t leaf = 1; leaf < tree->nodes.count; leaf++) {
         struct tally self = call_tree_self(tree, leaf);
         uint32_t node = self.samples ? follow_path(tree, leaf, builder->path) : 0;
@@ -91,32 +94,18 @@ static void add_present(struct builder *builder, const struct call_tree *tree, e
 
         uint64_t key = key_of(tree, node);
         uint32_t number = numbering_of(&builder->keys, key);
-        bool is_first = number >= builder->rows.count;
-        if (is_first)
+        bool is_new = number >= builder->rows.count;
+        if (is_past) {
+            if (!is_new)
+                builder->rows.items[number].allocated_before += self.bytes;
+            continue;
+        }
+        if (is_new)
             *array_push(&builder->rows) =
                 (struct activity){.key = key, .frame = tree->nodes.items[node].frame};
-        share_callers(&builder->rows.items[number], tree, node, is_first);
+        share_callers(&builder->rows.items[number], tree, node, is_new);
         tally_add(&builder->rows.items[number].totals[metric], &self);
     }
-}
-
-static void add_past(struct builder *builder, const struct selection *before, const char *name)
-{
-    const struct selected_heap *heap = selection_find_heap(before, name);
-    struct call_tree tree;
-
-    if (!heap)
-        return;
-    call_tree_init(&tree, before, CALL_TREE_BY_LINE);
-    call_tree_build(&tree, heap, METRIC_ALLOCATED);
-    for (uint32_t leaf = 1; leaf < tree.nodes.count; leaf++) {
-        struct tally self = call_tree_self(&tree, leaf);
-        uint32_t node = self.samples ? follow_path(&tree, leaf, builder->path) : 0;
-        uint32_t number = node ? numbering_of(&builder->keys, key_of(&tree, node)) : PROFILE_NONE;
-        if (number < builder->rows.count)
-            builder->rows.items[number].allocated_before += self.bytes;
-    }
-    call_tree_free(&tree);
 }
 
 // Ties go by the other columns and then by key, so that rows do not jump about.
@@ -136,17 +125,20 @@ static int compare_rows(const void *left, const void *right, void *order)
 activity_list activity_of_frames(struct span span, const struct selected_heap *heap,
                                  const frame_path *path, enum column order, struct frames *frames)
 {
+    const struct selected_heap *before = selection_find_heap(span.before, heap->name);
     struct builder builder = {path};
     struct call_tree tree;
 
     call_tree_init(&tree, span.now, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        call_tree_build(&tree, heap, metric);
-        add_present(&builder, &tree, metric);
-    }
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        add_tree(&builder, &tree, heap, metric, false);
     *frames = call_tree_keep_frames(&tree);
 
-    add_past(&builder, span.before, heap->name);
+    if (before) {
+        call_tree_init(&tree, span.before, CALL_TREE_BY_LINE);
+        add_tree(&builder, &tree, before, METRIC_ALLOCATED, true);
+        call_tree_free(&tree);
+    }
     numbering_free(&builder.keys);
     array_for_each (row, &builder.rows)
         set_values(row, span);

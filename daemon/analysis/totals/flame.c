@@ -49,13 +49,11 @@ static int compare_boxes(const void *left, const void *right, void *layout)
 {
     const struct flame_box *first = left;
     const struct flame_box *second = right;
-    double difference = amount_of(layout, &first->total) - amount_of(layout, &second->total);
 
     if ((first->summed > 0) != (second->summed > 0))
         return first->summed ? -1 : 1;
-    if (difference != 0)
-        return difference < 0 ? -1 : 1;
-    return (first->node < second->node) - (first->node > second->node);
+    return order_by_amount(amount_of(layout, &second->total), amount_of(layout, &first->total),
+                           second->node, first->node);
 }
 
 // Pushes a box's callees so that they pop from left to right.

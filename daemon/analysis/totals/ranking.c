@@ -40,12 +40,9 @@ static int compare_rows(const void *left, const void *right, void *selection)
 {
     const struct ranked *first = left;
     const struct ranked *second = right;
-    double lead =
-        selection_amount(selection, &first->tally) - selection_amount(selection, &second->tally);
 
-    if (lead != 0)
-        return lead > 0 ? -1 : 1;
-    return (first->id > second->id) - (first->id < second->id);
+    return order_by_amount(selection_amount(selection, &first->tally),
+                           selection_amount(selection, &second->tally), first->id, second->id);
 }
 
 static void sort_and_cut(struct ranking *ranking, const struct selection *selection, size_t limit)

@@ -7,15 +7,13 @@ static int compare_sites(const void *left, const void *right)
 {
     const struct diff_site *first = left;
     const struct diff_site *second = right;
-    double difference = fabs(change_amount(&first->change)) - fabs(change_amount(&second->change));
 
     if (first->is_noise != second->is_noise)
         return first->is_noise ? 1 : -1;
-    if (difference != 0)
-        return difference > 0 ? -1 : 1;
-    if (first->function != second->function)
-        return first->function > second->function ? 1 : -1;
-    return (first->caller > second->caller) - (first->caller < second->caller);
+    return order_by_amount(fabs(change_amount(&first->change)),
+                           fabs(change_amount(&second->change)),
+                           (uint64_t)first->function << 32 | first->caller,
+                           (uint64_t)second->function << 32 | second->caller);
 }
 
 static void add_row(struct diff_ranking *ranking, const struct diff_site *site, size_t limit)

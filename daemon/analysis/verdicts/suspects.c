@@ -302,9 +302,7 @@ static int compare_suspects(const void *left, const void *right)
     const struct leak_suspect *first = left;
     const struct leak_suspect *second = right;
 
-    if (first->rate != second->rate)
-        return first->rate > second->rate ? -1 : 1;
-    return (first->site > second->site) - (first->site < second->site);
+    return order_by_amount(first->rate, second->rate, first->site, second->site);
 }
 
 void suspects_find(struct trends *trends, const struct selected_heap *heap)

@@ -66,9 +66,8 @@ static int compare_churners(const void *left, const void *right)
     const struct churn_site *first = left;
     const struct churn_site *second = right;
 
-    if (first->short_lived.blocks != second->short_lived.blocks)
-        return first->short_lived.blocks > second->short_lived.blocks ? -1 : 1;
-    return (first->site > second->site) - (first->site < second->site);
+    return order_by_amount(first->short_lived.blocks, second->short_lived.blocks, first->site,
+                           second->site);
 }
 
 static void rank_churners(struct trends *trends)

@@ -11,6 +11,7 @@
 
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/pprof_reader.h"
 #include "proto/pprof.pb-c.h"
@@ -358,15 +359,12 @@ static void put_notes(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
 
-    for (size_t i = 0; i < profile->notes.count; i++) {
-        const struct profile_note *note = &profile->notes.items[i];
-        char owner[32] = "";
+    array_for_each (note, &profile->notes) {
+        char *text = memory_copy_text(note->is_loss ? PPROF_LOSS_PREFIX : PPROF_NOTE_PREFIX);
         if (note->process != PROFILE_NONE)
-            snprintf(owner, sizeof owner, "process %" PRIu32 ": ",
-                     profile->processes.items[note->process].pid);
-
-        char *text = memory_format("%s%s%s", note->is_loss ? PPROF_LOSS_PREFIX : PPROF_NOTE_PREFIX,
-                                   owner, profile_text(profile, note->text));
+            phrase_add(&text, "", "process %" PRIu32 ": ",
+                       profile->processes.items[note->process].pid);
+        phrase_add(&text, "", "%s", profile_text(profile, note->text));
         put_comment(writer, taken_text_id(writer, text));
     }
 }

@@ -1,13 +1,13 @@
 // A profile as one page that needs nothing else: the files of viewer/, and the selection as JSON.
 // viewer/data.js describes that JSON.
 #include "daemon/report/html/html.h"
+
 #include "daemon/base/memory.h"
 #include "daemon/report/html/parts.h"
 #include "daemon/report/shared/wording.h"
 
 static void write_metrics(struct json_writer *json, const struct selection *selection)
 {
-
     json_put_text(json, "metric", metric_name(selection->metric));
     json_put_text(json, "unit", selection->query->in_blocks ? "blocks" : "bytes");
     json_open(json, "metrics", '{');

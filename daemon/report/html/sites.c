@@ -5,8 +5,8 @@
 // becomes one frame, HTML_SMALL_CALLS, which is followed by the line that allocated if that line is
 // heavy over all its stacks. Light threads and tags merge too; processes and heaps never do.
 #include <math.h>
-#include <string.h>
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/weights.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/draft.h"
@@ -32,7 +32,7 @@ struct attempt {
     struct html_draft *draft;
     struct source *source;
     ARRAY(struct page_site) sites;
-    struct table site_index;
+    struct numbering owners; // pairs of a heap and a process
     uint32_t *stack_of_node; // 0 until it is needed
     uint32_t *page_site_of;  // each site of the profile, plus one; 0 if it is not selected
     ARRAY(uint32_t) path;
@@ -119,47 +119,39 @@ static uint32_t pruned_label(struct attempt *attempt, uint32_t string)
                           is_light ? "[others]" : profile_text(source->profile, string));
 }
 
-static uint32_t find_site(struct attempt *attempt, const struct html_site_key *key)
-{
-    uint64_t hash = hash_bytes(key, sizeof *key);
-    table_for_each_match (match, &attempt->site_index, hash)
-        if (memcmp(&attempt->sites.items[match.index].key, key, sizeof *key) == 0)
-            return match.index;
-
-    uint32_t index = (uint32_t)attempt->sites.count;
-    array_push(&attempt->sites)->key = *key;
-    table_add(&attempt->site_index, hash, index);
-    html_draft_count_site(attempt->draft, key->stack);
-    return index;
-}
-
-static void add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
+// Returns false if the site makes the draft too large.
+static bool add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
 {
     const struct selection *selection = attempt->source->selection;
     const struct profile_site *site = &selection->profile->sites.items[index];
     struct html_site_key key = {heap, selection->profile->heaps.items[site->heap].process};
+    uint32_t owner = numbering_of_pair(&attempt->owners, key.heap, key.process);
 
     key.stack = pruned_stack(attempt, index);
     key.thread = pruned_label(attempt, site->thread);
     key.tag = pruned_label(attempt, site->tag);
-    attempt->page_site_of[index] = find_site(attempt, &key) + 1;
-    merged_sites_add(&attempt->sites.items[attempt->page_site_of[index] - 1].sum, selection, index);
+    uint32_t number = profile_site(attempt->draft->pool,
+                                   &(struct profile_site){owner, key.stack, key.thread, key.tag});
+
+    bool is_new = number == attempt->sites.count;
+    if (is_new) {
+        array_push(&attempt->sites)->key = key;
+        html_draft_count_site(attempt->draft, key.stack);
+    }
+    attempt->page_site_of[index] = number + 1;
+    merged_sites_add(&attempt->sites.items[number].sum, selection, index);
+    return !is_new || html_draft_fits(attempt->draft);
 }
 
 static bool gather_sites(struct attempt *attempt)
 {
     const struct selection *selection = attempt->source->selection;
 
-    for (uint32_t heap = 0; heap < selection->heaps.count; heap++) {
-        array_for_each (part, &selection->heaps.items[heap].parts) {
-            array_for_each (site, &part->sites) {
-                size_t count = attempt->sites.count;
-                add_site(attempt, heap, *site);
-                if (attempt->sites.count > count && !html_draft_fits(attempt->draft))
+    for (uint32_t heap = 0; heap < selection->heaps.count; heap++)
+        array_for_each (part, &selection->heaps.items[heap].parts)
+            array_for_each (site, &part->sites)
+                if (!add_site(attempt, heap, *site))
                     return false;
-            }
-        }
-    }
     return true;
 }
 
@@ -301,7 +293,7 @@ static void draft_sites(struct html_draft *draft, void *context)
 
     array_free(&attempt.sites);
     array_free(&attempt.path);
-    table_free(&attempt.site_index);
+    numbering_free(&attempt.owners);
     free(attempt.stack_of_node);
     free(attempt.page_site_of);
 }

@@ -111,11 +111,10 @@ static int choose_metric(struct selection *selection, struct error *error)
 static void replay_history(struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    size_t last = selection->query->snapshot;
 
-    selection->time = profile->snapshots.items[last].time;
+    selection->time = profile->snapshots.items[selection->query->snapshot].time;
     selection->past = memory_zeroed(profile->sites.count + 1, sizeof(struct snapshot_change *));
-    for (size_t i = 0; i <= last; i++)
+    for (size_t i = 0; i < selection->snapshot_count; i++)
         array_for_each (change, &profile->snapshots.items[i].changes)
             selection->past[change->site] = change;
 }

@@ -4,11 +4,8 @@
 
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/ranking.h"
-#include "daemon/analysis/verdicts/growth.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
-
-_Static_assert((int)TREND_POINTS == GROWTH_LEVELS, "a suspect's points are its series' levels");
 
 enum { FEWEST_SNAPSHOTS = 6, FEWEST_CHANGES = 3 };
 
@@ -257,7 +254,7 @@ static bool add_if_growing(const struct search *search, const struct track *trac
     };
     suspect->rate = suspect->growth.bytes * (double)SECOND /
                     (double)(search->times[GROWTH_PERIODS - 1] - search->times[0]);
-    for (int i = 0; i < TREND_POINTS; i++)
+    for (int i = 0; i < GROWTH_LEVELS; i++)
         suspect->points[i] = track->series.levels[i].bytes;
     return true;
 }

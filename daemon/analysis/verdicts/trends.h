@@ -3,6 +3,7 @@
 #pragma once
 
 #include "daemon/analysis/totals/call_tree.h"
+#include "daemon/analysis/verdicts/growth.h"
 
 // Whether a question could be answered, and if not why.
 enum trend_basis {
@@ -11,8 +12,6 @@ enum trend_basis {
     TREND_TOO_SHORT, // no process ran for long enough, or with enough snapshots
 };
 
-enum { TREND_POINTS = 8 };
-
 // A stack of one process whose live bytes keep rising. Stacks that end in the same line and are too
 // small to judge alone are judged together.
 struct leak_suspect {
@@ -20,9 +19,9 @@ struct leak_suspect {
     uint32_t site;   // the largest of its sites
     uint32_t stacks; // how many it has
     const struct profile_process *process;
-    double rate;                 // bytes a second
-    struct tally growth;         // over the time that `rate` was measured
-    double points[TREND_POINTS]; // its live bytes, evenly spaced from `from` to `to`
+    double rate;                  // bytes a second
+    struct tally growth;          // over the time that `rate` was measured
+    double points[GROWTH_LEVELS]; // its live bytes, evenly spaced from `from` to `to`
     uint64_t from, to;
     bool is_freed_later; // most of it was freed between `to` and the selection's moment
 };

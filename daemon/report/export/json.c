@@ -15,7 +15,7 @@ struct exporter {
     const struct profile *profile;
     struct call_tree tree;
     struct replay replay;
-    uint32_t *process_numbers; // each one's place in "processes"; PROFILE_NONE if it is not there
+    uint32_t *process_numbers; // each one's place in "processes", plus one; 0 if it is not there
 };
 
 void export_notices(struct json_writer *json, notice_list notices)
@@ -83,13 +83,10 @@ static void put_processes(struct exporter *out)
     static const char *const endings[] = {"running", "ended", "exited", "killed", "replaced"};
     struct json_writer *json = &out->json;
 
-    for (size_t i = 0; i < out->profile->processes.count; i++)
-        out->process_numbers[i] = PROFILE_NONE;
-
     json_open(json, "processes", '[');
     for (uint32_t i = 0; i < out->selection->processes.count; i++) {
         const struct profile_process *process = out->selection->processes.items[i];
-        out->process_numbers[process - out->profile->processes.items] = i;
+        out->process_numbers[process - out->profile->processes.items] = i + 1;
 
         json_open(json, NULL, '{');
         json_put_whole(json, "pid", process->pid);
@@ -119,10 +116,10 @@ static void put_snapshots(struct exporter *out)
         put_string(out, "name", snapshot->name);
         json_open(json, "rss", '[');
         array_for_each (rss, &snapshot->rss) {
-            if (out->process_numbers[rss->process] == PROFILE_NONE)
+            if (out->process_numbers[rss->process] == 0)
                 continue;
             json_open(json, NULL, '{');
-            json_put_whole(json, "process", out->process_numbers[rss->process]);
+            json_put_whole(json, "process", out->process_numbers[rss->process] - 1);
             json_put_whole(json, "bytes", rss->bytes);
             json_close(json, '}');
         }
@@ -170,7 +167,7 @@ static void put_part(struct exporter *out, const struct selected_heap *heap,
     struct json_writer *json = &out->json;
 
     json_open(json, NULL, '{');
-    json_put_whole(json, "process", out->process_numbers[part->heap->process]);
+    json_put_whole(json, "process", out->process_numbers[part->heap->process] - 1);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         put_tally(out, heap, metric, &part->totals[metric]);
     if (selection_has(out->selection, METRIC_PEAK))

@@ -110,7 +110,7 @@ static void write_suspects(struct json_writer *json, const struct trends *trends
             .has_many_callers = suspect->stacks > 1,
             .figure = memory_copy_text(wording_rate(suspect->rate).text),
             .detail = memory_format("%s → %s%s", units_bytes(suspect->points[0]).text,
-                                    units_bytes(suspect->points[TREND_POINTS - 1]).text,
+                                    units_bytes(suspect->points[GROWTH_LEVELS - 1]).text,
                                     suspect->is_freed_later ? ", then freed" : ""),
             .from = suspect->from,
             .to = suspect->to,

@@ -230,8 +230,7 @@ static void write_history(struct attempt *attempt)
 {
     const struct source *source = attempt->source;
     const struct profile_snapshot *snapshots = source->profile->snapshots.items;
-    const struct snapshot_change **past =
-        memory_zeroed(source->profile->sites.count + 1, sizeof(struct snapshot_change *));
+    const struct snapshot_change **past = memory_zeroed(source->profile->sites.count, sizeof *past);
 
     json_open(&attempt->draft->json, "moments", '[');
     write_moment(attempt, &(struct profile_snapshot){0});

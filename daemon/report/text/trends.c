@@ -14,9 +14,9 @@ static void write_sparkline(const struct terminal *terminal, const struct leak_s
     static const char *const bars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     double highest = 1;
 
-    for (int i = 0; i < TREND_POINTS; i++)
+    for (int i = 0; i < GROWTH_LEVELS; i++)
         highest = fmax(highest, suspect->points[i]);
-    for (int i = 0; i < TREND_POINTS; i++)
+    for (int i = 0; i < GROWTH_LEVELS; i++)
         fputs(bars[lrint(fmin(fmax(7 * suspect->points[i] / highest, 0), 7))], terminal->stream);
 }
 
@@ -25,7 +25,7 @@ static void write_course(const struct terminal *terminal, const struct selected_
 {
     char *text = memory_format("%*s%s at %s, %s at %s", TERMINAL_FIGURES_WIDTH, "",
                                units_bytes(suspect->points[0]).text, units_time(suspect->from).text,
-                               units_bytes(suspect->points[TREND_POINTS - 1]).text,
+                               units_bytes(suspect->points[GROWTH_LEVELS - 1]).text,
                                units_time(suspect->to).text);
 
     if (suspect->is_freed_later)

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "daemon/base/escape.h"
+#include "daemon/base/json.h"
+#include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/fleet/http/scope.h"
 #include "daemon/server/heap_totals.h"
@@ -61,31 +63,35 @@ void pages_write_index(FILE *stream, const struct server *server)
     array_free(&rows);
 }
 
-static void write_target(FILE *stream, const struct heap_totals *row, const char *host)
+static void put_target(struct json_writer *json, const struct heap_totals *row, const char *host)
 {
-    fputs("\n{\"targets\":[\"", stream);
-    escape_write(stream, ESCAPE_JSON, host);
-    fputs("\"],\"labels\":{\"service_name\":\"", stream);
-    escape_write(stream, ESCAPE_JSON, row->name);
-    fputs("\",\"heap\":\"", stream);
-    escape_write(stream, ESCAPE_JSON, row->heap);
-    fputs("\",\"__meta_heaptap_prefix\":\"", stream);
-    scope_write(stream, &(struct scope){0, (char *)row->name, (char *)row->heap});
-    fputs("\"}}", stream);
+    struct memory_stream prefix;
+
+    scope_write(memory_stream_open(&prefix),
+                &(struct scope){0, (char *)row->name, (char *)row->heap});
+    memory_stream_close(&prefix);
+
+    json_open(json, NULL, '{');
+    json_open(json, "targets", '[');
+    json_put_text(json, NULL, host);
+    json_close(json, ']');
+    json_open(json, "labels", '{');
+    json_put_text(json, "service_name", row->name);
+    json_put_text(json, "heap", row->heap);
+    json_put_and_free(json, "__meta_heaptap_prefix", prefix.bytes);
+    json_close(json, '}');
+    json_close(json, '}');
 }
 
 void pages_write_targets(FILE *stream, const struct server *server, const char *host)
 {
     heap_totals_list rows = heap_totals_read(server);
+    struct json_writer json = {stream};
 
-    fputc('[', stream);
-    array_for_each (row, &rows) {
-        bool is_first = row == rows.items;
-        if (!is_first && !strcmp(row->name, row[-1].name) && !strcmp(row->heap, row[-1].heap))
-            continue;
-        fputs(is_first ? "" : ",", stream);
-        write_target(stream, row, host);
-    }
-    fputs("\n]\n", stream);
+    json_open(&json, NULL, '[');
+    array_for_each (row, &rows)
+        if (row == rows.items || strcmp(row->name, row[-1].name) || strcmp(row->heap, row[-1].heap))
+            put_target(&json, row, host);
+    json_close(&json, ']');
     array_free(&rows);
 }

@@ -32,7 +32,7 @@ struct html_draft {
     double least_weight; // lighter calls are to be summed; 1 is the whole of a heap
     size_t site_count, frame_count;
 
-    // Profiles number strings, stacks and sites already. A node's location is a frame here.
+    // Profiles number strings and stacks already. A node's location is a frame here.
     struct profile *pool, *function_names;
     ARRAY(struct html_function) functions;
     ARRAY(uint32_t) frames;       // five numbers each; see viewer/data.js

@@ -15,7 +15,6 @@
 enum { MOST_FINDINGS = 200 };
 
 struct page_site {
-    struct html_site_key key;
     struct merged_sites sum;
     bool has_changed;
 };
@@ -31,8 +30,9 @@ struct source {
 struct attempt {
     struct html_draft *draft;
     struct source *source;
-    ARRAY(struct page_site) sites;
-    struct numbering owners; // pairs of a heap and a process
+    ARRAY(struct html_site_key) keys;
+    ARRAY(struct page_site) sites; // one for each key, once it is known that they fit
+    struct numbering key_parts, key_numbers;
     uint32_t *stack_of_node; // 0 until it is needed
     uint32_t *page_site_of;  // each site of the profile, plus one; 0 if it is not selected
     ARRAY(uint32_t) path;
@@ -125,22 +125,22 @@ static bool add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
     const struct selection *selection = attempt->source->selection;
     const struct profile_site *site = &selection->profile->sites.items[index];
     struct html_site_key key = {heap, selection->profile->heaps.items[site->heap].process};
-    uint32_t owner = numbering_of_pair(&attempt->owners, key.heap, key.process);
 
     key.stack = pruned_stack(attempt, index);
     key.thread = pruned_label(attempt, site->thread);
     key.tag = pruned_label(attempt, site->tag);
-    uint32_t number = profile_site(attempt->draft->pool,
-                                   &(struct profile_site){owner, key.stack, key.thread, key.tag});
 
-    bool is_new = number == attempt->sites.count;
-    if (is_new) {
-        array_push(&attempt->sites)->key = key;
-        html_draft_count_site(attempt->draft, key.stack);
-    }
+    uint32_t owner = numbering_of_pair(&attempt->key_parts, key.heap, key.process);
+    uint32_t labels = numbering_of_pair(&attempt->key_parts, key.thread, key.tag);
+    uint32_t number = numbering_of_pair(&attempt->key_numbers, key.stack,
+                                        numbering_of_pair(&attempt->key_parts, owner, labels));
     attempt->page_site_of[index] = number + 1;
-    merged_sites_add(&attempt->sites.items[number].sum, selection, index);
-    return !is_new || html_draft_fits(attempt->draft);
+    if (number < attempt->keys.count)
+        return true;
+
+    *array_push(&attempt->keys) = key;
+    html_draft_count_site(attempt->draft, key.stack);
+    return html_draft_fits(attempt->draft);
 }
 
 static bool gather_sites(struct attempt *attempt)
@@ -152,6 +152,11 @@ static bool gather_sites(struct attempt *attempt)
             array_for_each (site, &part->sites)
                 if (!add_site(attempt, heap, *site))
                     return false;
+
+    struct page_site *sites = array_extend(&attempt->sites, attempt->keys.count);
+    for (uint32_t site = 0; site < selection->profile->sites.count; site++)
+        if (attempt->page_site_of[site])
+            merged_sites_add(&sites[attempt->page_site_of[site] - 1].sum, selection, site);
     return true;
 }
 
@@ -167,19 +172,20 @@ static void write_histogram(struct json_writer *json, const char *name, const do
     json_close(json, ']');
 }
 
-static void write_site(struct html_draft *draft, const struct page_site *site)
+static void write_site(struct html_draft *draft, const struct html_site_key *key,
+                       const struct merged_sites *sum)
 {
     struct json_writer *json = &draft->json;
 
-    html_draft_open_site(draft, &site->key);
+    html_draft_open_site(draft, key);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         json_open(json, metric_name(metric), '[');
-        if (!tally_is_empty(&site->sum.totals[metric]))
-            html_put_tally(json, &site->sum.totals[metric]);
+        if (!tally_is_empty(&sum->totals[metric]))
+            html_put_tally(json, &sum->totals[metric]);
         json_close(json, ']');
     }
-    write_histogram(json, "sizes", site->sum.sizes, SIZE_BUCKETS);
-    write_histogram(json, "lifetimes", site->sum.lifetimes, LIFETIME_BUCKETS);
+    write_histogram(json, "sizes", sum->sizes, SIZE_BUCKETS);
+    write_histogram(json, "lifetimes", sum->lifetimes, LIFETIME_BUCKETS);
     json_close(json, '}');
 }
 
@@ -283,8 +289,8 @@ static void draft_sites(struct html_draft *draft, void *context)
 
     if (gather_sites(&attempt)) {
         json_open(&draft->json, "sites", '[');
-        array_for_each (site, &attempt.sites)
-            write_site(draft, site);
+        for (size_t i = 0; i < attempt.keys.count; i++)
+            write_site(draft, &attempt.keys.items[i], &attempt.sites.items[i].sum);
         json_close(&draft->json, ']');
         write_history(&attempt);
         write_findings(&attempt);
@@ -292,7 +298,9 @@ static void draft_sites(struct html_draft *draft, void *context)
 
     array_free(&attempt.sites);
     array_free(&attempt.path);
-    numbering_free(&attempt.owners);
+    array_free(&attempt.keys);
+    numbering_free(&attempt.key_parts);
+    numbering_free(&attempt.key_numbers);
     free(attempt.stack_of_node);
     free(attempt.page_site_of);
 }

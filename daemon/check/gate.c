@@ -89,9 +89,9 @@ void gate_judge(struct gate *gate, struct measurements *measurements,
     array_for_each (judgement, &gate->judgements)
         counts[judgement->verdict]++;
     if (counts[VERDICT_SKIPPED] && counts[VERDICT_SKIPPED] == measurements->parts.count)
-        measurements_add_problem(
-            measurements, memory_copy_text("every process ran another program, so none can have "
-                                           "leaked; profile that program"));
+        notices_add(&measurements->problems, true,
+                    memory_copy_text("every process ran another program, so none can have "
+                                     "leaked; profile that program"));
 
     if (counts[VERDICT_FAIL] || gate->findings.count)
         gate->verdict = VERDICT_FAIL;
@@ -130,7 +130,7 @@ notice_list gate_notices(const struct gate *gate)
 
     array_for_each (notice, &of_heaps)
         if (notice->is_loss)
-            *array_push(&notices) = (struct notice){memory_copy_text(notice->text), true};
+            notices_add(&notices, true, memory_copy_text(notice->text));
     notices_free(&of_heaps);
     return notices;
 }

@@ -17,11 +17,6 @@ bool measurements_count_site(const struct measurements *measurements, uint32_t s
            !(measurements->is_suppressed[node] || measurements->is_runtime[node]);
 }
 
-void measurements_add_problem(struct measurements *measurements, char *text)
-{
-    *array_push(&measurements->problems) = (struct notice){text, .is_loss = true};
-}
-
 // A sampled peak is the highest of as many estimates as there were samples, so its lower bound must
 // hold for all of them at once. This is Bernstein's inequality, with the risk shared among them.
 static double lowest_peak(const struct tally *peak, double samples, double interval)
@@ -147,8 +142,8 @@ static bool *find_losses(struct measurements *measurements)
     array_for_each (heap, &selection->heaps)
         is_incomplete |= heap->has_losses;
     if (is_incomplete)
-        measurements_add_problem(measurements,
-                                 memory_copy_text("the profile is incomplete; record it again"));
+        notices_add(&measurements->problems, true,
+                    memory_copy_text("the profile is incomplete; record it again"));
     return has_loss;
 }
 
@@ -163,26 +158,26 @@ static void check_filters(struct measurements *measurements)
         array_for_each (heap, &selection->heaps)
             is_found |= filter_globs_allow(&(glob_list){glob, 1}, heap->name);
         if (!is_found)
-            measurements_add_problem(
-                measurements, memory_format("no heap matches '%s'; correct that --heap", *glob));
+            notices_add(&measurements->problems, true,
+                        memory_format("no heap matches '%s'; correct that --heap", *glob));
     }
     array_for_each (pid, &selection->query->pids) {
         bool is_found = false;
         array_for_each (row, &measurements->parts)
             is_found |= row->part->process->pid == *pid;
         if (!is_found)
-            measurements_add_problem(
-                measurements, memory_format("pid %u has no heap here; correct that --pid", *pid));
+            notices_add(&measurements->problems, true,
+                        memory_format("pid %u has no heap here; correct that --pid", *pid));
     }
 
     array_for_each (row, &measurements->parts)
         has_sites |= row->part->sites.count > 0;
     if (measurements->parts.count == 0)
-        measurements_add_problem(measurements,
-                                 memory_copy_text("the profile has no heap to check"));
+        notices_add(&measurements->problems, true,
+                    memory_copy_text("the profile has no heap to check"));
     else if (!has_sites && query_filters_sites(selection->query))
-        measurements_add_problem(
-            measurements, memory_copy_text("no allocation passes the filters; correct them"));
+        notices_add(&measurements->problems, true,
+                    memory_copy_text("no allocation passes the filters; correct them"));
 }
 
 int measurements_make(struct measurements *measurements, const struct profile *profile,

@@ -46,9 +46,6 @@ void measurements_free(struct measurements *measurements);
 bool measurements_count_site(const struct measurements *measurements, uint32_t site,
                              enum metric metric);
 
-// Adds a problem with the profile as a whole, and takes the text.
-void measurements_add_problem(struct measurements *measurements, char *text);
-
 void estimate_put(struct json_writer *json, const char *key, const struct estimate *estimate);
 
 // "peak", "leaked" or "allocated".

@@ -17,28 +17,17 @@ struct printer {
     size_t rows;
 };
 
-static void write_label(const struct printer *printer, const char *label, enum style style)
-{
-    char *padded = memory_format("%-*s", INDENT, label);
-
-    terminal_write(&printer->terminal, *label ? style : STYLE_PLAIN, padded);
-    free(padded);
-}
-
 // Frees the text.
 static void write_line(const struct printer *printer, const char *label, enum style style,
                        char *text)
 {
-    write_label(printer, label, style);
+    char *padded = memory_format("%-*s", INDENT, label);
+
+    terminal_write(&printer->terminal, *label ? style : STYLE_PLAIN, padded);
     terminal_write(&printer->terminal, STYLE_PLAIN, text);
     fputc('\n', printer->terminal.stream);
+    free(padded);
     free(text);
-}
-
-static void write_notice(const struct printer *printer, const struct notice *notice)
-{
-    write_label(printer, notice_kind(notice), STYLE_BOLD);
-    terminal_write_notice(&printer->terminal, notice, INDENT + 2);
 }
 
 static void write_sites(struct printer *printer, const struct judgement *judgement)
@@ -142,7 +131,7 @@ void verdict_text_write(FILE *stream, const struct gate *gate, size_t rows)
     notice_list notices = gate_notices(gate);
 
     array_for_each (notice, &notices)
-        write_notice(&printer, notice);
+        write_line(&printer, notice_kind(notice), STYLE_BOLD, memory_copy_text(notice->text));
     notices_free(&notices);
 
     // What matters most comes last, where a log ends.

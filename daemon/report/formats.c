@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/profile/pprof_reader.h"

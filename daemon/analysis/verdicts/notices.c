@@ -12,7 +12,7 @@ enum {
     MOST_ENDINGS = 5,
 };
 
-static void add(notice_list *notices, bool is_loss, char *text)
+void notices_add(notice_list *notices, bool is_loss, char *text)
 {
     *array_push(notices) = (struct notice){text, is_loss};
 }
@@ -30,7 +30,7 @@ static void add_about(notice_list *notices, const struct profile *profile, uint3
             phrase_add(&whole, " ", "and %zu more", others);
     }
     phrase_add(&whole, ": ", "%s", text);
-    add(notices, is_loss, whole);
+    notices_add(notices, is_loss, whole);
 }
 
 // A build may have thousands of processes with the same note, which is said once.
@@ -82,10 +82,11 @@ static void add_endings(notice_list *notices, const struct profile *profile)
         bool failed = process->ending == PROCESS_KILLED ||
                       (process->ending == PROCESS_EXITED && process->ending_code != 0);
         if (failed && ++count <= MOST_ENDINGS)
-            add(notices, false, notices_describe_ending(profile, process));
+            notices_add(notices, false, notices_describe_ending(profile, process));
     }
     if (count > MOST_ENDINGS)
-        add(notices, false, memory_format("%zu more failed or were killed", count - MOST_ENDINGS));
+        notices_add(notices, false,
+                    memory_format("%zu more failed or were killed", count - MOST_ENDINGS));
 }
 
 notice_list notices_of_processes(const struct profile *profile)
@@ -106,16 +107,18 @@ notice_list notices_of_profile(const struct selection *selection)
     add_notes(&notices, profile);
     notices_append(&notices, notices_of_processes(profile), NULL);
     if (*filters)
-        add(&notices, false, memory_format("filtered by %s", filters));
+        notices_add(&notices, false, memory_format("filtered by %s", filters));
     free(filters);
 
     if (profile->heaps.count == 0 && profile->processes.count > 0)
-        add(&notices, false,
+        notices_add(
+            &notices, false,
             memory_copy_text("nothing was recorded, because no heap was registered or none matched "
                              "--heap; a program's own allocator must call "
                              "AHeapProfile_registerHeap()"));
     else if (profile->heaps.count == 0 && profile->notes.count == 0)
-        add(&notices, false,
+        notices_add(
+            &notices, false,
             memory_copy_text("nothing was recorded, because no process loaded libheaptap; link the "
                              "program dynamically, or with libheaptap"));
     return notices;
@@ -124,16 +127,16 @@ notice_list notices_of_profile(const struct selection *selection)
 static void add_losses(notice_list *notices, const struct selected_heap *heap)
 {
     if (heap->lost_samples)
-        add(notices, true,
-            memory_format("lost %s sample%s, standing for %s that the figures leave out",
-                          units_count((double)heap->lost_samples).text,
-                          phrase_plural(heap->lost_samples),
-                          units_bytes((double)heap->lost_bytes).text));
+        notices_add(notices, true,
+                    memory_format("lost %s sample%s, standing for %s that the figures leave out",
+                                  units_count((double)heap->lost_samples).text,
+                                  phrase_plural(heap->lost_samples),
+                                  units_bytes((double)heap->lost_bytes).text));
     if (heap->lost_frees)
-        add(notices, true,
-            memory_format("lost %s free%s, so live and peak figures may be too high",
-                          units_count((double)heap->lost_frees).text,
-                          phrase_plural(heap->lost_frees)));
+        notices_add(notices, true,
+                    memory_format("lost %s free%s, so live and peak figures may be too high",
+                                  units_count((double)heap->lost_frees).text,
+                                  phrase_plural(heap->lost_frees)));
 
     uint64_t widened = 0;
     array_for_each (part, &heap->parts)
@@ -141,7 +144,8 @@ static void add_losses(notice_list *notices, const struct selected_heap *heap)
             part->heap->widest_interval > widened)
             widened = part->heap->widest_interval;
     if (widened)
-        add(notices, false,
+        notices_add(
+            notices, false,
             memory_format("the sampling interval was widened to %s for a while, to keep up; the "
                           "figures allow for that",
                           units_bytes((double)widened).text));
@@ -157,7 +161,8 @@ static void add_cut_stacks(notice_list *notices, const struct selection *selecti
             if (selection->profile->sites.items[*site].is_cut)
                 tally_add(&cut, selection_tally(selection, *site, METRIC_ALLOCATED));
     if (cut.blocks > 0)
-        add(notices, false,
+        notices_add(
+            notices, false,
             memory_format("stacks are cut short for %s of the %s allocated: their outer frames "
                           "are missing",
                           units_bytes(cut.bytes).text,
@@ -175,17 +180,18 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
                     shown->bytes_variance * FEW_SAMPLES * 4 > shown->bytes * shown->bytes;
 
     if (is_empty && query_filters_sites(selection->query))
-        add(notices, false, memory_copy_text("no recorded allocation passes the filters"));
+        notices_add(notices, false, memory_copy_text("no recorded allocation passes the filters"));
     else if (is_empty && heap->is_sampled)
-        add(notices, false,
-            memory_format(
-                "no samples: nothing was reported, or too few bytes for an interval of %s; "
-                "record with -i 1 to see every allocation",
-                units_bytes((double)heap->widest_interval).text));
+        notices_add(notices, false,
+                    memory_format(
+                        "no samples: nothing was reported, or too few bytes for an interval of %s; "
+                        "record with -i 1 to see every allocation",
+                        units_bytes((double)heap->widest_interval).text));
     else if (is_empty)
-        add(notices, false, memory_copy_text("no allocation was reported on this heap"));
+        notices_add(notices, false, memory_copy_text("no allocation was reported on this heap"));
     else if (is_rough)
-        add(notices, false,
+        notices_add(
+            notices, false,
             memory_format("the %s figure rests on only %u sample%s; record with a smaller -i, or "
                           "-i 1 for exact figures",
                           metric_name(selection->metric), (unsigned)shown->samples,

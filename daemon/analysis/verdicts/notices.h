@@ -22,6 +22,9 @@ notice_list notices_of_processes(const struct profile *profile);
 // Those of every selected heap, each starting with the heap's name.
 notice_list notices_of_heaps(const struct selection *selection);
 
+// Takes the text.
+void notices_add(notice_list *notices, bool is_loss, char *text);
+
 // Takes the added notices. Unless `name` is NULL, it goes before each, with a colon.
 void notices_append(notice_list *notices, notice_list added, const char *name);
 

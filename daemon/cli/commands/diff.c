@@ -2,9 +2,7 @@
 #include "daemon/analysis/verdicts/diff.h"
 
 #include <errno.h>
-#include <string.h>
 
-#include "daemon/base/memory.h"
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/input.h"
 #include "daemon/cli/support/progress.h"

@@ -2,7 +2,6 @@
 #include <math.h>
 
 #include "daemon/analysis/totals/call_tree.h"
-#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/escape.h"
 #include "daemon/report/export/export.h"
 

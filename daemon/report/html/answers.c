@@ -1,6 +1,5 @@
 // A page's first screen: the top sites, the leak suspects and the churn.
 #include "daemon/analysis/totals/ranking.h"
-#include "daemon/analysis/verdicts/trends.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/parts.h"
 #include "daemon/report/shared/wording.h"

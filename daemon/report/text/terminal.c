@@ -72,7 +72,7 @@ void terminal_write_faint_line(const struct terminal *terminal, char *text)
     free(text);
 }
 
-void terminal_write_notice(const struct terminal *terminal, const struct notice *notice, int indent)
+static void write_notice(const struct terminal *terminal, const struct notice *notice)
 {
     static const char *const marks[] = {FINDING_CALL, FINDING_EARLIER_CALL};
     char *text = memory_copy_text(notice->text);
@@ -84,7 +84,7 @@ void terminal_write_notice(const struct terminal *terminal, const struct notice 
             continue;
         *mark = '\0';
         terminal_write(terminal, STYLE_PLAIN, line);
-        fprintf(terminal->stream, "\n%*s", indent, "");
+        fputs("\n    ", terminal->stream);
         line = mark + strlen("; ");
     }
     terminal_write(terminal, STYLE_PLAIN, line);
@@ -99,7 +99,7 @@ void terminal_write_notices(const struct terminal *terminal, notice_list notices
         terminal_write(terminal, notice_is_grave(notice) ? STYLE_WARNING : STYLE_BOLD,
                        notice_kind(notice));
         fputs(": ", terminal->stream);
-        terminal_write_notice(terminal, notice, 4);
+        write_notice(terminal, notice);
     }
     notices_free(&notices);
 }

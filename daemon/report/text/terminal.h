@@ -28,11 +28,7 @@ void terminal_write_fitted(const struct terminal *terminal, enum style style, co
 // Ends the line with the text, and frees it.
 void terminal_write_faint_line(const struct terminal *terminal, char *text);
 
-// Ends the line with its text. Each stack of a finding gets a line of its own, at `indent`.
-void terminal_write_notice(const struct terminal *terminal, const struct notice *notice,
-                           int indent);
-
-// Frees the notices.
+// Frees the notices. Each stack of a finding gets a line of its own.
 void terminal_write_notices(const struct terminal *terminal, notice_list notices);
 
 // What was profiled, and the notices that concern all of it.

@@ -1,7 +1,6 @@
 // The text report's answers to what keeps growing and what churns.
 #include <math.h>
 
-#include "daemon/analysis/verdicts/trends.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/report/shared/wording.h"

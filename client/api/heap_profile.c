@@ -1,6 +1,6 @@
 // The functions of <heaptap/heap_profile.h>: the fast paths, and then the primary core.
-#include "client/session/callbacks.h"
 #include "client/api/core.h"
+#include "client/session/callbacks.h"
 #include "client/session/fast_path.h"
 #include "client/session/live_set.h"
 

@@ -14,8 +14,8 @@ static size_t frame_room_size;
 int store_open(void)
 {
     store.is_open = block_table_open(&store.blocks, sizeof(struct exact_block), true) &&
-                     block_table_open(&store.counters, sizeof(struct heaptap_totals), true) &&
-                     block_table_open(&store.stacks, sizeof(struct kept_stack), true);
+                    block_table_open(&store.counters, sizeof(struct heaptap_totals), true) &&
+                    block_table_open(&store.stacks, sizeof(struct kept_stack), true);
     if (store.is_open) {
         block_table_take(&store.stacks, 0, 0); // the empty stack
         return 0;
@@ -72,8 +72,7 @@ uint32_t store_find_or_keep_stack(const heaptap_frame *frames, uint32_t depth)
 
     // Stacks with one hash take the ids that follow it.
     for (; (slot = block_table_find(&store.stacks, 0, hash)) != NO_SLOT; hash++)
-        if (store_stack(slot).depth == depth &&
-            memcmp(store_stack(slot).frames, frames, size) == 0)
+        if (store_stack(slot).depth == depth && memcmp(store_stack(slot).frames, frames, size) == 0)
             return store.last_stack = slot;
 
     const heaptap_frame *copy = copy_frames(frames, size);

@@ -45,10 +45,12 @@ void libc_keep_loaded(const void *address)
 }
 
 // Once a library with thread-local variables is loaded, glibc before 2.39 takes a slow path for
-// every other library's variables, in each existing thread, until it touches the new ones.
+// every other library's variables, in each existing thread, until it touches the new ones. The
+// lookup goes by the handle so as to pass over a sanitizer, whose wrapper can misjudge such a
+// block.
 static void touch_thread_locals(void *handle)
 {
-    void *(*find_variable)(size_t *) = dlsym(RTLD_DEFAULT, "__tls_get_addr");
+    void *(*find_variable)(size_t *) = dlsym(handle, "__tls_get_addr");
     size_t module_and_offset[2] = {0};
 
     if (find_variable && dlinfo(handle, RTLD_DI_TLS_MODID, module_and_offset) == 0 &&

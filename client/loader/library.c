@@ -152,7 +152,7 @@ const char *library_function_at(uintptr_t address)
     struct library library = {.base = module.map->l_addr};
     read_entries(&library, module.map->l_ld);
 
-    uint32_t count = count_symbols(&library);
+    uint32_t count = library.symbols ? count_symbols(&library) : 0;
     for (const ElfW(Sym) *symbol = library.symbols; count > 0; symbol++, count--)
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&
             address - library.base - symbol->st_value < symbol->st_size)

@@ -2,10 +2,10 @@
 // its memtrack would, whether or not that is on. Each forwards, and reports to the heap "ucx".
 #include <sys/mman.h>
 
+#include "client/loader/notes.h"
 #include "client/memtrack/setup.h"
 #include "client/memtrack/tracker.h"
 #include "client/memtrack/ucx_originals.h"
-#include "client/loader/notes.h"
 
 MARK_AS_ADAPTER;
 

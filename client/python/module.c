@@ -3,10 +3,10 @@
 
 #include <pthread.h>
 
+#include "client/loader/notes.h"
 #include "client/python/allocators.h"
 #include "client/python/domains.h"
 #include "client/python/provider.h"
-#include "client/loader/notes.h"
 
 MARK_AS_ADAPTER;
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "client/stream/journal.h"
 #include "client/base/scratch.h"
+#include "client/stream/journal.h"
 
 heaptap_frame_provider *_Atomic frame_provider;
 

@@ -5,8 +5,8 @@
 #include <heaptap/heaptap.h>
 #include <stdatomic.h>
 
-#include "client/stream/journal.h"
 #include "client/base/thread.h"
+#include "client/stream/journal.h"
 #include "client/unwind/stack.h"
 
 extern HIDDEN heaptap_frame_provider *_Atomic frame_provider; // released when set

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "client/stream/journal.h"
 #include "client/loader/library.h"
+#include "client/stream/journal.h"
 #include "client/unwind/unwinder.h"
 
 enum { FIRST_ENTRIES = 2048 };
@@ -37,8 +37,8 @@ static const struct frame *place(struct rule_cache *table, uint64_t key, uint32_
 {
     uint64_t position = rule_cache_position(key);
 
-    while (
-        atomic_load_explicit(&rule_cache_at(table, table->mask, position)->key, memory_order_relaxed))
+    while (atomic_load_explicit(&rule_cache_at(table, table->mask, position)->key,
+                                memory_order_relaxed))
         position += POSITION_STEP;
 
     struct frame *frame = rule_cache_at(table, table->mask, position);
@@ -99,7 +99,8 @@ const struct frame *rule_cache_learn(uintptr_t return_address)
     const struct module *module = return_address >> KEY_ADDRESS_BITS ? NULL : modules_add(address);
     if (!module)
         return NULL;
-    const struct frame *known = rule_cache_look_up(rule_cache_current(), key_of(return_address, module));
+    const struct frame *known =
+        rule_cache_look_up(rule_cache_current(), key_of(return_address, module));
     if (known)
         return known;
 
@@ -144,7 +145,8 @@ const struct frame *rule_cache_recall(uintptr_t return_address, const struct mod
         return NULL;
     if (!*module || address < (*module)->start || address >= (*module)->end)
         *module = modules_find(address);
-    return *module ? rule_cache_look_up(rule_cache_current(), key_of(return_address, *module)) : NULL;
+    return *module ? rule_cache_look_up(rule_cache_current(), key_of(return_address, *module))
+                   : NULL;
 }
 
 const struct frame *rule_cache_find(uintptr_t return_address, const struct module **module)

@@ -47,7 +47,7 @@ static inline uint64_t rule_cache_position(uint64_t key)
 }
 
 static inline struct frame *rule_cache_at(const struct rule_cache *table, uint64_t mask,
-                                      uint64_t position)
+                                          uint64_t position)
 {
     return (struct frame *)((const char *)table->entries +
                             (position & mask) * (sizeof(struct frame) / POSITION_STEP));

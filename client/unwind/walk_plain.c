@@ -4,8 +4,8 @@
 #include <ucontext.h>
 
 #include "client/base/scratch.h"
-#include "client/unwind/rule_cache.h"
 #include "client/unwind/readable.h"
+#include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
 #include "client/unwind/unwinder.h"
 

@@ -17,7 +17,8 @@ foreach name : ['channel', 'recorder', 'session']
        suite: 'unit', timeout: 300)
 endforeach
 
-plugin = shared_module('redirect_plugin', 'redirect_plugin.c', link_args: '-Wl,-z,now')
+plugin = shared_module('redirect_plugin', 'redirect_plugin.c', link_args: '-Wl,-z,now',
+                       override_options: ['b_sanitize=none'])
 test('redirect', executable('redirect_test', 'redirect_test.c', '../main.c',
                             c_args: '-DPLUGIN="@0@"'.format(plugin.full_path()),
                             link_with: loader_library, dependencies: [check_dep, client_internals]),

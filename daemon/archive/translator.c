@@ -1,6 +1,10 @@
 #include "daemon/archive/translator.h"
 
+#include <errno.h>
+#include <fcntl.h>
+
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 
 struct frame {
     struct update_frame source;
@@ -79,7 +83,24 @@ static void apply_heap(struct translator *translator, const struct update_heap *
     heap->name = profile_string(profile, update->name);
 }
 
-static uint32_t add_module(struct update_module *update, struct profile *profile,
+// The symbolizer keeps one descriptor for each module, so very many modules can use them all up.
+static void offer_file(struct symbolizer *symbolizer, struct profile *profile, uint32_t module,
+                       int file)
+{
+    int copy = file < 0 ? -1 : fcntl(file, F_DUPFD_CLOEXEC, 0);
+
+    if (copy >= 0 && descriptor_may_keep(copy, DESCRIPTOR_NEEDED)) {
+        symbolizer_offer_file(symbolizer, profile, module, copy);
+    } else if (file >= 0 || file == -EMFILE) {
+        descriptor_close(copy);
+        profile_note(
+            profile, PROFILE_NONE, false,
+            "some frames may lack names, as heaptap had no descriptor left for their "
+            "files; 'heaptap symbolize' names them, and a higher 'ulimit -Hn' avoids this");
+    }
+}
+
+static uint32_t add_module(const struct update_module *update, struct profile *profile,
                            struct symbolizer *symbolizer)
 {
     if (update->is_ours)
@@ -96,11 +117,8 @@ static uint32_t add_module(struct update_module *update, struct profile *profile
     };
     uint32_t index = profile_module(profile, &module);
 
-    for (int i = 0; i < MODULE_CANDIDATES && index != 0; i++) {
-        if (update->files[i] >= 0)
-            symbolizer_offer_file(symbolizer, profile, index, update->files[i]);
-        update->files[i] = -1;
-    }
+    for (int i = 0; i < MODULE_CANDIDATES && index != 0; i++)
+        offer_file(symbolizer, profile, index, update->files[i]);
     return index;
 }
 

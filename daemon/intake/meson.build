@@ -1,5 +1,6 @@
 daemon_sources += files(
   'blocks.c',
+  'file_pool.c',
   'intake.c',
   'module_files.c',
   'names.c',

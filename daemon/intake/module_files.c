@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "daemon/intake/file_pool.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/process/process.h"
 
@@ -16,16 +17,16 @@ void module_files_open(struct module_files *files, pid_t pid, const struct right
 {
     *files = (struct module_files){pid, rights_copy(client), owner};
 
-    files->root = process_open(pid, "root", O_PATH | O_DIRECTORY);
+    files->root = file_pool_add(process_open(pid, "root", O_PATH | O_DIRECTORY));
     rights_assume(owner);
-    files->executable = process_open(pid, "exe", O_RDONLY);
+    files->executable = file_pool_add(process_open(pid, "exe", O_RDONLY));
     rights_resume();
 }
 
 void module_files_close(struct module_files *files)
 {
-    descriptor_close(files->root);
-    descriptor_close(files->executable);
+    file_pool_release(files->root);
+    file_pool_release(files->executable);
     rights_free(&files->client);
 }
 
@@ -37,7 +38,7 @@ static int open_if_regular(int place)
     int fd = is_regular ? process_reopen(place, O_RDONLY | O_NONBLOCK) : -1;
 
     descriptor_close(place);
-    return fd;
+    return file_pool_add(fd);
 }
 
 static int open_by_path(const struct module_files *files, const char *path)
@@ -108,14 +109,14 @@ void module_files_find(struct module_files *files, struct update_module *module,
 
     if (by_path >= 0 && !module->build_id[0] &&
         (fstat(by_path, &status) < 0 || status.st_ino != module->inode))
-        close(descriptor_take(&by_path));
+        file_pool_release(descriptor_take(&by_path));
 
     if (module->build_id[0] || by_path < 0)
         loaded = module->is_executable ? descriptor_take(&files->executable)
                                        : open_mapped(files, module);
 
-    module->files[0] = by_path >= 0 ? by_path : loaded;
-    module->files[1] = by_path >= 0 ? loaded : -1;
+    module->files[0] = by_path;
+    module->files[1] = loaded;
     if (!module->build_id[0] && module->path[0])
-        module->stamp = stamp_of(module->files[0], module);
+        module->stamp = stamp_of(by_path >= 0 ? by_path : loaded, module);
 }

@@ -9,8 +9,8 @@ struct module_files {
     pid_t pid;
     struct rights client;
     const struct rights *owner; // of the session
-    int root;                   // the client's root folder, or -1 if it is ours
-    int executable;             // until its module is announced, or -1
+    int root;                   // the client's root folder, or negative if it is ours
+    int executable;             // until its module is announced; may be negative
 };
 
 // Call it while the client waits for its session config. `owner` must outlive `files`.

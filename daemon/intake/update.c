@@ -5,7 +5,7 @@
 
 #include "daemon/base/error.h"
 #include "daemon/base/memory.h"
-#include "daemon/process/descriptor.h"
+#include "daemon/intake/file_pool.h"
 
 void update_add_note(struct update *update, bool is_loss, const char *format, ...)
 {
@@ -23,7 +23,7 @@ void update_clear(struct update *update)
     array_for_each (module, &update->modules) {
         free(module->path);
         for (int i = 0; i < MODULE_CANDIDATES; i++)
-            descriptor_close(module->files[i]);
+            file_pool_release(module->files[i]);
     }
     array_for_each (frame, &update->frames) {
         free(frame->symbol);

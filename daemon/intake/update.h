@@ -18,7 +18,7 @@ struct update_module {
     uint64_t start, end, bias;
     bool is_executable;
     bool is_ours;
-    int files[MODULE_CANDIDATES]; // open files that may be the module's, or -1
+    int files[MODULE_CANDIDATES]; // that may be the module's, as file_pool_add() gave them
 };
 
 struct update_frame {

@@ -1,7 +1,15 @@
 // Descriptors that may be absent, which any negative number stands for.
 #pragma once
 
+#include <stdbool.h>
 #include <unistd.h>
+
+// An optional descriptor has a substitute. A needed one has none, and may take all but a reserve
+// for those that are closed again at once.
+enum descriptor_need { DESCRIPTOR_OPTIONAL, DESCRIPTOR_NEEDED };
+
+// Whether enough are left to keep `fd`, which must have just been opened.
+bool descriptor_may_keep(int fd, enum descriptor_need need);
 
 static inline void descriptor_close(int fd)
 {

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'descriptor.c',
   'process.c',
   'registry.c',
   'rights.c',

@@ -31,7 +31,7 @@ static size_t shared_size(const struct ring *ring)
     return RING_DATA_OFFSET + ring_data_length(ring->size);
 }
 
-// Returns the memfd. The seals keep the client from shrinking it under us.
+// Returns the memfd, or a negative errno. The seals keep the client from shrinking it under us.
 static int create_ring(struct ring *ring)
 {
     int fd = memfd_create("heaptap-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -41,8 +41,9 @@ static int create_ring(struct ring *ring)
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
         memory = mmap(NULL, shared_size(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED) {
+        int result = -errno;
         descriptor_close(fd);
-        return -1;
+        return result;
     }
     ring->status = memory;
     ring->data = (char *)memory + RING_DATA_OFFSET;
@@ -88,6 +89,16 @@ static void destroy(struct client *client)
     free(client);
 }
 
+// A process that has no pidfd is polled.
+static int watch_if_affordable(pid_t pid)
+{
+    int watch = process_watch(pid);
+
+    if (watch >= 0 && !descriptor_may_keep(watch, DESCRIPTOR_OPTIONAL))
+        close(descriptor_take(&watch));
+    return watch;
+}
+
 static struct client *create(struct pending_client *pending, const struct client_options *options)
 {
     struct client *client = memory_zeroed(1, sizeof *client);
@@ -105,7 +116,7 @@ static struct client *create(struct pending_client *pending, const struct client
         .ring.size = options->config->ring_size,
         .hello_flags = pending->hello_flags,
         .socket = descriptor_take(&pending->socket),
-        .watch = process_watch(process->pid),
+        .watch = watch_if_affordable(process->pid),
         .options = *options,
     };
     client->intake = intake_create(
@@ -117,18 +128,20 @@ static struct client *create(struct pending_client *pending, const struct client
     return client;
 }
 
-struct client *client_accept(struct pending_client *pending, const struct client_options *options)
+int client_accept(struct client **accepted, struct pending_client *pending,
+                  const struct client_options *options)
 {
     struct client *client = create(pending, options);
     int memory = create_ring(&client->ring);
 
     // If the config is delivered the process is still alive, so its pid has not been reused.
-    bool is_configured = memory >= 0 && wire_send(client->socket, options->config,
-                                                  sizeof *options->config, memory) == 0;
+    int result = memory < 0
+                     ? memory
+                     : wire_send(client->socket, options->config, sizeof *options->config, memory);
     descriptor_close(memory);
-    if (!is_configured) {
+    if (result < 0) {
         destroy(client);
-        return NULL;
+        return result;
     }
 
     if (client->ring.size)
@@ -147,7 +160,8 @@ struct client *client_accept(struct pending_client *pending, const struct client
         update_add_note(intake_update(client->intake), true,
                         "the allocator's own entry points, such as its operator new, could not be "
                         "redirected, so only the malloc family is counted");
-    return client;
+    *accepted = client;
+    return 0;
 }
 
 // Each of these returns 0 when it has read all there is, 1 when a snapshot is due, or a negative
@@ -253,7 +267,9 @@ void client_check_state(struct client *client, uint64_t time)
     const uint64_t starting_limit = 30 * SECOND;
     uint64_t executable = process_executable(client->pid);
 
-    if (client->watch < 0 && !process_is_alive(client->pid, client->start))
+    errno = 0;
+    if (client->watch < 0 && !process_is_alive(client->pid, client->start) && errno != EMFILE &&
+        errno != ENFILE)
         client->has_exited = true;
     client->has_called_exec |= executable && client->executable && executable != client->executable;
     if (has_joined(client) && !client->has_called_exec)

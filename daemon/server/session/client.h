@@ -46,15 +46,16 @@ struct client {
     struct client_options options;
 };
 
-// Sends the process its session config, and takes its socket. Returns NULL if the process has gone,
-// or the daemon is out of descriptors or memory.
-struct client *client_accept(struct pending_client *pending, const struct client_options *options);
+// Sends the process its session config, and takes its socket. Returns 0 or a negative errno, which
+// is -EPIPE if the process has gone or has stopped waiting.
+int client_accept(struct client **client, struct pending_client *pending,
+                  const struct client_options *options);
 
 // Takes in what the process has reported so far, but stops early when a snapshot is due.
 void client_read(struct client *client);
 
 // Finishes a client that never joined, or that called exec and has not said hello again. It also
-// checks on a process that has no pidfd, as on kernels before 5.3.
+// checks on a process that has no pidfd, as on kernels before 5.3 or when descriptors are scarce.
 void client_check_state(struct client *client, uint64_t time);
 
 void client_set_least_widening(struct client *client, uint32_t widening);

@@ -41,6 +41,7 @@ struct session {
     struct event *timer;
     uint64_t delay, next_check;
     uint64_t processes_seen, past_samples, past_memory;
+    uint64_t refusals; // processes that could not be taken in
 
     struct archive *archive;
     struct job *pending; // gathers last updates and notes for the next job
@@ -79,6 +80,7 @@ void session_take_due_snapshot(struct session *session, uint64_t time);
 // These add a note about the whole session to its profile.
 void session_note(struct session *session, bool is_loss, const char *text);
 void session_note_mismatch(struct session *session, const struct pending_client *pending);
+void session_note_refusal(struct session *session, const struct process *process, int code);
 
 // polling.c
 

@@ -1,10 +1,11 @@
 // What a session hands to its archive, and when: updates, notes and snapshots.
+#include <errno.h>
 #include <string.h>
 
 #include "daemon/base/memory.h"
 #include "daemon/server/session/internal.h"
 
-enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768 };
+enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768, MOST_REFUSALS_NAMED = 20 };
 
 static const uint64_t SHORTEST_SNAPSHOT_GAP = 20 * MILLISECOND;
 static const uint64_t LONGEST_SNAPSHOT_GAP = 2 * SECOND;
@@ -81,5 +82,35 @@ void session_note_mismatch(struct session *session, const struct pending_client 
 
     error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
               pending->process.name, pending->version, STREAM_VERSION);
+    session_note(session, true, note.text);
+}
+
+static const char *explain_refusal(int code)
+{
+    switch (code) {
+    case EMFILE:
+        return "heaptap had no descriptor left; raise its 'ulimit -Hn'";
+    case EFBIG:
+        return "heaptap's limit on file size leaves no room for shared memory; raise its 'ulimit "
+               "-f'";
+    case ENOMEM:
+        return "heaptap could not map memory for it; raise its 'ulimit -v', or vm.max_map_count";
+    case EPIPE:
+        return "it stopped waiting before heaptap could answer, as on an overloaded machine";
+    default:
+        return strerror(code);
+    }
+}
+
+void session_note_refusal(struct session *session, const struct process *process, int code)
+{
+    struct error note;
+
+    if (++session->refusals <= MOST_REFUSALS_NAMED)
+        error_set(&note, 0, "%s (pid %d) could not be taken in: %s", process->name, process->pid,
+                  explain_refusal(code));
+    else
+        error_set(&note, 0, "more processes than the %d named could not be taken in: %s",
+                  MOST_REFUSALS_NAMED, explain_refusal(code));
     session_note(session, true, note.text);
 }

@@ -1,5 +1,8 @@
 // A session's clients: adding them, reading them as often as their rings need, and releasing them.
+#include <errno.h>
+
 #include "daemon/base/memory.h"
+#include "daemon/process/descriptor.h"
 #include "daemon/server/session/internal.h"
 
 enum { LONGEST_BACKLOG = 256 };
@@ -112,12 +115,17 @@ void session_add_client(struct session *session, struct pending_client *pending)
     if (session->omits_arguments)
         pending->process.command[pending->process.first_argument_length] = '\0';
     config.seed = hash_pair(config.seed, session->processes_seen++);
-    struct client *client = client_accept(pending, &options);
-    if (!client) {
-        if (process_is_alive(pending->process.pid, pending->process.start))
-            session_note(session, true,
-                         "a process could not be taken in: the daemon was too slow for it, or "
-                         "lacked descriptors or memory, or ulimit -f is under 128 KiB");
+
+    // The socket transport would keep the descriptor, and a ring keeps none.
+    if (!config.ring_size && pending->socket >= 0 &&
+        !descriptor_may_keep(pending->socket, DESCRIPTOR_OPTIONAL))
+        config.ring_size = SMALL_RING;
+
+    struct client *client = NULL;
+    int result = pending->socket < 0 ? -EMFILE : client_accept(&client, pending, &options);
+    if (result < 0) {
+        if (result != -EPIPE || process_is_alive(pending->process.pid, pending->process.start))
+            session_note_refusal(session, &pending->process, -result);
         return;
     }
 

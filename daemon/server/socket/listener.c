@@ -8,6 +8,7 @@
 
 #include "common/record.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/server/socket/wire.h"
 
@@ -15,7 +16,8 @@
 enum { MOST_PEERS_PER_USER = 256 };
 
 static const struct timeval FIRST_MESSAGE_LIMIT = {10, 0};
-static const struct timeval ACCEPT_PAUSE = {0, 50000};
+static const struct timeval ACCEPT_PAUSE = {0, 20000};
+static const uint64_t SLOWEST_HELLO = 5 * SECOND;
 
 struct peer {
     TAILQ_ENTRY(peer) link;
@@ -23,6 +25,7 @@ struct peer {
     struct event *readable, *deadline;
     int socket, file;
     pid_t pid;
+    uint64_t arrival;
     struct rights rights;
     ARRAY(uint8_t) bytes;
 };
@@ -75,7 +78,13 @@ static void deliver(struct peer *peer)
     if (hello.magic == STREAM_MAGIC) {
         struct pending_client pending = {peer->socket, hello.version, hello.flags,
                                          .rights = &peer->rights};
-        if (process_read(peer->pid, &pending.process))
+        errno = 0;
+        bool is_known = process_read(peer->pid, &pending.process);
+        if (!is_known && errno == EMFILE) {
+            close(descriptor_take(&pending.socket));
+            is_known = process_read(peer->pid, &pending.process);
+        }
+        if (is_known)
             handlers->on_hello(handlers->context, &pending);
         peer->socket = pending.socket;
     } else if (handlers->on_request) {
@@ -116,31 +125,51 @@ static void on_deadline(evutil_socket_t fd, short events, void *argument)
     drop(argument);
 }
 
-static void make_room_for(struct listener *listener, uid_t user)
+// New connections wait in the socket's backlog meanwhile, where they take no descriptor.
+static void pause_accepting(struct listener *listener)
+{
+    event_del(listener->acceptable);
+    evtimer_add(listener->pause, &ACCEPT_PAUSE);
+}
+
+// When a great many processes start at once, each may wait long for a processor between its
+// connection and its hello. None of them has two connections, though.
+static void make_room_for(const struct peer *newcomer)
 {
     struct peer *oldest = NULL;
+    struct peer *twin = NULL;
     struct peer *peer;
     unsigned count = 0;
 
-    TAILQ_FOREACH(peer, &listener->peers, link)
-    if (peer->rights.user == user && count++ == 0)
-        oldest = peer;
-    if (count >= MOST_PEERS_PER_USER)
-        drop(oldest);
+    TAILQ_FOREACH(peer, &newcomer->listener->peers, link)
+    {
+        if (peer->rights.user == newcomer->rights.user && count++ == 0)
+            oldest = peer;
+        if (peer->pid == newcomer->pid && !twin)
+            twin = peer;
+    }
+    if (count < MOST_PEERS_PER_USER)
+        return;
+
+    if (twin || newcomer->arrival - oldest->arrival > SLOWEST_HELLO)
+        drop(twin ? twin : oldest);
+    else
+        pause_accepting(newcomer->listener);
 }
 
 static void add_peer(struct listener *listener, int socket)
 {
     struct peer *peer = memory_zeroed(1, sizeof *peer);
 
-    *peer = (struct peer){.listener = listener, .socket = socket, .file = -1};
+    *peer =
+        (struct peer){.listener = listener, .socket = socket, .file = -1, .arrival = units_now()};
     peer->readable = event_new(listener->base, socket, EV_READ | EV_PERSIST, on_readable, peer);
     peer->deadline = evtimer_new(listener->base, on_deadline, peer);
     event_add(peer->readable, NULL);
     evtimer_add(peer->deadline, &FIRST_MESSAGE_LIMIT);
 
     bool is_known = rights_of_peer(socket, &peer->rights, &peer->pid) == 0;
-    make_room_for(listener, peer->rights.user);
+    make_room_for(peer);
     TAILQ_INSERT_TAIL(&listener->peers, peer, link);
     if (is_known)
         on_readable(socket, EV_READ, peer);
@@ -156,14 +185,19 @@ static void on_acceptable(evutil_socket_t fd, short events, void *argument)
     (void)events;
     for (int i = 0; i < MOST_AT_ONCE; i++) {
         int socket = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (socket < 0 && errno != EAGAIN) {
-            // Out of descriptors, the socket would stay readable and the loop would spin.
-            event_del(listener->acceptable);
-            evtimer_add(listener->pause, &ACCEPT_PAUSE);
-        }
+
+        // Out of descriptors, the socket would stay readable and the loop would spin.
+        if (socket < 0 && errno != EAGAIN)
+            pause_accepting(listener);
         if (socket < 0)
             return;
+
+        bool is_scarce = !descriptor_may_keep(socket, DESCRIPTOR_NEEDED);
         add_peer(listener, socket);
+        if (is_scarce && !TAILQ_EMPTY(&listener->peers))
+            pause_accepting(listener);
+        if (evtimer_pending(listener->pause, NULL))
+            return;
     }
 }
 

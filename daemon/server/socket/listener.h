@@ -9,7 +9,7 @@
 
 // A process that has said hello, and waits for its session config. The handler may take `socket`.
 struct pending_client {
-    int socket;
+    int socket;       // -1 if it had to be closed, for lack of descriptors
     uint32_t version; // the rest of a hello is read only for STREAM_VERSION
     uint32_t hello_flags;
     struct process process;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/base/output_file.h"
 #include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/profile/recording.h"
@@ -20,7 +21,6 @@ struct recording_file {
     char *name;
     char *label;
     char *current_name; // `name`, or NAME.partial; NULL before the first write
-    mode_t mode;
     uint64_t max_size;
 
     int fd;
@@ -31,16 +31,12 @@ struct recording_file {
 };
 
 struct recording_file *recording_file_create(int folder, const char *name, const char *label,
-                                             mode_t mode, uint64_t max_size)
+                                             uint64_t max_size)
 {
     struct recording_file *file = memory_zeroed(1, sizeof *file);
 
-    *file = (struct recording_file){folder,
-                                    memory_copy_text(name),
-                                    memory_copy_text(label),
-                                    .mode = mode & DEFFILEMODE,
-                                    .max_size = max_size,
-                                    .fd = -1};
+    *file = (struct recording_file){folder, memory_copy_text(name), memory_copy_text(label),
+                                    .max_size = max_size, .fd = -1};
     return file;
 }
 
@@ -77,9 +73,10 @@ static int write_afresh(struct recording_file *file, const struct profile *profi
     }
 
     char *temporary = memory_format(".heaptap-%d-%llx", gettid(), (unsigned long long)units_now());
-    int fd = openat(file->folder, temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, file->mode);
+    int fd =
+        openat(file->folder, temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE_MODE);
     if (fd >= 0)
-        fchmod(fd, file->mode); // the user's umask has been applied, and ours must not be
+        fchmod(fd, PRIVATE_FILE_MODE); // whatever the daemon's umask
 
     struct recording_writer *writer = fd < 0 ? NULL : recording_writer_create(fd);
     int result = writer ? recording_write(writer, profile, RECORDING_WHOLE) : -errno;

@@ -5,15 +5,13 @@
 // stays until the session is complete; meanwhile the recording is NAME.partial.
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/base/error.h"
 #include "daemon/profile/profile.h"
 
 // Takes the descriptor of the folder, and touches nothing in it yet. `label` is for messages.
 // `max_size` bounds this file and the older ones together; 0 is no bound.
 struct recording_file *recording_file_create(int folder, const char *name, const char *label,
-                                             mode_t mode, uint64_t max_size);
+                                             uint64_t max_size);
 void recording_file_destroy(struct recording_file *file);
 
 // Call it once after each history_take(). After a failure the file is as it last was whole, and

@@ -18,7 +18,26 @@ static bool is_special(const char *path)
     return stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
-static FILE *open_temporary(struct output_file *file)
+// `old` is the file that it replaces, or NULL. It is never more open than it will end up.
+static FILE *create(const char *path, const struct stat *old, enum output_access readers)
+{
+    mode_t ordinary_mode = old ? old->st_mode & ACCESSPERMS : DEFFILEMODE;
+    mode_t mode = readers == OUTPUT_ORDINARY ? ordinary_mode : PRIVATE_FILE_MODE;
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    if (fd < 0)
+        return NULL;
+    if (old || readers != OUTPUT_ORDINARY)
+        fchmod(fd, mode); // whatever the umask
+
+    bool keeps_owner = old && readers == OUTPUT_REWRITE && geteuid() == 0;
+    FILE *stream = keeps_owner && fchown(fd, old->st_uid, old->st_gid) < 0 ? NULL : fdopen(fd, "w");
+    if (!stream)
+        close(fd);
+    return stream;
+}
+
+static FILE *open_temporary(struct output_file *file, enum output_access readers)
 {
     struct stat old;
     bool replaces = stat(file->path, &old) == 0;
@@ -34,14 +53,11 @@ static FILE *open_temporary(struct output_file *file)
     int folder_length = slash ? (int)(slash + 1 - file->path) : 0;
     file->temporary = memory_format("%.*s.heaptap-%d-%llx", folder_length, file->path, getpid(),
                                     (unsigned long long)units_now());
-
-    FILE *stream = fopen(file->temporary, "wxe");
-    if (stream && replaces)
-        fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
-    return stream;
+    return create(file->temporary, replaces ? &old : NULL, readers);
 }
 
-int output_file_open(struct output_file *file, const char *path, struct error *error)
+int output_file_open(struct output_file *file, const char *path, enum output_access readers,
+                     struct error *error)
 {
     char target[PATH_MAX]; // of a symbolic link, which must stay a link
 
@@ -54,7 +70,7 @@ int output_file_open(struct output_file *file, const char *path, struct error *e
         file->stream = fopen(path, "we");
     } else {
         file->path = memory_copy_text(realpath(path, target) ? target : path);
-        file->stream = open_temporary(file);
+        file->stream = open_temporary(file, readers);
     }
     if (file->stream)
         return 0;
@@ -101,7 +117,7 @@ int output_file_check(const char *path, struct error *error)
     if (is_special(path))
         return access(path, W_OK) < 0 ? error_set(error, errno, "cannot write %s: %m", path) : 0;
 
-    int result = output_file_open(&file, path, error);
+    int result = output_file_open(&file, path, OUTPUT_PRIVATE, error);
     if (result == 0)
         output_file_discard(&file);
     return result;

@@ -13,7 +13,17 @@ struct output_file {
     char *temporary; // NULL when written in place
 };
 
-int output_file_open(struct output_file *file, const char *path, struct error *error);
+enum { PRIVATE_FILE_MODE = 0600 };
+
+// Who may read the file.
+enum output_access {
+    OUTPUT_ORDINARY, // as the file that it replaces, or else as the umask allows
+    OUTPUT_PRIVATE,  // we alone
+    OUTPUT_REWRITE,  // likewise, but root leaves it to the owner of the file that it replaces
+};
+
+int output_file_open(struct output_file *file, const char *path, enum output_access readers,
+                     struct error *error);
 
 // Closes the file and puts it in place. If any write failed, the destination stays as it was.
 int output_file_commit(struct output_file *file, struct error *error);

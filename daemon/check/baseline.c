@@ -253,7 +253,7 @@ int baseline_save(const struct measurements *measurements, const char *path, str
     struct baseline baseline = {0};
     struct output_file file;
 
-    int result = output_file_open(&file, path, error);
+    int result = output_file_open(&file, path, OUTPUT_ORDINARY, error);
     if (result < 0)
         return result;
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "daemon/process/command_line.h"
 #include "daemon/process/descriptor.h"
 
 // Fields of /proc/PID/stat, as proc(5) numbers them.
@@ -140,10 +141,22 @@ static void read_names(struct process *process)
             *deleted = '\0';
         text_add(&TEXT_IN(process->executable), basename(path));
     }
+}
+
+static void read_command(struct process *process)
+{
+    char words[32 << 10]; // Java's main class follows a long class path
+    size_t length = read_file(process->pid, "cmdline", words, sizeof words);
+
+    command_line_name_program(
+        &(struct command_line){words, length, process->name, process->executable},
+        &TEXT_IN(process->program));
 
     // A program that rewrites its arguments pads them with spaces or NULs.
     char *command = process->command;
-    length = read_file(process->pid, "cmdline", command, sizeof process->command);
+    if (length >= sizeof process->command)
+        length = sizeof process->command - 1;
+    memcpy(command, words, length);
     process->first_argument_length = strlen(command);
     for (size_t i = 0; i < length; i++)
         if (command[i] == '\0')
@@ -162,6 +175,7 @@ bool process_read(pid_t pid, struct process *process)
     process->parent = (pid_t)stat_number(&line, STAT_PARENT);
     process->start = stat_number(&line, STAT_START);
     read_names(process);
+    read_command(process);
     return true;
 }
 

@@ -19,6 +19,7 @@ struct process {
     char executable[256];         // without its folder; empty if we may not know
     char command[1024];           // the arguments, joined by spaces
     size_t first_argument_length;
+    char program[256]; // what is left of `command` without its arguments; see command_line.h
 };
 
 // These open /proc/PID/NAME, and the file behind one of our descriptors. They return -1 on failure.

@@ -63,7 +63,7 @@ enum process_ending {
 struct profile_process {
     uint32_t pid, parent_pid;
     uint32_t name;    // string
-    uint32_t command; // string: the arguments, joined by spaces
+    uint32_t command; // string: the program and its script, or with --args every word
     uint64_t start_time;
     uint64_t end_time; // meaningless while PROCESS_RUNNING
     enum process_ending ending;

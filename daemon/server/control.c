@@ -39,12 +39,18 @@ static void describe(Control__Session *entry, const struct session *session)
 // A peer that does not read its reply loses it. Replies fit in a socket's buffer.
 static void send_reply(int socket, Control__Reply *reply, int recording)
 {
-    // Each reader gets a position of its own in the file, and no right to write.
-    int copy = process_reopen(recording, O_RDONLY);
-
     reply->version = CONTROL_VERSION;
-    wire_send_message(socket, &reply->base, copy);
-    descriptor_close(copy);
+    wire_send_message(socket, &reply->base, recording);
+}
+
+// Each reader gets a position of its own in the file, and no right to write. On NFS not even root
+// can open a private file, so its owner does.
+static int reopen_recording(const struct session *session, int recording)
+{
+    rights_assume(&session->owner);
+    int copy = process_reopen(recording, O_RDONLY);
+    rights_resume();
+    return copy;
 }
 
 static void reply_about(int socket, const struct session *session, int recording, const char *error,
@@ -61,7 +67,10 @@ static void reply_about(int socket, const struct session *session, int recording
         reply.error = (char *)error;
     if (snapshot_name)
         reply.snapshot_name = (char *)snapshot_name;
-    send_reply(socket, &reply, recording);
+
+    int copy = reopen_recording(session, recording);
+    send_reply(socket, &reply, copy);
+    descriptor_close(copy);
 }
 
 static struct waiter *add_waiter(struct server *server, struct session *session,

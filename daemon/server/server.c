@@ -237,12 +237,8 @@ int server_start_standing(struct server *server, const Control__Settings *settin
                           struct session **session, struct error *error)
 {
     struct rights owner = {geteuid(), getegid()};
-    int result = server_start_session(server, settings, &owner, &(int){-1}, session, error);
 
-    // The profile never frees a string, and a busy machine has no end of command lines.
-    if (result == 0)
-        (*session)->omits_arguments = true;
-    return result;
+    return server_start_session(server, settings, &owner, &(int){-1}, session, error);
 }
 
 struct server_status server_status(const struct server *server)

@@ -42,7 +42,7 @@ struct server_status server_status(const struct server *server);
 struct event_base *server_base(const struct server *server);
 const session_list *server_sessions(const struct server *server); // oldest first
 
-// Starts a session for the daemon itself. It has no file, and leaves out commands' arguments.
+// Starts a session for the daemon itself. It has no file.
 int server_start_standing(struct server *server, const Control__Settings *settings,
                           struct session **session, struct error *error);
 

@@ -1,5 +1,6 @@
 # Each NAME_test.c defines add_tests() and becomes a program of its own.
 daemon_unit_tests = [
+  'command_line',
   'history',
   'intake',
   'report',

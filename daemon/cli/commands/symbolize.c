@@ -117,6 +117,7 @@ static int plan_rewrite(const struct input_profile *input, struct outputs *outpu
                          input->path);
 
     *array_push(&outputs->paths) = input->path;
+    outputs->is_rewrite = true;
     return outputs_check(outputs, error);
 }
 

@@ -123,6 +123,13 @@ static void show_progress(const struct outputs *outputs, const char *path, FILE 
         progress_begin("preparing", "the report");
 }
 
+static enum output_access readers_of(const struct outputs *outputs, const char *path)
+{
+    if (!outputs_is_recording(outputs, path))
+        return OUTPUT_ORDINARY;
+    return outputs->is_rewrite ? OUTPUT_REWRITE : OUTPUT_PRIVATE;
+}
+
 // Writes the diff if there is one, and otherwise the selection.
 static int write_file(const struct outputs *outputs, const char *path,
                       const struct selection *selection, const struct diff *diff,
@@ -131,7 +138,7 @@ static int write_file(const struct outputs *outputs, const char *path,
     const struct format *format = outputs_format_of(outputs, path);
     struct output_file file;
 
-    int result = output_file_open(&file, path, error);
+    int result = output_file_open(&file, path, readers_of(outputs, path), error);
     if (result < 0)
         return result;
 

@@ -17,6 +17,7 @@ struct outputs {
     const struct format *format; // for paths whose extension names none; "-" is otherwise text
     struct query query;
     bool shows_progress; // on a terminal, while a file takes long
+    bool is_rewrite;     // the path is the recording that was read, which keeps its owner
 };
 
 // -o, --format, --metric, --blocks and --alloc-fn. Their target is a `struct outputs`.

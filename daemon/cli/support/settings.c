@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/record.h"
@@ -74,6 +73,9 @@ const struct option_spec SAMPLING_OPTIONS[] = {
     {"seed", 0, "NUMBER", option_count, FIELD(message.seed), "make the sampling repeatable"},
     {"debug-dir", 0, "FOLDER", option_texts, FIELD(debug_folders),
      "also look here for debug files"},
+    {"args", 0, NULL, option_flag, FIELD(keeps_arguments),
+     "keep whole command lines, passwords included, and\nnot just the names of programs and "
+     "scripts"},
     {0},
 };
 
@@ -113,7 +115,7 @@ bool settings_change_sampling(const struct settings *settings, uint64_t default_
 {
     return settings->interval != default_interval || settings->depth != DEFAULT_DEPTH ||
            settings->heaps.count || settings->excluded_heaps.count || settings->over_socket ||
-           settings->message.seed || settings->debug_folders.count;
+           settings->message.seed || settings->debug_folders.count || settings->keeps_arguments;
 }
 
 static int add_rule(Control__Settings *message, const char *glob, size_t length, uint64_t interval,
@@ -191,6 +193,7 @@ int settings_finish(struct settings *settings, struct error *error)
     message->all = settings->all;
     message->max_depth = (uint32_t)settings->depth;
     message->over_socket = settings->over_socket;
+    message->keeps_arguments = settings->keeps_arguments;
     if (settings_have_targets(settings))
         message->max_file_size = settings->max_size ? settings->max_size : DEFAULT_MAX_SIZE;
 
@@ -230,15 +233,6 @@ char *settings_default_file(const struct settings *settings)
     return path;
 }
 
-static mode_t mode_for(const char *path)
-{
-    struct stat old;
-    mode_t mask = umask(0);
-
-    umask(mask);
-    return stat(path, &old) == 0 ? old.st_mode : DEFFILEMODE & ~mask;
-}
-
 int settings_set_file(struct settings *settings, const char *path, struct error *error)
 {
     char target[PATH_MAX]; // of a symbolic link, which must stay a link
@@ -257,7 +251,6 @@ int settings_set_file(struct settings *settings, const char *path, struct error 
     if (settings->folder < 0)
         return error_set(error, errno, "cannot write %s: %m", path);
 
-    settings->message.file_mode = mode_for(real);
     settings->message.file_name = memory_copy_text(name);
     settings->message.file_label = memory_format("%s/%s", folder[1] ? folder : "", name);
     return 0;

@@ -12,6 +12,7 @@ struct settings {
     uint64_t depth;
     bool over_socket;
     text_list debug_folders;
+    bool keeps_arguments;
     uint64_t max_size;
 
     ARRAY(uint32_t) pids;

@@ -124,7 +124,8 @@ static struct client *create(struct pending_client *pending, const struct client
     module_files_open(&client->files, client->pid, pending->rights, options->owner);
     memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);
-    intake_update(client->intake)->command = memory_copy_text(process->command);
+    intake_update(client->intake)->command =
+        memory_copy_text(options->keeps_arguments ? process->command : process->program);
     return client;
 }
 

@@ -13,6 +13,7 @@ struct client_options {
     const struct rights *owner; // must outlive the client
     uint64_t time;
     uint64_t snapshot_above;
+    bool keeps_arguments;
 
     // Called when the socket has records, or the process has ended. It should call client_read().
     void (*on_event)(void *context, struct client *client);

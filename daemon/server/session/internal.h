@@ -36,7 +36,7 @@ struct session {
 
     ARRAY(struct client *) clients;
     uint32_t least_widening;
-    bool omits_arguments; // of command lines
+    bool keeps_arguments; // of command lines
     bool is_fine;         // some heap is sampled so finely that records come fast
     struct event *timer;
     uint64_t delay, next_check;

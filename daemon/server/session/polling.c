@@ -108,12 +108,11 @@ void session_add_client(struct session *session, struct pending_client *pending)
         .owner = &session->owner,
         .time = session_time(session),
         .snapshot_above = session->snapshot_above,
+        .keeps_arguments = session->keeps_arguments,
         .on_event = on_client_event,
         .context = session,
     };
 
-    if (session->omits_arguments)
-        pending->process.command[pending->process.first_argument_length] = '\0';
     config.seed = hash_pair(config.seed, session->processes_seen++);
 
     // The socket transport would keep the descriptor, and a ring keeps none.

@@ -67,8 +67,7 @@ static int start_archive(struct session *session, const Control__Settings *setti
         if (*folder < 0 || strchr(settings->file_name, '/'))
             return error_set(error, EINVAL, "the recording needs a folder, and a name in it");
         options.file = recording_file_create(descriptor_take(folder), settings->file_name,
-                                             settings->file_label, settings->file_mode,
-                                             settings->max_file_size);
+                                             settings->file_label, settings->max_file_size);
     }
     session->archive = archive_create(session->options.base, &options);
     return session->archive ? 0 : error_set(error, EAGAIN, "cannot start a thread: %m");
@@ -87,6 +86,7 @@ int session_create(struct session **created, const struct session_options *optio
         .recording = -1,
         .options = *options,
         .timer = evtimer_new(options->base, on_timer, session),
+        .keeps_arguments = settings->keeps_arguments,
         .duration = settings->duration,
         .snapshot_period = settings->snapshot_period,
         .next_period = settings->snapshot_period,

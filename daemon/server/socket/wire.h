@@ -6,7 +6,7 @@
 
 enum {
     CONTROL_MAGIC = 0x54435448, // "HTCT"
-    CONTROL_VERSION = 1,
+    CONTROL_VERSION = 2,
     MAX_CONTROL_MESSAGE = 128 << 10,
 };
 

@@ -197,6 +197,17 @@ def test_a_recording_belongs_to_its_user_and_may_go_where_their_groups_allow():
     assert (recording.stat().st_uid, recording.stat().st_gid) == (ALICE_ID, ALICE_ID)
 
 
+def test_a_daemon_that_cannot_read_a_users_files_still_hands_back_their_recording():
+    """So it is for root on NFS."""
+    root, alice, _ = users()
+    root.daemon("setpriv", "--bounding-set=-dac_override,-dac_read_search")
+    session = alice.start("--all", "-o", "a.heaptap")
+    alice.puppet().allocate("site_a")
+
+    assert live(alice.stop(session)) == 100
+    assert (alice.home / "a.heaptap").stat().st_mode & 0o777 == 0o600
+
+
 def test_the_daemon_replaces_no_file_in_a_folder_that_the_user_has_lost():
     root, alice, _ = users()
     root.daemon()

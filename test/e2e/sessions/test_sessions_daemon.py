@@ -152,13 +152,13 @@ def test_silent_peers_stall_nobody():
 
 def test_a_slow_peer_stalls_nobody_and_is_answered_in_the_end():
     start_daemon()
-    request = control_message(1)
+    request = control_message(2)
     with connect() as peer:
         for part in (request[:3], request[3:9]):
             peer.sendall(part)
             assert_a_session_works()
         peer.sendall(request[9:])
-        assert receive_all(peer) == control_message(1)
+        assert receive_all(peer) == control_message(2)
 
 
 def test_peers_that_send_garbage_or_hang_up_harm_nobody():
@@ -166,7 +166,7 @@ def test_peers_that_send_garbage_or_hang_up_harm_nobody():
     noise = random.Random(1).randbytes
     messages = [b"GET / HTTP/1.0\r\n\r\n", b"HTCT\xff\xff\xff\xff", b"HTAP", hello(1), noise(4096)]
     messages += [b"HTCT" + struct.pack("=I", size) + noise(size) for size in range(100)]
-    for message in [*messages, control_message(1)]:
+    for message in [*messages, control_message(2)]:
         with connect() as peer:
             peer.sendall(message)
     assert_a_session_works()
@@ -241,14 +241,14 @@ def test_a_process_that_record_launched_is_refused():
 def test_a_daemon_of_another_version_is_named_as_such():
     with mock_daemon(control_message(OTHER_VERSION)):
         line = refusal("start", "--all")
-    assert "daemon speaks version 99 and this heaptap version 1; restart heaptapd" in line
+    assert "daemon speaks version 99 and this heaptap version 2; restart heaptapd" in line
 
 
 def test_a_command_of_another_version_is_told_so():
     start_daemon()
     with connect() as peer:
         peer.sendall(control_message(OTHER_VERSION))
-        assert b"version 1 and this heaptap version 99; restart heaptapd" in receive_all(peer)
+        assert b"version 2 and this heaptap version 99; restart heaptapd" in receive_all(peer)
 
 
 def test_a_library_of_another_version_is_refused():

@@ -68,6 +68,16 @@ def test_a_recording_is_named_in_place_without_its_binaries():
     assert re.search(re.escape(str(library)) + summary, result.stderr)
 
 
+def test_a_rewritten_recording_is_private_and_keeps_its_owner():
+    record_stripped()
+    owner = os.geteuid() or 61001
+    os.chown(RECORDING, owner, -1)
+    RECORDING.chmod(0o644)
+
+    assert "Rewrote" in heaptap("symbolize", "--debug-dir", "debug").stderr
+    assert (RECORDING.stat().st_uid, RECORDING.stat().st_mode & 0o777) == (owner, 0o600)
+
+
 @pytest.mark.parametrize("flags", ["-pie", "-no-pie", "-no-pie -fuse-ld=lld"])
 def test_a_pprof_file_is_named_into_another(flags):
     *_, expected = record_stripped(*flags.split())

@@ -57,7 +57,8 @@ static const struct option_spec DAEMON_OPTIONS[] = {
     {"http", 0, "[ADDR:]PORT", option_address, HTTP_FIELD(address),
      "serve profiles and metrics; a bare port is on\nloopback"},
     {"http-token-file", 0, "FILE", option_secret, HTTP_FIELD(token),
-     "the token that requests must have; needed beyond\nloopback, and by root"},
+     "the token that requests must have; needed beyond\nloopback, by root, and to answer other "
+     "users"},
     {"http-host", 0, "NAME", option_texts, HTTP_FIELD(hosts),
      "another name that requests may know this machine by"},
     {"push", 0, "URL", option_url, PUSH_FIELD(destination.url),

@@ -13,6 +13,7 @@ fleet_sources = files(
   'http/http.c',
   'http/metrics.c',
   'http/pages.c',
+  'http/peer.c',
   'http/scope.c',
   'http/scrape.c',
   'fleet.c',

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/fleet/http/peer.h"
 
 static bool is_port(const char *text)
 {
@@ -106,6 +107,28 @@ bool access_knows_host(const struct http_options *options, const char *header)
         is_known |= strcasecmp(host, *name) == 0;
     free(host);
     return is_known && (!port || is_port(port));
+}
+
+int access_check_peer(const struct http_options *options, int connection, struct error *error)
+{
+    static const char way_out[] = "to let others in, give heaptapd --http-token-file";
+    uid_t user;
+
+    if (options->token.text[0])
+        return 0;
+
+    int result = peer_find_user(connection, &user);
+    if (result < 0)
+        return error_set(error, -result,
+                         "with no token this daemon answers only user %u and root, and it cannot "
+                         "tell who you are (sock_diag: %m); %s",
+                         geteuid(), way_out);
+    if (user != geteuid() && user != 0)
+        return error_set(error, EACCES,
+                         "with no token this daemon answers only user %u and root, and you are "
+                         "user %u; %s",
+                         geteuid(), user, way_out);
+    return 0;
 }
 
 // It stops at the first character that is not a digit of base 64. The caller frees the result.

@@ -32,6 +32,9 @@ int access_check_options(const struct http_options *options, struct error *error
 // scripts could then read our answers.
 bool access_knows_host(const struct http_options *options, const char *header);
 
+// With no token, fails unless the peer of the TCP connection is our own user or root.
+int access_check_peer(const struct http_options *options, int connection, struct error *error);
+
 // Takes the token as a bearer's, or as the password of any user, which is all that pprof and
 // browsers can send. `header` is Authorization, and may be NULL.
 bool access_is_authorized(const struct http_options *options, const char *header);

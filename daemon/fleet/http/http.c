@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <string.h>
@@ -22,7 +23,7 @@ enum {
     ANSWER_SECONDS = 60, // for the client to read one
 };
 
-enum { HTTP_UNAUTHORIZED = 401, HTTP_UNKNOWN_HOST = 403, HTTP_TOO_MANY = 429 };
+enum { HTTP_UNAUTHORIZED = 401, HTTP_REFUSED = 403, HTTP_TOO_MANY = 429 };
 
 #define TYPE_TEXT "text/plain; charset=utf-8"
 #define TYPE_HTML "text/html; charset=utf-8"
@@ -273,16 +274,24 @@ static int route(struct http *http, struct evhttp_request *request, const char *
     return HTTP_OK;
 }
 
+static int socket_of(struct evhttp_request *request)
+{
+    return bufferevent_getfd(
+        evhttp_connection_get_bufferevent(evhttp_request_get_connection(request)));
+}
+
 static int answer(struct http *http, struct evhttp_request *request, struct error *error)
 {
     struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
     const char *host = evhttp_find_header(headers, "Host");
 
+    if (access_check_peer(http->options, socket_of(request), error) < 0)
+        return HTTP_REFUSED;
     if (!host)
         return REFUSAL(error, HTTP_BADREQUEST, "the request has no Host header");
     if (!access_knows_host(http->options, host))
         return REFUSAL(
-            error, HTTP_UNKNOWN_HOST,
+            error, HTTP_REFUSED,
             "the host '%.200s' is not known here; use an address, or give heaptapd --http-host",
             host);
     if (!access_is_authorized(http->options, evhttp_find_header(headers, "Authorization")))
@@ -330,6 +339,8 @@ int http_create(struct http **created, struct server *server, struct aggregator 
     struct evconnlistener *listener = listen_on(server_base(server), options->address, error);
     if (!listener)
         return -EADDRNOTAVAIL;
+    if (!options->token.text[0])
+        error_print("with no --http-token-file, only this user and root are answered");
 
     struct http *http = memory_zeroed(1, sizeof *http);
     *http = (struct http){server, aggregator, sender, options, evhttp_new(server_base(server))};

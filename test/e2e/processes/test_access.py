@@ -9,13 +9,15 @@ import os
 import re
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import pytest
 
 import pprof
-from daemon import Puppet, read_line, read_until, socket_path
-from harness import BUILD, Profile, compile_program, run, start, tool
+from daemon import Puppet, process_status, read_line, read_until, socket_path
+from fleet import preloading
+from harness import BUILD, TIME_LIMIT_S, Profile, compile_program, run, start, tool, wait_until
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="acting as other users needs root")
 
@@ -38,8 +40,8 @@ class User:
     def heaptap(self, *arguments, status=0):
         return run(*self.prefix, self.tools / "heaptap", *arguments, status=status)
 
-    def daemon(self, *launcher):
-        daemon = start(*self.prefix, *launcher, self.tools / "heaptapd")
+    def daemon(self, *launcher, options=()):
+        daemon = start(*self.prefix, *launcher, self.tools / "heaptapd", *options)
         read_until(daemon.stderr, "listening on")
         return daemon
 
@@ -253,6 +255,90 @@ def test_a_library_that_the_user_cannot_read_gives_names_to_root_alone():
     profile = alice.profile(puppet)
     assert live(profile, "main@") == 300
     assert live(profile) == 0
+
+
+# ---- HTTP ----
+
+
+def serve(user, host, *options, launcher=()):
+    """Returns the daemon and its port."""
+    options = ["--socket", user.home / "socket", "--http", f"{host}:0", *options]
+    daemon = user.daemon(*launcher, options=options)
+    return daemon, int(read_until(daemon.stderr, "serving").split(":")[-1].strip("/"))
+
+
+def connect_as(number, host, port):
+    os.seteuid(number)
+    try:
+        return socket.create_connection((host.strip("[]"), port), TIME_LIMIT_S)
+    finally:
+        os.seteuid(0)
+
+
+def request(path, header=""):
+    return f"GET {path} HTTP/1.0\r\nHost: localhost\r\n{header}\r\n".encode()
+
+
+def get_as(number, host, port, path="/metrics", header=""):
+    with connect_as(number, host, port) as connection, connection.makefile("rb") as stream:
+        connection.sendall(request(path, header))
+        return int(stream.readline().split()[1]), stream.read().decode(errors="replace")
+
+
+@pytest.mark.parametrize("bound, host", [
+    ("127.0.0.1", "127.0.0.1"), ("127.0.0.2", "127.0.0.2"), ("[::1]", "[::1]"),
+    ("127.0.0.1", "[::ffff:127.0.0.1]"),
+])
+def test_with_no_token_only_the_daemons_user_and_root_are_answered(bound, host):
+    if "[" in host and not Path("/proc/net/if_inet6").exists():
+        pytest.skip("there is no IPv6 here")
+    _, port = serve(User(ALICE_ID), bound)
+
+    assert [get_as(number, host, port)[0] for number in (ALICE_ID, 0)] == [200, 200]
+    for path in ("/", "/metrics", "/targets", "/report", "/debug/pprof/heap"):
+        status, text = get_as(BOB_ID, host, port, path)
+        assert status == 403 and f"you are user {BOB_ID}" in text and "--http-token-file" in text
+
+
+def test_a_token_lets_another_user_in():
+    Path("token").write_text("sesame")
+    _, port = serve(User(ALICE_ID), "127.0.0.1", "--http-token-file", Path("token").resolve())
+
+    assert get_as(BOB_ID, "127.0.0.1", port)[0] == 401
+    assert get_as(BOB_ID, "127.0.0.1", port, header="Authorization: Bearer sesame\r\n")[0] == 200
+
+
+def test_a_peer_that_has_closed_its_socket_does_not_pass_for_root():
+    daemon, port = serve(User(ALICE_ID), "127.0.0.1")
+
+    # Nobody can read such a peer's answer, but a request with `seconds` would take one of 8 places.
+    daemon.send_signal(signal.SIGSTOP)
+    wait_until(lambda: process_status(daemon.pid)["State"] == "T")
+    for _ in range(8):
+        with connect_as(BOB_ID, "127.0.0.1", port) as connection:
+            connection.sendall(request("/debug/pprof/heap?seconds=300"))
+    daemon.send_signal(signal.SIGCONT)
+
+    assert get_as(ALICE_ID, "127.0.0.1", port)[0] == 200
+    assert get_as(ALICE_ID, "127.0.0.1", port, "/debug/pprof/heap?seconds=1")[0] == 200
+
+
+def test_a_daemon_that_cannot_identify_its_peers_answers_nobody():
+    environment = preloading("""
+        #include <errno.h>
+        #include <sys/socket.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int socket(int family, int type, int protocol)
+        {
+            errno = EAFNOSUPPORT;
+            return family == AF_NETLINK ? -1 : syscall(SYS_socket, family, type, protocol);
+        }""")
+    launcher = [f"LD_PRELOAD={environment['LD_PRELOAD']}"]
+    _, port = serve(User(ALICE_ID), "127.0.0.1", launcher=launcher)
+
+    status, text = get_as(ALICE_ID, "127.0.0.1", port)
+    assert status == 403 and "cannot tell who you are" in text and "--http-token-file" in text
 
 
 # ---- The default paths ----

@@ -34,6 +34,10 @@ int server_start_session(struct server *server, const Control__Settings *setting
 // The running session that should have this process, or NULL.
 struct session *server_choose_session(const struct server *server, const struct process *process);
 
+// Notes the loss in each other session that wants the process.
+void server_note_taken(const struct server *server, const struct session *holder,
+                       const struct process *process);
+
 // Invites the processes that sessions want, and dismisses those whose sessions are over.
 void server_search(struct server *server);
 

@@ -22,8 +22,10 @@ static void on_hello(void *context, struct pending_client *pending)
 
     array_for_each (session, &server->sessions)
         session_release_replaced(*session, pending);
-    if (chosen && (chosen->owner.user == 0 || chosen->owner.user == pending->rights->user))
+    if (chosen && (chosen->owner.user == 0 || chosen->owner.user == pending->rights->user)) {
         session_add_client(chosen, pending);
+        server_note_taken(server, chosen, &pending->process);
+    }
 }
 
 static void on_request(void *context, struct control_request *incoming)

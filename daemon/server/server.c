@@ -25,31 +25,55 @@ struct session *server_find_session(const struct server *server, const char *id,
     return NULL;
 }
 
+// With the shim loaded, we would wait inside malloc for our own answer.
+static bool is_wanted_by(const struct session *session, const struct process *process)
+{
+    return session->state == SESSION_RUNNING && targets_include(&session->targets, process) &&
+           process->pid != getpid();
+}
+
 // A session that names the process by pid comes before the oldest that merely matches it.
 struct session *server_choose_session(const struct server *server, const struct process *process)
 {
     struct session *choice = NULL;
 
-    // With the shim loaded, we would wait inside malloc for our own answer.
-    if (process->pid == getpid())
-        return NULL;
-    array_for_each (session, &server->sessions) {
-        const struct targets *targets = &(*session)->targets;
-        if ((*session)->state == SESSION_RUNNING && targets_include(targets, process) &&
-            (!choice || targets_name_pid(targets, process)))
+    array_for_each (session, &server->sessions)
+        if (is_wanted_by(*session, process) &&
+            (!choice || targets_name_pid(&(*session)->targets, process)))
             choice = *session;
-    }
     return choice;
 }
 
-// With a very wide interval it would be long before the process looked at its ring by itself.
-static void notify_if_backpressured(const struct session *session,
-                                    const struct registry_entry *entry)
+static void tell_others(const struct server *server, const struct session *current,
+                        const struct process *process, const char *holder)
 {
-    const struct client *client = session_find_client(session, entry->pid);
+    array_for_each (session, &server->sessions)
+        if (*session != current && is_wanted_by(*session, process))
+            session_note_holder(*session, process, holder);
+}
 
-    if (client && client_has_backpressure(client))
-        registry_notify(entry);
+void server_note_taken(const struct server *server, const struct session *holder,
+                       const struct process *process)
+{
+    struct error text;
+
+    error_set(&text, 0, "user %u's session %s of this daemon", holder->owner.user, id_of(holder));
+    tell_others(server, holder, process, text.text);
+}
+
+// The process's own file makes this claim, so the holder is named as /proc has it.
+static void note_held_elsewhere(const struct server *server, const struct session_id *session_id,
+                                const struct process *process)
+{
+    struct process holder;
+    struct error text;
+
+    if (!process_read((pid_t)session_id->daemon_pid, &holder))
+        return;
+    error_set(&text, 0, "user %u's %s%s of %s (pid %d)", holder.user,
+              session_id->name[0] ? "session " : "'record' session", session_id->name, holder.name,
+              holder.pid);
+    tell_others(server, NULL, process, text.text);
 }
 
 static void invite(struct session *session, const struct registry_entry *entry,
@@ -66,46 +90,91 @@ static void invite(struct session *session, const struct registry_entry *entry,
     registry_invite(entry, &session->config.session_id);
 }
 
+static bool is_ours(const struct server *server, const struct registry_entry *entry)
+{
+    const struct session_id *session_id = &entry->presence.session_id;
+
+    return entry->presence.version == STREAM_VERSION &&
+           session_id->daemon_pid == server->session_id.daemon_pid &&
+           session_id->daemon_start == server->session_id.daemon_start;
+}
+
+static struct session *find_current(const struct server *server, const struct registry_entry *entry)
+{
+    struct session *session = server_find_session(server, entry->presence.session_id.name, 0);
+
+    return session && session->state == SESSION_RUNNING && is_ours(server, entry) ? session : NULL;
+}
+
+struct search {
+    struct server *server;
+    unsigned sessions_running;
+};
+
+// A process is never taken from a session. `current` is the running session of ours that its file
+// names, or NULL. Returns false if no session has it or wants it.
+static bool place_process(const struct server *server, const struct registry_entry *entry,
+                          const struct process *process, struct session *current)
+{
+    struct session *next = server_choose_session(server, process);
+
+    if (current && (session_find_client(current, entry->pid) || is_wanted_by(current, process)))
+        next = current;
+    if (!next)
+        return false;
+
+    if (entry->presence.version != STREAM_VERSION) {
+        struct pending_client other = {.version = entry->presence.version, .process = *process};
+        session_note_mismatch(next, &other);
+    } else if (!is_ours(server, entry) && registry_entry_session(entry)) {
+        note_held_elsewhere(server, &entry->presence.session_id, process);
+    } else {
+        if (next != current)
+            invite(next, entry, process);
+        if (!session_find_client(next, entry->pid))
+            *array_push(&next->invitees) = entry->pid;
+        server_note_taken(server, next, process);
+    }
+    return true;
+}
+
 static void consider_entry(void *context, const struct registry_entry *entry)
 {
-    struct server *server = context;
-    const struct session_id *session_id = &entry->presence.session_id;
-    bool is_ours = session_id->daemon_pid == server->session_id.daemon_pid &&
-                   session_id->daemon_start == server->session_id.daemon_start;
-    struct session *current = is_ours ? server_find_session(server, session_id->name, 0) : NULL;
+    const struct search *search = context;
+    struct session *current = find_current(search->server, entry);
+    const struct client *client = current ? session_find_client(current, entry->pid) : NULL;
     struct process process;
 
-    if (entry->presence.version != STREAM_VERSION || (!is_ours && registry_entry_session(entry)))
+    // With a very wide interval it would be long before the process looked at its ring by itself.
+    if (client && client_has_backpressure(client))
+        registry_notify(entry);
+    if (client && search->sessions_running == 1)
         return;
-    if (current && current->state == SESSION_RUNNING) {
-        notify_if_backpressured(current, entry);
-        return;
-    }
 
-    bool is_known =
-        process_read(entry->pid, &process) && registry_entry_is_credible(entry, process.user);
-    struct session *next = is_known ? server_choose_session(server, &process) : NULL;
-    if (next)
-        invite(next, entry, &process);
-    else if (is_ours)
+    bool is_placed = process_read(entry->pid, &process) &&
+                     registry_entry_is_credible(entry, process.user) &&
+                     place_process(search->server, entry, &process, current);
+    if (!is_placed && !client && is_ours(search->server, entry))
         registry_dismiss(entry);
 }
 
 void server_search(struct server *server)
 {
+    struct search search = {server};
     bool is_standing = false;
-    bool is_running = false;
 
     array_for_each (session, &server->sessions) {
-        is_running |= (*session)->state == SESSION_RUNNING;
+        (*session)->invitees.count = 0;
+        search.sessions_running += (*session)->state == SESSION_RUNNING;
         is_standing |=
             (*session)->state == SESSION_RUNNING && targets_are_standing(&(*session)->targets);
     }
 
     // In this order, a process that starts meanwhile is caught one way or the other.
     endpoint_set_standing(server->endpoint, is_standing);
-    registry_visit(&server->endpoint->paths, consider_entry, server);
-    server->next_search = units_now() + (is_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
+    registry_visit(&server->endpoint->paths, consider_entry, &search);
+    server->next_search =
+        units_now() + (search.sessions_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
 }
 
 bool server_is_busy(const struct server *server)

@@ -8,6 +8,8 @@
 
 enum { LARGE_RING = 8 << 20, SMALL_RING = 1 << 20 };
 
+enum { MOST_REFUSALS_NAMED = 20 };
+
 #define CHECK_PERIOD (250 * MILLISECOND) // between checks on the processes' state
 
 struct session_options {
@@ -41,7 +43,10 @@ struct session {
     struct event *timer;
     uint64_t delay, next_check;
     uint64_t processes_seen, past_samples, past_memory;
-    uint64_t refusals; // processes that could not be taken in
+    ARRAY(pid_t) invitees; // that had yet to join at the server's last search
+    uint64_t refusal_hashes[MOST_REFUSALS_NAMED]; // of the notes that name a process left out
+    unsigned refusals_named;
+    bool has_losses; // a note about the whole session is a loss
 
     struct archive *archive;
     struct job *pending; // gathers last updates and notes for the next job
@@ -81,6 +86,9 @@ void session_take_due_snapshot(struct session *session, uint64_t time);
 void session_note(struct session *session, bool is_loss, const char *text);
 void session_note_mismatch(struct session *session, const struct pending_client *pending);
 void session_note_refusal(struct session *session, const struct process *process, int code);
+void session_note_holder(struct session *session, const struct process *process,
+                         const char *holder);
+void session_note_invitees(struct session *session);
 
 // polling.c
 

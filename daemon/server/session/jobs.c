@@ -3,9 +3,10 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/base/table.h"
 #include "daemon/server/session/internal.h"
 
-enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768, MOST_REFUSALS_NAMED = 20 };
+enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768, MOST_INVITEES_NAMED = 5 };
 
 static const uint64_t SHORTEST_SNAPSHOT_GAP = 20 * MILLISECOND;
 static const uint64_t LONGEST_SNAPSHOT_GAP = 2 * SECOND;
@@ -70,6 +71,7 @@ void session_note(struct session *session, bool is_loss, const char *text)
 {
     if (!session->pending)
         return;
+    session->has_losses |= is_loss;
     array_for_each (note, &session->pending->notes)
         if (strcmp(note->text, text) == 0)
             return;
@@ -102,15 +104,57 @@ static const char *explain_refusal(int code)
     }
 }
 
-void session_note_refusal(struct session *session, const struct process *process, int code)
+// `kind` is the reason without its particulars, for the processes that are too many to name.
+static void note_left_out(struct session *session, const struct process *process,
+                          const char *reason, const char *kind)
 {
     struct error note;
 
-    if (++session->refusals <= MOST_REFUSALS_NAMED)
-        error_set(&note, 0, "%s (pid %d) could not be taken in: %s", process->name, process->pid,
-                  explain_refusal(code));
+    error_set(&note, 0, "%s (pid %d) could not be taken in: %s", process->name, process->pid,
+              reason);
+    uint64_t hash = hash_bytes(note.text, strlen(note.text));
+    for (unsigned i = 0; i < session->refusals_named; i++)
+        if (session->refusal_hashes[i] == hash)
+            return;
+
+    if (session->refusals_named < MOST_REFUSALS_NAMED)
+        session->refusal_hashes[session->refusals_named++] = hash;
     else
         error_set(&note, 0, "more processes than the %d named could not be taken in: %s",
-                  MOST_REFUSALS_NAMED, explain_refusal(code));
+                  MOST_REFUSALS_NAMED, kind);
     session_note(session, true, note.text);
+}
+
+void session_note_refusal(struct session *session, const struct process *process, int code)
+{
+    note_left_out(session, process, explain_refusal(code), explain_refusal(code));
+}
+
+void session_note_holder(struct session *session, const struct process *process, const char *holder)
+{
+    struct error reason;
+
+    error_set(&reason, 0, "it was in %s, and joins this session only when that one ends", holder);
+    note_left_out(session, process, reason.text, "they were in other sessions");
+}
+
+void session_note_invitees(struct session *session)
+{
+    struct process process;
+    struct error names = {""};
+    unsigned count = 0;
+
+    array_for_each (pid, &session->invitees)
+        if (!session_find_client(session, *pid) && process_read(*pid, &process) &&
+            ++count <= MOST_INVITEES_NAMED)
+            error_set(&names, 0, "%s, %s (pid %d)", names.text, process.name, *pid);
+    if (count > MOST_INVITEES_NAMED)
+        error_set(&names, 0, "%s and %u more", names.text, count - MOST_INVITEES_NAMED);
+    if (count > 0) {
+        error_set(&names, 0,
+                  "invited, but not in the session at its end: %s; a process joins at its next "
+                  "allocation",
+                  names.text + 2);
+        session_note(session, false, names.text);
+    }
 }

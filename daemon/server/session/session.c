@@ -116,6 +116,7 @@ void session_destroy(struct session *session)
     targets_free(&session->targets);
     rights_free(&session->owner);
     array_free(&session->clients);
+    array_free(&session->invitees);
     array_free(&session->waiters);
     free(session->file_label);
     free(session->ended_because);
@@ -156,12 +157,13 @@ void session_stop(struct session *session, const char *reason)
     session->state = SESSION_ENDING;
     session->ended_because = memory_copy_text(reason);
     evtimer_del(session->timer);
+    session_note_invitees(session);
     while (session->clients.count > 0) {
         struct client *client = session->clients.items[session->clients.count - 1];
         client->has_exited |= !process_is_alive(client->pid, client->start);
         session_release(session, client);
     }
-    if (session->processes_seen == 0 && !session->options.is_launch)
+    if (session->processes_seen == 0 && !session->has_losses && !session->options.is_launch)
         session_note(session, false,
                      "no process joined the session: a process joins at its next allocation, and "
                      "must have loaded libheaptap; 'heaptap ps' lists those that have");

@@ -1,6 +1,7 @@
 #include "daemon/server/session/targets.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "daemon/base/memory.h"
 
@@ -29,10 +30,27 @@ static void note_entry(void *context, const struct registry_entry *entry)
     }
 }
 
+// Each daemon numbers its own sessions, so another's s1 must not be stopped through this one.
+static void explain_holder(const char *session, const struct process *holder, struct error *error)
+{
+    if (!session[0])
+        error_set(error, EBUSY,
+                  "'heaptap record' (pid %d) is profiling it for user %u; wait for that to end",
+                  holder->pid, holder->user);
+    else
+        error_set(error, EBUSY,
+                  "it is already in session %s of the daemon with pid %d; end that with "
+                  "'heaptap stop %s'",
+                  session, holder->pid, session);
+    if (session[0] && holder->pid != getpid())
+        error_set(error, EBUSY, "%s as user %u", error->text, holder->user);
+}
+
 static int check_target(const struct target_state *state, uid_t user, struct error *error)
 {
     const struct process *process = &state->process;
     const struct session_id *session_id = &state->session_id;
+    struct process holder;
 
     if (!process_is_open_to(process, user))
         error_set(error, EPERM, "%s; run heaptap as root",
@@ -47,14 +65,8 @@ static int check_target(const struct target_state *state, uid_t user, struct err
                   "its libheaptap speaks version %u and this heaptap version %u; restart it with "
                   "the library that came with this heaptap",
                   state->version, STREAM_VERSION);
-    else if (session_id->daemon_pid && !session_id->name[0])
-        error_set(error, EBUSY, "'heaptap record' (pid %u) is profiling it; wait for that to end",
-                  session_id->daemon_pid);
-    else if (session_id->daemon_pid)
-        error_set(error, EBUSY,
-                  "it is already in session %s of the daemon with pid %u; end that with "
-                  "'heaptap stop %s'",
-                  session_id->name, session_id->daemon_pid, session_id->name);
+    else if (process_read((pid_t)session_id->daemon_pid, &holder))
+        explain_holder(session_id->name, &holder, error);
     else
         return 0;
     return error_set(error, errno, "cannot profile %d (%s): %s", process->pid, process->name,

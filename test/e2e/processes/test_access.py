@@ -317,6 +317,10 @@ def test_a_peer_that_has_closed_its_socket_does_not_pass_for_root():
     for _ in range(8):
         with connect_as(BOB_ID, "127.0.0.1", port) as connection:
             connection.sendall(request("/debug/pprof/heap?seconds=300"))
+
+    # In FIN_WAIT2, which is state 5, the kernel has forgotten whose they were.
+    forgotten = f" 0100007F:{port:04X} 05 "
+    wait_until(lambda: Path("/proc/net/tcp").read_text().count(forgotten) == 8)
     daemon.send_signal(signal.SIGCONT)
 
     assert get_as(ALICE_ID, "127.0.0.1", port)[0] == 200
@@ -363,6 +367,28 @@ def test_by_default_each_user_can_have_a_daemon_of_their_own(machine):
     bob.daemon()
     assert live(alice.profile(alice.puppet())) == 300
     assert live(bob.profile(bob.puppet())) == 300
+
+
+def test_root_is_told_of_a_process_in_a_users_own_session_and_gets_it_afterwards(machine):
+    root, alice, _ = users(machine)
+    holder = alice.daemon()
+    root.daemon()
+    puppet = alice.puppet()
+    alices = alice.start("-p", puppet.pid)
+    puppet.allocate("site_a")
+
+    report = root.stop(root.start("--all")).stderr
+    assert f"puppet (pid {puppet.pid}) could not be taken in" in report
+    assert f"user {ALICE_ID}'s session s1 of heaptapd (pid {holder.pid})" in report
+    assert "loaded libheaptap" not in report
+    refusal = root.heaptap("start", "-p", puppet.pid, status=2).stderr
+    assert f"'heaptap stop s1' as user {ALICE_ID}" in refusal
+
+    roots = root.start("--all")
+    puppet.allocate("site_a")
+    assert live(alice.stop(alices)) == 200
+    wait_until(lambda: puppet.allocate("site_b"))
+    assert live(root.stop(roots), "site_b") == 100
 
 
 def test_root_profiles_a_service_with_its_own_user_and_a_private_tmp(machine):

@@ -38,6 +38,11 @@ daemon_dep = declare_dependency(
 )
 
 heaptap = executable('heaptap', 'cli/main.c', dependencies: daemon_dep, install: true)
+executable('signal-witness', 'cli/signal_witness.c',
+  include_directories: top_include,
+  install: true,
+  install_dir: get_option('libdir') / 'heaptap',
+)
 heaptapd = executable('heaptapd', 'cli/heaptapd.c', fleet_sources,
   dependencies: [daemon_dep, fleet_deps],
   install: true,

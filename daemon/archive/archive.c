@@ -33,6 +33,7 @@ struct archive {
     // The loop's.
     struct event *done_event;
     unsigned backlog;
+    uint64_t waiting_frames;
 
     // Shared.
     pthread_mutex_t mutex;
@@ -261,6 +262,7 @@ static void on_job_done(evutil_socket_t fd, short events, void *argument)
     pthread_mutex_unlock(&archive->mutex);
 
     archive->backlog--;
+    archive->waiting_frames -= job->frames;
     archive->options.on_done(archive->options.context, job);
     job_destroy(job);
 }
@@ -279,7 +281,8 @@ static struct profile *start_profile(bool is_launch)
     return profile;
 }
 
-static bool start_thread(struct archive *archive)
+// Returns 0 or an errno.
+static int start_thread(struct archive *archive)
 {
     pthread_attr_t attributes;
     sigset_t all;
@@ -288,9 +291,9 @@ static bool start_thread(struct archive *archive)
     pthread_attr_init(&attributes);
     pthread_attr_setsigmask_np(&attributes, &all);
     pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-    bool is_started = pthread_create(&archive->thread, &attributes, work, archive) == 0;
+    int code = pthread_create(&archive->thread, &attributes, work, archive);
     pthread_attr_destroy(&attributes);
-    return is_started;
+    return code;
 }
 
 static void free_archive(struct archive *archive)
@@ -314,13 +317,15 @@ struct archive *archive_create(struct event_base *base, const struct archive_opt
         .has_work = PTHREAD_COND_INITIALIZER,
         .to_do = STAILQ_HEAD_INITIALIZER(archive->to_do),
         .done = STAILQ_HEAD_INITIALIZER(archive->done),
-        .done_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE),
         .profile = start_profile(options->is_launch),
         .symbolizer = symbolizer_create(&options->symbols),
     };
-    if (archive->done_signal < 0 || !start_thread(archive)) {
+    archive->done_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+    int code = archive->done_signal < 0 ? errno : start_thread(archive);
+    if (code != 0) {
         symbolizer_destroy(archive->symbolizer);
         free_archive(archive);
+        errno = code;
         return NULL;
     }
 
@@ -332,6 +337,9 @@ struct archive *archive_create(struct event_base *base, const struct archive_opt
 
 void archive_submit(struct archive *archive, struct job *job)
 {
+    array_for_each (update, &job->updates)
+        job->frames += update->stacks.count;
+    archive->waiting_frames += job->frames;
     archive->backlog++;
     pthread_mutex_lock(&archive->mutex);
     STAILQ_INSERT_TAIL(&archive->to_do, job, link);
@@ -342,6 +350,11 @@ void archive_submit(struct archive *archive, struct job *job)
 unsigned archive_backlog(const struct archive *archive)
 {
     return archive->backlog;
+}
+
+uint64_t archive_waiting_frames(const struct archive *archive)
+{
+    return archive->waiting_frames;
 }
 
 void archive_destroy(struct archive *archive)

@@ -43,6 +43,7 @@ struct job {
     int status;              // 0 or a negative errno, with `error`
     struct error error;
     bool is_over_size_limit; // the session cannot go on within its size budget
+    uint64_t frames;         // in its updates' new stacks
     STAILQ_ENTRY(job) link;
 };
 
@@ -64,7 +65,7 @@ struct archive_options {
     void *context;
 };
 
-// NULL if it cannot have a thread.
+// NULL, with errno, if it cannot have a thread or a descriptor.
 struct archive *archive_create(struct event_base *base, const struct archive_options *options);
 
 // Takes the job. JOB_FINISH is the last.
@@ -72,6 +73,9 @@ void archive_submit(struct archive *archive, struct job *job);
 
 // Jobs that are not yet done.
 unsigned archive_backlog(const struct archive *archive);
+
+// The frames of the new stacks in those jobs.
+uint64_t archive_waiting_frames(const struct archive *archive);
 
 // After JOB_FINISH is done. It may be called from on_done().
 void archive_destroy(struct archive *archive);

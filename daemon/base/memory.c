@@ -5,14 +5,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { EXIT_OUT_OF_MEMORY = 125 };
 
+static const char *advice(void)
+{
+    struct rlimit space = {RLIM_INFINITY};
+    struct rlimit data = {RLIM_INFINITY};
+
+    getrlimit(RLIMIT_AS, &space);
+    getrlimit(RLIMIT_DATA, &data);
+    if (space.rlim_cur == data.rlim_cur && space.rlim_cur == RLIM_INFINITY)
+        return "";
+    return space.rlim_cur < data.rlim_cur ? "; raise 'ulimit -v'" : "; raise 'ulimit -d'";
+}
+
 static void *checked(void *block)
 {
     if (!block) {
-        fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
+        fprintf(stderr, "%s: out of memory%s\n", program_invocation_short_name, advice());
         _exit(EXIT_OUT_OF_MEMORY);
     }
     return block;

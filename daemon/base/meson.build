@@ -8,6 +8,7 @@ daemon_sources += files(
   'output_file.c',
   'phrase.c',
   'table.c',
+  'temporary_folder.c',
   'text_file.c',
   'units.c',
 )

@@ -15,7 +15,14 @@
 #include "daemon/process/descriptor.h"
 
 // Fields of /proc/PID/stat, as proc(5) numbers them.
-enum { STAT_STATE = 3, STAT_PARENT = 4, STAT_THREADS = 20, STAT_START = 22, STAT_EXIT = 52 };
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_THREADS = 20,
+    STAT_START = 22,
+    STAT_ENVIRONMENT_END = 51,
+    STAT_EXIT = 52
+};
 
 // From Linux 6.15, a pidfd keeps the exit status after the process has been reaped.
 struct pidfd_facts {
@@ -183,6 +190,35 @@ bool process_is_alive(pid_t pid, uint64_t start)
 {
     struct stat_line line;
     return read_running(pid, &line) && stat_number(&line, STAT_START) == start;
+}
+
+uint64_t process_start(pid_t pid)
+{
+    struct stat_line line;
+    return read_running(pid, &line) ? stat_number(&line, STAT_START) : 0;
+}
+
+// The field is also 0 for a kernel thread, and for a process that we may not trace.
+bool process_is_in_exec(pid_t pid)
+{
+    struct stat_line line;
+
+    return read_running(pid, &line) && stat_number(&line, STAT_ENVIRONMENT_END) == 0 &&
+           process_executable(pid) != 0;
+}
+
+bool process_has_mapped(pid_t pid, const char *prefix)
+{
+    FILE *maps = fopen(path_of(pid, "maps").text, "re");
+    char line[PATH_MAX + 128];
+    bool is_found = false;
+
+    if (!maps)
+        return false;
+    while (!is_found && fgets(line, sizeof line, maps))
+        is_found = strncmp(basename(line), prefix, strlen(prefix)) == 0;
+    fclose(maps);
+    return is_found;
 }
 
 bool process_last_name(pid_t pid, uint64_t start, char *name, size_t size)

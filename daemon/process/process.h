@@ -32,6 +32,15 @@ bool process_read(pid_t pid, struct process *process);
 // Whether the process that started at `start` still has this pid, and is running.
 bool process_is_alive(pid_t pid, uint64_t start);
 
+// When it started, or 0 if it is not running.
+uint64_t process_start(pid_t pid);
+
+// Whether exec has yet to lay out its arguments and environment.
+bool process_is_in_exec(pid_t pid);
+
+// Whether it has mapped a file whose name starts so.
+bool process_has_mapped(pid_t pid, const char *prefix);
+
 // The kernel's name for that process, which may be a zombie. False if it is gone.
 bool process_last_name(pid_t pid, uint64_t start, char *name, size_t size);
 

@@ -10,18 +10,27 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/base/temporary_folder.h"
 #include "daemon/process/descriptor.h"
+#include "daemon/server/budget.h"
 #include "daemon/server/session/internal.h"
+#include "daemon/server/signal_relay.h"
 #include "daemon/server/socket/wire.h"
+#include "daemon/server/survivors.h"
+
+static const struct timeval BUDGET_PERIOD = {0, 10000};
 
 struct launch {
-    const struct launch_options *options;
+    struct launch_options *options;
     struct launch_result *result;
     struct event_base *base;
-    struct listener *listener;
+    struct listener *listener; // NULL once the session has stopped
     struct session *session;
+    struct signal_relay *relay; // NULL once the command has ended
+    struct launch_budget budget;
+    uint64_t start; // ours, as in `struct process`
     bool has_command_connected;
-    bool has_command_ended;
+    bool is_finishing; // only the session's end is still waited for
 };
 
 // The command may drop its privileges, so anyone may connect who knows the name. It is bound
@@ -31,22 +40,25 @@ static int listen_in(struct private_socket *socket, const char *parent)
     char folder[SOCKET_PATH_SIZE - 20];
     char bound[SOCKET_PATH_SIZE];
     unsigned long long secret = 0;
+    struct stat status;
 
     if (!parent || parent[0] != '/' ||
         snprintf(folder, sizeof folder, "%s/heaptap.XXXXXX", parent) >= (int)sizeof folder)
         return -ENAMETOOLONG;
-    if (getrandom(&secret, sizeof secret, 0) < 0 || !mkdtemp(folder))
+    if (getrandom(&secret, sizeof secret, 0) < 0)
         return -errno;
+    socket->lock = temporary_folder_create(folder, S_IRWXU);
+    if (socket->lock < 0)
+        return socket->lock;
     snprintf(bound, sizeof bound, "%s/socket", folder);
     snprintf(socket->path, sizeof socket->path, "%s/%016llx", folder, secret);
 
     socket->fd = wire_listen(bound, DEFFILEMODE);
-    if (socket->fd >= 0 && rename(bound, socket->path) == 0 &&
-        chmod(folder, S_IRWXU | S_IXGRP | S_IXOTH) == 0)
+    if (socket->fd >= 0 && rename(bound, socket->path) == 0 && fstat(socket->lock, &status) == 0 &&
+        fchmod(socket->lock, status.st_mode | S_IXGRP | S_IXOTH) == 0)
         return 0;
 
     int result = socket->fd < 0 ? socket->fd : -errno;
-    unlink(bound);
     private_socket_remove(socket);
     return result;
 }
@@ -72,9 +84,9 @@ void private_socket_remove(struct private_socket *socket)
     if (!socket->path[0])
         return;
 
-    unlink(socket->path);
     *strrchr(socket->path, '/') = '\0';
-    rmdir(socket->path);
+    temporary_folder_remove(socket->path);
+    close(socket->lock);
     socket->path[0] = '\0';
 }
 
@@ -91,28 +103,56 @@ static void on_hello(void *context, struct pending_client *pending)
         return;
     launch->has_command_connected |= is_command;
     session_release_replaced(launch->session, pending);
-    session_add_client(launch->session, pending);
+    if (!session_add_client(launch->session, pending) && is_command)
+        launch->result->was_refused = true;
+}
+
+// From here on a new process is refused at once, instead of waiting for an answer.
+static void stop_listening(struct launch *launch)
+{
+    if (launch->listener)
+        listener_destroy(launch->listener);
+    launch->listener = NULL;
 }
 
 static void finish(struct launch *launch)
 {
+    const struct launch_options *options = launch->options;
     struct session *session = launch->session;
 
+    launch->is_finishing = true;
+    if (session->state == SESSION_ENDED)
+        event_base_loopbreak(launch->base);
     if (session->state != SESSION_RUNNING)
         return;
 
-    // From here on a new process is refused at once, instead of waiting for an answer.
-    listener_destroy(launch->listener);
-    launch->listener = NULL;
     if (!launch->has_command_connected)
-        session_note(session, false, launch->options->if_absent);
-
-    array_for_each (client, &session->clients) {
-        struct process process;
-        if (process_read((*client)->pid, &process) && process.start == (*client)->start)
-            *array_push(&launch->result->survivors) = process;
-    }
+        session_note(session, false, options->if_absent);
+    if (!options->ignores_children)
+        survivors_note(session, launch->listener, options->socket.path, launch->start,
+                       options->waits_for_all ? "" : "; 'heaptap record --wait-all' follows them");
     session_stop(session, "the command ended");
+    stop_listening(launch);
+}
+
+// A session that reaches its budget ends, and the command runs on.
+static void on_budget_timer(evutil_socket_t fd, short events, void *argument)
+{
+    struct launch *launch = argument;
+
+    (void)fd, (void)events;
+    if (launch->session->state == SESSION_RUNNING)
+        budget_enforce_launch(&launch->budget, launch->session);
+    if (launch->session->state != SESSION_RUNNING)
+        stop_listening(launch);
+}
+
+static void end_relay(struct launch *launch)
+{
+    if (launch->relay)
+        signal_relay_destroy(launch->relay);
+    launch->relay = NULL;
+    witness_stop(&launch->options->witness);
 }
 
 // The child is looked at before it is reaped, while /proc still has its name.
@@ -130,12 +170,19 @@ static void reap(struct launch *launch)
         }
         if (child.si_pid == launch->options->command) {
             launch->result->wait_status = status;
-            launch->has_command_ended = true;
+            end_relay(launch);
         }
         waitpid(child.si_pid, NULL, 0);
     }
-    if (launch->has_command_ended && (result < 0 || !launch->options->waits_for_all))
+    if (!launch->relay && (result < 0 || !launch->options->waits_for_all))
         finish(launch);
+}
+
+// Our own writes raise SIGPIPE and SIGXFSZ, and our own limit SIGXCPU.
+static bool is_our_own(const struct signalfd_siginfo *info)
+{
+    return (pid_t)info->ssi_pid == getpid() ||
+           (info->ssi_signo == SIGXCPU && info->ssi_code == SI_KERNEL);
 }
 
 static void on_signal(evutil_socket_t fd, short events, void *argument)
@@ -144,18 +191,15 @@ static void on_signal(evutil_socket_t fd, short events, void *argument)
     struct signalfd_siginfo info;
 
     (void)events;
-    if (read(fd, &info, sizeof info) != sizeof info)
+    if (read(fd, &info, sizeof info) != sizeof info || is_our_own(&info))
         return;
 
-    // A terminal sends Ctrl-C to the command itself. It sends a hang-up to a session's leader
-    // alone.
-    bool has_reached_command = info.ssi_code == SI_KERNEL && info.ssi_signo != SIGHUP;
     if (info.ssi_signo == SIGCHLD)
         reap(launch);
-    else if (launch->has_command_ended)
+    else if (launch->relay)
+        signal_relay_take(launch->relay, &info);
+    else if (info.ssi_signo != SIGWINCH && info.ssi_signo != SIGURG) // which end no process
         finish(launch);
-    else if (!has_reached_command && (pid_t)info.ssi_pid != launch->options->command)
-        kill(launch->options->command, (int)info.ssi_signo);
 }
 
 static void on_done(void *context, struct session *session, struct job *job)
@@ -168,20 +212,40 @@ static void on_done(void *context, struct session *session, struct job *job)
     launch->result->write_status = job->status;
     launch->result->write_error = job->error;
     job->profile = NULL;
-    event_base_loopbreak(launch->base);
+    if (launch->is_finishing)
+        event_base_loopbreak(launch->base);
+}
+
+static void run_loop(struct launch *launch)
+{
+    struct launch_options *options = launch->options;
+    struct listener_handlers handlers = {on_hello, NULL, launch};
+    struct event *signals =
+        event_new(launch->base, options->signals, EV_READ | EV_PERSIST, on_signal, launch);
+    struct event *timer = event_new(launch->base, -1, EV_PERSIST, on_budget_timer, launch);
+
+    budget_fit_rings(&launch->budget, launch->session);
+    launch->listener =
+        listener_create(launch->base, descriptor_take(&options->socket.fd), &handlers);
+    launch->relay = signal_relay_create(launch->base, options->command, &options->witness);
+    event_add(signals, NULL);
+    event_add(timer, &BUDGET_PERIOD);
+    event_base_dispatch(launch->base);
+    event_free(timer);
+    event_free(signals);
 }
 
 int launch_serve(struct launch_options *options, struct launch_result *result, struct error *error)
 {
     struct launch launch = {options, result, listener_create_base()};
     struct rights owner = {geteuid(), getegid()};
-    struct process self;
 
     if (!launch.base)
         return error_set(error, errno, "cannot start an event loop: %m");
-    process_read(getpid(), &self);
+    launch.budget = budget_for_launch(options->max_memory);
+    launch.start = process_start(getpid());
     struct session_options session_options = {launch.base,
-                                              {self.start, (uint32_t)self.pid},
+                                              {launch.start, (uint32_t)getpid()},
                                               .is_launch = true,
                                               .on_done = on_done,
                                               .context = &launch};
@@ -189,14 +253,7 @@ int launch_serve(struct launch_options *options, struct launch_result *result, s
     int status = session_create(&launch.session, &session_options, options->settings, &owner,
                                 &options->folder, error);
     if (status == 0) {
-        struct listener_handlers handlers = {on_hello, NULL, &launch};
-        struct event *signals =
-            event_new(launch.base, options->signals, EV_READ | EV_PERSIST, on_signal, &launch);
-        launch.listener =
-            listener_create(launch.base, descriptor_take(&options->socket.fd), &handlers);
-        event_add(signals, NULL);
-        event_base_dispatch(launch.base);
-        event_free(signals);
+        run_loop(&launch);
         session_destroy(launch.session);
     }
     event_base_free(launch.base);

@@ -5,12 +5,14 @@
 #include "common/presence.h"
 #include "daemon/base/error.h"
 #include "daemon/process/process.h"
+#include "daemon/server/witness.h"
 #include "proto/control.pb-c.h"
 
 // A socket in a folder of its own, with a name that others cannot list.
 struct private_socket {
     char path[SOCKET_PATH_SIZE];
     int fd;
+    int lock; // of the folder
 };
 
 int private_socket_open(struct private_socket *socket, struct error *error);
@@ -21,7 +23,9 @@ struct launch_options {
     int folder; // of the recording, or -1; taken
     struct private_socket socket;
     pid_t command;
-    int signals; // a signalfd of SIGCHLD and of the signals to pass on
+    int signals;            // a signalfd of SIGCHLD and of the signals to pass on
+    struct witness witness; // stopped when the command ends
+    uint64_t max_memory;    // 0 for the default
     bool ignores_children;
     bool waits_for_all; // the caller must be a subreaper
     char *if_absent;    // a note for the profile, if the command never connects
@@ -30,7 +34,7 @@ struct launch_options {
 struct launch_result {
     int wait_status; // the command's
     struct profile *profile;
-    ARRAY(struct process) survivors;
+    bool was_refused; // the command could not be taken in, and the profile says why
     int write_status; // of the recording: 0, or a negative errno with `write_error`
     struct error write_error;
 };

@@ -14,5 +14,8 @@ daemon_sources += files(
   'launch.c',
   'main_loop.c',
   'server.c',
+  'signal_relay.c',
+  'survivors.c',
+  'witness.c',
 )
 daemon_deps += dependency('libevent_core')

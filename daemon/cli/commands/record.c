@@ -11,8 +11,6 @@
 #include "daemon/cli/support/final_report.h"
 #include "daemon/cli/support/program.h"
 
-enum { MOST_SURVIVORS_NAMED = 8 };
-
 struct record {
     struct settings settings;
     struct outputs outputs;
@@ -27,6 +25,9 @@ static const struct option_spec RECORD_OPTIONS[] = {
      "profile the command alone, not what it starts"},
     {"wait-all", 0, NULL, option_flag, offsetof(struct record, launch.waits_for_all),
      "go on until all that it started has ended too"},
+    {"max-memory", 0, "BYTES", option_bytes, offsetof(struct record, launch.max_memory),
+     "near this much of heaptap's own memory, sample more\ncoarsely; at it, stop profiling (2G at "
+     "most)"},
     {0},
 };
 
@@ -66,21 +67,6 @@ static const char *choose_file(struct record *record, const char *name, pid_t pi
     return path && settings_set_file(&record->settings, path, &error) == 0 ? path : NULL;
 }
 
-static void name_survivors(const struct launch_result *result)
-{
-    struct error names = {""};
-    size_t count = result->survivors.count;
-
-    for (size_t i = 0; i < count && i < MOST_SURVIVORS_NAMED; i++)
-        error_set(&names, 0, "%s, %d (%s)", names.text, result->survivors.items[i].pid,
-                  result->survivors.items[i].name);
-    if (count > MOST_SURVIVORS_NAMED)
-        error_set(&names, 0, "%s and %zu more", names.text, count - MOST_SURVIVORS_NAMED);
-    if (count > 0)
-        error_print("still running, and no longer profiled: %s; --wait-all waits for them",
-                    names.text + 2);
-}
-
 // Returns the exit status.
 static int record_command(const struct command *command, struct record *record, char **argv)
 {
@@ -105,10 +91,9 @@ static int record_command(const struct command *command, struct record *record, 
     // A recording that could not be kept up gets one more try, now that the command has ended.
     status = final_report_write(&record->outputs, result.write_status < 0 ? NULL : live_output,
                                 result.profile);
-    name_survivors(&result);
-    array_free(&result.survivors);
     profile_destroy(result.profile);
-    return status < 0 ? EXIT_OWN_FAILURE : program_exit_status(result.wait_status);
+    return status < 0 || result.was_refused ? EXIT_OWN_FAILURE
+                                            : program_exit_status(result.wait_status);
 }
 
 static void check_combination(const struct command *command, const struct record *record,
@@ -125,9 +110,11 @@ static void check_combination(const struct command *command, const struct record
                        "-d, --max-size and --socket are for running processes, not a command");
     if (!program)
         program_refuse_preloads(command, &record->preloads);
-    if (!program && (record->launch.ignores_children || record->launch.waits_for_all))
-        options_refuse(command,
-                       "--no-children and --wait-all are for a command, not running processes");
+    if (!program && (record->launch.ignores_children || record->launch.waits_for_all ||
+                     record->launch.max_memory))
+        options_refuse(
+            command,
+            "--no-children, --wait-all and --max-memory are for a command, not running processes");
 }
 
 static int run(const struct command *command, int argc, char **argv)

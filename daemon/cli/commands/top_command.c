@@ -5,13 +5,16 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/base/temporary_folder.h"
 #include "daemon/cli/commands/top_source.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/profile/recording.h"
+#include "daemon/server/signal_relay.h"
 
 enum { OUTPUT_POLL_MILLISECONDS = 100, POLLS_BEFORE_HINT = 10 };
 
@@ -20,10 +23,12 @@ struct command_source {
     const char *name;
     const struct preloads *preloads;
     char *folder;
+    int folder_lock; // negative if there is no folder
     char *recording;
     int held_output; // what the command wrote for the terminal; or -1
     off_t released;  // how much of that has been passed on
     pid_t recorder;  // 0 once it has ended
+    struct witness witness;
     int status;
 };
 
@@ -51,7 +56,8 @@ static int serve_command(struct launch_options *options, const char *name)
         return EXIT_OWN_FAILURE;
     if (result.write_status < 0)
         error_print("%s", result.write_error.text);
-    return result.write_status < 0 ? EXIT_OWN_FAILURE : program_exit_status(result.wait_status);
+    return result.write_status < 0 || result.was_refused ? EXIT_OWN_FAILURE
+                                                         : program_exit_status(result.wait_status);
 }
 
 __attribute__((noreturn)) static void become_recorder(const struct command_source *command,
@@ -60,6 +66,7 @@ __attribute__((noreturn)) static void become_recorder(const struct command_sourc
 {
     struct launch_options options = {&settings->message, settings->folder};
     struct start_report report = {0};
+    pid_t top = getppid();
 
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (command->held_output >= 0)
@@ -69,6 +76,8 @@ __attribute__((noreturn)) static void become_recorder(const struct command_sourc
     if (write(pipe, &report, sizeof report) > 0 && status == 0)
         status = serve_command(&options, argv[0]);
     private_socket_remove(&options.socket);
+    if (getppid() != top)
+        temporary_folder_remove(command->folder);
     _exit(status);
 }
 
@@ -121,16 +130,26 @@ static void release_output(struct command_source *command)
     fflush(stdout);
 }
 
-// The recorder passes a signal on to the command.
-static void pass_on(const struct command_source *command, struct stop stop)
+// The recorder passes a signal on to the command, which already has one that was for the group.
+static void pass_on(struct command_source *command, struct stop stop)
 {
-    if (stop.signal && !stop.is_from_terminal)
-        kill(command->recorder, stop.signal);
+    while (stop.signal) {
+        usleep(WITNESS_GRACE_MICROSECONDS);
+        bool is_for_group =
+            witness_has_seen(&command->witness, stop.signal, ANY_SENDER) || stop.is_from_terminal;
+        if (!is_for_group)
+            kill(command->recorder, stop.signal);
+
+        struct stop next = stop_take();
+        stop = is_for_group && next.signal == stop.signal ? (struct stop){0} : next;
+    }
 }
 
 static void end_command(struct command_source *command, struct stop stop)
 {
-    pass_on(command, stop.signal ? stop : (struct stop){SIGTERM});
+    if (!stop.signal)
+        kill(command->recorder, SIGTERM);
+    pass_on(command, stop);
     for (unsigned polls = 1; !has_recorder_ended(command, OUTPUT_POLL_MILLISECONDS); polls++) {
         release_output(command);
         if (polls == POLLS_BEFORE_HINT)
@@ -149,8 +168,10 @@ static int close_source(struct top_source *source, struct stop stop)
 
     if (!has_recorder_ended(command, 0))
         end_command(command, stop);
-    unlink(command->recording);
-    rmdir(command->folder);
+    witness_stop(&command->witness);
+    if (command->folder_lock >= 0)
+        temporary_folder_remove(command->folder);
+    descriptor_close(command->folder_lock);
     release_output(command);
 
     int status = command->status;
@@ -169,7 +190,8 @@ static int make_files(struct command_source *command, struct settings *settings,
     const char *parent = variable && *variable ? variable : "/tmp";
 
     command->folder = memory_format("%s/heaptap-top.XXXXXX", parent);
-    int code = mkdtemp(command->folder) ? 0 : errno;
+    command->folder_lock = temporary_folder_create(command->folder, S_IRWXU);
+    int code = command->folder_lock < 0 ? -command->folder_lock : 0;
     command->recording = memory_format("%s/top.heaptap", command->folder);
 
     if (code == 0 && needs_terminal) {
@@ -182,6 +204,18 @@ static int make_files(struct command_source *command, struct settings *settings,
     if (code != 0)
         return error_set(error, code, "cannot make a temporary file in %s: %m; set TMPDIR", parent);
     return settings_set_file(settings, command->recording, error);
+}
+
+// A signal to the group that the command survives must not end us, and so the command.
+static void block_other_signals(void)
+{
+    static const int ours[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGWINCH};
+    sigset_t others;
+
+    signal_relay_fill(&others);
+    for (size_t i = 0; i < COUNT_OF(ours); i++)
+        sigdelset(&others, ours[i]);
+    sigprocmask(SIG_BLOCK, &others, NULL);
 }
 
 static int start_recorder(struct command_source *command, char **argv, struct settings *settings,
@@ -200,7 +234,9 @@ static int start_recorder(struct command_source *command, char **argv, struct se
 
     signal(SIGCHLD, SIG_DFL); // if it is ignored, there is no status to wait for
     stop_catch_signals();
+    block_other_signals();
     close(ends[1]);
+    command->witness = program_start_witness(NULL);
     command->recorder = child;
     command->source.end_watch = ends[0];
     if (read(ends[0], &report, sizeof report) <= 0 || report.status != 0)

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -16,6 +17,10 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
+#include "daemon/server/signal_relay.h"
+
+// A session takes these for itself, and for the first process and its files.
+enum { LEAST_DESCRIPTORS = 20 };
 
 static char *find_library(const char *name, const char *place_in_build, const char *place_installed)
 {
@@ -141,65 +146,98 @@ int program_execute(char **argv, struct error *error)
     return describe_failure(argv[0], errno, error);
 }
 
-// Blocks the signals that are ours to pass on, and returns a signalfd of them.
-static int take_over_signals(sigset_t *old_mask, struct sigaction *old_child_action)
+struct witness program_start_witness(const char *socket_path)
 {
-    static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+    char *program = find_library(WITNESS_PROGRAM, ".", HEAPTAP_BINDIR_TO_LIBDIR "/heaptap");
+    struct witness witness = witness_start(program, socket_path);
+
+    free(program);
+    return witness;
+}
+
+// What we change for ourselves, and the command must get as it was.
+struct inheritance {
+    struct rlimit descriptors;
+    struct sigaction child_action;
+    sigset_t mask;
+};
+
+// Blocks the signals that are ours to pass on, and returns a signalfd of them.
+static int take_over_signals(struct inheritance *old)
+{
     sigset_t taken;
 
-    sigemptyset(&taken);
-    sigaddset(&taken, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        sigaddset(&taken, passed_on[i]);
-    sigprocmask(SIG_BLOCK, &taken, old_mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, old_child_action);
+    signal_relay_fill(&taken);
+    sigprocmask(SIG_BLOCK, &taken, &old->mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &old->child_action);
     return signalfd(-1, &taken, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
-static int start_child(char **argv, pid_t *pid, int *signals, struct error *error)
+// It waits for a byte from `parent`, and sends back its errno if exec fails.
+__attribute__((noreturn)) static void become_command(char **argv, const struct inheritance *old,
+                                                     int parent)
 {
-    struct sigaction old_child_action;
-    sigset_t old_mask;
-    int report[2]; // carries the child's errno if exec fails
     int code = 0;
 
-    *signals = take_over_signals(&old_mask, &old_child_action);
-    if (*signals < 0 || pipe2(report, O_CLOEXEC) < 0 || (*pid = fork()) < 0) {
-        error_set(error, errno, "cannot start %s: %m", argv[0]);
+    if (read(parent, &code, 1) != 1)
+        _exit(EXIT_OWN_FAILURE);
+    setrlimit(RLIMIT_NOFILE, &old->descriptors);
+    sigaction(SIGCHLD, &old->child_action, NULL);
+    sigprocmask(SIG_SETMASK, &old->mask, NULL);
+    execvp(argv[0], argv);
+    code = errno;
+    _exit(write(parent, &code, sizeof code) > 0 ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+static int start_child(struct launch_options *launch, char **argv, struct inheritance *old,
+                       struct error *error)
+{
+    int ends[2];
+    int code = 0;
+
+    launch->signals = take_over_signals(old);
+    if (launch->signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ||
+        (launch->command = fork()) < 0) {
+        error_set(error, errno, "cannot start %s: %m%s", argv[0],
+                  errno == EAGAIN ? "; raise the limit on processes ('ulimit -u')" : "");
         return EXIT_OWN_FAILURE;
     }
-    if (*pid == 0) {
-        sigaction(SIGCHLD, &old_child_action, NULL);
-        sigprocmask(SIG_SETMASK, &old_mask, NULL);
-        execvp(argv[0], argv);
-        code = errno;
-        _exit(write(report[1], &code, sizeof code) > 0 ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    if (launch->command == 0) {
+        close(ends[0]);
+        become_command(argv, old, ends[1]);
     }
+    close(ends[1]);
 
-    // A full disk, or a closed pipe for the summary, is an error to report and no reason to die.
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
-
-    close(report[1]);
-    bool has_failed = read(report[0], &code, sizeof code) > 0;
-    close(report[0]);
+    // The witness comes second, so that what it has seen has reached the command too.
+    launch->witness = program_start_witness(launch->socket.path);
+    bool has_failed = write(ends[0], "", 1) == 1 && read(ends[0], &code, sizeof code) > 0;
+    close(ends[0]);
     if (!has_failed)
         return 0;
-    waitpid(*pid, NULL, 0);
+    witness_stop(&launch->witness);
+    waitpid(launch->command, NULL, 0);
     return describe_failure(argv[0], code, error);
 }
 
 int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
                   struct error *error)
 {
+    struct inheritance old = {descriptor_raise_limit()};
+
     launch->socket = (struct private_socket){.fd = -1};
+    if (!descriptor_are_free(LEAST_DESCRIPTORS)) {
+        error_set(error, EMFILE,
+                  "cannot profile %s: that takes %d free descriptors; raise 'ulimit -n'", argv[0],
+                  LEAST_DESCRIPTORS);
+        return EXIT_OWN_FAILURE;
+    }
     if (program_preload(preloads, error) < 0 || private_socket_open(&launch->socket, error) < 0)
         return EXIT_OWN_FAILURE;
     setenv(RECORD_VARIABLE, launch->socket.path, 1);
     if (launch->waits_for_all)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-    int status = start_child(argv, &launch->command, &launch->signals, error);
+    int status = start_child(launch, argv, &old, error);
     if (status != 0)
         private_socket_remove(&launch->socket);
     return status;
@@ -262,6 +300,18 @@ static char *explain_absence(const char *name)
     return memory_format("%s %s", name, reason);
 }
 
+static void wait_unprofiled(struct launch_options *launch)
+{
+    siginfo_t info;
+    sigset_t taken;
+
+    signal_relay_fill(&taken);
+    while (waitpid(launch->command, NULL, WNOHANG) == 0)
+        if (sigwaitinfo(&taken, &info) > 0 && info.si_signo != SIGCHLD && info.si_pid != getpid() &&
+            !witness_has_seen(&launch->witness, info.si_signo, info.si_pid))
+            kill(launch->command, info.si_signo);
+}
+
 bool program_serve(struct launch_options *launch, const char *name, struct launch_result *result)
 {
     struct error error;
@@ -272,8 +322,9 @@ bool program_serve(struct launch_options *launch, const char *name, struct launc
     free(launch->if_absent);
     if (status < 0) {
         error_print("%s; the command runs unprofiled", error.text);
-        waitpid(launch->command, NULL, 0);
+        wait_unprofiled(launch);
     }
+    witness_stop(&launch->witness);
     return status == 0;
 }
 

@@ -25,9 +25,13 @@ void program_refuse_preloads(const struct command *command, const struct preload
 int program_execute(char **argv, struct error *error);
 
 // Starts it as a profiled child, with this process's signal mask and handling as they were, and
-// sets the launch's socket, command and signals. Returns 0 or an exit status.
+// sets the launch's socket, command, signals and witness. Returns 0 or an exit status. From then on
+// a full disk or a closed pipe is an error to report, and raises no signal that could end us.
 int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
                   struct error *error);
+
+// As witness_start(), with the program that came with this heaptap.
+struct witness program_start_witness(const char *socket_path);
 
 // Profiles it to its end, and removes the socket. If it cannot be profiled, this says why, waits
 // for it and returns false.

@@ -12,6 +12,9 @@ enum { MOST_REFUSALS_NAMED = 20 };
 
 #define CHECK_PERIOD (250 * MILLISECOND) // between checks on the processes' state
 
+// Snapshots and checks read /proc for each process, and so are further apart when there are many.
+#define GAP_PER_CLIENT (MILLISECOND / 2)
+
 struct session_options {
     struct event_base *base;
     struct session_id session_id;
@@ -92,8 +95,9 @@ void session_note_invitees(struct session *session);
 
 // polling.c
 
-// Takes the pending client's socket. The session must be running.
-void session_add_client(struct session *session, struct pending_client *pending);
+// Takes the pending client's socket. The session must be running. Returns false if the process had
+// to be refused, which the profile then says.
+bool session_add_client(struct session *session, struct pending_client *pending);
 struct client *session_find_client(const struct session *session, pid_t pid);
 
 // Returns the most bytes that one client had waiting, which sets the time of the next read.

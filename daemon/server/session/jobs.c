@@ -11,6 +11,17 @@ enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768, MOST_INVITEES_NAMED = 5 };
 static const uint64_t SHORTEST_SNAPSHOT_GAP = 20 * MILLISECOND;
 static const uint64_t LONGEST_SNAPSHOT_GAP = 2 * SECOND;
 
+// A module's file is open until the archive has it.
+static bool has_new_modules(const struct client *client)
+{
+    return intake_update(client->intake)->modules.count > 0;
+}
+
+static bool has_new_sites(const struct client *client)
+{
+    return intake_update(client->intake)->sites.count > 0;
+}
+
 void session_submit(struct session *session, enum job_kind kind, char *name)
 {
     struct job *job = session->pending;
@@ -20,20 +31,22 @@ void session_submit(struct session *session, enum job_kind kind, char *name)
     job->snapshot_name = name;
     job->pushed_until = session->pushed_until - session->start_time;
     array_for_each (client, &session->clients)
-        client_take_update(*client, array_push(&job->updates));
+        if (kind != JOB_UPDATE || has_new_modules(*client) || has_new_sites(*client))
+            client_take_update(*client, array_push(&job->updates));
 
     if (kind == JOB_SNAPSHOT)
-        session->next_snapshot = job->time + clamp(job->time / SNAPSHOTS_PER_AGE,
-                                                   SHORTEST_SNAPSHOT_GAP, LONGEST_SNAPSHOT_GAP);
+        session->next_snapshot =
+            job->time + session->clients.count * GAP_PER_CLIENT +
+            clamp(job->time / SNAPSHOTS_PER_AGE, SHORTEST_SNAPSHOT_GAP, LONGEST_SNAPSHOT_GAP);
     session->pending = kind == JOB_FINISH ? NULL : job_create();
     archive_submit(session->archive, job);
 }
 
-// What should not wait for a snapshot. A module's file is open until the archive has it.
+// What should not wait for a snapshot.
 static bool has_urgent_updates(const struct session *session)
 {
     array_for_each (client, &session->clients)
-        if (intake_update((*client)->intake)->modules.count > 0)
+        if (has_new_modules(*client))
             return true;
     return session->pending->updates.count > 0 || session->pending->notes.count > 0;
 }

@@ -99,7 +99,7 @@ void session_schedule_read(struct session *session, uint64_t most_bytes)
     event_add(session->timer, &(struct timeval){0, (suseconds_t)(delay / 1000)});
 }
 
-void session_add_client(struct session *session, struct pending_client *pending)
+bool session_add_client(struct session *session, struct pending_client *pending)
 {
     struct session_config config = session->config;
     struct client_options options = {
@@ -123,9 +123,11 @@ void session_add_client(struct session *session, struct pending_client *pending)
     struct client *client = NULL;
     int result = pending->socket < 0 ? -EMFILE : client_accept(&client, pending, &options);
     if (result < 0) {
-        if (result != -EPIPE || process_is_alive(pending->process.pid, pending->process.start))
+        bool has_gone =
+            result == -EPIPE && !process_is_alive(pending->process.pid, pending->process.start);
+        if (!has_gone)
             session_note_refusal(session, &pending->process, -result);
-        return;
+        return has_gone;
     }
 
     client_set_least_widening(client, session->least_widening);
@@ -134,6 +136,7 @@ void session_add_client(struct session *session, struct pending_client *pending)
         session->delay = SHORTEST_DELAY;
         session_schedule_read(session, 0);
     }
+    return true;
 }
 
 struct client *session_find_client(const struct session *session, pid_t pid)

@@ -18,7 +18,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
         return;
     }
     if (time >= session->next_check) {
-        session->next_check = time + CHECK_PERIOD;
+        session->next_check = time + CHECK_PERIOD + session->clients.count * GAP_PER_CLIENT;
         array_for_each (client, &session->clients)
             client_check_state(*client, time);
         if (!session->options.is_launch && session->clients.count == 0 &&
@@ -70,7 +70,13 @@ static int start_archive(struct session *session, const Control__Settings *setti
                                              settings->file_label, settings->max_file_size);
     }
     session->archive = archive_create(session->options.base, &options);
-    return session->archive ? 0 : error_set(error, EAGAIN, "cannot start a thread: %m");
+    if (session->archive)
+        return 0;
+    if (errno == EMFILE)
+        return error_set(error, EMFILE, "cannot start a session: %m; raise 'ulimit -n'");
+    return error_set(error, errno,
+                     "cannot start a thread: %m; raise the limit on processes ('ulimit -u') or on "
+                     "memory ('ulimit -v' and -d)");
 }
 
 int session_create(struct session **created, const struct session_options *options,

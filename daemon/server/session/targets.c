@@ -1,6 +1,8 @@
 #include "daemon/server/session/targets.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
@@ -46,7 +48,45 @@ static void explain_holder(const char *session, const struct process *holder, st
         error_set(error, EBUSY, "%s as user %u", error->text, holder->user);
 }
 
-static int check_target(const struct target_state *state, uid_t user, struct error *error)
+// The runtime folder itself is missing if there was no room to make it.
+static bool is_full(const char *folder)
+{
+    char *parent = memory_format("%.*s.", (int)(basename(folder) - folder), folder);
+    struct statvfs status;
+    bool is_known = statvfs(folder, &status) == 0 || statvfs(parent, &status) == 0;
+
+    free(parent);
+    return is_known &&
+           ((status.f_blocks && !status.f_bavail) || (status.f_files && !status.f_favail));
+}
+
+// Says why a process has no presence file. One that links libheaptap.a shows no sign of it.
+static void explain_absence(pid_t pid, const char *folder, struct error *error)
+{
+    bool has_library = process_has_mapped(pid, "libheaptap");
+
+    if (is_full(folder))
+        error_set(error, ENOENT,
+                  "%s could not announce itself in %s, whose file system is full; make room there, "
+                  "and restart it%s",
+                  has_library ? "it has loaded libheaptap, but"
+                              : "it has not loaded libheaptap, or",
+                  folder, has_library ? "" : " with 'heaptap exec'");
+    else if (has_library)
+        error_set(
+            error, ENOENT,
+            "it has loaded libheaptap, but is not listed in %s: it has another " SOCKET_VARIABLE
+            ", or that folder was full when it started, or has been emptied since; use its socket, "
+            "or restart it",
+            folder);
+    else
+        error_set(error, ENOENT,
+                  "it has not loaded libheaptap, or has another " SOCKET_VARIABLE
+                  "; start it with 'heaptap exec'");
+}
+
+static int check_target(const struct target_state *state, uid_t user,
+                        const struct runtime_paths *paths, struct error *error)
 {
     const struct process *process = &state->process;
     const struct session_id *session_id = &state->session_id;
@@ -57,9 +97,7 @@ static int check_target(const struct target_state *state, uid_t user, struct err
                   process->user == user ? "it is setuid or setgid, or is not dumpable"
                                         : "it belongs to another user");
     else if (!state->is_present)
-        error_set(error, ENOENT,
-                  "it has not loaded libheaptap, or has another " SOCKET_VARIABLE
-                  "; start it with 'heaptap exec'");
+        explain_absence(process->pid, paths->folder, error);
     else if (state->version != STREAM_VERSION)
         error_set(error, EPROTO,
                   "its libheaptap speaks version %u and this heaptap version %u; restart it with "
@@ -90,7 +128,7 @@ static int resolve_pids(struct targets *targets, const Control__Settings *settin
 
     for (size_t i = 0; i < found.count && result == 0; i++) {
         const struct target_state *state = &found.items[i];
-        result = check_target(state, targets->user, error);
+        result = check_target(state, targets->user, paths, error);
         *array_push(&targets->pids) = (struct target_pid){state->process.pid, state->process.start};
     }
     array_free(&found);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/queue.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "common/record.h"
@@ -179,7 +178,7 @@ static void add_peer(struct listener *listener, int socket)
 
 static void on_acceptable(evutil_socket_t fd, short events, void *argument)
 {
-    enum { MOST_AT_ONCE = 16 };
+    enum { MOST_AT_ONCE = 128 };
     struct listener *listener = argument;
 
     (void)events;
@@ -220,6 +219,29 @@ struct listener *listener_create(struct event_base *base, int socket,
     return listener;
 }
 
+void listener_turn_away(struct listener *listener, void (*visit)(void *context, pid_t pid),
+                        void *context)
+{
+    for (struct peer *peer = TAILQ_FIRST(&listener->peers), *next; peer; peer = next) {
+        next = TAILQ_NEXT(peer, link);
+        visit(context, peer->pid);
+        drop(peer);
+    }
+
+    // No backlog is longer, and processes that keep coming must not hold us here.
+    for (int i = 0; i < SOMAXCONN; i++) {
+        int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+        struct rights rights = {0};
+        pid_t pid;
+        if (socket < 0)
+            return;
+        if (rights_of_peer(socket, &rights, &pid) == 0)
+            visit(context, pid);
+        rights_free(&rights);
+        close(socket);
+    }
+}
+
 void listener_destroy(struct listener *listener)
 {
     for (struct peer *peer = TAILQ_FIRST(&listener->peers), *next; peer; peer = next) {
@@ -234,14 +256,16 @@ void listener_destroy(struct listener *listener)
 
 struct event_base *listener_create_base(void)
 {
-    struct event_config *config = event_config_new();
-    struct rlimit limit;
+    enum { DESCRIPTORS_OF_A_BASE = 4 };
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
+    // Without them libevent would exit.
+    descriptor_raise_limit();
+    if (!descriptor_are_free(DESCRIPTORS_OF_A_BASE)) {
+        errno = EMFILE;
+        return NULL;
     }
 
+    struct event_config *config = event_config_new();
     event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_IGNORE_ENV |
                                       EVENT_BASE_FLAG_NO_CACHE_TIME);
     struct event_base *base = event_base_new_with_config(config);

@@ -36,5 +36,9 @@ struct listener *listener_create(struct event_base *base, int socket,
                                  const struct listener_handlers *handlers);
 void listener_destroy(struct listener *listener);
 
+// Closes the connections that wait for an answer, and calls `visit` with the pid of each.
+void listener_turn_away(struct listener *listener, void (*visit)(void *context, pid_t pid),
+                        void *context);
+
 // An event base whose timers are precise, with the process's limit on descriptors raised.
 struct event_base *listener_create_base(void);

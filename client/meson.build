@@ -13,9 +13,11 @@ loader_sources = common_sources + files(
   'base/block_table.c',
   'base/clock.c',
   'base/lock.c',
+  'base/pages.c',
   'base/scratch.c',
   'base/system.c',
   'base/thread.c',
+  'loader/guard.c',
   'loader/libc.c',
   'loader/library.c',
   'loader/module.c',
@@ -34,6 +36,7 @@ core_sources = files(
   'unwind/rule_cache.c',
   'unwind/unwinder.c',
   'unwind/walk_plain.c',
+  'session/aside.c',
   'session/blocks.c',
   'session/blocks_in_bulk.c',
   'session/callbacks.c',
@@ -43,6 +46,7 @@ core_sources = files(
   'session/presence.c',
   'session/recorder.c',
   'session/sampler.c',
+  'session/sandbox.c',
   'session/session.c',
   'exact/checks.c',
   'exact/exact.c',
@@ -54,6 +58,7 @@ core_sources = files(
   'api/heap_profile.c',
   'api/heaptap.c',
   'api/start_up.c',
+  'api/watched_calls.c',
 )
 
 can_cache_rules = host_machine.cpu_family() == 'x86_64'
@@ -102,8 +107,10 @@ libheaptap = shared_library('heaptap',
 
 # The static library is one object whose internal names are local, so that they cannot clash with
 # the program's and its constructor is always linked.
-link_into_object = [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@', '-o', '@OUTPUT@']
-localize_hidden = [find_program('objcopy'), '--localize-hidden', '@INPUT@', '@OUTPUT@']
+link_into_object = [cc.cmd_array(), '-r', '-nostdlib', '-Wl,--whole-archive', '@INPUT@',
+                    '-Wl,--no-whole-archive', '-lgcc', '-o', '@OUTPUT@']
+objcopy = find_program('objcopy')
+localize_hidden = [objcopy, '--localize-hidden', '@INPUT@', '@OUTPUT@']
 core_object = custom_target('core-object',
   input: started_core,
   output: 'core-linked.o',
@@ -117,23 +124,39 @@ sealed_object = custom_target('sealed-object',
 libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c', install: true)
 
 if get_option('malloc_shim')
-  # It holds a core of its own. `initfirst` starts it before other libraries can allocate.
-  malloc_shim = shared_library('heaptap-malloc',
+  shim_library = static_library('shim',
     files(
+      'loader/preload.c',
       'malloc/allocator.c',
-      'malloc/fork.c',
       'malloc/free.c',
       'malloc/malloc.c',
       'malloc/mmap.c',
-      'malloc/prctl.c',
+      'malloc/process.c',
       'malloc/shim.c',
       'malloc/wrappers.c',
     ),
     c_args: '-fno-builtin-malloc',
-    dependencies: client_internals,
-    gnu_symbol_visibility: 'hidden',
     link_whole: core_library,
-    link_args: client_link_args + '-Wl,-z,initfirst',
+    kwargs: internal_library,
+  )
+
+  # The shim must load beside any C library, so it is linked against none and its imports are weak.
+  # It binds them itself, hence `norelro`. `initfirst` starts it before others can allocate.
+  shim_object = custom_target('shim-object',
+    input: shim_library,
+    output: 'shim-linked.o',
+    command: link_into_object,
+  )
+  weak_shim_object = custom_target('weak-shim-object',
+    input: shim_object,
+    output: 'shim.o',
+    command: [objcopy, '--weaken', '@INPUT@', '@OUTPUT@'],
+  )
+  shim_link_args = client_link_args + ['-nostdlib', '-Wl,-z,norelro', '-Wl,-z,initfirst']
+  malloc_shim = shared_library('heaptap-malloc', weak_shim_object,
+    link_language: 'c',
+    link_args: shim_link_args,
+    override_options: ['b_lundef=false'],
     install: true,
   )
 endif

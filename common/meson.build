@@ -1,1 +1,1 @@
-common_sources = files('presence.c', 'text.c')
+common_sources = files('call_forms.c', 'kernel.c', 'presence.c', 'seccomp.c', 'text.c')

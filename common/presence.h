@@ -8,8 +8,9 @@
 //     unset, a user    /dev/shm/heaptap-UID/socket     /dev/shm/heaptap-UID
 //     unset, root      /run/heaptap/socket             /dev/shm/heaptap-0
 //
-// /dev/shm is used because services with a private /tmp still share it. A daemon that wants to
-// hear from every new process says so with an empty file, SOCKET.standing.
+// /dev/shm is used because services with a private /tmp still share it. Anyone can take a name
+// there first, and the user's folder is then a spare one, heaptap-UID.RANDOM. A daemon that wants
+// to hear from every new process says so with an empty file, SOCKET.standing.
 #pragma once
 
 #include <assert.h>
@@ -24,7 +25,8 @@
 #define RECORD_VARIABLE "HEAPTAP_RECORD" // the private socket of `heaptap record`
 #define SYSTEM_FOLDER "/run/heaptap"
 #define SYSTEM_SOCKET SYSTEM_FOLDER "/socket"
-#define USER_FOLDER_PREFIX "/dev/shm/heaptap-"
+#define SHARED_MEMORY_FOLDER "/dev/shm"
+#define USER_FOLDER_PREFIX SHARED_MEMORY_FOLDER "/heaptap-"
 #define STANDING_SUFFIX ".standing"
 #define PRESENCE_PREFIX "process-"
 
@@ -56,10 +58,13 @@ struct presence {
 
     // Written by the client.
     uint64_t pid_namespace; // the inode of /proc/self/ns/pid, or 0; the file's name has the pid
-    uint32_t join_error;    // the errno with which it last failed to reach a daemon, or 0
+    uint32_t join_error;    // an errno from its last try to reach a daemon, or 0, or as below
     uint32_t heap_count;
     char heap_names[4024]; // each with its NUL, as many as fit
 };
+
+// Plus an `enum obstacle`, the `join_error` of a process that can never join.
+enum { JOIN_OBSTACLE = 1 << 16 };
 
 static_assert(sizeof(struct presence) == 4096, "wire size");
 
@@ -73,8 +78,9 @@ struct runtime_paths {
 bool runtime_paths_find(struct runtime_paths *paths, const char *socket, uid_t user);
 
 // Makes the runtime folder if need be, and returns a descriptor of it or a negative errno. A
-// default folder must belong to `user`. It may change errno, and is no cancellation point.
-int runtime_folder_open(const struct runtime_paths *paths, uid_t user);
+// default folder must belong to `user`, and `paths` changes if another process has just made a
+// spare one. It keeps errno, and is no cancellation point.
+int runtime_folder_open(struct runtime_paths *paths, uid_t user);
 
 // Removes the presence file `name` if its process is gone, and says whether it was. Likewise.
 bool presence_sweep_file(int folder, const char *name);

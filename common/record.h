@@ -1,8 +1,9 @@
 // What a client and the daemon say to each other.
 //
 // The client connects and sends a hello. The daemon answers with a session config, which carries
-// the descriptor of the shared memory in ring.h. From then on only the client speaks, in records,
-// over the socket or through the ring. Both sides are on one machine, so integers are native.
+// two descriptors: the shared memory in ring.h, and the daemon's `struct lifeline`. From then on
+// only the client speaks, in records, over the socket or through the ring. Both sides are on one
+// machine, so integers are native.
 #pragma once
 
 #include <assert.h>
@@ -26,6 +27,7 @@ enum {
     MAX_TAGS = 1 << 20,
     LONGEST_NAME = 1000,
     MAX_SLOTS = 1 << 30,
+    MOST_SKIPPED_SLOTS = 256, // in a row
     MAX_RECORD_SIZE = 20480,
     RECORD_ALIGNMENT = 8,
 };
@@ -40,12 +42,21 @@ enum hello_flag {
     HELLO_ALLOCATOR_UNSEEN = 8, // the allocator's own entry points could not be redirected
 };
 
+// Why a client cannot work in its process.
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_SANITIZER,
+    OBSTACLE_OTHER_LIBC,
+    OBSTACLE_OLD_GLIBC,
+    OBSTACLE_SANDBOX,
+};
+
 // The first two fields of the hello and of the session config are the same in every version.
 struct hello {
     uint32_t magic;
     uint32_t version;
     uint32_t flags;
-    uint32_t unused;
+    uint32_t obstacle; // if there is one, it only says so, and waits for the socket to close
 };
 
 // The first rule whose glob matches a heap's name decides. With none, the heap is off.
@@ -103,8 +114,8 @@ enum sample_flag {
     SAMPLE_SIZED = 8, // it is weighted, and two words after the frames hold the block's own size
 };
 
-// A slot names a live block until it is freed. Clients reuse slots, and take a new one only
-// when it is next in order.
+// A slot names a live block until it is freed. Clients reuse slots, and take new ones in order. One
+// that was taken for a sample which the program then abandoned by siglongjmp() is skipped.
 struct record_sample {
     struct record_header header;
     uint32_t slot;

@@ -24,12 +24,29 @@ enum departure {
     DEPARTURE_SOCKET_LOST,
     DEPARTURE_NO_MEMORY,
     DEPARTURE_INVITED_ELSEWHERE,
+    DEPARTURE_SANDBOX,
 };
 
 struct ring_losses {
     _Atomic uint64_t samples;
     _Atomic uint64_t bytes;
     _Atomic uint64_t frees; // includes those that are only waiting for room
+};
+
+enum { MOST_OWN_MAPPINGS = 2048 };
+
+// The memory that the client has mapped for itself. An unused item starts at 0.
+struct own_mappings {
+    _Atomic uint32_t count;
+    struct {
+        _Atomic uint64_t start, size;
+    } items[MOST_OWN_MAPPINGS];
+};
+
+// A page that all of a daemon's clients map read-only. The daemon holds a robust futex in it, which
+// the kernel marks the moment that the daemon dies.
+struct lifeline {
+    _Atomic uint32_t futex;
 };
 
 // Atomics whose ordering is not given are relaxed.
@@ -52,9 +69,20 @@ struct ring_status {
     _Atomic uint32_t heartbeat;                 // changes several times a second
     _Atomic uint32_t is_over;
     _Atomic uint32_t least_widening; // raised to stay within the daemon's memory budget
+    _Atomic uint64_t releasing_from; // or 0; see ring_reserve()
+    _Atomic uint32_t
+        wait_level; // or 0; a client that may wait does so once its ring holds this much
+
+    // Written by the client.
+    _Alignas(CACHE_LINE) _Atomic uint64_t reserved; // 0 for a client that reserves nothing
+    _Atomic uint64_t forbidden_calls;               // by its seccomp filters, as a call_set
+    _Atomic uint32_t sandboxed_children;            // forked, and were forbidden to connect
+    struct own_mappings mappings;
 };
 
-static_assert(sizeof(struct ring_status) == 10752, "wire size");
+// Clients of other releases meet the daemon here, so it only ever grows at the end.
+static_assert(offsetof(struct ring_status, reserved) == 10752, "wire size");
+static_assert(sizeof(struct ring_status) <= RING_DATA_OFFSET, "it fits before the records");
 
 // One side's view. Each keeps its own position here, where the other cannot change it.
 struct ring {
@@ -63,6 +91,7 @@ struct ring {
     uint64_t size;
     uint64_t head;
     uint64_t tail;
+    uint64_t reserved; // by the producer
 };
 
 static inline size_t ring_data_length(uint64_t ring_size)
@@ -80,7 +109,37 @@ static inline bool ring_fits(struct ring *ring, uint64_t size, uint64_t limit)
     return ring->head + size - ring->tail <= limit;
 }
 
-// The record must fit. A client that dies in here has published none of it.
+// The consumer gives the ring's unused pages back to the kernel, and a record written there at that
+// moment would be wiped. So the producer reserves room before it writes, a step at a time, and the
+// consumer says from which position it is releasing. Each writes its own word and then reads the
+// other's, sequentially consistent, so one of them sees the other.
+enum { RING_RESERVATION = 64 << 10 };
+
+// For the producer: false if it may not yet write `size` more bytes.
+static inline bool ring_reserve(struct ring *ring, uint64_t size)
+{
+    if (ring->head + size <= ring->reserved)
+        return true;
+
+    uint64_t wanted = ring->head + RING_RESERVATION;
+    ring->status->reserved = wanted;
+    uint64_t releasing_from = ring->status->releasing_from;
+    if (releasing_from && releasing_from < wanted)
+        return false;
+    ring->reserved = wanted;
+    return true;
+}
+
+// For the consumer: whether the room from position `start` on is its own, until it names a later
+// position, or 0 for none.
+static inline bool ring_take_room(struct ring *ring, uint64_t start)
+{
+    ring->status->releasing_from = start;
+    uint64_t reserved = ring->status->reserved;
+    return reserved && reserved <= start;
+}
+
+// The record must fit, and have been reserved. A client that dies in here has published none of it.
 static inline void ring_write(struct ring *ring, const void *record, uint64_t size)
 {
     char *place = ring->data + (ring->head & (ring->size - 1));

@@ -16,6 +16,13 @@ struct text {
 
 #define TEXT_IN(array) ((struct text){.buffer = (array), .size = sizeof(array)})
 
+static inline bool text_equals(const char *one, const char *other)
+{
+    while (*one && *one == *other)
+        one++, other++;
+    return *one == *other;
+}
+
 void text_add(struct text *text, const char *more);
 void text_add_number(struct text *text, uint64_t number, unsigned base);
 

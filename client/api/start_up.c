@@ -1,8 +1,8 @@
 #include "client/api/start_up.h"
 
-#include <pthread.h>
-
 #include "client/exact/store.h"
+#include "client/loader/guard.h"
+#include "client/loader/libc.h"
 #include "client/loader/module.h"
 #include "client/session/session.h"
 #include "client/unwind/unwinder.h"
@@ -38,10 +38,11 @@ void start_up_after_fork_in_child(void)
 
 void start_up_core(uint32_t hello_flags, bool is_first)
 {
+    guard_start();
     module_note_start_up(is_first);
     if (!unwinder_start())
         hello_flags |= HELLO_WITHOUT_UNWINDER;
-    pthread_atfork(start_up_before_fork, start_up_after_fork, start_up_after_fork_in_child);
+    libc_add_fork_handlers(start_up_before_fork, start_up_after_fork, start_up_after_fork_in_child);
     session_start_up(hello_flags);
 }
 

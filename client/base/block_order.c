@@ -94,10 +94,11 @@ bool block_order_start(struct block_table *table, uint32_t heap)
     if (table->is_ordered[heap])
         return true;
     if (!table->nodes)
-        table->nodes = block_table_map(table, table->capacity * sizeof *table->nodes);
+        table->nodes = pages_map(table->capacity * sizeof *table->nodes);
     if (!table->nodes)
         return false;
 
+    struct blocked_signals signals = system_block_signals();
     table->is_ordered[heap] = true;
     table->roots[heap] = NO_SLOT;
     for (uint32_t slot = 0; slot < table->taken; slot++) {
@@ -107,6 +108,7 @@ bool block_order_start(struct block_table *table, uint32_t heap)
         if (table->entries[slot].is_attached)
             block_order_insert(table, slot);
     }
+    system_unblock_signals(signals);
     return true;
 }
 

@@ -25,11 +25,6 @@ static void list_columns(struct block_table *table, struct column columns[COLUMN
     columns[2] = (struct column){(void **)&table->nodes, sizeof *table->nodes};
 }
 
-void *block_table_map(const struct block_table *table, size_t size)
-{
-    return table->is_inherited ? pages_map(size) : pages_map_unforked(size);
-}
-
 static size_t buckets_size(uint32_t bits)
 {
     return sizeof(uint32_t) << bits;
@@ -42,36 +37,52 @@ static uint32_t blocks_per_bucket(const struct block_table *table)
     return table->detail_size ? 1 : 2;
 }
 
+static void link_all(struct block_table *table)
+{
+    memset(table->buckets, 0xff, buckets_size(table->bucket_bits));
+    table->count = 0;
+    for (uint32_t slot = 0; slot < table->taken; slot++) {
+        struct block_entry entry = table->entries[slot];
+        if (entry.is_attached)
+            block_table_link(table, slot, entry.heap, entry.id);
+        table->count += entry.is_attached;
+    }
+}
+
 static bool replace_buckets(struct block_table *table, uint32_t bits)
 {
-    uint32_t *buckets = block_table_map(table, buckets_size(bits));
+    uint32_t *buckets = pages_map(buckets_size(bits));
 
     if (!buckets)
         return false;
-    memset(buckets, 0xff, buckets_size(bits));
     pages_unmap(table->buckets, buckets_size(table->bucket_bits));
     table->buckets = buckets;
     table->bucket_bits = bits;
     table->bucket_shift = 64 - bits;
     table->grow_at = bits < LAST_BUCKET_BITS ? blocks_per_bucket(table) << bits : UINT32_MAX;
-
-    for (uint32_t slot = 0; slot < table->taken; slot++)
-        if (table->entries[slot].is_attached)
-            block_table_link(table, slot, table->entries[slot].heap, table->entries[slot].id);
+    link_all(table);
     return true;
 }
 
-bool block_table_open(struct block_table *table, uint32_t detail_size, bool is_inherited)
+void block_table_repair(struct block_table *table)
+{
+    link_all(table);
+    memset(table->roots, 0xff, sizeof table->roots);
+    for (uint32_t slot = 0; slot < table->taken; slot++)
+        if (table->entries[slot].is_attached && table->is_ordered[table->entries[slot].heap])
+            block_order_insert(table, slot);
+}
+
+bool block_table_open(struct block_table *table, uint32_t detail_size)
 {
     memset(table, 0, sizeof *table);
     table->capacity = FIRST_CAPACITY;
     table->first_unused = NO_SLOT;
     table->detail_size = detail_size;
-    table->is_inherited = is_inherited;
 
-    table->entries = block_table_map(table, FIRST_CAPACITY * sizeof *table->entries);
+    table->entries = pages_map(FIRST_CAPACITY * sizeof *table->entries);
     if (detail_size)
-        table->details = block_table_map(table, (size_t)FIRST_CAPACITY * detail_size);
+        table->details = pages_map((size_t)FIRST_CAPACITY * detail_size);
     if (table->entries && (table->details || !detail_size) &&
         replace_buckets(table, FIRST_BUCKET_BITS))
         return true;
@@ -123,7 +134,7 @@ static bool resize_column(struct column column, size_t old_capacity, size_t capa
     return items != NULL;
 }
 
-static bool grow_columns(struct block_table *table)
+static void grow_columns(struct block_table *table)
 {
     size_t capacity = table->capacity;
     struct column columns[COLUMNS];
@@ -135,22 +146,29 @@ static bool grow_columns(struct block_table *table)
         grown++;
     if (grown == COLUMNS) {
         table->capacity *= 2;
-        return true;
+        return;
     }
 
     while (grown-- > 0)
         resize_column(columns[grown], 2 * capacity, capacity);
-    return false;
 }
 
 uint32_t block_table_take_new(struct block_table *table)
 {
-    return table->taken < table->capacity || grow_columns(table) ? table->taken++ : NO_SLOT;
+    if (unlikely(table->taken == table->capacity)) {
+        struct blocked_signals signals = system_block_signals();
+        grow_columns(table);
+        system_unblock_signals(signals);
+    }
+    return table->taken < table->capacity ? table->taken++ : NO_SLOT;
 }
 
 // Without the memory the table is still right, only slower.
 void block_table_grow_buckets(struct block_table *table)
 {
+    struct blocked_signals signals = system_block_signals();
+
     if (!replace_buckets(table, table->bucket_bits + 1))
         table->grow_at += table->grow_at / 4;
+    system_unblock_signals(signals);
 }

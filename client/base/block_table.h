@@ -4,9 +4,12 @@
 //
 // It is a chained hash table of 16 bytes a block. A heap can also be given an ordered index
 // (block_order.h), and each slot can carry details of the owner's. Its owner does the locking.
+//
+// A step may be abandoned at any instruction. The entries and the list of unused slots then still
+// make sense, and block_table_repair() builds the rest again.
 #pragma once
 
-#include "client/base/system.h"
+#include "client/base/pages.h"
 #include "common/record.h"
 
 #define NO_SLOT UINT32_MAX
@@ -41,7 +44,6 @@ struct block_table {
 
     char *details; // detail_size bytes for each slot
     uint32_t detail_size;
-    bool is_inherited; // a forked child gets a copy
 
     struct order_node *nodes; // NULL until a heap is ordered
     uint32_t roots[HEAP_IDS];
@@ -49,14 +51,13 @@ struct block_table {
 };
 
 // False if there is no memory.
-bool block_table_open(struct block_table *table, uint32_t detail_size, bool is_inherited);
+bool block_table_open(struct block_table *table, uint32_t detail_size);
 void block_table_close(struct block_table *table);
 
 // Gives back the memory of a table in which no block is attached, and no slot is in use.
 void block_table_shrink(struct block_table *table);
 
-// Zeroed memory that a fork treats as it does the table's, or NULL.
-void *block_table_map(const struct block_table *table, size_t size);
+void block_table_repair(struct block_table *table);
 
 // The memory that it has touched, in bytes.
 size_t block_table_memory(const struct block_table *table);
@@ -109,6 +110,7 @@ static inline uint32_t block_table_take(struct block_table *table, uint32_t heap
     else if ((slot = block_table_take_new(table)) == NO_SLOT)
         return NO_SLOT;
 
+    atomic_signal_fence(memory_order_seq_cst);
     table->entries[slot] = (struct block_entry){.id = id, .heap = (uint16_t)heap};
     if (unlikely(table->is_ordered[heap]))
         table->nodes[slot].span = 0;
@@ -120,6 +122,7 @@ static inline void block_table_attach_as(struct block_table *table, uint32_t slo
                                          uint64_t id)
 {
     table->entries[slot].id = id;
+    atomic_signal_fence(memory_order_seq_cst);
     table->entries[slot].is_attached = true;
     block_table_link(table, slot, heap, id);
     if (unlikely(table->is_ordered[heap]))
@@ -148,6 +151,7 @@ static inline uint32_t block_table_detach(struct block_table *table, uint32_t he
         return NO_SLOT;
     *link = table->entries[slot].next;
     table->entries[slot].is_attached = false;
+    atomic_signal_fence(memory_order_seq_cst);
     table->count--;
     if (unlikely(table->is_ordered[heap]))
         block_order_remove(table, slot);
@@ -157,6 +161,7 @@ static inline uint32_t block_table_detach(struct block_table *table, uint32_t he
 static inline void block_table_release(struct block_table *table, uint32_t slot)
 {
     table->entries[slot].next = table->first_unused;
+    atomic_signal_fence(memory_order_seq_cst);
     table->first_unused = slot;
 }
 

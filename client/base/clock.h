@@ -12,9 +12,6 @@ struct clock {
     void (*sleep)(uint64_t nanoseconds);
 };
 
-// Asks the kernel every time. The C library reads the cycle counter, which can be made to fault.
-extern HIDDEN const struct clock KERNEL_CLOCK;
-
 // NULL for the C library's clock. Relaxed: it matters only to the thread that set it, and to those
 // that it starts afterwards.
 extern HIDDEN const struct clock *_Atomic clock_in_use;
@@ -23,6 +20,9 @@ static inline void clock_use(const struct clock *clock)
 {
     atomic_store_explicit(&clock_in_use, clock, memory_order_relaxed);
 }
+
+// From now on the cycle counter is not read. It can be made to fault, and the C library reads it.
+void clock_avoid_counter(void);
 
 static inline uint64_t clock_nanoseconds(struct timespec time)
 {

@@ -5,15 +5,15 @@
 // Each look takes the lock's cache line from its holder, so the pauses between them grow.
 enum { FIRST_PAUSES = 2, LAST_PAUSES = 256 };
 
-static bool change(struct lock *lock, uint32_t from, uint32_t to)
+static bool change(struct lock *lock, uintptr_t from, uintptr_t to)
 {
-    return atomic_compare_exchange_strong_explicit(&lock->state, &from, to, memory_order_acquire,
+    return atomic_compare_exchange_strong_explicit(&lock->word, &from, to, memory_order_acquire,
                                                    memory_order_relaxed);
 }
 
-static uint32_t peek(struct lock *lock)
+static bool is_stuck(uintptr_t word)
 {
-    return atomic_load_explicit(&lock->state, memory_order_relaxed);
+    return (word & LOCK_STATE_MASK) == LOCK_STUCK;
 }
 
 static void relax(void)
@@ -27,23 +27,23 @@ static void relax(void)
 
 static bool spin(struct lock *lock)
 {
-    for (int pauses = FIRST_PAUSES; pauses <= LAST_PAUSES && peek(lock) != LOCK_STUCK;
+    for (int pauses = FIRST_PAUSES; pauses <= LAST_PAUSES && !is_stuck(lock_peek(lock));
          pauses *= 2) {
         for (int i = 0; i < pauses; i++)
             relax();
-        if (peek(lock) == LOCK_FREE && change(lock, LOCK_FREE, LOCK_HELD))
+        if (lock_peek(lock) == 0 && change(lock, 0, lock_word(LOCK_HELD)))
             return true;
     }
     return false;
 }
 
 // Returns the time that the wait used up: none if a release ended it, since that is progress.
-static uint64_t sleep_on(struct lock *lock)
+static uint64_t sleep_on(struct lock *lock, uintptr_t word)
 {
     struct timespec slice = clock_duration(LONGEST_STEP);
     uint64_t start = clock_now();
 
-    if (system_call(SYS_futex, &lock->state, FUTEX_WAIT_PRIVATE, LOCK_AWAITED, &slice) == 0)
+    if (system_call(SYS_futex, &lock->word, FUTEX_WAIT_PRIVATE, (uint32_t)word, &slice) == 0)
         return 0;
     return clock_waited_since(start);
 }
@@ -54,20 +54,22 @@ bool lock_wait(struct lock *lock, uint64_t timeout)
         return true;
 
     for (uint64_t waited = 0;;) {
-        uint32_t state = peek(lock);
-        if (state == LOCK_FREE) {
+        uintptr_t word = lock_peek(lock);
+        uintptr_t holder = word & ~(uintptr_t)LOCK_STATE_MASK;
+        if (word == 0) {
             // Others may still be asleep, and the next release must wake one.
-            if (change(lock, LOCK_FREE, LOCK_AWAITED))
+            if (change(lock, 0, lock_word(LOCK_AWAITED)))
                 return true;
-        } else if (state == LOCK_STUCK || (waited >= timeout && change(lock, state, LOCK_STUCK))) {
+        } else if (is_stuck(word) ||
+                   (waited >= timeout && change(lock, word, holder + LOCK_STUCK))) {
             return false;
-        } else if (state == LOCK_AWAITED || change(lock, state, LOCK_AWAITED)) {
-            waited += sleep_on(lock);
+        } else if (word == holder + LOCK_AWAITED || change(lock, word, holder + LOCK_AWAITED)) {
+            waited += sleep_on(lock, holder + LOCK_AWAITED);
         }
     }
 }
 
 void lock_wake(struct lock *lock)
 {
-    system_call(SYS_futex, &lock->state, FUTEX_WAKE_PRIVATE, 1);
+    system_call(SYS_futex, &lock->word, FUTEX_WAKE_PRIVATE, 1);
 }

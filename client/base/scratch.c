@@ -21,3 +21,9 @@ struct scratch *scratch_find(void)
                                                   memory_order_relaxed));
     return added;
 }
+
+void scratch_abandon(void *scratch)
+{
+    if (scratch)
+        scratch_return(scratch);
+}

@@ -2,6 +2,7 @@
 // stack, which may be a fiber's, and too big for thread-local storage.
 #pragma once
 
+#include "client/base/pages.h"
 #include "client/base/thread.h"
 
 // There are as many as threads were ever sampling at once, and they are never freed.
@@ -34,6 +35,9 @@ static inline struct scratch *scratch_take(void)
         return last;
     return this_thread.scratch = scratch_find();
 }
+
+// For a guard, whose argument is a buffer or NULL.
+void scratch_abandon(void *scratch);
 
 static inline void scratch_return(struct scratch *scratch)
 {

@@ -2,76 +2,90 @@
 
 #include <errno.h>
 #include <linux/futex.h>
-#include <sys/mman.h>
-#include <unistd.h>
+#include <signal.h>
 
+// Both are sequentially consistent: a caller raises the count and then reads the set, and whoever
+// forbids writes the set and then reads the count, so one of them sees the other.
+static _Atomic call_set forbidden;
+static _Atomic int32_t calls_under_way;
+
+call_set system_forbidden_calls(void)
+{
+    return forbidden;
+}
+
+void system_set_forbidden_calls(call_set calls)
+{
+    forbidden = calls;
+}
+
+bool system_is_busy(void)
+{
+    return calls_under_way > 0;
+}
+
+void system_after_fork(void)
+{
+    calls_under_way = 0;
+}
+
+bool system_begin(unsigned needs)
+{
+    calls_under_way++;
+    if (likely(!forbidden) || !(forbidden & calls_needed(needs)))
+        return true;
+    calls_under_way--;
+    return false;
+}
+
+void system_end(void)
+{
+    calls_under_way--;
+}
+
+static bool is_forbidden(long number, const long arguments[4])
+{
+    call_set forms = calls_matching(number, arguments);
+    return !forms || forms & forbidden;
+}
+
+// A wait is not counted, since it lasts long and has passed the filter when it starts. A filter
+// that reaches other threads and forbids their futexes would kill the C library's calls too.
 long system_call_six(long number, long a, long b, long c, long d, long e, long f)
 {
-    int saved = errno;
-    long result = syscall(number, a, b, c, d, e, f);
+    int32_t counted = number != SYS_futex;
+    long result = -EPERM;
 
-    if (result == -1)
-        result = -errno;
-    errno = saved;
+    if (counted)
+        calls_under_way++;
+    if (likely(!forbidden) || !is_forbidden(number, (long[]){a, b, c, d}))
+        result = kernel_call_six(number, a, b, c, d, e, f);
+    if (counted)
+        calls_under_way--;
     return result;
 }
 
-static void *to_address(long result)
+struct blocked_signals system_block_signals(void)
 {
-    return result < 0 ? NULL : (void *)result;
+    struct blocked_signals signals = {0, system_begin(NEEDED_TO_BLOCK_SIGNALS)};
+    uint64_t all = UINT64_MAX;
+
+    if (signals.are_blocked)
+        kernel_call(SYS_rt_sigprocmask, SIG_BLOCK, &all, &signals.old_mask, sizeof all);
+    return signals;
 }
 
-static void *map(void *address, size_t size, int flags, int fd, uint64_t offset)
+void system_unblock_signals(struct blocked_signals signals)
 {
-    if (address)
-        flags |= MAP_FIXED;
-    return to_address(
-        system_call(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, fd, offset));
-}
-
-void *pages_map(size_t size)
-{
-    return map(NULL, size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
-void *pages_map_unforked(size_t size)
-{
-    void *pages = pages_map(size);
-
-    if (pages)
-        system_call(SYS_madvise, pages, size, MADV_DONTFORK);
-    return pages;
-}
-
-void *pages_resize(void *pages, size_t old_size, size_t size)
-{
-    return to_address(system_call(SYS_mremap, pages, old_size, size, MREMAP_MAYMOVE));
-}
-
-void *pages_share(void *address, size_t size, int fd, uint64_t offset)
-{
-    return map(address, size, MAP_SHARED, fd, offset);
-}
-
-void pages_replace(void *pages, size_t size)
-{
-    map(pages, size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-}
-
-void pages_discard(void *pages, size_t size)
-{
-    system_call(SYS_madvise, pages, size, MADV_DONTNEED);
-}
-
-void pages_unmap(void *pages, size_t size)
-{
-    if (pages)
-        system_call(SYS_munmap, pages, size);
+    if (!signals.are_blocked)
+        return;
+    kernel_call(SYS_rt_sigprocmask, SIG_SETMASK, &signals.old_mask, NULL, sizeof signals.old_mask);
+    system_end();
 }
 
 bool system_can_read(uintptr_t address)
 {
-    // The kernel reads the word and then moves no waiters. Every sandbox allows futex().
+    // The kernel reads the word and then moves no waiters. Nearly every sandbox allows futex().
     uint32_t unused;
     long result =
         system_call(SYS_futex, address & ~(uintptr_t)3, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused);

@@ -1,14 +1,13 @@
 // The kernel, as the client uses it. Nothing here changes errno, is a cancellation point, calls
-// malloc, or goes through a function that the shim replaces.
+// malloc, or makes a call that the program's seccomp filter is known to forbid.
 #pragma once
 
 #include <link.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 #include <sys/single_threaded.h>
-#include <sys/syscall.h>
+
+#include "common/kernel.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -24,31 +23,33 @@
 #endif
 #define SMALLEST_PAGE ((uintptr_t)4096)
 
-// system_call(SYS_name, arguments...) returns the result or a negative errno.
-#define system_call(...) SYSTEM_CALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-#define SYSTEM_CALL_PADDED(number, a, b, c, d, e, f, ...) \
-    system_call_six(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+// As kernel_call(), but gives -EPERM for a call that is forbidden. The call must be in CALL_FORMS.
+#define system_call(...) KERNEL_CALL_PADDED(system_call_six, __VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 long system_call_six(long number, long a, long b, long c, long d, long e, long f);
 
-// Zeroed private memory, or NULL.
-void *pages_map(size_t size);
+// For a series of calls that must all be made or none, or that a library makes. If it returns true,
+// the calls with these needs stay allowed until system_end().
+bool system_begin(unsigned needs);
+void system_end(void);
 
-// The same, for a session's own use: a forked child does not get a copy.
-void *pages_map_unforked(size_t size);
+call_set system_forbidden_calls(void);
 
-// Returns the new address, or NULL with the old mapping intact.
-void *pages_resize(void *pages, size_t old_size, size_t size);
+// Other threads may still be making the calls that this forbids, until system_is_busy() is false.
+void system_set_forbidden_calls(call_set calls);
+bool system_is_busy(void);
 
-// Shares a file's bytes, in place of what is at `address` unless that is NULL. NULL on failure.
-void *pages_share(void *address, size_t size, int fd, uint64_t offset);
+// For the child of a fork, where other threads' calls will never end.
+void system_after_fork(void);
 
-// Puts zeroed private memory in place of a mapping, with no moment in which it is missing.
-void pages_replace(void *pages, size_t size);
+// Keeps signal handlers out of a step that could be neither abandoned nor finished by a forked
+// child. Where a sandbox forbids that, the step goes unprotected.
+struct blocked_signals {
+    uint64_t old_mask;
+    bool are_blocked;
+};
 
-// Gives the memory back and keeps the addresses, which then read as zero.
-void pages_discard(void *pages, size_t size);
-
-void pages_unmap(void *pages, size_t size);
+struct blocked_signals system_block_signals(void);
+void system_unblock_signals(struct blocked_signals signals);
 
 // True only if no other thread exists. Each namespace of dlmopen() has a C library that knows only
 // of the threads that it started, and the loader raises its version when it makes a second one.

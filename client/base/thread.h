@@ -24,6 +24,7 @@ struct thread {
     bool holds_unwinder_for_fork;
 
     uintptr_t stack_low, stack_high; // the part of its own stack that is known to be readable
+    void *spare_guard_list;          // see loader/guard.h
     struct scratch *scratch;         // the buffer that it used last
 
     uint64_t name_time; // when `name` was read
@@ -42,7 +43,7 @@ struct thread {
 };
 
 // dlopen() has little room to spare for a library's initial-exec variables.
-static_assert(sizeof(struct thread) <= 128, "thread state stays small");
+static_assert(sizeof(struct thread) <= 144, "thread state stays small");
 
 extern HIDDEN __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
 

@@ -95,7 +95,7 @@ static void give_spans(uint32_t heap)
 
 bool checks_prepare(uint32_t heap, uint32_t checks)
 {
-    if (checks && !freed.entries && !block_table_open(&freed, sizeof(uint32_t), true))
+    if (checks && !freed.entries && !block_table_open(&freed, sizeof(uint32_t)))
         return false;
     if (!(checks & ~store.heaps[heap].options.checks & HEAPTAP_CHECK_OVERLAPS))
         return true;

@@ -5,6 +5,7 @@
 #include "client/base/block_order.h"
 #include "client/base/scratch.h"
 #include "client/exact/checks.h"
+#include "client/loader/guard.h"
 #include "client/session/heaps.h"
 #include "client/session/sampler.h"
 #include "client/unwind/capture.h"
@@ -58,6 +59,11 @@ static inline int lock_with_frames(const heaptap_frame *frames, uint32_t depth, 
     return -ENOMEM;
 }
 
+static void restore_busy(void *was_busy)
+{
+    thread_set(&this_thread.is_busy, was_busy != NULL);
+}
+
 static __attribute__((noinline)) int lock_with_stack_slowly(uint32_t depth,
                                                             const struct heaptap_details *details,
                                                             struct origin origin, uint32_t *number)
@@ -73,10 +79,13 @@ static __attribute__((noinline)) int lock_with_stack_slowly(uint32_t depth,
 
     // What the unwinder or a frame provider reports meanwhile gets no native stack.
     bool was_busy = this_thread.is_busy;
+    struct guard guard;
     wanted.frames_only |= depth == 0 || was_busy;
+    guard_push(&guard, restore_busy, (void *)(uintptr_t)was_busy);
     thread_set(&this_thread.is_busy, true);
     capture(&stack, &wanted, origin);
     thread_set(&this_thread.is_busy, was_busy);
+    guard_pop(&guard);
 
     int result = lock_with_frames(stack.frames, stack.depth, number);
     scratch_return(scratch);

@@ -13,9 +13,9 @@ static size_t frame_room_size;
 
 int store_open(void)
 {
-    store.is_open = block_table_open(&store.blocks, sizeof(struct exact_block), true) &&
-                    block_table_open(&store.counters, sizeof(struct heaptap_totals), true) &&
-                    block_table_open(&store.stacks, sizeof(struct kept_stack), true);
+    store.is_open = block_table_open(&store.blocks, sizeof(struct exact_block)) &&
+                    block_table_open(&store.counters, sizeof(struct heaptap_totals)) &&
+                    block_table_open(&store.stacks, sizeof(struct kept_stack));
     if (store.is_open) {
         block_table_take(&store.stacks, 0, 0); // the empty stack
         return 0;

@@ -7,18 +7,20 @@
 
 #include "client/loader/module.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the loader's name
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's names
 extern void *__libc_stack_end;
+int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *module);
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 typedef void constructor(int argc, char **argv, char **environment);
 
-bool libc_start(int argc, char **argv, char **environment)
+bool libc_start(const void *function, int argc, char **argv, char **environment)
 {
     struct loaded_module library;
     constructor **constructors = NULL;
     size_t count = 0;
 
-    if (environ || !module_find(libc_next("gnu_get_libc_version"), &library))
+    if (environ || !module_find(function, &library))
         return false;
     for (const ElfW(Dyn) *entry = library.map->l_ld; entry->d_tag; entry++) {
         if (entry->d_tag == DT_INIT_ARRAY)
@@ -31,9 +33,9 @@ bool libc_start(int argc, char **argv, char **environment)
     return true;
 }
 
-void *libc_next(const char *name)
+void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
 {
-    return dlsym(RTLD_NEXT, name);
+    __register_atfork(before, in_parent, in_child, NULL);
 }
 
 void libc_keep_loaded(const void *address)
@@ -68,6 +70,8 @@ bool libc_load_privately(const char *file, const char *const *names, void **addr
     while (handle && found < count && (addresses[found] = dlsym(handle, names[found])))
         found++;
     dlerror(); // leaves the program no message of ours
+    if (found == count)
+        module_count_as_ours(addresses[0]);
     return found == count;
 }
 

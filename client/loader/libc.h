@@ -8,17 +8,18 @@
 // A module linked with `-z initfirst` starts before the C library has recorded the arguments and
 // the environment. This runs the library's constructors if they have not run, and says whether it
 // did. Running them again changes nothing.
-bool libc_start(int argc, char **argv, char **environment);
-
-// The definition that the program would have used without this module's, or NULL.
-void *libc_next(const char *name);
+// `function` is any of its own.
+bool libc_start(const void *function, int argc, char **argv, char **environment);
 
 // Keeps the module that holds `address` from being unloaded.
 void libc_keep_loaded(const void *address);
 
 // Loads a library whose names the program does not see, and looks up `count` of them. False
-// unless all are found.
+// unless all are found. Its memory counts as ours.
 bool libc_load_privately(const char *file, const char *const *names, void **addresses, int count);
+
+// As pthread_atfork(), which is not in the shared library on every processor.
+void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
 // Where the kernel left the main thread's stack pointer.
 uintptr_t libc_main_stack_top(void);

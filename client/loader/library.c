@@ -1,9 +1,9 @@
 #include "client/loader/library.h"
 
-#include <string.h>
 #include <sys/auxv.h>
 
 #include "client/loader/module.h"
+#include "common/text.h"
 
 struct search {
     bool (*visit)(const struct library *library, void *context);
@@ -25,6 +25,8 @@ static void read_entry(struct library *library, const ElfW(Dyn) * entry)
         library->gnu_hash = table;
     else if (entry->d_tag == DT_HASH)
         library->old_hash = table;
+    else if (entry->d_tag == DT_VERSYM)
+        library->versions = table;
     else if (entry->d_tag == DT_RELA)
         library->data.entries = table;
     else if (entry->d_tag == DT_RELASZ)
@@ -39,6 +41,15 @@ static void read_entries(struct library *library, const ElfW(Dyn) * entry)
 {
     for (; entry->d_tag != DT_NULL; entry++)
         read_entry(library, entry);
+}
+
+struct library library_of(const struct link_map *map)
+{
+    struct library library = {.base = map->l_addr};
+
+    if (map->l_ld)
+        read_entries(&library, map->l_ld);
+    return library;
 }
 
 static int visit_module(struct dl_phdr_info *module, size_t size, void *context)
@@ -62,8 +73,11 @@ bool library_search(bool (*visit)(const struct library *library, void *context),
 
 static bool defines(const struct library *library, uint32_t index, const char *name)
 {
+    enum { OLD_VERSION = 0x8000 };
     const ElfW(Sym) *symbol = &library->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && strcmp(library->names + symbol->st_name, name) == 0;
+
+    return symbol->st_shndx != SHN_UNDEF && text_equals(library->names + symbol->st_name, name) &&
+           !(library->versions && library->versions[index] & OLD_VERSION);
 }
 
 struct gnu_hash_table {
@@ -100,6 +114,20 @@ ElfW(Sym) * library_find(const struct library *library, const char *name)
     for (uint32_t index = 0; index < symbol_count; index++)
         if (defines(library, index, name))
             return &library->symbols[index];
+    return NULL;
+}
+
+void *library_function(const struct library *library, const char *name)
+{
+    const ElfW(Sym) *symbol = library_find(library, name);
+    int type = symbol ? ELF64_ST_TYPE(symbol->st_info) : STT_NOTYPE;
+
+    if (type == STT_FUNC)
+        return (void *)(library->base + symbol->st_value);
+#ifdef __x86_64__ // Elsewhere, the code that picks an indirect function takes arguments.
+    if (type == STT_GNU_IFUNC)
+        return ((void *(*)(void))(library->base + symbol->st_value))();
+#endif
     return NULL;
 }
 
@@ -147,11 +175,9 @@ const char *library_function_at(uintptr_t address)
 {
     struct loaded_module module;
 
-    if (!module_find((void *)address, &module) || !module.map->l_ld)
+    if (!module_find((void *)address, &module))
         return NULL;
-    struct library library = {.base = module.map->l_addr};
-    read_entries(&library, module.map->l_ld);
-
+    struct library library = library_of(module.map);
     uint32_t count = library.symbols ? count_symbols(&library) : 0;
     for (const ElfW(Sym) *symbol = library.symbols; count > 0; symbol++, count--)
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF &&

@@ -20,8 +20,12 @@ struct library {
     ElfW(Sym) * symbols;
     const char *names;
     const uint32_t *gnu_hash, *old_hash;
+    const uint16_t *versions;
     struct relocations data, calls;
 };
+
+// It leaves out `segments`. This and the two lookups below call no function of the C library.
+struct library library_of(const struct link_map *map);
 
 // Visits the modules in the order in which the loader searches them, until `visit` returns true.
 // Returns whether it did. It holds the lock that guards the loader's list, which may be nested.
@@ -29,6 +33,9 @@ bool library_search(bool (*visit)(const struct library *library, void *context),
 
 // The module's own definition of a name, or NULL.
 ElfW(Sym) * library_find(const struct library *library, const char *name);
+
+// The same as an address to call, or NULL if it is no function.
+void *library_function(const struct library *library, const char *name);
 
 // Where a call by that name goes, or 0. dlsym() would give the executable's stub if that takes the
 // function's address.

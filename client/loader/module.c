@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "client/base/system.h"
+#include "client/base/pages.h"
 #include "client/loader/notes.h"
 #include "common/text.h"
 
@@ -25,6 +25,14 @@ bool module_find(const void *address, struct loaded_module *module)
     *module = (struct loaded_module){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
                                      found.dlfo_eh_frame, found.dlfo_link_map};
     return true;
+}
+
+void module_count_as_ours(const void *address)
+{
+    struct loaded_module module;
+
+    if (module_find(address, &module))
+        pages_adopt(module.start, module.end - module.start);
 }
 
 void module_note_start_up(bool is_first)

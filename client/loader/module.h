@@ -19,6 +19,9 @@ static inline bool module_holds(const struct loaded_module *module, const void *
     return (uintptr_t)address - module->start < module->end - module->start;
 }
 
+// Adds the module that holds `address` to our memory, as base/pages.h lists it.
+void module_count_as_ours(const void *address);
+
 // Call it once, before those below. `is_first` says that dlopen() cannot have been called yet.
 void module_note_start_up(bool is_first);
 

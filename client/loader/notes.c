@@ -1,8 +1,17 @@
 #include "client/loader/notes.h"
 
+#include <stdbool.h>
 #include <string.h>
 
-#include "client/base/system.h"
+// Tools that rewrite binaries sometimes leave a note segment that is not loaded.
+static bool is_loaded(struct segments segments, const ElfW(Phdr) * notes)
+{
+    for (const ElfW(Phdr) *each = segments.items; each < segments.items + segments.count; each++)
+        if (each->p_type == PT_LOAD && each->p_flags & PF_R && notes->p_vaddr >= each->p_vaddr &&
+            notes->p_vaddr + notes->p_memsz <= each->p_vaddr + each->p_memsz)
+            return true;
+    return false;
+}
 
 static const void *find_in(uintptr_t bias, const ElfW(Phdr) * segment, const char *name,
                            uint32_t type, uint32_t *size)
@@ -12,12 +21,7 @@ static const void *find_in(uintptr_t bias, const ElfW(Phdr) * segment, const cha
     uintptr_t padding = segment->p_align == 8 ? 7 : 3;
     size_t name_size = strlen(name) + 1;
 
-    // Tools that rewrite binaries sometimes leave a note segment that is not loaded.
-    if (segment->p_type != PT_NOTE || next % 4 || !system_can_read(next) ||
-        !system_can_read(end - 1))
-        return NULL;
-
-    while (next + sizeof(ElfW(Nhdr)) <= end) {
+    while (next % 4 == 0 && next + sizeof(ElfW(Nhdr)) <= end) {
         const ElfW(Nhdr) *note = (const void *)next;
         uintptr_t descriptor = (next + sizeof *note + note->n_namesz + padding) & ~padding;
         if (descriptor + note->n_descsz > end)
@@ -38,6 +42,7 @@ const void *notes_find(uintptr_t bias, struct segments segments, const char *nam
     const void *found = NULL;
 
     for (size_t i = 0; i < segments.count && !found; i++)
-        found = find_in(bias, &segments.items[i], name, type, size);
+        if (segments.items[i].p_type == PT_NOTE && is_loaded(segments, &segments.items[i]))
+            found = find_in(bias, &segments.items[i], name, type, size);
     return found;
 }

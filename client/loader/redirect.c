@@ -1,8 +1,9 @@
 #include "client/loader/redirect.h"
 
+#include <string.h>
 #include <sys/auxv.h>
 
-#include "client/base/system.h"
+#include "client/base/pages.h"
 #include "client/loader/module.h"
 
 #ifdef __x86_64__
@@ -25,7 +26,9 @@ struct patch {
 
 struct redirection {
     redirection_planner *plan;
-    uintptr_t (*choose)(const struct reference *reference);
+    const struct replacement *replacements; // for redirect_by_name()
+    reference_chooser *choose;
+    const void *only; // an address in the one module whose references count, or NULL
 
     struct patch *items;
     size_t count, capacity;
@@ -82,7 +85,7 @@ static void add_references(struct redirection *redirection, const struct library
         uintptr_t *word = (uintptr_t *)(library->base + relocation->r_offset);
         const ElfW(Sym) *symbol = &library->symbols[ELF64_R_SYM(relocation->r_info)];
         struct reference reference = {library, library->names + symbol->st_name, *word,
-                                      type == CALL_SLOT};
+                                      type == CALL_SLOT, redirection->replacements};
         uintptr_t target = redirection->choose(&reference);
         if (target != reference.value)
             add_patch(redirection, library, word, target);
@@ -91,9 +94,11 @@ static void add_references(struct redirection *redirection, const struct library
 
 // The loader is still writing to a module that it has yet to relocate, and would fault if we made
 // its pages read-only.
-static bool visit_references(const struct library *library, void *redirection)
+static bool visit_references(const struct library *library, void *context)
 {
-    if (!library_holds(library, (void *)redirect) &&
+    struct redirection *redirection = context;
+
+    if ((!redirection->only || library_holds(library, redirection->only)) &&
         module_find(library->symbols, &(struct loaded_module){0})) {
         add_references(redirection, library, library->data);
         add_references(redirection, library, library->calls);
@@ -101,11 +106,17 @@ static bool visit_references(const struct library *library, void *redirection)
     return false;
 }
 
-void redirect_references(struct redirection *redirection,
-                         uintptr_t (*choose)(const struct reference *reference))
+void redirect_references_of(struct redirection *redirection, const void *address,
+                            reference_chooser *choose)
 {
+    redirection->only = address;
     redirection->choose = choose;
     library_search(visit_references, redirection);
+}
+
+void redirect_references(struct redirection *redirection, reference_chooser *choose)
+{
+    redirect_references_of(redirection, NULL, choose);
 }
 
 // Protects the read-only pages of the first `count` patches. Returns how many patches it got past.
@@ -142,11 +153,56 @@ static bool plan_and_write(const struct library *unused, void *context)
     return true;
 }
 
-bool redirect(redirection_planner *plan)
+static bool carry_out(struct redirection redirection)
 {
-    struct redirection redirection = {plan};
-
     library_search(plan_and_write, &redirection); // for its lock
     pages_unmap(redirection.items, redirection.capacity * sizeof(struct patch));
     return !redirection.is_impossible;
+}
+
+bool redirect(redirection_planner *plan)
+{
+    return carry_out((struct redirection){plan});
+}
+
+static bool visit_definitions(const struct library *library, void *context)
+{
+    struct redirection *redirection = context;
+
+    for (const struct replacement *each = redirection->replacements; each->name; each++) {
+        ElfW(Sym) *symbol = *each->original ? NULL : library_find(library, each->name);
+        if (!symbol)
+            continue;
+        *each->original = (void *)(library->base + symbol->st_value);
+        if (!each->may_miss_later || !(library_protection(library, symbol) & PROT_EXEC))
+            redirect_definition(redirection, library, symbol, (uintptr_t)each->function);
+    }
+    return false;
+}
+
+// A module that has a definition of its own keeps its references, and so does one that has been
+// bound past the first definition.
+static uintptr_t choose_by_name(const struct reference *reference)
+{
+    for (const struct replacement *each = reference->replacements; each->name; each++) {
+        if (*reference->name != *each->name || strcmp(reference->name, each->name) != 0)
+            continue;
+        bool is_unbound = library_holds(reference->library, (void *)reference->value);
+        if (*each->original && !library_find(reference->library, each->name) &&
+            (is_unbound || reference->value == (uintptr_t)*each->original))
+            return (uintptr_t)each->function;
+    }
+    return reference->value;
+}
+
+static bool plan_by_name(struct redirection *redirection)
+{
+    library_search(visit_definitions, redirection);
+    redirect_references(redirection, choose_by_name);
+    return *redirection->replacements[0].original;
+}
+
+bool redirect_by_name(const struct replacement *replacements)
+{
+    return carry_out((struct redirection){plan_by_name, replacements});
 }

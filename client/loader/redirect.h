@@ -27,8 +27,25 @@ struct reference {
     const char *name;
     uintptr_t value;
     bool is_call; // it serves for calls alone, so no code can compare it with another
+    const struct replacement *replacements; // for redirect_by_name()
 };
 
-// Sets each reference of every module but ours to what `choose` returns for it.
-void redirect_references(struct redirection *redirection,
-                         uintptr_t (*choose)(const struct reference *reference));
+typedef uintptr_t reference_chooser(const struct reference *reference);
+
+// Sets each reference of every module to what `choose` returns for it.
+void redirect_references(struct redirection *redirection, reference_chooser *choose);
+
+// The same for the one module that holds `address`.
+void redirect_references_of(struct redirection *redirection, const void *address,
+                            reference_chooser *choose);
+
+struct replacement {
+    const char *name;
+    void *function;
+    void **original;     // set to the definition that calls went to, or left NULL if there is none
+    bool may_miss_later; // go on if the definition cannot be written, which later modules then find
+};
+
+// The usual case: redirects the first definition of each name, and the other modules' references
+// to it. The list ends with a zeroed entry. False if the first name has no definition, too.
+bool redirect_by_name(const struct replacement *replacements);

@@ -5,6 +5,6 @@
 
 #include <stdbool.h>
 
-// Call it once, after shim_find_allocator() and before the program runs. It changes nothing
+// Call it once, after shim_prepare() and before the program runs. It changes nothing
 // unless it can change everything, and returns false if an allocator is left unseen.
 bool allocator_redirect(void);

@@ -53,7 +53,7 @@ static_assert(FIRST_FILTER_LEVEL == 16 && LAST_FILTER_LEVEL == 31, "each level h
 // The loader can free before any constructor runs.
 static void free_first(void *block)
 {
-    shim_find_allocator();
+    shim_prepare();
     next.free(block);
 }
 

@@ -4,41 +4,21 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "client/loader/libc.h"
 #include "client/malloc/shim.h"
 #include "client/session/heaps.h"
-
-static struct {
-    void *(*mmap)(void *address, size_t length, int protection, int flags, int fd, off_t offset);
-    int (*munmap)(void *address, size_t length);
-    void *(*mremap)(void *address, size_t old_length, size_t length, int flags, ...);
-    struct loaded_module allocator;
-} real;
-
-void shim_find_mapping_functions(void)
-{
-    if (real.mmap)
-        return;
-    shim_find_allocator();
-    module_find((void *)next.free, &real.allocator);
-    real.munmap = libc_next("munmap");
-    real.mremap = libc_next("mremap");
-    real.mmap = libc_next("mmap");
-}
 
 // If it returns true, report what the call does and then unlock the mappings. The allocator calls
 // with its locks held, which is no moment to wait for ours, and libunwind in the middle of a
 // sample.
-static bool begin(const void *caller, struct verdict *verdict)
+static bool begin(const void *caller, struct verdict *verdict, struct guard *guard)
 {
-    shim_find_mapping_functions();
-    if (module_holds(&real.allocator, caller) || this_thread.forwarding || this_thread.is_busy ||
-        this_thread.is_mapping)
+    if (shim_stands_aside() || module_holds(&allocator_module, caller) || this_thread.forwarding ||
+        this_thread.is_busy || this_thread.is_mapping)
         return false;
 
     *verdict = recorder_judge_weighted(HEAP_MMAP);
     verdict->flags = 0;
-    return verdict->session && heaps_interval(HEAP_MMAP) && blocks_lock_mappings();
+    return verdict->session && heaps_interval(HEAP_MMAP) && blocks_lock_mappings(guard);
 }
 
 static size_t whole_pages(size_t length)
@@ -56,7 +36,7 @@ static __attribute__((noinline)) void finish_mapping(void *mapping, size_t lengt
             recorder_allocate(HEAP_MMAP, (uintptr_t)mapping, whole_pages(length), verdict,
                               ORIGIN(caller), NULL);
     }
-    blocks_unlock_mappings();
+    KEEP_FRAME();
 }
 
 // With 64-bit offsets, <sys/mman.h> would give this the name mmap64.
@@ -68,25 +48,29 @@ EXPORTED void *map_large(void *address, size_t length, int protection, int flags
 void *map(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
     struct verdict verdict;
+    struct guard guard;
 
-    if (!begin(CALLER, &verdict))
-        return real.mmap(address, length, protection, flags, fd, offset);
+    if (!begin(CALLER, &verdict, &guard))
+        return next.mmap(address, length, protection, flags, fd, offset);
 
-    void *mapping = real.mmap(address, length, protection, flags, fd, offset);
+    void *mapping = next.mmap(address, length, protection, flags, fd, offset);
     verdict.is_sampled &= (flags & MAP_ANONYMOUS) != 0;
     finish_mapping(mapping, length, verdict, CALLER);
+    blocks_unlock_mappings(&guard);
     return mapping;
 }
 
 EXPORTED int munmap(void *address, size_t length)
 {
-    if (!begin(CALLER, &(struct verdict){0}))
-        return real.munmap(address, length);
+    struct guard guard;
 
-    int result = real.munmap(address, length);
+    if (!begin(CALLER, &(struct verdict){0}, &guard))
+        return next.munmap(address, length);
+
+    int result = next.munmap(address, length);
     if (result == 0)
         blocks_unmap((uintptr_t)address, whole_pages(length));
-    blocks_unlock_mappings();
+    blocks_unlock_mappings(&guard);
     return result;
 }
 
@@ -94,6 +78,7 @@ EXPORTED int munmap(void *address, size_t length)
 EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags, ...)
 {
     struct verdict verdict;
+    struct guard guard;
     void *wanted = NULL;
     va_list arguments;
 
@@ -101,13 +86,14 @@ EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags
     if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
         wanted = va_arg(arguments, void *);
     va_end(arguments);
-    if (!begin(CALLER, &verdict))
-        return real.mremap(address, old_length, length, flags, wanted);
+    if (!begin(CALLER, &verdict, &guard))
+        return next.mremap(address, old_length, length, flags, wanted);
 
     verdict.is_sampled &= blocks_is_mapped((uintptr_t)address);
-    void *mapping = real.mremap(address, old_length, length, flags, wanted);
+    void *mapping = next.mremap(address, old_length, length, flags, wanted);
     if (mapping != MAP_FAILED && !(flags & MREMAP_DONTUNMAP))
         blocks_unmap((uintptr_t)address, whole_pages(old_length));
     finish_mapping(mapping, length, verdict, CALLER);
+    blocks_unlock_mappings(&guard);
     return mapping;
 }

@@ -15,7 +15,7 @@
 #define CALLER __builtin_return_address(0)
 
 // The definitions that the program would have used without us.
-extern HIDDEN struct next_allocator {
+extern HIDDEN struct next_functions {
     void *(*malloc)(size_t size);
     void (*free)(void *block);
     void *(*calloc)(size_t count, size_t size);
@@ -25,28 +25,48 @@ extern HIDDEN struct next_allocator {
     int (*posix_memalign)(void **block, size_t alignment, size_t size);
     void *(*valloc)(size_t size);
     void *(*pvalloc)(size_t size);
+    void *(*mmap)(void *address, size_t length, int protection, int flags, int fd, off_t offset);
+    int (*munmap)(void *address, size_t length);
+    void *(*mremap)(void *address, size_t old_length, size_t length, int flags, ...);
+    pid_t (*fork)(void);
+
+    uint32_t may_nest; // 1 if the allocator may call its own entry points through ours, as glibc's
+                       // never does
+    bool is_known;
+    bool is_usable; // it is known, and there is no obstacle
+    enum obstacle obstacle;
 } next;
 
-// Fills in `next`, if that has not been done. The loader can allocate before any constructor runs.
-void shim_find_allocator(void);
-void shim_find_mapping_functions(void);
+void shim_prepare_slowly(void);
+
+// Fills in `next`. The loader can allocate before any constructor runs. Each function that
+// allocates comes here first, since a new thread's countdown is 0.
+static inline void shim_prepare(void)
+{
+    if (unlikely(!next.is_known))
+        shim_prepare_slowly();
+}
+
+// Whether the shim only passes calls on, as it does where it cannot work.
+static inline bool shim_stands_aside(void)
+{
+    if (likely(next.is_usable))
+        return false;
+    shim_prepare();
+    return !next.is_usable;
+}
 
 // Points free() at its version for a filter of this level.
 void shim_follow_filter(uint32_t level);
 
-// True if the block is not a sample. Otherwise the caller must ask shim_judge().
+// True if the block is not a sample. Otherwise the caller must ask recorder_judge_malloc().
 static inline bool shim_passes(size_t size)
 {
     return likely(presence_is_unchanged()) &&
            likely(sampler_passes_bytes(&this_thread.malloc_countdown, size));
 }
 
-static inline struct verdict shim_judge(size_t size)
-{
-    if (unlikely(!next.malloc))
-        shim_find_allocator();
-    return recorder_judge_malloc(size);
-}
+extern HIDDEN struct loaded_module allocator_module;
 
 // A module whose allocations are not counted, because its frees cannot be seen.
 extern HIDDEN struct loaded_module ignored_module;
@@ -56,31 +76,24 @@ static inline bool shim_ignores(const void *caller)
     return unlikely(module_holds(&ignored_module, caller));
 }
 
-// One call of the real allocator. That may call its own entry points through ours, and those calls
-// must not count again.
-struct shim_call {
-    size_t size;
-    struct verdict verdict;
-};
-
-static inline void shim_enter(struct shim_call *call, size_t size)
+// These two go around a call of the real allocator, whose calls to itself must not count again.
+static inline struct verdict shim_enter(size_t size, bool passes)
 {
-    call->size = size;
-    call->verdict.is_sampled = false;
-    if (!shim_passes(size))
-        call->verdict = shim_judge(size);
-    this_thread.forwarding++;
+    struct verdict verdict = passes ? (struct verdict){0} : recorder_judge_malloc(size);
+
+    this_thread.forwarding += next.may_nest;
+    return verdict;
 }
 
-void shim_record(const struct shim_call *call, void *block, void *caller);
+void shim_record(struct verdict verdict, void *block, size_t size, void *caller);
 
 // Takes what the allocator returned, which is NULL if it failed, and returns it.
-static inline __attribute__((always_inline)) void *shim_leave(const struct shim_call *call,
-                                                              void *block, void *caller)
+static inline __attribute__((always_inline)) void *shim_leave(struct verdict verdict, void *block,
+                                                              size_t size, void *caller)
 {
-    this_thread.forwarding--;
-    if (unlikely(call->verdict.is_sampled))
-        shim_record(call, block, caller);
+    this_thread.forwarding -= next.may_nest;
+    if (unlikely(verdict.is_sampled))
+        shim_record(verdict, block, size, caller);
     return block;
 }
 

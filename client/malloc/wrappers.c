@@ -23,10 +23,10 @@ static inline size_t product(size_t count, size_t size)
 
 static __attribute__((noinline)) uintptr_t count_slowly(uintptr_t block, size_t size, void *caller)
 {
-    struct shim_call call = {size, shim_judge(size)};
+    struct verdict verdict = recorder_judge_malloc(size);
 
-    if (call.verdict.is_sampled)
-        shim_record(&call, (void *)block, caller);
+    if (verdict.is_sampled)
+        shim_record(verdict, (void *)block, size, caller);
     return block;
 }
 

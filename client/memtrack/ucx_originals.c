@@ -5,7 +5,6 @@
 #include <heaptap/named.h>
 #include <stdatomic.h>
 
-#include "client/loader/libc.h"
 #include "client/loader/module.h"
 
 static void do_nothing(void) {}
@@ -77,7 +76,7 @@ static void find_all(const void *caller)
     for (enum ucx_function function = 0; function < UCX_FUNCTIONS; function++) {
         if (recall(function))
             continue;
-        void *address = libc_next(SYMBOLS[function].name);
+        void *address = dlsym(RTLD_NEXT, SYMBOLS[function].name);
         if (!address && (scope || (scope = open_scope_of(caller))))
             address = dlsym(scope, SYMBOLS[function].name);
         atomic_store_explicit(&originals[function].landmark, landmark_of(address),

@@ -86,50 +86,17 @@ static PyObject *get_traceback(unsigned domain, uintptr_t address)
     return (traces_are_on() ? traces_traceback : original.get_traceback)(domain, address);
 }
 
-static const struct {
-    const char *name;
-    void *replacement;
-    void **original;
-} FUNCTIONS[] = {
-    {"PyTraceMalloc_Track", track, (void **)&original.track},
-    {"PyTraceMalloc_Untrack", untrack, (void **)&original.untrack},
-    {"_PyTraceMalloc_GetTraceback", get_traceback, (void **)&original.get_traceback},
-};
-enum { FUNCTION_COUNT = sizeof FUNCTIONS / sizeof *FUNCTIONS };
-
-static bool plan_definitions(const struct library *library, void *redirection)
-{
-    for (int i = 0; i < FUNCTION_COUNT; i++) {
-        ElfW(Sym) *symbol = library_find(library, FUNCTIONS[i].name);
-        if (symbol && !*FUNCTIONS[i].original) {
-            *FUNCTIONS[i].original = (void *)(library->base + symbol->st_value);
-            redirect_definition(redirection, library, symbol, (uintptr_t)FUNCTIONS[i].replacement);
-        }
-    }
-    return false;
-}
-
-// The interpreter's calls to itself are left alone.
-static uintptr_t target_of(const struct reference *reference)
-{
-    for (int i = 0; i < FUNCTION_COUNT; i++)
-        if (strcmp(reference->name, FUNCTIONS[i].name) == 0 &&
-            !library_find(reference->library, reference->name))
-            return (uintptr_t)FUNCTIONS[i].replacement;
-    return reference->value;
-}
-
-static bool plan(struct redirection *redirection)
-{
-    library_search(plan_definitions, redirection);
-    redirect_references(redirection, target_of);
-    return original.track && original.untrack;
-}
-
 bool domains_redirect(uint32_t heap)
 {
+    const struct replacement replacements[] = {
+        {"PyTraceMalloc_Untrack", untrack, (void **)&original.untrack},
+        {"PyTraceMalloc_Track", track, (void **)&original.track},
+        {"_PyTraceMalloc_GetTraceback", get_traceback, (void **)&original.get_traceback},
+        {0},
+    };
+
     atomic_store_explicit(&known[0], (uint64_t)OWN_DOMAIN << 32 | heap, memory_order_relaxed);
-    return redirect(plan);
+    return redirect_by_name(replacements);
 }
 
 bool domains_is_tracemalloc_running(void)

@@ -99,54 +99,65 @@ static inline bool add_sample(struct record_sample *sample, uint32_t heap, uint6
 
 bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number)
 {
-    if (!session_lock())
+    if (!session_lock_guarded())
         return false;
     bool is_added = number == session_number() && add_sample(sample, sample->heap, id);
-    session_unlock();
+    session_unlock_guarded();
     return is_added;
 }
 
-bool blocks_lock(uint32_t heap)
+void blocks_abandon_add(void)
+{
+    session_recover(NULL);
+}
+
+bool blocks_lock(struct guard *guard, uint32_t heap)
 {
     if (unlikely(!session_number())) {
         session_refresh_if_stale(); // a child of clone() still has its parent's filter
         return false;
     }
-    if (unlikely(!session_lock())) {
+    if (unlikely(!session_lock(guard, heap))) {
         blocks_count_lost_free(heap);
         return false;
     }
     if (likely(session_number()))
         return true;
-    session_unlock();
+    session_unlock(guard);
     return false;
 }
 
 __attribute__((flatten)) void blocks_free(uint32_t heap, uint64_t id)
 {
-    if (!blocks_lock(heap))
+    struct guard guard;
+
+    if (!blocks_lock(&guard, heap))
         return;
 
     uint32_t slot = live_set_detach(&session.live, heap, id);
     if (slot != NO_SLOT)
         blocks_record_free(slot);
-    session_unlock();
+    session_unlock(&guard);
 }
 
 struct detached blocks_detach(uint32_t heap, uint64_t id)
 {
-    if (!blocks_lock(heap))
+    struct guard guard;
+
+    if (!blocks_lock(&guard, heap))
         return (struct detached){0};
 
     uint32_t slot = live_set_detach(&session.live, heap, id);
     struct detached block = {slot == NO_SLOT ? 0 : session_number(), slot};
-    session_unlock();
+    session_unlock(&guard);
     return block;
 }
 
 void blocks_settle(uint32_t heap, struct detached block, bool is_freed)
 {
-    if (!blocks_lock(heap))
+    struct guard guard;
+
+    if (!blocks_lock(&guard, heap))
         return;
 
     if (block.session == session_number() && is_freed)
@@ -154,5 +165,5 @@ void blocks_settle(uint32_t heap, struct detached block, bool is_freed)
     else if (block.session == session_number())
         live_set_attach(&session.live, block.slot, heap,
                         block_table_id(&session.live.table, block.slot));
-    session_unlock();
+    session_unlock(&guard);
 }

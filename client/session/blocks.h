@@ -7,11 +7,15 @@
 
 #include <heaptap/heaptap.h>
 
+#include "client/loader/guard.h"
 #include "common/record.h"
 
 // Gives a sample its slot and time, and sends it. False if it could not be sent, or if `number` is
 // no longer the session's: the next session may sample the heap differently, or not at all.
+//
+// The thread must not be locking already, and must have a guard that calls blocks_abandon_add().
 bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number);
+void blocks_abandon_add(void);
 void blocks_count_lost_sample(uint32_t heap, uint64_t bytes, uint32_t number);
 
 // Call it before the block can be reused.
@@ -35,8 +39,8 @@ int blocks_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *da
 // The blocks of HEAP_MMAP can lose any part of themselves, so every one is recorded, whatever the
 // interval. Hold this lock from before a call that maps or unmaps until it has been reported, so
 // that no other thread's call can reuse an address in between.
-bool blocks_lock_mappings(void);
-void blocks_unlock_mappings(void);
+bool blocks_lock_mappings(struct guard *guard);
+void blocks_unlock_mappings(const struct guard *guard);
 
 void blocks_unmap(uintptr_t start, size_t length);
 bool blocks_is_mapped(uintptr_t address);

@@ -9,14 +9,16 @@
 static struct block_table *const table = &session.live.table;
 
 // Takes the lock if a session is profiling the heap.
-static bool lock_heap(uint32_t heap)
+static bool lock_heap(struct guard *guard, uint32_t heap)
 {
-    return heaps_interval(heap) && blocks_lock(heap);
+    return heaps_interval(heap) && blocks_lock(guard, heap);
 }
 
 void blocks_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
 {
-    if (!live_filter_may_hold(heap, id) || !lock_heap(heap))
+    struct guard guard;
+
+    if (!live_filter_may_hold(heap, id) || !lock_heap(&guard, heap))
         return;
 
     struct record_retag record = {record_header_for(RECORD_RETAG, sizeof record),
@@ -24,7 +26,7 @@ void blocks_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
     if (record.slot != NO_SLOT &&
         !(session_send_context() && channel_send(&session.channel, &record.header)))
         channel_count_lost_message();
-    session_unlock();
+    session_unlock(&guard);
 }
 
 static void free_if_live(uint32_t heap, uint64_t id)
@@ -44,8 +46,10 @@ static void attach_as(uint32_t slot, uint32_t heap, uint64_t id)
 
 void blocks_move(uint32_t heap, uint64_t from, uint64_t to)
 {
+    struct guard guard;
+
     if (from == to || !(live_filter_may_hold(heap, from) || live_filter_may_hold(heap, to)) ||
-        !lock_heap(heap))
+        !lock_heap(&guard, heap))
         return;
 
     uint32_t slot = live_set_detach(&session.live, heap, from);
@@ -53,19 +57,20 @@ void blocks_move(uint32_t heap, uint64_t from, uint64_t to)
         attach_as(slot, heap, to);
     else
         free_if_live(heap, to);
-    session_unlock();
+    session_unlock(&guard);
 }
 
 void blocks_free_range(uint32_t heap, uint64_t first, uint64_t last)
 {
+    struct guard guard;
     uint32_t cursor = 0;
 
-    if (!lock_heap(heap))
+    if (!lock_heap(&guard, heap))
         return;
     block_order_start(table, heap); // without the memory, this takes a pass over the table
     for (uint32_t slot; (slot = block_order_next(table, heap, first, last, &cursor)) != NO_SLOT;)
         free_if_live(heap, block_table_id(table, slot));
-    session_unlock();
+    session_unlock(&guard);
 }
 
 struct swept {
@@ -90,7 +95,9 @@ static size_t detach_all(uint32_t heap, struct swept *blocks)
 
 static void put_back(uint32_t heap, const struct swept *blocks, size_t count, uint32_t number)
 {
-    if (!lock_heap(heap))
+    struct guard guard;
+
+    if (!lock_heap(&guard, heap))
         return;
     for (size_t i = 0; i < count && number == session_number(); i++) {
         if (blocks[i].is_alive)
@@ -98,12 +105,14 @@ static void put_back(uint32_t heap, const struct swept *blocks, size_t count, ui
         else
             blocks_record_free(blocks[i].slot);
     }
-    session_unlock();
+    session_unlock(&guard);
 }
 
 int blocks_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data)
 {
-    if (!lock_heap(heap))
+    struct guard guard;
+
+    if (!lock_heap(&guard, heap))
         return 0;
 
     uint32_t number = session_number();
@@ -112,7 +121,7 @@ int blocks_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *da
     size_t count = blocks ? detach_all(heap, blocks) : 0;
     if (!blocks)
         channel_depart(&session.channel, DEPARTURE_NO_MEMORY); // every id may now be wrong
-    session_unlock();
+    session_unlock(&guard);
     if (!blocks)
         return -ENOMEM;
 
@@ -123,20 +132,31 @@ int blocks_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *da
     return 0;
 }
 
-bool blocks_lock_mappings(void)
+static void abandon_mappings(void *unused)
 {
+    (void)unused;
+    blocks_count_lost_free(HEAP_MMAP);
+    if (lock_is_mine(&session.mapping_lock))
+        lock_release(&session.mapping_lock);
+    thread_set(&this_thread.is_mapping, false);
+}
+
+bool blocks_lock_mappings(struct guard *guard)
+{
+    guard_push(guard, abandon_mappings, NULL);
     thread_set(&this_thread.is_mapping, true);
     if (lock_acquire(&session.mapping_lock, session_timeout))
         return true;
-    blocks_count_lost_free(HEAP_MMAP);
-    thread_set(&this_thread.is_mapping, false);
+    abandon_mappings(NULL);
+    guard_pop(guard);
     return false;
 }
 
-void blocks_unlock_mappings(void)
+void blocks_unlock_mappings(const struct guard *guard)
 {
     lock_release(&session.mapping_lock);
     thread_set(&this_thread.is_mapping, false);
+    guard_pop(guard);
 }
 
 static void keep_part(uint32_t slot, uint64_t start, uint64_t size)
@@ -176,20 +196,23 @@ static void cut(uint32_t slot, uint64_t first, uint64_t last)
 
 void blocks_unmap(uintptr_t start, size_t length)
 {
+    struct guard guard;
     uint64_t last = start + length - 1;
 
-    if (length == 0 || !blocks_lock(HEAP_MMAP))
+    if (length == 0 || !blocks_lock(&guard, HEAP_MMAP))
         return;
     for (uint32_t slot; (slot = block_order_overlap(table, HEAP_MMAP, start, last)) != NO_SLOT;)
         cut(slot, start, last);
-    session_unlock();
+    session_unlock(&guard);
 }
 
 bool blocks_is_mapped(uintptr_t address)
 {
-    if (!blocks_lock(HEAP_MMAP))
+    struct guard guard;
+
+    if (!blocks_lock(&guard, HEAP_MMAP))
         return false;
     bool is_mapped = block_order_overlap(table, HEAP_MMAP, address, address) != NO_SLOT;
-    session_unlock();
+    session_unlock(&guard);
     return is_mapped;
 }

@@ -4,8 +4,10 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "client/loader/libc.h"
 #include "client/session/heaps.h"
 #include "client/session/presence.h"
 #include "client/session/session.h"
@@ -14,7 +16,17 @@
 // that ends by letting its threads end.
 static const uint64_t LOOK_PERIOD = MILLISECONDS(1000);
 
-static pthread_once_t thread_once = PTHREAD_ONCE_INIT;
+// A callback may be waiting for a lock that the thread which stops it holds.
+static const uint64_t STOP_TIMEOUT = MILLISECONDS(1000);
+static const uint64_t STOP_STEP = MILLISECONDS(1) / 10;
+
+enum thread_state { THREAD_ABSENT, THREAD_RUNNING, THREAD_STOPPING };
+
+// Both are sequentially consistent.
+static _Atomic enum thread_state thread_state;
+static _Atomic long thread_id; // 0 until it has started
+
+static atomic_flag has_started_thread = ATOMIC_FLAG_INIT;
 
 static void tell(struct AHeapInfo *heap)
 {
@@ -48,9 +60,12 @@ static bool is_last_thread(void)
 static void *watch(void *unused)
 {
     struct timespec period = clock_duration(LOOK_PERIOD);
+    enum thread_state stopping = THREAD_STOPPING;
 
-    pthread_setname_np(pthread_self(), "heaptap");
-    while (!is_last_thread()) {
+    thread_id = system_call(SYS_gettid);
+    system_call(SYS_prctl, PR_SET_NAME, "heaptap");
+    while (!atomic_compare_exchange_strong(&thread_state, &stopping, THREAD_ABSENT) &&
+           !is_last_thread()) {
         uint32_t daemon_changes = presence_daemon_changes();
         session_refresh();
         session_check_daemon();
@@ -59,15 +74,26 @@ static void *watch(void *unused)
                 tell(&heaps[heap]);
         system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAIT, daemon_changes,
                     &period);
+        stopping = THREAD_STOPPING;
     }
     return unused;
 }
 
-static void start_thread(void)
+static void wake_thread(void)
+{
+    system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAKE, INT32_MAX);
+}
+
+void callbacks_start_thread(void)
 {
     pthread_attr_t attributes;
     pthread_t thread;
     sigset_t all;
+
+    thread_id = 0;
+    thread_state = THREAD_ABSENT;
+    if (!system_begin(NEEDED_FOR_CALLBACKS))
+        return;
 
     // What the C library allocates for the thread is not the program's.
     this_thread.forwarding++;
@@ -75,17 +101,42 @@ static void start_thread(void)
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_create(&thread, &attributes, watch, NULL);
+    thread_state = THREAD_RUNNING;
+    if (pthread_create(&thread, &attributes, watch, NULL) != 0)
+        thread_state = THREAD_ABSENT;
     pthread_attr_destroy(&attributes);
     this_thread.forwarding--;
+    system_end();
+}
+
+bool callbacks_stop_thread(void)
+{
+    enum thread_state state = THREAD_RUNNING;
+    long process = system_call(SYS_getpid);
+
+    if (thread_id == system_call(SYS_gettid) || session_is_borrowed() ||
+        !atomic_compare_exchange_strong(&thread_state, &state, THREAD_STOPPING))
+        return false;
+
+    for (uint64_t waited = 0; waited < STOP_TIMEOUT; waited += clock_wait(STOP_STEP)) {
+        if (thread_id && system_call(SYS_tgkill, process, thread_id, 0) < 0)
+            break;
+        wake_thread();
+    }
+
+    // The kernel forgets the thread's id and then its place in the process, under a lock that this
+    // takes too.
+    system_unblock_signals(system_block_signals());
+    state = THREAD_STOPPING;
+    return !atomic_compare_exchange_strong(&thread_state, &state, THREAD_RUNNING);
 }
 
 // The handler is registered this late so that it runs after the allocator's own, since starting a
 // thread allocates.
 static void start_first_thread(void)
 {
-    pthread_atfork(NULL, NULL, start_thread);
-    start_thread();
+    libc_add_fork_handlers(NULL, NULL, callbacks_start_thread);
+    callbacks_start_thread();
 }
 
 void callbacks_watch(uint32_t heap)
@@ -94,9 +145,10 @@ void callbacks_watch(uint32_t heap)
 
     tell(&heaps[heap]);
     atomic_store_explicit(&heaps[heap].is_watched, true, memory_order_release);
-    pthread_once(&thread_once, start_first_thread);
+    if (!atomic_flag_test_and_set(&has_started_thread))
+        start_first_thread();
 
     // The thread has passed this heap by if the session changed during its callback.
     if (daemon_changes != presence_daemon_changes())
-        system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAKE, 1);
+        wake_thread();
 }

@@ -66,7 +66,7 @@ static void end_level(uint32_t level)
 bool live_set_open(struct live_set *set)
 {
     set->first_deferred = NO_SLOT;
-    if (block_table_open(&set->table, 0, false) && start_level(set, FIRST_FILTER_LEVEL))
+    if (block_table_open(&set->table, 0) && start_level(set, FIRST_FILTER_LEVEL))
         return true;
     block_table_close(&set->table);
     return false;
@@ -75,15 +75,20 @@ bool live_set_open(struct live_set *set)
 void live_set_close(struct live_set *set)
 {
     live_filter_reject_all();
-    end_level(set->level);
+    if (set->filter)
+        end_level(set->level);
     block_table_close(&set->table);
+    set->filter = NULL;
 }
 
 void live_set_grow_filter(struct live_set *set)
 {
+    struct blocked_signals signals = system_block_signals();
+
     // Without the memory the filter is still right, only less selective.
     if (start_level(set, set->level + 1))
         end_level(set->level - 1);
     else
         set->grow_at += set->grow_at / 4;
+    system_unblock_signals(signals);
 }

@@ -90,6 +90,7 @@ struct live_set {
 
 // False if there is no memory.
 bool live_set_open(struct live_set *set);
+// It may be zeroed, or closed already.
 void live_set_close(struct live_set *set);
 
 void live_set_grow_filter(struct live_set *set);
@@ -145,6 +146,7 @@ static inline void live_set_release(struct live_set *set, uint32_t slot)
 static inline void live_set_defer(struct live_set *set, uint32_t slot)
 {
     set->table.entries[slot].next = set->first_deferred;
+    atomic_signal_fence(memory_order_seq_cst);
     set->first_deferred = slot;
 }
 

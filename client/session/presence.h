@@ -29,10 +29,15 @@ static inline uint32_t presence_daemon_changes(void)
 }
 
 // Reads the environment, which a setuid program ignores. Call it once, at start-up.
-void presence_configure(void);
+void presence_configure(char **environment);
 
-// Makes this process's file. In a forked child it takes the place of the parent's.
+// Makes this process's file. In a forked child it takes the place of the parent's. If a sandbox
+// forbids that, the page stays the parent's, and presence_is_own() is false.
 void presence_create(void);
+bool presence_is_own(void);
+
+// Makes a file that only says why the process cannot be profiled. Forked children do not keep it.
+void presence_create_aside(enum obstacle obstacle);
 
 // Makes every thread look at the session again. It releases the caller's earlier writes.
 void presence_announce_change(void);
@@ -40,11 +45,14 @@ void presence_announce_change(void);
 // Adds a heap to the names that `heaptap ps` shows. The caller holds the session's lock.
 void presence_add_heap(const char *name);
 
-// The socket of the `heaptap record` that started this process, or NULL.
-const char *presence_record_socket(void);
-
 // The socket of a daemon, or NULL if this process does not follow that one.
 const char *presence_socket(enum inviter inviter);
 
-// Whether the daemon on `socket` wants to hear from new processes.
-bool presence_is_wanted_by(const char *socket);
+// Lists the sockets of those who want to hear from a new process, and returns how many. The
+// `heaptap record` that started it, if one did, comes first.
+enum { PRESENCE_SOCKETS = 3 };
+int presence_list_waiting(const char *sockets[PRESENCE_SOCKETS]);
+bool presence_is_recorded(void);
+
+// How long to wait for a daemon's answer, or for a thread that may be waiting for the daemon.
+uint64_t presence_timeout(void);

@@ -58,8 +58,10 @@ struct verdict recorder_judge_weighted(uint32_t heap)
     return verdict_of(heaps_interval(heap), SAMPLE_WEIGHTED, 0);
 }
 
-static void describe(struct record_sample *sample, uint64_t size, struct verdict verdict,
-                     struct origin origin, const struct heaptap_details *details)
+static inline __attribute__((always_inline)) void describe(struct record_sample *sample,
+                                                           uint64_t size, struct verdict verdict,
+                                                           struct origin origin,
+                                                           const struct heaptap_details *details)
 {
     struct stack stack = {.frames = sample->frames, .limit = this_thread.max_depth};
 
@@ -90,18 +92,39 @@ static __attribute__((cold, noinline)) void lose(uint32_t heap, uint64_t size,
     blocks_count_lost_sample(heap, size, verdict.session);
 }
 
-static inline bool record(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
-                          struct origin origin, const struct heaptap_details *details)
+// The sample may have been sent, but the program will never have its block.
+static void abandon(void *argument)
 {
-    struct scratch *scratch = scratch_take();
+    struct scratch *scratch = argument;
+
+    blocks_abandon_add();
+    blocks_count_lost_sample(((struct record_sample *)scratch->record)->heap, 0,
+                             this_thread.session);
+    scratch_return(scratch);
+    thread_set(&this_thread.is_busy, false);
+}
+
+static inline __attribute__((always_inline)) bool record(uint32_t heap, uint64_t id, uint64_t size,
+                                                         struct verdict verdict,
+                                                         struct origin origin,
+                                                         const struct heaptap_details *details)
+{
+    bool is_nested = this_thread.is_busy | this_thread.is_locking;
+    struct scratch *scratch = likely(verdict.session && !is_nested) ? scratch_take() : NULL;
+    struct guard guard;
 
     if (unlikely(!scratch))
         return false;
     struct record_sample *sample = (void *)scratch->record;
     sample->heap = (uint16_t)heap;
-    describe(sample, size, verdict, origin, details);
 
+    guard_push(&guard, abandon, scratch);
+    thread_set(&this_thread.is_busy, true);
+    describe(sample, size, verdict, origin, details);
     bool is_recorded = blocks_add(sample, id, verdict.session);
+    thread_set(&this_thread.is_busy, false);
+    guard_pop(&guard);
+
     scratch_return(scratch);
     return is_recorded;
 }
@@ -109,13 +132,13 @@ static inline bool record(uint32_t heap, uint64_t id, uint64_t size, struct verd
 void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
                        struct origin origin, const struct heaptap_details *details)
 {
-    bool is_recorded = false;
-
-    if (likely(verdict.session && !this_thread.is_busy)) {
-        thread_set(&this_thread.is_busy, true);
-        is_recorded = record(heap, id, size, verdict, origin, details);
-        thread_set(&this_thread.is_busy, false);
-    }
-    if (unlikely(!is_recorded))
+    if (unlikely(!record(heap, id, size, verdict, origin, details)))
         lose(heap, details && details->weight ? details->weight : size, verdict);
+}
+
+void recorder_allocate_malloc(void *block, uint64_t size, struct verdict verdict,
+                              struct origin origin)
+{
+    if (unlikely(!record(HEAP_MALLOC, (uintptr_t)block, size, verdict, origin, NULL)))
+        lose(HEAP_MALLOC, size, verdict);
 }

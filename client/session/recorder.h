@@ -27,3 +27,7 @@ struct verdict recorder_judge_weighted(uint32_t heap);
 // Records a sample, or counts it as lost. `details` may be NULL.
 void recorder_allocate(uint32_t heap, uint64_t id, uint64_t size, struct verdict verdict,
                        struct origin origin, const struct heaptap_details *details);
+
+// The same for malloc, in fewer instructions.
+void recorder_allocate_malloc(void *block, uint64_t size, struct verdict verdict,
+                              struct origin origin);

@@ -10,13 +10,10 @@
 #include "client/session/state.h"
 #include "common/text.h"
 
+struct membership membership;
 struct session session;
 uint64_t session_timeout = MILLISECONDS(1000);
 
-// Under `heaptap record` the program waits for the daemon, so the lock may be held for longer.
-static const uint64_t RECORD_TIMEOUT = MILLISECONDS(10000);
-
-// These outlive a fork.
 static _Atomic bool is_started; // released by session_start_up()
 static uint32_t process_flags;
 static uint32_t sessions_joined;
@@ -35,7 +32,7 @@ static void publish_capacity(uint32_t heap)
 void session_set_capacity(uint32_t heap, uint64_t bytes)
 {
     atomic_store(&heaps[heap].capacity, bytes);
-    if (atomic_load(&session.number))
+    if (atomic_load(&membership.number))
         publish_capacity(heap);
 }
 
@@ -57,7 +54,7 @@ static void apply_rules_to_all(void)
     presence_announce_change();
 }
 
-bool session_announce_heaps(void)
+static bool announce_heaps(void)
 {
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++) {
         if (!heaps[heap].is_listed || heaps[heap].is_announced)
@@ -74,8 +71,20 @@ bool session_announce_heaps(void)
     return true;
 }
 
-void session_poll(uint64_t now)
+// A record that was sent twice would make the daemon drop the process, so this and the next are not
+// to be abandoned.
+bool session_announce_heaps(void)
 {
+    struct blocked_signals signals = system_block_signals();
+    bool is_sent = announce_heaps();
+
+    system_unblock_signals(signals);
+    return is_sent;
+}
+
+static void send_deferred_frees(uint64_t now)
+{
+    struct blocked_signals signals = system_block_signals();
     struct live_set *live = &session.live;
 
     while (live->first_deferred != NO_SLOT && session_send_free(live->first_deferred, now)) {
@@ -83,7 +92,33 @@ void session_poll(uint64_t now)
         atomic_fetch_sub_explicit(&channel_status()->losses[heap].frees, 1, memory_order_relaxed);
         live_set_release_deferred(live);
     }
-    channel_check(&session.channel, now, live->first_deferred != NO_SLOT);
+    system_unblock_signals(signals);
+}
+
+void session_poll(uint64_t now)
+{
+    if (session.live.first_deferred != NO_SLOT && channel_has_room(&session.channel))
+        send_deferred_frees(now);
+    channel_check(&session.channel, now, session.live.first_deferred != NO_SLOT);
+}
+
+// The live set may have a block that the daemon does not, or the reverse, but only one.
+void session_recover(void *heap)
+{
+    struct blocked_signals signals = system_block_signals();
+    bool is_held = lock_is_mine(&session.lock);
+
+    if (heap)
+        blocks_count_lost_free((uint32_t)(uintptr_t)heap);
+    if (is_held && session_number()) {
+        channel_repair(&session.channel);
+        block_table_repair(&session.live.table);
+        memset(session.thread_name, UINT8_MAX, sizeof session.thread_name);
+    }
+    if (is_held)
+        session_unlock_guarded();
+    thread_set(&this_thread.is_locking, false);
+    system_unblock_signals(signals);
 }
 
 static bool is_session_id_unchanged(void)
@@ -100,15 +135,18 @@ static void clear_session_id(void)
 
 void session_end(void)
 {
+    struct blocked_signals signals = system_block_signals();
+
     if (atomic_load_explicit(&channel_status()->departure, memory_order_relaxed) ==
             DEPARTURE_DAEMON_SILENT &&
         is_session_id_unchanged())
         clear_session_id();
 
-    atomic_store_explicit(&session.number, 0, memory_order_release);
+    atomic_store_explicit(&membership.number, 0, memory_order_release);
     apply_rules_to_all();
     live_set_close(&session.live);
     channel_close(&session.channel);
+    system_unblock_signals(signals);
 }
 
 // Returns 0 or a negative errno. After a failure the caller closes the channel.
@@ -129,9 +167,9 @@ static int join(const char *socket, uint32_t flags)
 
     session.journal = (struct journal_cursor){0};
     memset(session.thread_name, 0, sizeof session.thread_name);
-    atomic_store_explicit(&session.max_depth, session.config.max_depth, memory_order_relaxed);
-    atomic_store_explicit(&session.next_seed, session.config.seed, memory_order_relaxed);
-    atomic_store(&session.number, ++sessions_joined);
+    atomic_store_explicit(&membership.max_depth, session.config.max_depth, memory_order_relaxed);
+    atomic_store_explicit(&membership.next_seed, session.config.seed, memory_order_relaxed);
+    atomic_store(&membership.number, ++sessions_joined);
     apply_rules_to_all();
     session_announce_heaps();
     return 0;
@@ -139,22 +177,18 @@ static int join(const char *socket, uint32_t flags)
 
 static void join_from_start(void)
 {
-    const char *own = presence_socket(INVITER_OWN);
-    const char *system = presence_socket(INVITER_SYSTEM);
-    int result = -EPIPE;
+    const char *sockets[PRESENCE_SOCKETS];
+    int count = presence_list_waiting(sockets);
 
-    if (presence_record_socket())
-        result = join(presence_record_socket(), HELLO_FROM_START);
-    if (result < 0 && result != -EPIPE && result != -ENOMEM)
-        channel_count_lost_child();
-
-    const char *daemons[] = {own, system && own && strcmp(system, own) == 0 ? NULL : system};
-    for (int i = 0; i < 2 && result < 0; i++) {
+    for (int i = 0; i < count; i++) {
+        int result = join(sockets[i], HELLO_FROM_START);
+        if (result == 0)
+            return;
+        if (i == 0 && presence_is_recorded())
+            channel_count_lost_child(result);
         channel_close(&session.channel);
-        if (presence_is_wanted_by(daemons[i]))
-            result = join(daemons[i], HELLO_FROM_START);
     }
-    if (result < 0)
+    if (count == 0)
         channel_close(&session.channel);
 }
 
@@ -165,18 +199,38 @@ static void list_heap(uint32_t heap)
     apply_rules(heap);
 }
 
+static void note_if_sandboxed(void)
+{
+    if (presence_is_own() && system_forbidden_calls() & calls_needed(NEEDED_TO_JOIN))
+        presence_page.shared.join_error = JOIN_OBSTACLE + OBSTACLE_SANDBOX;
+}
+
+// A thread that the fork left behind may have been moving the live set's arrays. They are then left
+// where they are, and cost nothing until the parent changes its own.
+static void drop_inherited(void)
+{
+    channel_leave_parent(&session.channel);
+    if (!lock_peek(&session.lock))
+        live_set_close(&session.live);
+    live_filter_reject_all();
+    memset(&session, 0, sizeof session);
+}
+
 // Gives a new process, forked or just started, a presence of its own, and joins a session that
 // waits for it. This is not put off until it allocates: by then it may be in a sandbox.
 static void initialise(void)
 {
-    session.pid = getpid();
-    live_filter_reject_all();
+    membership.pid = system_call(SYS_getpid);
+    drop_inherited();
+    lock_acquire(&session.lock, 0);
     presence_create();
+    note_if_sandboxed();
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++)
         if (heaps_is_registered(heap))
             list_heap(heap);
     join_from_start();
-    atomic_store_explicit(&session.is_initialised, true, memory_order_release);
+    atomic_store_explicit(&membership.is_initialised, true, memory_order_release);
+    lock_release(&session.lock);
 }
 
 static void accept_invitation(enum inviter inviter)
@@ -184,6 +238,7 @@ static void accept_invitation(enum inviter inviter)
     int result = join(presence_socket(inviter), 0);
 
     presence_page.shared.join_error = result == -EPIPE ? 0 : (uint32_t)-result;
+    note_if_sandboxed();
     if (result < 0)
         channel_close(&session.channel);
     if (result < 0 && result != -ENOMEM)
@@ -195,60 +250,79 @@ static void answer_daemon(void)
     struct presence_invitation *invitation = &presence_page.shared.invitation;
     uint32_t daemon_changes = presence_daemon_changes();
     uint32_t number = atomic_load_explicit(&invitation->number, memory_order_relaxed);
-    bool is_invited = number != 0 && number != session.invitation;
+    bool is_invited = presence_is_own() && number != 0 && number != membership.invitation;
 
-    session.invitation = number;
+    membership.invitation = number;
     if (session_number()) {
         session_poll(clock_now());
 
-        // A daemon can invite a process that is just joining it unasked.
-        if (is_invited && !session.channel.is_broken && !is_session_id_unchanged())
-            channel_depart(&session.channel, DEPARTURE_INVITED_ELSEWHERE);
+        // A daemon can invite a process that is just joining it, or another, unasked. It also
+        // invites one whose daemon has died, which a process with no lifeline has yet to notice.
+        if (is_invited && !session.channel.is_broken && !is_session_id_unchanged()) {
+            if (channel_has_lifeline())
+                presence_page.shared.session_id = session.config.session_id;
+            else
+                channel_depart(&session.channel, DEPARTURE_INVITED_ELSEWHERE);
+        }
         if (session.channel.is_broken)
             session_end();
     }
     if (is_invited && !session_number())
         accept_invitation(invitation->inviter);
-    atomic_store_explicit(&session.daemon_changes, daemon_changes, memory_order_release);
+    atomic_store_explicit(&membership.daemon_changes, daemon_changes, memory_order_release);
 }
 
 static bool is_initialised(void)
 {
-    return atomic_load_explicit(&session.is_initialised, memory_order_acquire);
+    return atomic_load_explicit(&membership.is_initialised, memory_order_acquire);
 }
 
 static bool is_answered(void)
 {
     return is_initialised() &&
-           atomic_load_explicit(&session.daemon_changes, memory_order_acquire) ==
+           atomic_load_explicit(&membership.daemon_changes, memory_order_acquire) ==
                presence_daemon_changes();
 }
 
-// It may leave the work to another call.
+bool session_is_borrowed(void)
+{
+    long pid = is_initialised() ? system_call(SYS_getpid) : 0;
+    return pid > 0 && pid != membership.pid;
+}
+
+// It may leave the work to another call. The daemon would take a child of vfork() for another
+// process, so that does nothing.
 static void catch_up(void)
 {
     if (is_answered() || !atomic_load_explicit(&is_started, memory_order_acquire) ||
-        !session_lock())
+        this_thread.is_locking || session_is_borrowed())
         return;
 
-    // The child of vfork() shares our memory, but the daemon would take it for another process.
-    if (!is_initialised())
-        initialise();
-    else if (!is_answered() && session.pid == getpid())
+    struct blocked_signals signals = system_block_signals();
+    thread_set(&this_thread.is_locking, true);
+    if (!is_initialised() && lock_acquire(&membership.start_lock, session_timeout)) {
+        if (!is_initialised())
+            initialise();
+        lock_release(&membership.start_lock);
+    }
+    if (is_initialised() && !is_answered() && session_lock_guarded()) {
         answer_daemon();
-    session_unlock();
+        session_unlock_guarded();
+    }
+    thread_set(&this_thread.is_locking, false);
+    system_unblock_signals(signals);
 }
 
 static void draw_countdowns(void)
 {
     // Seeds far apart, since the generator mixes its state only once.
     uint64_t seed =
-        atomic_fetch_add_explicit(&session.next_seed, 0x9e3779b97f4a7c15, memory_order_relaxed);
+        atomic_fetch_add_explicit(&membership.next_seed, 0x9e3779b97f4a7c15, memory_order_relaxed);
 
     // The number is read before any interval, so a later session's cannot pass for this one's.
     this_thread.session = session_number();
     this_thread.max_depth =
-        (uint16_t)atomic_load_explicit(&session.max_depth, memory_order_relaxed);
+        (uint16_t)atomic_load_explicit(&membership.max_depth, memory_order_relaxed);
     this_thread.random = sampler_random(&seed);
     this_thread.malloc_countdown =
         sampler_draw(&this_thread.random, heaps_interval(HEAP_MALLOC), channel_widening());
@@ -295,20 +369,24 @@ bool session_refresh_if_stale(void)
 
 void session_check_daemon(void)
 {
-    if (!session_lock())
+    struct guard guard;
+
+    if (!is_initialised() || !session_lock(&guard, 0))
         return;
     if (session_number())
         session_poll(clock_now());
-    session_unlock();
+    session_unlock(&guard);
 }
 
 bool session_look_at_heap(uint32_t heap, uint32_t *number, uint64_t *interval)
 {
-    if (!session_lock())
+    struct guard guard;
+
+    if (!is_initialised() || !session_lock(&guard, 0))
         return false;
     *number = heaps[heap].session;
     *interval = heaps_interval(heap);
-    session_unlock();
+    session_unlock(&guard);
     return true;
 }
 
@@ -319,10 +397,12 @@ static bool is_profiling(uint32_t heap)
 
 bool session_send(uint32_t heap, const struct record_header *record)
 {
+    struct guard guard;
+
     session_refresh_if_stale();
     if (!is_profiling(heap))
         return false;
-    if (!session_lock()) {
+    if (!session_lock(&guard, 0)) {
         channel_count_lost_message();
         return false;
     }
@@ -332,7 +412,7 @@ bool session_send(uint32_t heap, const struct record_header *record)
     bool is_sent = is_wanted && session_send_context() && channel_send(&session.channel, record);
     if (is_wanted && !is_sent)
         channel_count_lost_message();
-    session_unlock();
+    session_unlock(&guard);
     return is_sent;
 }
 
@@ -352,9 +432,11 @@ void session_note_exit(void)
 
 void session_add_heap(uint32_t heap)
 {
+    struct guard guard;
+
     // Without the lock the heap is not profiled until the next fork, but the program goes on.
     catch_up();
-    if (!is_initialised() || !session_lock())
+    if (!is_initialised() || !session_lock(&guard, 0))
         return;
 
     if (!heaps[heap].is_listed) {
@@ -363,23 +445,46 @@ void session_add_heap(uint32_t heap)
     }
     if (session_number())
         session_announce_heaps();
-    session_unlock();
+    session_unlock(&guard);
+}
+
+void session_note_sandbox(void)
+{
+    if (!is_initialised())
+        return;
+    note_if_sandboxed();
+    if (session_number())
+        atomic_store_explicit(&channel_status()->forbidden_calls, system_forbidden_calls(),
+                              memory_order_relaxed);
 }
 
 void session_after_fork(void)
 {
     // For kernels and emulators that ignore MADV_WIPEONFORK.
-    memset(&session, 0, sizeof session);
+    memset(&membership, 0, sizeof membership);
+    system_after_fork();
     this_thread.name_time = 0;
-    catch_up();
+    if (!this_thread.is_locking) {
+        catch_up();
+        return;
+    }
+
+    // A signal handler has forked, and may return into the middle of a record. That record goes
+    // nowhere, and the thread's next report starts afresh.
+    if (lock_peek(&session.lock) && !lock_is_mine(&session.lock)) {
+        session.live = (struct live_set){0};
+        session.lock = (struct lock){0};
+    }
+    if (session.channel.ring.status)
+        channel_disown(&session.channel);
+    this_thread.epoch = 0;
 }
 
 void session_start_up(uint32_t hello_flags)
 {
-    system_call(SYS_madvise, &session, sizeof session, MADV_WIPEONFORK);
-    presence_configure();
-    if (presence_record_socket())
-        session_timeout = RECORD_TIMEOUT;
+    system_call(SYS_madvise, &membership, sizeof membership, MADV_WIPEONFORK);
+    presence_configure(environ);
+    session_timeout = presence_timeout();
     process_flags = hello_flags;
 
     atomic_store_explicit(&is_started, true, memory_order_release);

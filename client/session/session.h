@@ -19,6 +19,12 @@ void session_after_fork(void);
 void session_note_exit(void);
 void session_add_heap(uint32_t heap);
 
+// Tells the daemon, or a later one, what the process's seccomp filters now forbid.
+void session_note_sandbox(void);
+
+// Whether this is a child of vfork(), which runs in its parent's memory.
+bool session_is_borrowed(void);
+
 // Acts on what the daemon has changed, and gives this thread the session's number, its depth and
 // fresh countdowns.
 void session_refresh(void);

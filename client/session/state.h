@@ -3,12 +3,13 @@
 
 #include "client/base/lock.h"
 #include "client/base/thread.h"
+#include "client/loader/guard.h"
 #include "client/session/live_set.h"
 #include "client/stream/journal.h"
 
-// The kernel zeroes this in a forked child, even after a _Fork() that runs no handlers. All of it
-// is used under `lock`; the atomics may also be read without it.
-struct session {
+// The kernel zeroes this in a forked child, even after a _Fork() that runs no handlers. It is
+// written under the session's lock, and may be read without it.
+struct membership {
     // Whether it has its own presence, and has looked for a session. Released when set.
     _Alignas(LARGEST_PAGE) _Atomic bool is_initialised;
     _Atomic uint32_t daemon_changes; // those that have been acted on; released when set
@@ -16,8 +17,12 @@ struct session {
     _Atomic uint32_t max_depth;      // relaxed
     _Atomic uint64_t next_seed;      // relaxed
     uint32_t invitation;
-    int pid;
+    long pid;
+    struct lock start_lock; // for the threads of a child, until it is initialised
+};
 
+// A forked child gets a copy of this, which it drops. It is used under `lock`.
+struct session {
     // Every record writes these and the ring's head, so they share a cache line that passes from
     // thread to thread, and what is only read stays out of it.
     _Alignas(CACHE_LINE) struct lock lock;
@@ -35,9 +40,10 @@ struct session {
     struct session_config config;
 };
 
+extern HIDDEN struct membership membership;
 extern HIDDEN struct session session;
 
-// How long a thread waits for the lock, and for a daemon's answer.
+// presence_timeout(), for the locks.
 extern HIDDEN uint64_t session_timeout;
 
 // These need the lock.
@@ -68,18 +74,19 @@ void blocks_record_free(uint32_t slot);
 void blocks_count_lost_free(uint32_t heap);
 
 // Takes the lock if there is a session. If it cannot, it counts a lost free.
-bool blocks_lock(uint32_t heap);
+bool blocks_lock(struct guard *guard, uint32_t heap);
 
 static inline uint32_t session_number(void)
 {
-    return atomic_load_explicit(&session.number, memory_order_acquire);
+    return atomic_load_explicit(&membership.number, memory_order_acquire);
 }
 
-// False if the wait ran out, or this is a signal handler that interrupted the holder.
-static inline bool session_lock(void)
+// For a guard: mends and unlocks what the thread has abandoned. `heap` is charged with a lost free.
+void session_recover(void *heap);
+
+// The caller must have a guard that leads to session_recover(), and `is_locking` must be false.
+static inline bool session_lock_guarded(void)
 {
-    if (unlikely(this_thread.is_locking))
-        return false;
     thread_set(&this_thread.is_locking, true);
     if (likely(lock_acquire(&session.lock, session_timeout)))
         return true;
@@ -87,10 +94,29 @@ static inline bool session_lock(void)
     return false;
 }
 
-static inline void session_unlock(void)
+static inline void session_unlock_guarded(void)
 {
     if (unlikely(session.channel.is_broken))
         session_end();
     lock_release(&session.lock);
     thread_set(&this_thread.is_locking, false);
+}
+
+// False if the wait ran out, or this is a signal handler that interrupted the holder. `guard` lies
+// in the frame of the function that unlocks, and `heap` may be 0.
+static inline bool session_lock(struct guard *guard, uint32_t heap)
+{
+    if (unlikely(this_thread.is_locking))
+        return false;
+    guard_push(guard, session_recover, (void *)(uintptr_t)heap);
+    if (likely(session_lock_guarded()))
+        return true;
+    guard_pop(guard);
+    return false;
+}
+
+static inline void session_unlock(const struct guard *guard)
+{
+    session_unlock_guarded();
+    guard_pop(guard);
 }

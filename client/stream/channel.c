@@ -1,8 +1,9 @@
 #include "client/stream/channel.h"
 
 #include <errno.h>
-#include <sys/mman.h>
+#include <linux/futex.h>
 
+#include "client/base/pages.h"
 #include "client/stream/socket.h"
 
 enum {
@@ -11,14 +12,19 @@ enum {
 };
 
 static const uint64_t LONGEST_WAIT = MILLISECONDS(4000);
-static const uint64_t WAIT_STEP = MILLISECONDS(1) / 10;
+
+// The steps of a wait grow, or many waiting processes would keep the daemon off the processors.
+static const uint64_t FIRST_WAIT_STEP = MILLISECONDS(1) / 10;
+static const uint64_t LAST_WAIT_STEP = MILLISECONDS(4);
+
 static const uint64_t CHECK_PERIOD = MILLISECONDS(100);
 static const uint64_t NARROWING_PERIOD = MILLISECONDS(250);
 
 _Atomic uint32_t current_widening;
 
-// These two outlive a fork, unlike the channel, so that the child can let go of them.
+// There is one of each in a process, and a forked child lets go of its parent's.
 static struct ring_status *status;
+static const struct lifeline *lifeline; // NULL if the daemon sent none
 static struct own_socket carrier = {.fd = -1};
 
 struct ring_status *channel_status(void)
@@ -34,6 +40,8 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
         return false;
     channel->ring.status = status;
     atomic_store_explicit(&status->has_joined, 1, memory_order_relaxed);
+    atomic_store_explicit(&status->forbidden_calls, system_forbidden_calls(), memory_order_relaxed);
+    pages_publish(&status->mappings);
     if (ring_size == 0)
         return true;
 
@@ -42,9 +50,7 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
         channel_depart(channel, DEPARTURE_NO_MEMORY);
         return false;
     }
-    system_call(SYS_madvise, channel->ring.data, ring_data_length(ring_size), MADV_DONTFORK);
     channel->ring.size = ring_size;
-    channel->calm_limit = ring_size / 2;
     return true;
 }
 
@@ -62,41 +68,60 @@ static int shake_hands(struct channel *channel, const char *socket_path, uint32_
                        uint64_t timeout, struct session_config *config)
 {
     struct hello hello = {STREAM_MAGIC, STREAM_VERSION, hello_flags};
-    int memory = -1;
+    int files[2] = {-1, -1};
 
     int result = socket_connect(&carrier, socket_path, timeout);
     if (result == 0)
         result = socket_send(&carrier, &hello, sizeof hello);
     if (result == 0)
-        result = socket_receive(&carrier, config, sizeof *config, &memory, timeout);
+        result = socket_receive(&carrier, config, sizeof *config, files, timeout);
     if (result == 0 && !is_sound(config))
         result = -EPROTO;
-    if (result == 0 && !map_memory(channel, memory, config->ring_size))
+    if (result == 0 && !map_memory(channel, files[0], config->ring_size))
         result = -ENOMEM;
-    if (memory >= 0)
-        system_call(SYS_close, memory);
+    if (result == 0 && files[1] >= 0)
+        lifeline = pages_share_read_only(sizeof *lifeline, files[1]);
+    for (int i = 0; i < 2 && files[i] >= 0; i++)
+        system_call(SYS_close, files[i]);
     return result;
 }
 
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
                  uint64_t timeout, struct session_config *config)
 {
-    // These may be a parent's.
-    socket_close(&carrier);
-    atomic_store_explicit(&current_widening, 0, memory_order_relaxed);
+    if (!system_begin(NEEDED_TO_JOIN))
+        return -EPERM;
 
     int result = shake_hands(channel, socket_path, hello_flags, timeout, config);
     if (result < 0 || config->ring_size != 0)
         socket_close(&carrier);
+    system_end();
     channel->may_wait = result == 0 && config->may_wait;
     channel->start_time = clock_now();
     return result;
 }
 
-void channel_count_lost_child(void)
+// The daemon reads the process's name from /proc, so the process must not end before that.
+void channel_decline(const char *socket_path, enum obstacle obstacle, uint64_t timeout)
 {
-    if (status)
-        atomic_fetch_add_explicit(&status->lost_children, 1, memory_order_relaxed);
+    struct hello hello = {STREAM_MAGIC, STREAM_VERSION, HELLO_FROM_START, obstacle};
+
+    if (!system_begin(NEEDED_TO_JOIN))
+        return;
+    if (socket_connect(&carrier, socket_path, timeout) == 0 &&
+        socket_send(&carrier, &hello, sizeof hello) == 0)
+        socket_wait(&carrier, timeout);
+    socket_close(&carrier);
+    system_end();
+}
+
+// A daemon that does not want the child, or has stopped listening, knows of that itself.
+void channel_count_lost_child(int result)
+{
+    if (status && result != -EPIPE && result != -ECONNREFUSED && result != -ENOMEM)
+        atomic_fetch_add_explicit(result == -EPERM ? &status->sandboxed_children
+                                                   : &status->lost_children,
+                                  1, memory_order_relaxed);
 }
 
 void channel_count_lost_message(void)
@@ -104,20 +129,58 @@ void channel_count_lost_message(void)
     atomic_fetch_add_explicit(&status->lost_messages, 1, memory_order_relaxed);
 }
 
+void channel_leave_parent(struct channel *channel)
+{
+    struct ring ring = channel->ring;
+    const struct lifeline *old_lifeline = lifeline;
+
+    // A thread that forks meanwhile must not find the address of what is already unmapped.
+    *channel = (struct channel){0};
+    lifeline = NULL;
+    pages_publish(NULL);
+    atomic_store_explicit(&current_widening, 0, memory_order_relaxed);
+
+    pages_unmap(ring.data, ring_data_length(ring.size));
+    pages_unmap(old_lifeline, sizeof *lifeline);
+    socket_close(&carrier);
+}
+
 void channel_close(struct channel *channel)
 {
-    pages_unmap(channel->ring.data, ring_data_length(channel->ring.size));
-    socket_close(&carrier);
+    channel_leave_parent(channel);
     if (status)
         pages_replace(status, RING_DATA_OFFSET);
-    *channel = (struct channel){0};
-    atomic_store_explicit(&current_widening, 0, memory_order_relaxed);
+}
+
+void channel_disown(struct channel *channel)
+{
+    if (channel->ring.data)
+        pages_replace(channel->ring.data, ring_data_length(channel->ring.size));
+    pages_replace(status, RING_DATA_OFFSET);
+    socket_close(&carrier);
+    channel->is_broken = true;
+}
+
+void channel_repair(struct channel *channel)
+{
+    channel->ring.head = atomic_load_explicit(&status->head, memory_order_relaxed);
 }
 
 void channel_depart(struct channel *channel, enum departure reason)
 {
     atomic_store_explicit(&status->departure, reason, memory_order_release);
     channel->is_broken = true;
+}
+
+bool channel_has_lifeline(void)
+{
+    return lifeline;
+}
+
+static bool is_daemon_dead(void)
+{
+    return lifeline &&
+           atomic_load_explicit(&lifeline->futex, memory_order_relaxed) & FUTEX_OWNER_DIED;
 }
 
 static bool is_over(void)
@@ -130,19 +193,35 @@ static bool try_socket(struct channel *channel, const struct record_header *reco
     int result = socket_send(&carrier, record, record->size);
 
     if (result < 0 && result != -EAGAIN)
-        channel_depart(channel, DEPARTURE_SOCKET_LOST);
+        channel_depart(channel, system_forbidden_calls() & calls_needed(NEEDED_TO_JOIN)
+                                    ? DEPARTURE_SANDBOX
+                                    : DEPARTURE_SOCKET_LOST);
     return result == 0;
 }
 
-static bool try_ring(struct ring *ring, const struct record_header *record)
+// With many processes, the daemon would rather have them wait than fill a whole ring each.
+static uint64_t at_most_wait_level(const struct channel *channel, uint64_t fill)
 {
+    uint64_t level = atomic_load_explicit(&status->wait_level, memory_order_relaxed);
+    bool applies = channel->may_wait && !channel->is_stalled && level >= MAX_RECORD_SIZE;
+
+    return applies && level < fill ? level : fill;
+}
+
+static bool try_ring(struct channel *channel, const struct record_header *record)
+{
+    struct ring *ring = &channel->ring;
     uint64_t limit = record->type == RECORD_FREE || record->type == RECORD_TRIM
                          ? ring->size
                          : ring->size / 8 * 7;
 
-    if (!ring_fits(ring, record->size, limit))
+    if (!ring_fits(ring, record->size, at_most_wait_level(channel, limit)) ||
+        !ring_reserve(ring, record->size))
         return false;
     ring_write(ring, record, record->size);
+
+    uint64_t calm_end = ring->tail + at_most_wait_level(channel, ring->size / 2);
+    channel->calm_end = calm_end < ring->reserved ? calm_end : ring->reserved;
     return true;
 }
 
@@ -150,13 +229,15 @@ static bool try_send(struct channel *channel, const struct record_header *record
 {
     if (channel->is_broken)
         return false;
-    return channel->ring.size ? try_ring(&channel->ring, record) : try_socket(channel, record);
+    return channel->ring.size ? try_ring(channel, record) : try_socket(channel, record);
 }
 
 static bool wait_and_send(struct channel *channel, const struct record_header *record)
 {
     for (uint64_t waited = 0; waited < LONGEST_WAIT && !channel->is_broken && !is_over();) {
-        waited += clock_wait(WAIT_STEP);
+        if (is_daemon_dead())
+            channel_depart(channel, DEPARTURE_DAEMON_SILENT);
+        waited += clock_wait(waited < LAST_WAIT_STEP ? waited + FIRST_WAIT_STEP : LAST_WAIT_STEP);
         if (try_send(channel, record))
             return true;
     }
@@ -182,7 +263,7 @@ static void add_strain(struct channel *channel, uint32_t size)
 bool channel_send_under_pressure(struct channel *channel, const struct record_header *record)
 {
     struct ring *ring = &channel->ring;
-    bool is_crowded = ring->size && !ring_fits(ring, record->size, channel->calm_limit);
+    bool is_crowded = ring->size && !ring_fits(ring, record->size, ring->size / 2);
     bool is_sent = try_send(channel, record);
 
     if (ring->size ? ring->tail != channel->stalled_tail : is_sent)
@@ -220,7 +301,9 @@ static void watch_heartbeat(struct channel *channel, uint64_t now)
 {
     uint32_t heartbeat = atomic_load_explicit(&status->heartbeat, memory_order_relaxed);
 
-    if (heartbeat != channel->heartbeat) {
+    if (is_daemon_dead()) {
+        channel_depart(channel, DEPARTURE_DAEMON_SILENT);
+    } else if (heartbeat != channel->heartbeat) {
         channel->heartbeat = heartbeat;
         channel->silent_checks = 0;
         channel->silence_time = now;

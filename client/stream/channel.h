@@ -7,7 +7,7 @@
 
 struct channel {
     struct ring ring;    // of size 0 when records go over the socket
-    uint64_t calm_limit; // below this fill, a record needs no further thought
+    uint64_t calm_end;   // up to this position, a record needs no further thought
     uint64_t start_time; // of the hello
     bool may_wait;
     bool is_stalled; // a wait ran out, and the daemon has read nothing since
@@ -32,15 +32,26 @@ static inline uint32_t channel_widening(void)
 }
 
 // Connects and waits up to `timeout` nanoseconds for the daemon's answer. Returns 0 or a negative
-// errno, which is -EPIPE if the daemon does not want this process. Close the channel either way.
+// errno, which is -EPIPE if the daemon does not want this process, and -EPERM if a sandbox forbids
+// it. Close the channel either way.
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
                  uint64_t timeout, struct session_config *config);
 
-// In a forked child, this also lets go of what it inherited of its parent's channel.
 void channel_close(struct channel *channel);
 
-// Before that, a child that could not connect can still say so through its parent's status.
-void channel_count_lost_child(void);
+// A forked child lets go of all but its parent's status, and if it cannot connect it says so there.
+// `result` is channel_open()'s.
+void channel_leave_parent(struct channel *channel);
+void channel_count_lost_child(int result);
+
+// For a forked child that is in the middle of a record: sends the rest of it nowhere.
+void channel_disown(struct channel *channel);
+
+// For a thread that has abandoned a record.
+void channel_repair(struct channel *channel);
+
+// Tells a daemon why this process will not join.
+void channel_decline(const char *socket_path, enum obstacle obstacle, uint64_t timeout);
 
 void channel_count_lost_message(void);
 
@@ -51,7 +62,7 @@ __attribute__((cold)) bool channel_send_under_pressure(struct channel *channel,
 static inline __attribute__((always_inline)) bool
 channel_send_sized(struct channel *channel, const struct record_header *record, uint16_t size)
 {
-    if (unlikely(channel->ring.head + size - channel->ring.tail > channel->calm_limit))
+    if (unlikely(channel->ring.head + size > channel->calm_end))
         return channel_send_under_pressure(channel, record);
     ring_write(&channel->ring, record, size);
     return true;
@@ -63,9 +74,19 @@ static inline bool channel_send(struct channel *channel, const struct record_hea
     return channel_send_sized(channel, record, record->size);
 }
 
+// False if not even a free would fit.
+static inline bool channel_has_room(struct channel *channel)
+{
+    struct ring *ring = &channel->ring;
+    return !ring->size || ring_fits(ring, sizeof(struct record_free), ring->size);
+}
+
 // Narrows the interval when there is room again, and sets `is_broken` if the daemon has ended the
 // session or died. Call it when `now` reaches `next_check`.
 void channel_check(struct channel *channel, uint64_t now, bool has_frees_waiting);
+
+// Whether channel_check() learns at once that the daemon has died, and not only from its silence.
+bool channel_has_lifeline(void);
 
 // Tells the daemon why the client is leaving, and sets `is_broken`.
 void channel_depart(struct channel *channel, enum departure reason);

@@ -1,5 +1,7 @@
 #include "client/stream/journal.h"
 
+#include "client/base/pages.h"
+
 enum { CHUNK_SIZE = 65536, INDEX_PAGE = 8192 };
 
 // A header of size 0 follows the last record of a full chunk.
@@ -61,7 +63,7 @@ const void *journal_find(enum journal_list list, uint32_t number)
                                      : NULL;
 }
 
-bool journal_send_rest(struct journal_cursor *cursor, struct channel *channel)
+static bool send_rest(struct journal_cursor *cursor, struct channel *channel)
 {
     uint64_t size = atomic_load_explicit(&journal_size, memory_order_acquire);
 
@@ -80,4 +82,14 @@ bool journal_send_rest(struct journal_cursor *cursor, struct channel *channel)
         }
     }
     return true;
+}
+
+// A record that was sent twice would shift every later number.
+bool journal_send_rest(struct journal_cursor *cursor, struct channel *channel)
+{
+    struct blocked_signals signals = system_block_signals();
+    bool is_sent = send_rest(cursor, channel);
+
+    system_unblock_signals(signals);
+    return is_sent;
 }

@@ -71,12 +71,12 @@ int socket_send(const struct own_socket *socket, const void *bytes, size_t size)
     return (size_t)sent == size ? 0 : -EIO;
 }
 
-static int wait_readable(const struct own_socket *socket, uint64_t timeout)
+int socket_wait(const struct own_socket *socket, uint64_t timeout)
 {
     struct pollfd wanted = {.fd = socket->fd, .events = POLLIN};
 
     for (uint64_t waited = 0; waited < timeout;) {
-        struct timespec step = clock_duration(STEP);
+        struct timespec step = clock_duration(LONGEST_STEP);
         uint64_t start = clock_now();
         long result = system_call(SYS_ppoll, &wanted, 1, &step);
         if (!is_ours(socket))
@@ -88,10 +88,10 @@ static int wait_readable(const struct own_socket *socket, uint64_t timeout)
     return -ETIMEDOUT;
 }
 
-int socket_receive(const struct own_socket *socket, void *bytes, size_t size, int *file,
+int socket_receive(const struct own_socket *socket, void *bytes, size_t size, int files[2],
                    uint64_t timeout)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int))] = {0};
+    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof(int[2]))] = {0};
     struct iovec part = {bytes, size};
     struct msghdr message = {
         .msg_iov = &part,
@@ -100,7 +100,7 @@ int socket_receive(const struct own_socket *socket, void *bytes, size_t size, in
         .msg_controllen = sizeof control,
     };
 
-    int result = wait_readable(socket, timeout);
+    int result = socket_wait(socket, timeout);
     if (result < 0)
         return result;
     long received = system_call(SYS_recvmsg, socket->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
@@ -108,9 +108,9 @@ int socket_receive(const struct own_socket *socket, void *bytes, size_t size, in
         return received == 0 || received == -ECONNRESET ? -EPIPE : (int)received;
 
     struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-    if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != sizeof control)
+    if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len < CMSG_LEN(sizeof *files))
         return message.msg_flags & MSG_CTRUNC ? -EMFILE : -EPROTO;
-    memcpy(file, CMSG_DATA(header), sizeof *file);
+    memcpy(files, CMSG_DATA(header), header->cmsg_len - CMSG_LEN(0));
     return (size_t)received == size ? 0 : -EPROTO;
 }
 

@@ -18,9 +18,12 @@ int socket_connect(struct own_socket *socket, const char *path, uint64_t timeout
 // Sends all or nothing, and never waits.
 int socket_send(const struct own_socket *socket, const void *bytes, size_t size);
 
-// Receives a message of exactly `size` bytes, and the descriptor that comes with it. -EPIPE means
-// that the peer closed the socket instead.
-int socket_receive(const struct own_socket *socket, void *bytes, size_t size, int *file,
+// Waits until there is a message, or the peer has closed the socket.
+int socket_wait(const struct own_socket *socket, uint64_t timeout);
+
+// Receives a message of exactly `size` bytes, and the one or two descriptors that come with it.
+// -EPIPE means that the peer closed the socket instead.
+int socket_receive(const struct own_socket *socket, void *bytes, size_t size, int files[2],
                    uint64_t timeout);
 
 void socket_close(struct own_socket *socket);

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "client/base/scratch.h"
+#include "client/loader/guard.h"
 #include "client/stream/journal.h"
 
 heaptap_frame_provider *_Atomic frame_provider;
@@ -28,18 +29,26 @@ void stack_add_provided(struct stack *stack, uintptr_t low, uintptr_t high)
     }
 }
 
+static void resume(void *suspensions)
+{
+    this_thread.suspensions = (uint32_t)(uintptr_t)suspensions;
+}
+
 static void ask_provider(struct stack *stack, heaptap_frame_provider *provider,
                          struct scratch *scratch)
 {
     struct heaptap_provided_frame *provided = (void *)scratch->record;
     uint32_t most = sizeof scratch->record / sizeof *provided;
     int saved_errno = errno;
+    struct guard guard;
 
     if (most > stack->limit)
         most = stack->limit;
+    guard_push(&guard, resume, (void *)(uintptr_t)this_thread.suspensions);
     this_thread.suspensions++;
     uint32_t count = provider(provided, most);
     this_thread.suspensions--;
+    guard_pop(&guard);
     errno = saved_errno;
 
     stack->provided = provided;
@@ -52,14 +61,16 @@ static void add_native_stack(struct stack *stack, struct origin origin)
     struct scratch *scratch = provider ? scratch_find() : NULL;
     struct stack rest = {.frames = stack->frames + stack->depth,
                          .limit = stack->limit - stack->depth};
+    struct guard guard;
 
+    guard_push(&guard, scratch_abandon, scratch);
     if (scratch)
         ask_provider(&rest, provider, scratch);
     stack_capture(&rest, origin);
-    if (scratch) {
-        stack_add_provided(&rest, 0, UINTPTR_MAX); // those whose markers were never passed
+    stack_add_provided(&rest, 0, UINTPTR_MAX); // those whose markers were never passed
+    guard_pop(&guard);
+    if (scratch)
         scratch_return(scratch);
-    }
     stack->depth += rest.depth;
     stack->cut = rest.cut;
 }

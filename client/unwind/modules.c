@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "client/base/pages.h"
 #include "client/loader/module.h"
 #include "client/loader/notes.h"
 #include "client/stream/journal.h"

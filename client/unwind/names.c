@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "client/base/pages.h"
 #include "client/stream/journal.h"
 #include "client/unwind/unwinder.h"
 

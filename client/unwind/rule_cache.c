@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/base/pages.h"
 #include "client/loader/library.h"
 #include "client/stream/journal.h"
 #include "client/unwind/unwinder.h"

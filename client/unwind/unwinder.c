@@ -1,14 +1,13 @@
 #include "client/unwind/unwinder.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "client/base/lock.h"
 #include "client/base/thread.h"
 #include "client/loader/libc.h"
 #include "client/loader/module.h"
+#include "client/loader/redirect.h"
 
 // libunwind's header turns each name into its real, per-architecture one.
 #define QUOTED(name) #name
@@ -117,18 +116,36 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     return !writes && target->read_register(target, number, value) ? 0 : -UNW_EBADREG;
 }
 
-// Version 1.6 opens a pipe when it is first used, on descriptor numbers that are the program's.
-// The remote API never uses it, so it is made to fail. With other threads about, lowering the limit
-// could fail their calls too, and the pipe is the lesser harm.
-static void initialise_without_pipe(void)
-{
-    struct rlimit limit = {0};
+// When it is first used, version 1.6 opens a pipe on descriptor numbers that are the program's, and
+// calls mincore(), for which systemd's filter kills a service. Only its local API needs either, and
+// that copes without them. So both fail while we start it, and work for a program that shares it.
+static int (*real_pipe)(int fds[2], int flags);
+static int (*real_mincore)(void *address, size_t size, unsigned char *pages);
 
-    bool is_lowered = system_has_one_thread() && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-                      setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0;
-    library.set_caching(library.space, UNW_CACHE_NONE);
-    if (is_lowered)
-        setrlimit(RLIMIT_NOFILE, &limit);
+static int open_pipe(int fds[2], int flags)
+{
+    return this_thread.is_busy ? -1 : real_pipe(fds, flags);
+}
+
+static int ask_residence(void *address, size_t size, unsigned char *pages)
+{
+    errno = ENOSYS;
+    return this_thread.is_busy ? -1 : real_mincore(address, size, pages);
+}
+
+static uintptr_t choose_harmless(const struct reference *reference)
+{
+    if (strcmp(reference->name, "pipe2") == 0)
+        return (uintptr_t)open_pipe;
+    return strcmp(reference->name, "mincore") == 0 ? (uintptr_t)ask_residence : reference->value;
+}
+
+static bool plan_harmless_start(struct redirection *redirection)
+{
+    real_pipe = (void *)library_resolve("pipe2");
+    real_mincore = (void *)library_resolve("mincore");
+    redirect_references_of(redirection, (void *)library.step, choose_harmless);
+    return true;
 }
 
 bool unwinder_is_fiber_entry(uintptr_t return_address)
@@ -147,12 +164,17 @@ bool unwinder_start(void)
     };
 
     fiber_entry = libc_fiber_entry();
-    if (!libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT))
-        return false;
+    if (!system_begin(NEEDED_TO_UNWIND))
+        return true; // the daemon hears of the sandbox
 
-    library.space = library.create_space(&accessors, 0);
-    if (library.space)
-        initialise_without_pipe();
+    if (libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT) && redirect(plan_harmless_start)) {
+        thread_set(&this_thread.is_busy, true);
+        library.space = library.create_space(&accessors, 0);
+        if (library.space)
+            library.set_caching(library.space, UNW_CACHE_NONE);
+        thread_set(&this_thread.is_busy, false);
+    }
+    system_end();
     return library.space != NULL;
 }
 
@@ -187,20 +209,21 @@ static void call_on_stack(void *argument, void (*job)(void *), void *stack_top)
 bool unwinder_run(void (*job)(void *argument), void *argument)
 {
     static _Alignas(16) char own_stack[OWN_STACK_SIZE];
-    uint64_t all_signals = UINT64_MAX;
-    uint64_t old_signals = 0;
     int saved_errno = errno;
 
+    if (!system_begin(NEEDED_TO_UNWIND))
+        return false;
+
     // A fork handler that runs after ours may allocate.
-    system_call(SYS_rt_sigprocmask, SIG_BLOCK, &all_signals, &old_signals, sizeof old_signals);
+    struct blocked_signals signals = system_block_signals();
     bool is_locked = this_thread.holds_unwinder_for_fork || lock_acquire(&lock, LOCK_TIMEOUT);
     if (is_locked)
         call_on_stack(argument, job, own_stack + sizeof own_stack);
     if (is_locked && !this_thread.holds_unwinder_for_fork)
         lock_release(&lock);
-    system_call(SYS_rt_sigprocmask, SIG_SETMASK, &old_signals, NULL, sizeof old_signals);
-
     errno = saved_errno;
+    system_end();
+    system_unblock_signals(signals);
     return is_locked;
 }
 

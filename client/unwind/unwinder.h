@@ -28,7 +28,8 @@ bool unwinder_start(void);
 // before it is another function's.
 bool unwinder_is_fiber_entry(uintptr_t return_address);
 
-// Runs `job` under the unwinder's lock. False if the lock could not be had.
+// Runs `job` under the unwinder's lock. False if the lock could not be had, or a sandbox forbids
+// it.
 bool unwinder_run(void (*job)(void *argument), void *argument);
 
 // For jobs. The first is false if libunwind is missing. A step returns more than 0 if there is a

@@ -4,6 +4,7 @@
 #include <ucontext.h>
 
 #include "client/base/scratch.h"
+#include "client/loader/guard.h"
 #include "client/unwind/readable.h"
 #include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
@@ -167,13 +168,18 @@ void stack_capture_plain(struct stack *stack, struct origin origin)
     struct scratch *scratch = scratch_find();
     ucontext_t *context = scratch ? (ucontext_t *)scratch->record : NULL;
     struct request request = {stack, (uintptr_t)origin.caller, context};
+    struct guard guard;
 
     stack->depth = 0;
     stack->cut = SAMPLE_UNWIND_FAILED;
-    if (context)
-        getcontext(context);
-    if (stack->limit > 0)
+    guard_push(&guard, scratch_abandon, scratch);
+    if (stack->limit > 0 && system_begin(NEEDED_TO_UNWIND)) {
+        if (context)
+            getcontext(context); // it asks the kernel for the signal mask
+        system_end();
         unwinder_run(walk_job, &request);
+    }
+    guard_pop(&guard);
     if (scratch)
         scratch_return(scratch);
 }

@@ -211,8 +211,8 @@ static bool is_live(const struct intake *intake, uint32_t slot)
 // Whether a new block may have this slot.
 static bool prepare_slot(struct intake *intake, uint32_t slot)
 {
-    if (slot == intake->blocks.count && slot < MAX_SLOTS)
-        array_push(&intake->blocks);
+    if (slot - intake->blocks.count <= MOST_SKIPPED_SLOTS && slot < MAX_SLOTS)
+        array_extend(&intake->blocks, slot + 1 - intake->blocks.count);
     return slot < intake->blocks.count && !is_live(intake, slot);
 }
 

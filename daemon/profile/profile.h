@@ -68,8 +68,9 @@ struct profile_process {
     uint64_t end_time; // meaningless while PROCESS_RUNNING
     enum process_ending ending;
     uint32_t ending_code;
-    bool joined_late;  // it ran before the session began: its earlier allocations are unknown
-    uint64_t peak_rss; // the highest resident size seen, in bytes
+    bool joined_late;      // it ran before the session began: its earlier allocations are unknown
+    uint64_t peak_rss;     // the highest resident size seen, in bytes
+    uint64_t peak_own_rss; // the profiler's share of that; 0 if unknown
 };
 
 // One named heap in one process.
@@ -138,6 +139,7 @@ struct snapshot_change {
 struct snapshot_rss {
     uint32_t process;
     uint64_t bytes;
+    uint64_t own_bytes; // the profiler's share; 0 if unknown
 };
 
 // A moment. The state of a site then is its last change in this snapshot or an earlier one.

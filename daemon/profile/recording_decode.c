@@ -180,6 +180,7 @@ static const char *decode_process(struct profile *profile, const Recording__Proc
         .ending_code = message->ending_code,
         .joined_late = message->joined_late,
         .peak_rss = message->peak_rss,
+        .peak_own_rss = message->peak_own_rss,
     };
     return NULL;
 }
@@ -339,7 +340,8 @@ static const char *decode_rss(struct recording_decoder *decoder,
         size_t processes = decoder->profile->processes.count;
         if (process >= processes || decoder->rss.count >= processes)
             return "a resident size refers to a missing process";
-        *array_push(&decoder->rss) = (struct snapshot_rss){process, CELL(table, bytes, row)};
+        *array_push(&decoder->rss) =
+            (struct snapshot_rss){process, CELL(table, bytes, row), CELL(table, own_bytes, row)};
     }
     return NULL;
 }

@@ -161,7 +161,8 @@ static void encode_processes(struct recording_encoder *encoder, const struct pro
                 .name = process->name, .command = process->command,
                 .start_time = process->start_time, .end_time = process->end_time,
                 .ending = (Recording__Ending)process->ending, .ending_code = process->ending_code,
-                .joined_late = process->joined_late, .peak_rss = process->peak_rss);
+                .joined_late = process->joined_late, .peak_rss = process->peak_rss,
+                .peak_own_rss = process->peak_own_rss);
         }
         if (count == MESSAGES || (count && i + 1 == profile->processes.count)) {
             EMIT(encoder, .n_processes = count, .processes = list);
@@ -357,11 +358,12 @@ static void encode_rss(struct recording_encoder *encoder, const struct profile_s
         for (; count < ROWS && done < snapshot->rss.count; count++, done++) {
             columns[0][count] = snapshot->rss.items[done].process;
             columns[1][count] = snapshot->rss.items[done].bytes;
+            columns[2][count] = snapshot->rss.items[done].own_bytes;
         }
 
         Recording__ResidentSizes table =
             MESSAGE(resident_sizes, .count = count, COLUMN(process, columns[0], count),
-                    COLUMN(bytes, columns[1], count));
+                    COLUMN(bytes, columns[1], count), COLUMN(own_bytes, columns[2], count));
         EMIT(encoder, .resident_sizes = &table);
     }
 }

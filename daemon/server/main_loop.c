@@ -6,6 +6,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/server/control.h"
+#include "daemon/server/session/shared_memory.h"
 
 static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 
@@ -122,6 +123,7 @@ int server_run(struct endpoint *endpoint, const struct server_options *options)
 
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    shared_lifeline();
     if (server.base)
         serve(&server);
     else

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/server/internal.h"
+#include "daemon/server/session/obstacles.h"
 
 enum { MOST_SESSIONS_PER_USER = 32, MOST_ENDED_SESSIONS = 32 };
 
@@ -126,6 +127,8 @@ static bool place_process(const struct server *server, const struct registry_ent
     if (entry->presence.version != STREAM_VERSION) {
         struct pending_client other = {.version = entry->presence.version, .process = *process};
         session_note_mismatch(next, &other);
+    } else if (obstacle_in(&entry->presence) && !session_find_client(next, entry->pid)) {
+        session_note_obstacle(next, process, obstacle_in(&entry->presence));
     } else if (!is_ours(server, entry) && registry_entry_session(entry)) {
         note_held_elsewhere(server, &entry->presence.session_id, process);
     } else {

@@ -63,7 +63,7 @@ static const struct {
     {"a sample that", SAMPLE(40, .slot = 1, .heap = 1, .depth = 3)},
     {"a sample that", SAMPLE(MAX_RECORD_SIZE, .slot = 1, .heap = 1, .depth = MAX_DEPTH + 1)},
     {"not free", SAMPLE(32, .slot = 0, .heap = 1)},
-    {"not free", SAMPLE(32, .slot = 3, .heap = 1)},
+    {"not free", SAMPLE(32, .slot = 3 + MOST_SKIPPED_SLOTS, .heap = 1)},
     {"unknown frame", SAMPLE(40, .slot = 1, .heap = 1, .depth = 1)},
     {"not live", FREE(16, .slot = 1)},
     {"not live", FREE(16, .slot = 2)},

@@ -5,6 +5,7 @@ daemon_unit_tests = [
   'intake',
   'report',
   'report_names',
+  'seccomp',
   'text',
   'text_file',
   'translator',

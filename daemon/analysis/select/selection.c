@@ -151,7 +151,10 @@ static bool *pick_processes(struct selection *selection)
         if (!flags[i])
             continue;
         *array_push(&selection->processes) = process;
-        selection->peak_rss = greater(selection->peak_rss, process->peak_rss);
+        if (process->peak_rss > selection->peak_rss) {
+            selection->peak_rss = process->peak_rss;
+            selection->peak_own_rss = process->peak_own_rss;
+        }
     }
     return flags;
 }

@@ -51,6 +51,7 @@ struct selection {
     size_t snapshot_count; // up to and including the moment
     bool is_after_run;     // the moment is the end of a command that the session started
     uint64_t peak_rss;     // the highest of its processes'
+    uint64_t peak_own_rss; // the profiler's share of that
     ARRAY(struct selected_heap) heaps;    // the largest first
     const struct selected_heap **heap_of; // each heap of the profile; NULL if it is not picked
     const struct snapshot_change **past;  // each site's state at a snapshot; otherwise NULL

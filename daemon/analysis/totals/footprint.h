@@ -7,6 +7,7 @@ struct footprint {
     bool is_at_peak; // each figure is its highest; otherwise they are of the selection's moment
     double requested;
     uint64_t reserved, resident; // 0 if unknown
+    uint64_t own_resident;       // the profiler's share, likewise
 };
 
 struct footprint footprint_of(const struct selection *selection, const struct selected_heap *heap);

@@ -116,6 +116,11 @@ notice_list notices_of_profile(const struct selection *selection)
             memory_copy_text("nothing was recorded, because no heap was registered or none matched "
                              "--heap; a program's own allocator must call "
                              "AHeapProfile_registerHeap()"));
+    else if (profile->heaps.count == 0 && !profile->is_finished)
+        notices_add(
+            &notices, false,
+            memory_copy_text("the recording stops before any process joined: its session is "
+                             "still running, or was killed, or found the disk full"));
     else if (profile->heaps.count == 0 && profile->notes.count == 0)
         notices_add(
             &notices, false,

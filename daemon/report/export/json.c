@@ -99,6 +99,8 @@ static void put_processes(struct exporter *out)
                            process->ending_code);
         if (process->peak_rss)
             json_put_whole(json, "peak_rss", process->peak_rss);
+        if (process->peak_own_rss)
+            json_put_whole(json, "peak_own_rss", process->peak_own_rss);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -121,6 +123,8 @@ static void put_snapshots(struct exporter *out)
             json_open(json, NULL, '{');
             json_put_whole(json, "process", out->process_numbers[rss->process] - 1);
             json_put_whole(json, "bytes", rss->bytes);
+            if (rss->own_bytes)
+                json_put_whole(json, "own_bytes", rss->own_bytes);
             json_close(json, '}');
         }
         json_close(json, ']');

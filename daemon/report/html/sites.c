@@ -216,6 +216,7 @@ static void write_moment(struct attempt *attempt, const struct profile_snapshot 
     array_for_each (rss, &snapshot->rss) {
         json_put_whole(json, NULL, rss->process);
         json_put_whole(json, NULL, rss->bytes);
+        json_put_whole(json, NULL, rss->own_bytes);
     }
     json_close(json, ']');
 

@@ -38,6 +38,9 @@ char *wording_circumstances(const struct selection *selection)
     if (selection->peak_rss)
         phrase_add(&text, " · ", "highest RSS seen %s",
                    units_bytes((double)selection->peak_rss).text);
+    if (selection->peak_own_rss)
+        phrase_add(&text, " ", "(%s of it heaptap's)",
+                   units_bytes((double)selection->peak_own_rss).text);
     return text;
 }
 
@@ -104,6 +107,9 @@ char *wording_footprint(const struct selection *selection, const struct selected
         phrase_add(&text, " · ", "%s resident (RSS)", units_bytes((double)footprint.resident).text);
     if (footprint.is_at_peak)
         phrase_add(&text, ", ", "each at its highest");
+    if (footprint.own_resident)
+        phrase_add(&text, "; ", "%s of the RSS is heaptap's",
+                   units_bytes((double)footprint.own_resident).text);
     return text;
 }
 

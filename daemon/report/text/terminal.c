@@ -108,10 +108,13 @@ void terminal_write_heading(const struct terminal *terminal)
 {
     char *circumstances = wording_circumstances(terminal->selection);
     size_t taken = strlen(circumstances) + 2;
+    const char *subject = wording_subject(terminal->selection);
+    size_t least = strlen(subject) < SHORTEST_SUBJECT ? strlen(subject) : SHORTEST_SUBJECT;
+    bool is_one_line = taken + least <= TERMINAL_WIDTH;
 
-    write_clipped(terminal, STYLE_BOLD, wording_subject(terminal->selection),
-                  taken + SHORTEST_SUBJECT < TERMINAL_WIDTH ? TERMINAL_WIDTH - taken
-                                                            : SHORTEST_SUBJECT);
+    write_clipped(terminal, STYLE_BOLD, subject, TERMINAL_WIDTH - (is_one_line ? taken : 0));
+    if (!is_one_line)
+        fputc('\n', terminal->stream);
     write_aside(terminal, circumstances);
     fputc('\n', terminal->stream);
     terminal_write_notices(terminal, notices_of_profile(terminal->selection));

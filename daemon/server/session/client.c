@@ -1,9 +1,7 @@
 #include "daemon/server/session/client.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,6 +11,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
+#include "daemon/server/session/obstacles.h"
 #include "daemon/server/socket/wire.h"
 
 #define EXEC_ADVICE                                                                       \
@@ -25,30 +24,6 @@ enum {
     READ_STEP = 64 << 10,        // room is given back to the client this often
     SOCKET_READ_LIMIT = 1 << 20, // more than a socket holds
 };
-
-static size_t shared_size(const struct ring *ring)
-{
-    return RING_DATA_OFFSET + ring_data_length(ring->size);
-}
-
-// Returns the memfd, or a negative errno. The seals keep the client from shrinking it under us.
-static int create_ring(struct ring *ring)
-{
-    int fd = memfd_create("heaptap-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    void *memory = MAP_FAILED;
-
-    if (fd >= 0 && ftruncate(fd, (off_t)shared_size(ring)) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        memory = mmap(NULL, shared_size(ring), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (memory == MAP_FAILED) {
-        int result = -errno;
-        descriptor_close(fd);
-        return result;
-    }
-    ring->status = memory;
-    ring->data = (char *)memory + RING_DATA_OFFSET;
-    return fd;
-}
 
 static void on_ready(evutil_socket_t fd, short events, void *argument)
 {
@@ -81,8 +56,7 @@ static void destroy(struct client *client)
 {
     stop_watching(&client->socket, &client->socket_event);
     stop_watching(&client->watch, &client->watch_event);
-    if (client->ring.status)
-        munmap(client->ring.status, shared_size(&client->ring));
+    shared_ring_destroy(&client->ring);
     module_files_close(&client->files);
     intake_destroy(client->intake);
     free(client->buffer);
@@ -133,12 +107,12 @@ int client_accept(struct client **accepted, struct pending_client *pending,
                   const struct client_options *options)
 {
     struct client *client = create(pending, options);
-    int memory = create_ring(&client->ring);
+    int memory = shared_ring_create(&client->ring);
 
     // If the config is delivered the process is still alive, so its pid has not been reused.
-    int result = memory < 0
-                     ? memory
-                     : wire_send(client->socket, options->config, sizeof *options->config, memory);
+    int result = memory < 0 ? memory
+                            : wire_send(client->socket, options->config, sizeof *options->config,
+                                        memory, shared_lifeline());
     descriptor_close(memory);
     if (result < 0) {
         destroy(client);
@@ -225,6 +199,7 @@ static void note_departure(struct client *client, uint32_t departure)
         [DEPARTURE_SOCKET_LOST] = "the program closed our socket (the ring does not need one)",
         [DEPARTURE_NO_MEMORY] = "the process could not get memory for it",
         [DEPARTURE_INVITED_ELSEWHERE] = "another daemon's session took the process",
+        [DEPARTURE_SANDBOX] = "its seccomp filter forbids our socket's calls (the ring makes none)",
     };
 
     update_add_note(intake_update(client->intake), true, "profiling stopped early: %s",
@@ -285,12 +260,17 @@ void client_check_state(struct client *client, uint64_t time)
         update_add_note(intake_update(client->intake), true, JOIN_FAILURE);
 }
 
+static call_set forbidden_calls(const struct client *client, unsigned needs)
+{
+    return client->ring.status->forbidden_calls & calls_needed(needs);
+}
+
 // Most programs that replace a profiled one end before client_check_state() can tell.
 static void note_other_name(struct client *client)
 {
     char name[sizeof client->name];
 
-    if (!client->has_called_exec &&
+    if (!client->has_called_exec && !forbidden_calls(client, NEEDED_TO_JOIN) &&
         !atomic_load_explicit(&client->ring.status->has_called_exit, memory_order_relaxed) &&
         process_last_name(client->pid, client->start, name, sizeof name) &&
         strcmp(name, client->name) != 0)
@@ -325,6 +305,37 @@ void client_set_exit_status(struct client *client, int status)
     }
 }
 
+// Notes `consequence` if the process's seccomp filter forbids any call that has one of the needs.
+static void note_sandbox(const struct client *client, struct update *update, unsigned needs,
+                         bool is_loss, const char *consequence)
+{
+    char *calls = obstacle_list_calls(forbidden_calls(client, needs));
+
+    if (calls[0])
+        update_add_note(update, is_loss, "its seccomp filter forbids %s, so %s", calls,
+                        consequence);
+    free(calls);
+}
+
+// Our own share is dearer to measure, so that waits until the RSS has moved.
+static void measure_rss(struct client *client, struct update *update)
+{
+    enum { LEAST_CHANGE = 64 << 10 };
+
+    update->rss = client->figures.ending == PROCESS_RUNNING ? process_rss(client->pid, NULL) : 0;
+    if (update->rss && (uint64_t)llabs((long long)(update->rss - client->measured_rss)) >=
+                           LEAST_CHANGE + update->rss / 256) {
+        client->measured_rss = update->rss;
+        client->own_rss = shared_ring_measure_client(&client->ring, client->pid, update->rss);
+    }
+
+    update->own_rss = update->rss ? client->own_rss : 0;
+    if (update->rss > client->figures.peak_rss) {
+        client->figures.peak_rss = update->rss;
+        client->figures.peak_own_rss = update->own_rss;
+    }
+}
+
 void client_take_update(struct client *client, struct update *update)
 {
     intake_take_update(client->intake, update);
@@ -349,9 +360,14 @@ void client_take_update(struct client *client, struct update *update)
         update_add_note(update, true,
                         "some of its findings, snapshots or changes of tag were lost");
 
-    update->rss = client->figures.ending == PROCESS_RUNNING ? process_rss(client->pid, NULL) : 0;
-    if (update->rss > client->figures.peak_rss)
-        client->figures.peak_rss = update->rss;
+    note_sandbox(client, update, NEEDED_TO_UNWIND, false,
+                 "stacks that are new from then on are cut");
+    note_sandbox(client, update, NEEDED_TO_JOIN, false,
+                 "processes and programs that it starts from then on are left out");
+    if (client->ring.status->sandboxed_children)
+        update_add_note(update, true, "a child that it forked inside its sandbox is missing");
+
+    measure_rss(client, update);
     update->process = client->figures;
     update->translator = client->translator;
 }
@@ -377,7 +393,12 @@ void client_close(struct client *client, uint64_t time, struct update *update)
     client->figures.end_time = time;
     if (client->has_called_exec && client->figures.ending != PROCESS_REPLACED) {
         client->figures.ending = PROCESS_REPLACED;
-        update_add_note(intake_update(client->intake), true, "it called exec, and " EXEC_ADVICE);
+        if (forbidden_calls(client, NEEDED_TO_JOIN))
+            note_sandbox(client, intake_update(client->intake), NEEDED_TO_JOIN, true,
+                         "the program that it went on to exec is not in this profile");
+        else
+            update_add_note(intake_update(client->intake), true,
+                            "it called exec, and " EXEC_ADVICE);
     }
     if (!has_joined(client) && client->figures.ending != PROCESS_RUNNING)
         update_add_note(intake_update(client->intake), true, JOIN_FAILURE);

@@ -1,8 +1,8 @@
 // The daemon's end of one process's stream: its shared memory or socket, and its ending.
 #pragma once
 
-#include "common/ring.h"
 #include "daemon/intake/intake.h"
+#include "daemon/server/session/shared_memory.h"
 #include "daemon/server/socket/listener.h"
 
 struct client;
@@ -33,6 +33,8 @@ struct client {
     struct translator *translator;
     struct module_files files;
     struct ring ring;
+    struct ring_upkeep upkeep;
+    uint64_t own_rss, measured_rss; // our share, and the whole when that was measured
     uint32_t hello_flags;
     char name[PROCESS_NAME_SIZE];
     uint64_t executable; // as process_executable() had it

@@ -89,6 +89,8 @@ void session_take_due_snapshot(struct session *session, uint64_t time);
 void session_note(struct session *session, bool is_loss, const char *text);
 void session_note_mismatch(struct session *session, const struct pending_client *pending);
 void session_note_refusal(struct session *session, const struct process *process, int code);
+void session_note_obstacle(struct session *session, const struct process *process,
+                           uint32_t obstacle);
 void session_note_holder(struct session *session, const struct process *process,
                          const char *holder);
 void session_note_invitees(struct session *session);
@@ -102,6 +104,7 @@ struct client *session_find_client(const struct session *session, pid_t pid);
 
 // Returns the most bytes that one client had waiting, which sets the time of the next read.
 uint64_t session_read_clients(struct session *session);
+void session_tend_rings(struct session *session); // once in each CHECK_PERIOD
 void session_schedule_read(struct session *session, uint64_t most_bytes);
 
 // Takes the last that a client has reported, and lets it go.

@@ -5,6 +5,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/table.h"
 #include "daemon/server/session/internal.h"
+#include "daemon/server/session/obstacles.h"
 
 enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768, MOST_INVITEES_NAMED = 5 };
 
@@ -141,6 +142,12 @@ static void note_left_out(struct session *session, const struct process *process
 void session_note_refusal(struct session *session, const struct process *process, int code)
 {
     note_left_out(session, process, explain_refusal(code), explain_refusal(code));
+}
+
+void session_note_obstacle(struct session *session, const struct process *process,
+                           uint32_t obstacle)
+{
+    note_left_out(session, process, obstacle_explain(obstacle), obstacle_explain(obstacle));
 }
 
 void session_note_holder(struct session *session, const struct process *process, const char *holder)

@@ -6,6 +6,7 @@
 #include "daemon/server/session/internal.h"
 
 enum { LONGEST_BACKLOG = 256 };
+enum { MOST_KEPT_RINGS = 3, ALL_RING_SHARES = 24 << 20, LEAST_RING_SHARE = 256 << 10 };
 
 static const uint64_t SHORTEST_DELAY = MILLISECOND / 4;
 static const uint64_t FINE_DELAY = 8 * MILLISECOND;
@@ -76,8 +77,35 @@ uint64_t session_read_clients(struct session *session)
         most = bytes > most ? bytes : most;
         if (client->is_finished)
             session_release(session, client);
+        else if (session->clients.count > MOST_KEPT_RINGS)
+            shared_ring_release(&client->ring, &client->upkeep, LEAST_RING_SHARE);
     }
     return most;
+}
+
+static uint64_t ring_share(const struct session *session)
+{
+    return clamp(ALL_RING_SHARES / (session->clients.count + 1), LEAST_RING_SHARE, LARGE_RING);
+}
+
+// A page that was given back costs a fault when it is next written. So the few busiest rings keep
+// theirs, and the session's rings together stay within a few times the largest.
+void session_tend_rings(struct session *session)
+{
+    uint64_t total = 0;
+
+    array_for_each (client, &session->clients)
+        total += (*client)->ring.tail - (*client)->upkeep.last_tail;
+    array_for_each (each, &session->clients) {
+        struct client *client = *each;
+        uint64_t pace = client->ring.tail - client->upkeep.last_tail;
+
+        client->upkeep.last_tail = client->ring.tail;
+        client->upkeep.is_kept =
+            pace > client->ring.size / 4 && pace > total / (MOST_KEPT_RINGS + 1);
+        client->ring.status->wait_level = (uint32_t)ring_share(session);
+        shared_ring_release(&client->ring, &client->upkeep, RING_RESERVATION);
+    }
 }
 
 static void on_client_event(void *context, struct client *client)
@@ -92,6 +120,8 @@ void session_schedule_read(struct session *session, uint64_t most_bytes)
 {
     uint64_t aim =
         SMALL_RING / 16 > session->config.ring_size ? SMALL_RING : session->config.ring_size / 16;
+    if (session->options.is_launch && aim > ring_share(session) / 4)
+        aim = ring_share(session) / 4;
     uint64_t delay = most_bytes > aim / 2 ? session->delay * aim / most_bytes : 2 * session->delay;
 
     session->delay = clamp(delay, SHORTEST_DELAY, session->is_fine ? FINE_DELAY : COARSE_DELAY);
@@ -113,6 +143,10 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         .context = session,
     };
 
+    if (pending->obstacle) {
+        session_note_obstacle(session, &pending->process, pending->obstacle);
+        return true;
+    }
     config.seed = hash_pair(config.seed, session->processes_seen++);
 
     // The socket transport would keep the descriptor, and a ring keeps none.
@@ -131,6 +165,7 @@ bool session_add_client(struct session *session, struct pending_client *pending)
     }
 
     client_set_least_widening(client, session->least_widening);
+    client->ring.status->wait_level = (uint32_t)ring_share(session);
     *array_push(&session->clients) = client;
     if (session->clients.count == 1) {
         session->delay = SHORTEST_DELAY;

@@ -19,6 +19,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
     }
     if (time >= session->next_check) {
         session->next_check = time + CHECK_PERIOD + session->clients.count * GAP_PER_CLIENT;
+        session_tend_rings(session);
         array_for_each (client, &session->clients)
             client_check_state(*client, time);
         if (!session->options.is_launch && session->clients.count == 0 &&

@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/server/session/obstacles.h"
 
 // What the registry says of one pid.
 struct target_state {
     struct process process;
     bool is_present;
     uint32_t version;
+    uint32_t obstacle;
     struct session_id session_id;
 };
 
@@ -25,6 +27,10 @@ static void note_entry(void *context, const struct registry_entry *entry)
             continue;
 
         const struct session_id *session_id = registry_entry_session(entry);
+
+        // A program's own libheaptap may work where the shim has stood aside.
+        if (!state->is_present || state->obstacle)
+            state->obstacle = obstacle_in(&entry->presence);
         state->is_present = true;
         state->version = entry->presence.version;
         if (session_id)
@@ -105,6 +111,8 @@ static int check_target(const struct target_state *state, uid_t user,
                   state->version, STREAM_VERSION);
     else if (process_read((pid_t)session_id->daemon_pid, &holder))
         explain_holder(session_id->name, &holder, error);
+    else if (state->obstacle)
+        error_set(error, ENOTSUP, "%s", obstacle_explain(state->obstacle));
     else
         return 0;
     return error_set(error, errno, "cannot profile %d (%s): %s", process->pid, process->name,

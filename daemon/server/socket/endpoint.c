@@ -28,7 +28,7 @@ int endpoint_find_paths(struct runtime_paths *paths, const char *option, struct 
     return result;
 }
 
-static int prepare_folders(const struct runtime_paths *paths, struct error *error)
+static int prepare_folders(struct runtime_paths *paths, struct error *error)
 {
     const mode_t for_everyone = S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH;
 
@@ -91,11 +91,13 @@ static int replace_socket(const char *path, struct error *error)
 
 int endpoint_open(struct endpoint *endpoint, const struct runtime_paths *paths, struct error *error)
 {
-    int result = prepare_folders(paths, error);
+    *endpoint = (struct endpoint){*paths};
+    int result = prepare_folders(&endpoint->paths, error);
 
     if (result < 0)
         return result;
-    *endpoint = (struct endpoint){*paths, take_lock(paths->socket, error)};
+    paths = &endpoint->paths;
+    endpoint->lock = take_lock(paths->socket, error);
     if (endpoint->lock < 0)
         return endpoint->lock;
 

@@ -75,7 +75,7 @@ static void deliver(struct peer *peer)
            peer->bytes.count < sizeof hello ? peer->bytes.count : sizeof hello);
 
     if (hello.magic == STREAM_MAGIC) {
-        struct pending_client pending = {peer->socket, hello.version, hello.flags,
+        struct pending_client pending = {peer->socket, hello.version, hello.flags, hello.obstacle,
                                          .rights = &peer->rights};
         errno = 0;
         bool is_known = process_read(peer->pid, &pending.process);

@@ -12,6 +12,7 @@ struct pending_client {
     int socket;       // -1 if it had to be closed, for lack of descriptors
     uint32_t version; // the rest of a hello is read only for STREAM_VERSION
     uint32_t hello_flags;
+    uint32_t obstacle; // why it will not join, if it has only come to say so
     struct process process;
     const struct rights *rights;
 };

@@ -54,9 +54,11 @@ int wire_listen(const char *path, mode_t mode)
     return result < 0 || listen(fd, SOMAXCONN) < 0 ? give_up(fd) : fd;
 }
 
-int wire_send(int socket, const void *bytes, size_t size, int file)
+int wire_send(int socket, const void *bytes, size_t size, int file, int second)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof file)] = {0};
+    int files[] = {file, second};
+    size_t length = second < 0 ? sizeof file : sizeof files;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof files)] = {0};
     struct iovec part = {(void *)bytes, size};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
 
@@ -64,8 +66,8 @@ int wire_send(int socket, const void *bytes, size_t size, int file)
         message.msg_control = control;
         message.msg_controllen = sizeof control;
         struct cmsghdr *header = CMSG_FIRSTHDR(&message);
-        *header = (struct cmsghdr){CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), &file, sizeof file);
+        *header = (struct cmsghdr){CMSG_LEN(length), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(CMSG_DATA(header), files, length);
     }
 
     ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
@@ -85,7 +87,7 @@ int wire_send_message(int socket, const ProtobufCMessage *message, int file)
     memcpy(bytes, &header, sizeof header);
     protobuf_c_message_pack(message, bytes + sizeof header);
 
-    int result = wire_send(socket, bytes, sizeof header + size, file);
+    int result = wire_send(socket, bytes, sizeof header + size, file, -1);
     free(bytes);
     return result;
 }

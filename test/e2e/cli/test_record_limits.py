@@ -148,6 +148,16 @@ def test_a_full_runtime_folder_is_blamed_for_a_process_that_cannot_be_found():
     assert re.search("it has loaded libheaptap, but .* /dev/shm/socket.d, .* full", result.stderr)
 
 
+def test_a_recording_that_a_full_disk_cut_short_does_not_blame_the_program():
+    small = with_own_mounts("mkdir small && mount -t tmpfs -o size=4k none small")
+    script = (f"{HEAPTAP} record -i 1 -o small/r.heaptap -- {compile_program('new_stacks.c')} "
+              f"10000 1; echo status $?; {HEAPTAP} report small/r.heaptap")
+    result = run(*small, "sh", "-c", script)
+    assert "No space left" in result.stderr and f"status {OWN_FAILURE}" in result.stdout
+    assert "no process loaded" not in result.stdout
+    assert "disk full" in result.stdout or "so far" in result.stdout
+
+
 # Survivors
 
 

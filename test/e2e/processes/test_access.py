@@ -369,6 +369,23 @@ def test_by_default_each_user_can_have_a_daemon_of_their_own(machine):
     assert live(bob.profile(bob.puppet())) == 300
 
 
+@pytest.mark.parametrize("squat", ["mkdir -m 777", "touch", "ln -s /tmp"])
+def test_nobody_can_block_a_user_by_taking_the_name_of_their_folder(machine, squat):
+    root, alice, bob = users(machine)
+    names = [f"/dev/shm/heaptap-{name}" for name in (0, ALICE_ID, f"{ALICE_ID}.0")]
+    for name in names:
+        run(*bob.prefix, *squat.split(), name)
+
+    early = alice.puppet()
+    alice.daemon()
+    root.daemon()
+    assert live(alice.profile(early)) == 300
+    assert live(root.profile(root.puppet())) == 300
+
+    run(*bob.prefix, "rm", "-r", *names)
+    assert live(alice.profile(alice.puppet())) == 300
+
+
 def test_root_is_told_of_a_process_in_a_users_own_session_and_gets_it_afterwards(machine):
     root, alice, _ = users(machine)
     holder = alice.daemon()

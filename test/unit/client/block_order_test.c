@@ -44,7 +44,7 @@ static uint64_t lowest_in_model(uint64_t first, uint64_t last, bool counts_spans
 START_TEST(ranges_and_overlaps_agree_with_a_linear_search)
 {
     srandom(1);
-    ck_assert(block_table_open(&table, 0, true));
+    ck_assert(block_table_open(&table, 0));
     for (uint64_t id = 0; id < IDS; id++) {
         add(OTHER_HEAP, id, 0);
         if (id % 9 == 0)
@@ -79,7 +79,7 @@ static int depth_of(uint32_t slot)
 
 START_TEST(a_million_blocks_in_order_make_a_shallow_tree)
 {
-    ck_assert(block_table_open(&table, 0, true) && block_order_start(&table, HEAP));
+    ck_assert(block_table_open(&table, 0) && block_order_start(&table, HEAP));
     for (uint64_t id = 0; id < 1000000; id++)
         add(HEAP, 16 * id, 15);
     ck_assert_int_lt(depth_of(table.roots[HEAP]), 60);
@@ -88,7 +88,7 @@ START_TEST(a_million_blocks_in_order_make_a_shallow_tree)
 
 START_TEST(a_span_past_the_last_id_stops_there)
 {
-    ck_assert(block_table_open(&table, 0, true) && block_order_start(&table, HEAP));
+    ck_assert(block_table_open(&table, 0) && block_order_start(&table, HEAP));
     add(HEAP, UINT64_MAX - 1, 100);
     ck_assert_uint_eq(block_order_overlap(&table, HEAP, UINT64_MAX, UINT64_MAX), 0);
     ck_assert_uint_eq(block_order_overlap(&table, HEAP, 0, 200), NO_SLOT);
@@ -97,7 +97,7 @@ START_TEST(a_span_past_the_last_id_stops_there)
 
 START_TEST(an_emptied_table_shrinks_and_stays_ordered)
 {
-    ck_assert(block_table_open(&table, 0, true) && block_order_start(&table, HEAP));
+    ck_assert(block_table_open(&table, 0) && block_order_start(&table, HEAP));
     size_t when_new = block_table_memory(&table);
     for (uint64_t id = 0; id < 100000; id++)
         add(HEAP, id, 0);

@@ -79,9 +79,10 @@ START_TEST(a_program_that_may_wait_does_so_once_for_four_seconds)
     uint64_t start = mock.now;
 
     send_until_refused(&SAMPLE.header);
-    ck_assert_uint_eq(mock.now - start, 4 * SECOND);
+    uint64_t end = mock.now;
+    ck_assert(end - start >= 4 * SECOND && end - start < 4 * SECOND + LONGEST_STEP);
     ck_assert(!channel_send(&channel, &SAMPLE.header));
-    ck_assert_uint_eq(mock.now - start, 4 * SECOND);
+    ck_assert_uint_eq(mock.now, end);
 }
 
 static unsigned samples_read;

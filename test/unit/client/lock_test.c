@@ -42,7 +42,7 @@ START_TEST(one_thread_holds_the_lock_at_a_time)
 {
     ck_assert(lock_acquire(&lock, 0));
     start_threads(take_turns);
-    while (atomic_load(&lock.state) != LOCK_AWAITED)
+    while ((lock_peek(&lock) & LOCK_STATE_MASK) != LOCK_AWAITED)
         sched_yield();
     ck_assert_int_eq(turns_taken, 0);
     lock_release(&lock);
@@ -62,7 +62,7 @@ START_TEST(waiters_give_up_on_a_holder_that_never_releases)
     ck_assert(lock_acquire(&lock, 0));
     start_threads(give_up);
     join_threads();
-    ck_assert_uint_eq(atomic_load(&lock.state), LOCK_STUCK);
+    ck_assert_uint_eq((lock_peek(&lock) & LOCK_STATE_MASK), LOCK_STUCK);
 }
 
 START_TEST(nobody_waits_for_a_stuck_lock_until_it_is_released)

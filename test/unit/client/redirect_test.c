@@ -37,12 +37,12 @@ static pid_t call_plugin(void *plugin)
 START_TEST(a_reference_in_a_read_only_page_is_redirected_unless_the_plan_fails)
 {
     void *plugin = dlopen(PLUGIN, RTLD_NOW);
+    pid_t parent = getppid();
 
     ck_assert(!redirect(plan_and_give_up));
-    ck_assert_int_eq(call_plugin(plugin), getppid());
+    ck_assert_int_eq(call_plugin(plugin), parent);
     ck_assert(redirect(plan));
     ck_assert_int_eq(call_plugin(plugin), -1);
-    ck_assert_int_gt(getppid(), 0);
 }
 
 static void *load_and_unload(void *unused)
@@ -50,7 +50,7 @@ static void *load_and_unload(void *unused)
     for (; loads < 3000; loads++) {
         void *plugin = dlopen(PLUGIN, RTLD_NOW);
         pid_t parent = call_plugin(plugin);
-        expect(parent == -1 || parent == getppid());
+        expect(parent == -1 || parent > 0);
         dlclose(plugin);
     }
     return unused;

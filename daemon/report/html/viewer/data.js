@@ -30,7 +30,7 @@
  * @property {string} name
  * @property {number[]} changes Since the moment before: each is a site, then its whole live and
  *     allocated tallies.
- * @property {number[]} rss Pairs of a process and its resident bytes.
+ * @property {number[]} rss Triples of a process, its resident bytes, and heaptap's share of them.
  */
 
 /**

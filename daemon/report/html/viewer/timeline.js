@@ -33,13 +33,16 @@ function sumMetric(metric) {
   return addUp(PROFILE.sites.filter(siteFilter(metric)).map((site) => readTally(site[metric])));
 }
 
-/** The resident size of the shown processes at each moment; 0 where it is unknown. */
-function sumRss() {
+/**
+ * The resident size of the shown processes at each moment; 0 where it is unknown.
+ * @param {1 | 2} column The whole, or heaptap's share.
+ */
+function sumRss(column) {
   const all = PROFILE.heaps[view.heap].parts.map(({ process }) => process);
   const shown = new Set(view.process === UNSET ? all : [view.process]);
 
   return PROFILE.moments.map(({ rss }) =>
-    rss.reduce((sum, bytes, at) => (at % 2 === 1 && shown.has(rss[at - 1]) ? sum + bytes : sum), 0),
+    rss.reduce((sum, bytes, at) => (at % 3 === column && shown.has(rss[at - column]) ? sum + bytes : sum), 0),
   );
 }
 
@@ -50,7 +53,8 @@ const timelineSeries = remembered(
     const peaking = PROFILE.metrics.peak && parts.find(({ process }) => process === shownProcess("peak"));
     return {
       live: sumLive(),
-      rss: sumRss(),
+      rss: sumRss(1),
+      ownRss: sumRss(2),
       peak: peaking ? { time: peaking.peakTime, amount: sumMetric("peak").amount } : null,
       isOneProcess: parts.length === 1 || view.process !== UNSET,
     };
@@ -220,8 +224,9 @@ function pressTimeline(event) {
 /** @param {PointerEvent} event */
 function moveOverTimeline(event) {
   const moment = momentUnder(event);
-  const { live, rss, isOneProcess } = timelineSeries();
-  const resident = rss[moment] > 0 && `RSS ${formatAmount(rss[moment], "bytes")}`;
+  const { live, rss, ownRss, isOneProcess } = timelineSeries();
+  const share = ownRss[moment] > 0 ? ` (${formatAmount(ownRss[moment], "bytes")} of it heaptap's)` : "";
+  const resident = rss[moment] > 0 && `RSS ${formatAmount(rss[moment], "bytes")}${share}`;
   const figures = joinClauses(formatMoment(moment), `${formatAmount(live[moment], view.unit)} live`, resident);
   const hints = [
     isOneProcess ? "" : "This includes what ended processes never freed.",

@@ -2,15 +2,14 @@
 foreach name, wrapped : {
   'oracle': '--wrap=stack_capture,--wrap=stack_capture_plain',
   'plain': '--wrap=stack_capture',
-  'starved': '--wrap=syscall',
+  'starved': '--wrap=kernel_call_six',
 }
   shared_module(name, name + '.c',
     name_prefix: '',
-    objects: malloc_shim.extract_all_objects(recursive: false),
     dependencies: client_internals,
     gnu_symbol_visibility: 'hidden',
-    link_whole: core_library,
-    link_args: client_link_args + ['-Wl,-z,initfirst', '-Wl,' + wrapped],
+    link_whole: shim_library,
+    link_args: shim_link_args + ['-lgcc', '-Wl,' + wrapped],
     override_options: ['b_lto=false'],
   )
 endforeach

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "client/base/scratch.h"
-#include "client/base/system.h"
 #include "client/unwind/stack.h"
 
 typedef void walker(struct stack *stack, struct origin origin);

@@ -1,14 +1,14 @@
 // Refuses the client's own requests for memory, from number STARVE_FIRST to number STARVE_LAST,
 // and makes the folder `starved` to show that it did. The program's requests are left alone.
 #include <errno.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-// As system_call_six() calls it.
-long __real_syscall(long number, ...);
-long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f);
+#include "common/kernel.h"
+
+__typeof__(kernel_call_six) __real_kernel_call_six, __wrap_kernel_call_six;
 
 static long setting(const char *name)
 {
@@ -24,12 +24,11 @@ static bool is_refused(void)
     return request >= setting("STARVE_FIRST") && request <= setting("STARVE_LAST");
 }
 
-long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f)
+long __wrap_kernel_call_six(long number, long a, long b, long c, long d, long e, long f)
 {
     if ((number == SYS_mmap || number == SYS_mremap) && is_refused()) {
-        mkdir("starved", S_IRWXU);
-        errno = ENOMEM;
-        return -1;
+        __real_kernel_call_six(SYS_mkdirat, AT_FDCWD, (long)"starved", S_IRWXU, 0, 0, 0);
+        return -ENOMEM;
     }
-    return __real_syscall(number, a, b, c, d, e, f);
+    return __real_kernel_call_six(number, a, b, c, d, e, f);
 }

@@ -1,0 +1,11 @@
+// Which of a process's pages are resident. Asking faults nothing in.
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+// Returns a descriptor, or a negative errno.
+int pagemap_open(pid_t pid);
+
+// The resident bytes in the pages that hold a range of addresses.
+uint64_t pagemap_count_resident(int pagemap, uint64_t start, uint64_t size);

@@ -1,0 +1,126 @@
+#include "daemon/server/session/shared_memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include "daemon/process/descriptor.h"
+#include "daemon/process/pagemap.h"
+
+// The client's next reservations are left alone, so that a release hardly ever holds it up.
+enum { RELEASE_MARGIN = 2 * RING_RESERVATION, RELEASE_STEP = 256 << 10 };
+
+// Returns the memfd, or a negative errno. The seals keep a client from shrinking it under us.
+static int create(const char *name, size_t size, int more_seals, void **memory)
+{
+    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    void *mapping = MAP_FAILED;
+
+    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
+        mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (mapping != MAP_FAILED &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | more_seals) == 0) {
+        *memory = mapping;
+        return fd;
+    }
+
+    int result = -errno;
+    if (mapping != MAP_FAILED)
+        munmap(mapping, size);
+    descriptor_close(fd);
+    return result;
+}
+
+static size_t shared_size(const struct ring *ring)
+{
+    return RING_DATA_OFFSET + ring_data_length(ring->size);
+}
+
+int shared_ring_create(struct ring *ring)
+{
+    int fd = create("heaptap-ring", shared_size(ring), 0, (void **)&ring->status);
+
+    if (fd >= 0)
+        ring->data = (char *)ring->status + RING_DATA_OFFSET;
+    return fd;
+}
+
+void shared_ring_destroy(struct ring *ring)
+{
+    if (ring->status)
+        munmap(ring->status, shared_size(ring));
+}
+
+// Bytes that were read at position P are next written at P plus the ring's size.
+void shared_ring_release(struct ring *ring, struct ring_upkeep *upkeep, uint64_t least)
+{
+    uint64_t page = (uint64_t)getpagesize();
+
+    if (upkeep->is_kept || ring->tail - upkeep->clean_until < least)
+        return;
+
+    uint64_t reserved = ring->status->reserved;
+    uint64_t end = ring->tail / page * page + ring->size;
+    uint64_t start = upkeep->clean_until + ring->size;
+    if (reserved < ring->tail || reserved > end)
+        return;
+    if (start < reserved + RELEASE_MARGIN)
+        start = (reserved + RELEASE_MARGIN) / page * page;
+
+    for (uint64_t size; start < end && ring_take_room(ring, start); start += size) {
+        uint64_t offset = start & (ring->size - 1);
+        size = end - start < RELEASE_STEP ? end - start : RELEASE_STEP;
+        size = size < ring->size - offset ? size : ring->size - offset;
+        madvise(ring->data + offset, size, MADV_REMOVE);
+    }
+    ring_take_room(ring, 0);
+    if (start >= end)
+        upkeep->clean_until = end - ring->size;
+}
+
+// The list is the client's word, so the work is bounded by what the kernel says that it holds.
+uint64_t shared_ring_measure_client(const struct ring *ring, pid_t pid, uint64_t rss)
+{
+    const struct own_mappings *mappings = &ring->status->mappings;
+    uint32_t count = mappings->count;
+    int pagemap = count > 0 && count <= MOST_OWN_MAPPINGS ? pagemap_open(pid) : -1;
+    uint64_t allowance = 4 * rss + (UINT64_C(64) << 20);
+    uint64_t resident = 0;
+
+    for (uint32_t i = 0; pagemap >= 0 && i < count; i++) {
+        uint64_t start = mappings->items[i].start;
+        uint64_t size = mappings->items[i].size;
+        if (start && size <= allowance) {
+            allowance -= size;
+            resident += pagemap_count_resident(pagemap, start, size);
+        }
+    }
+    descriptor_close(pagemap);
+    return resident < rss ? resident : rss;
+}
+
+// glibc keeps a robust mutex's futex in its first word, and its links to others in the rest. The
+// last seal keeps clients from writing to those. Before Linux 5.1 there is no such seal, and
+// clients go by the heartbeat alone.
+int shared_lifeline(void)
+{
+    static pid_t owner;
+    static int fd = -1;
+    pthread_mutexattr_t attributes;
+    pthread_mutex_t *mutex = NULL;
+
+    if (fd >= 0 && owner == getpid())
+        return fd;
+    owner = getpid();
+    fd = create("heaptap-lifeline", sizeof(pthread_mutex_t), F_SEAL_FUTURE_WRITE, (void **)&mutex);
+    if (fd < 0)
+        return -1;
+
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(mutex, &attributes);
+    pthread_mutex_lock(mutex);
+    return fd;
+}

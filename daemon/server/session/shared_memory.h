@@ -1,0 +1,27 @@
+// The memory that the daemon shares with its clients: each one's ring, and the lifeline.
+#pragma once
+
+#include <sys/types.h>
+
+#include "common/ring.h"
+
+// Maps a ring whose `size` is set. Returns its memfd, or a negative errno.
+int shared_ring_create(struct ring *ring);
+void shared_ring_destroy(struct ring *ring);
+
+// Where a ring's pages were last given back. Start from a zeroed one.
+struct ring_upkeep {
+    uint64_t clean_until; // a position
+    uint64_t last_tail;   // at the last check of its pace
+    bool is_kept;         // it is filled so fast that its pages would be needed again at once
+};
+
+// Gives the pages that have been read back to the kernel, if there are at least `least` bytes.
+void shared_ring_release(struct ring *ring, struct ring_upkeep *upkeep, uint64_t least);
+
+// How much of a client's RSS is the profiler's own memory, by the list in its status. 0 if unknown.
+uint64_t shared_ring_measure_client(const struct ring *ring, pid_t pid, uint64_t rss);
+
+// A descriptor of the `struct lifeline`, which stays this module's, or -1. Call it on the thread
+// whose end is the daemon's.
+int shared_lifeline(void);

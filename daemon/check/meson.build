@@ -2,6 +2,7 @@ daemon_sources += files(
   'baseline.c',
   'gate.c',
   'measure.c',
+  'problems.c',
   'runtime_blocks.c',
   'suppressions.c',
   'verdict_json.c',

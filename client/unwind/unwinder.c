@@ -167,7 +167,8 @@ bool unwinder_start(void)
     if (!system_begin(NEEDED_TO_UNWIND))
         return true; // the daemon hears of the sandbox
 
-    if (libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT) && redirect(plan_harmless_start)) {
+    if (libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT) &&
+        redirect(plan_harmless_start)) {
         thread_set(&this_thread.is_busy, true);
         library.space = library.create_space(&accessors, 0);
         if (library.space)

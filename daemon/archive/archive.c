@@ -23,7 +23,7 @@ STAILQ_HEAD(queue, job);
 // One process of the profile.
 struct source {
     struct translator *translator; // NULL after its last update
-    uint64_t rss, own_rss;
+    struct snapshot_rss rss;
 };
 
 struct archive {
@@ -86,8 +86,7 @@ static void apply_updates(struct archive *archive, struct job *job)
         if (process == archive->sources.count)
             array_push(&archive->sources);
 
-        archive->sources.items[process] =
-            (struct source){update->translator, update->rss, update->own_rss};
+        archive->sources.items[process] = (struct source){update->translator, update->rss};
         if (update->is_last) {
             translator_destroy(update->translator);
             archive->sources.items[process].translator = NULL;
@@ -107,11 +106,11 @@ static void add_snapshot(struct archive *archive, uint64_t time, const char *nam
 
     for (uint32_t process = 0; process < archive->sources.count; process++) {
         struct source *source = &archive->sources.items[process];
-        if (source->rss)
-            *array_push(&snapshot->rss) =
-                (struct snapshot_rss){process, source->rss, source->own_rss};
+        source->rss.process = process;
+        if (source->rss.bytes)
+            *array_push(&snapshot->rss) = source->rss;
         if (!source->translator)
-            source->rss = 0;
+            source->rss.bytes = 0;
     }
 }
 

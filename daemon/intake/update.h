@@ -72,7 +72,7 @@ struct update {
     char *name;                     // these two are in the first update only
     char *command;
     uint64_t time;
-    uint64_t rss, own_rss; // the second is the profiler's share
+    struct snapshot_rss rss; // but for `process`
 
     ARRAY(struct update_module) modules;
     ARRAY(struct update_frame) frames;

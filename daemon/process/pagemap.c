@@ -14,21 +14,22 @@ int pagemap_open(pid_t pid)
     return fd < 0 ? -errno : fd;
 }
 
-uint64_t pagemap_count_resident(int pagemap, uint64_t start, uint64_t size)
+void pagemap_count_resident(int pagemap, uint64_t start, uint64_t size, struct resident_bytes *sum)
 {
-    enum { PRESENT_BIT = 63, AT_ONCE = 2048 };
+    enum { PRESENT_BIT = 63, FILE_BIT = 61, AT_ONCE = 2048 };
     uint64_t page_size = (uint64_t)getpagesize();
     uint64_t end = (start + size + page_size - 1) / page_size;
     uint64_t entries[AT_ONCE];
-    uint64_t pages = 0;
 
     for (uint64_t page = start / page_size; page < end; page += AT_ONCE) {
         size_t wanted = (end - page < AT_ONCE ? end - page : AT_ONCE) * sizeof *entries;
         ssize_t got = pread(pagemap, entries, wanted, (off_t)(page * sizeof *entries));
         if (got <= 0)
             break;
-        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++)
-            pages += entries[i] >> PRESENT_BIT;
+        for (size_t i = 0; i < (size_t)got / sizeof *entries; i++) {
+            uint64_t bytes = (entries[i] >> PRESENT_BIT) * page_size;
+            sum->all += bytes;
+            sum->anonymous += entries[i] >> FILE_BIT & 1 ? 0 : bytes;
+        }
     }
-    return pages * page_size;
 }

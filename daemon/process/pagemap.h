@@ -7,5 +7,9 @@
 // Returns a descriptor, or a negative errno.
 int pagemap_open(pid_t pid);
 
-// The resident bytes in the pages that hold a range of addresses.
-uint64_t pagemap_count_resident(int pagemap, uint64_t start, uint64_t size);
+struct resident_bytes {
+    uint64_t all, anonymous;
+};
+
+// Adds the resident pages that hold a range of addresses.
+void pagemap_count_resident(int pagemap, uint64_t start, uint64_t size, struct resident_bytes *sum);

@@ -271,6 +271,30 @@ uint64_t process_rss(pid_t pid, uint64_t *shared)
     return resident;
 }
 
+static uint64_t bytes_in(const char *text, const char *key)
+{
+    const char *line = strstr(text, key);
+    return line ? strtoull(line + strlen(key), NULL, 10) << 10 : 0;
+}
+
+uint64_t process_memory(pid_t pid, uint64_t *anonymous)
+{
+    char status[8192];
+
+    read_file(pid, "status", status, sizeof status);
+    *anonymous = bytes_in(status, "\nRssAnon:") + bytes_in(status, "\nVmSwap:");
+    return bytes_in(status, "\nVmRSS:");
+}
+
+uint64_t process_pss(pid_t pid, uint64_t *rss)
+{
+    char sums[2048];
+
+    read_file(pid, "smaps_rollup", sums, sizeof sums);
+    *rss = bytes_in(sums, "\nRss:");
+    return bytes_in(sums, "\nPss:");
+}
+
 uint64_t process_pid_namespace(pid_t pid)
 {
     struct stat status;

@@ -56,6 +56,12 @@ bool process_is_open_to(const struct process *process, uid_t user);
 // Resident bytes, or 0. `shared`, if not NULL, gets the part that files and shared memory make up.
 uint64_t process_rss(pid_t pid, uint64_t *shared);
 
+// The same, with its anonymous memory, whether resident or swapped out.
+uint64_t process_memory(pid_t pid, uint64_t *anonymous);
+
+// Its proportional set size, or 0. This takes time in proportion to the RSS.
+uint64_t process_pss(pid_t pid, uint64_t *rss);
+
 // The inode of its pid namespace, or 0 if we may not know; and its pid as it sees it.
 uint64_t process_pid_namespace(pid_t pid);
 pid_t process_own_pid(pid_t pid);

@@ -161,6 +161,10 @@ static void copy_heaps(struct profile *merged, struct source *source)
         heap->peak_time += source->delay;
     }
 
+    array_for_each (old, &source->profile->groups)
+        *array_push(&merged->groups) = (struct profile_group){
+            old->heap + source->first_heap, old->is_tag, source->strings[old->name], old->peak};
+
     for (size_t i = 0; i < source->profile->sites.count; i++) {
         struct profile_site site = source->profile->sites.items[i];
         site.heap += source->first_heap;

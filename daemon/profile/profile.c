@@ -34,6 +34,7 @@ void profile_destroy(struct profile *profile)
     array_free(&profile->processes);
     array_free(&profile->heaps);
     array_free(&profile->sites);
+    array_free(&profile->groups);
     array_free(&profile->notes);
     array_free(&profile->findings);
     array_free(&profile->snapshots);
@@ -136,12 +137,14 @@ uint32_t profile_site(struct profile *profile, const struct profile_site *key)
     table_for_each_match (match, &profile->site_index, hash) {
         const struct profile_site *known = &profile->sites.items[match.index];
         if (known->heap == key->heap && known->node == key->node && known->thread == key->thread &&
-            known->tag == key->tag)
+            known->tag == key->tag && known->is_inherited == key->is_inherited &&
+            known->is_shared == key->is_shared)
             return match.index;
     }
 
     *array_push(&profile->sites) =
-        (struct profile_site){key->heap, key->node, key->thread, key->tag, key->is_cut};
+        (struct profile_site){key->heap,   key->node,         key->thread,   key->tag,
+                              key->is_cut, key->is_inherited, key->is_shared};
     return index_last(&profile->site_index, hash, profile->sites.count);
 }
 

@@ -9,8 +9,8 @@
 // the empty stack. Times are nanoseconds since `start_time`. Strings are whatever bytes the
 // profiled program supplied; whoever writes one out escapes it.
 //
-// Read the arrays freely. Add to `processes`, `heaps` and `findings` directly, and to the others
-// through the functions here. One thread uses a profile at a time.
+// Read the arrays freely. Add to `processes`, `heaps`, `groups` and `findings` directly, and to the
+// others through the functions here. One thread uses a profile at a time.
 #pragma once
 
 #include <stdbool.h>
@@ -68,9 +68,10 @@ struct profile_process {
     uint64_t end_time; // meaningless while PROCESS_RUNNING
     enum process_ending ending;
     uint32_t ending_code;
-    bool joined_late;      // it ran before the session began: its earlier allocations are unknown
-    uint64_t peak_rss;     // the highest resident size seen, in bytes
-    uint64_t peak_own_rss; // the profiler's share of that; 0 if unknown
+    bool joined_late;        // it ran before the session began: its earlier allocations are unknown
+    uint64_t peak_rss;       // the highest resident size seen, in bytes
+    uint64_t peak_own_rss;   // the profiler's share of that; 0 if unknown
+    uint64_t peak_anonymous; // the highest `anonymous_bytes` seen
 };
 
 // One named heap in one process.
@@ -86,6 +87,19 @@ struct profile_heap {
     uint64_t lost_frees;    // frees not recorded: up to so many samples are wrongly live
     uint64_t capacity;      // bytes that its allocator last said it had reserved; 0 if unknown
     uint64_t peak_capacity; // the most that it said
+
+    // The highest of many noisy figures is too high. What it is too high by belongs to the sites in
+    // proportion to their variances, and this is the bytes per unit of variance.
+    double peak_correction;
+    bool is_peak_corrected; // false in a file from before there was a correction
+};
+
+// The peak of the blocks of one heap that have one tag, or are from threads of one name.
+struct profile_group {
+    uint32_t heap;
+    bool is_tag;
+    uint32_t name;     // string
+    struct tally peak; // corrected; its blocks are not counted
 };
 
 // Bucket i holds sizes up to 16 * 4^i bytes, or lifetimes under 10^(i+1) microseconds.
@@ -110,7 +124,11 @@ struct profile_site {
     uint32_t thread; // string
     uint32_t tag;    // string
     bool is_cut;     // outer frames are missing, and the outermost location is a name that says why
-    bool changed;    // since the last snapshot; kept by profile_set_totals()
+    // A forked child got these blocks from its parent. They are live, and were never allocated.
+    bool is_inherited;
+    // They are inherited, and an older process holds them too. Sums count them there.
+    bool is_shared;
+    bool changed; // since the last snapshot; kept by profile_set_totals()
     struct site_totals totals;
 };
 
@@ -139,7 +157,10 @@ struct snapshot_change {
 struct snapshot_rss {
     uint32_t process;
     uint64_t bytes;
-    uint64_t own_bytes; // the profiler's share; 0 if unknown
+    // These are 0 if unknown.
+    uint64_t own_bytes;          // the profiler's share
+    uint64_t anonymous_bytes;    // resident or swapped out, without the profiler's
+    uint64_t proportional_bytes; // PSS: a page that processes share is divided among them
 };
 
 // A moment. The state of a site then is its last change in this snapshot or an earlier one.
@@ -176,6 +197,7 @@ struct profile {
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_heap) heaps;
     ARRAY(struct profile_site) sites;
+    ARRAY(struct profile_group) groups;
     ARRAY(struct profile_note) notes;
     ARRAY(struct profile_finding) findings;
     ARRAY(struct profile_snapshot) snapshots; // oldest first

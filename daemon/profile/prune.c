@@ -42,6 +42,22 @@ static uint32_t *prune_heaps(struct profile *profile, const uint32_t *processes)
     return numbers;
 }
 
+static uint32_t *prune_groups(struct profile *profile, const uint32_t *heaps)
+{
+    uint32_t *numbers = memory_zeroed(profile->groups.count, sizeof *numbers);
+    uint32_t kept = 0;
+
+    for (size_t i = 0; i < profile->groups.count; i++) {
+        struct profile_group group = profile->groups.items[i];
+        group.heap = heaps[group.heap];
+        numbers[i] = group.heap == PROFILE_NONE ? PROFILE_NONE : kept++;
+        if (group.heap != PROFILE_NONE)
+            profile->groups.items[numbers[i]] = group;
+    }
+    profile->groups.count = kept;
+    return numbers;
+}
+
 static void mark_stack(const struct profile *profile, uint32_t node, uint32_t *marks)
 {
     for (; node && !marks[node]; node = profile->nodes.items[node].parent)
@@ -117,6 +133,7 @@ struct renumbering profile_prune(struct profile *profile, const bool *is_kept)
 
     renumbering.processes = prune_processes(profile, is_kept);
     renumbering.heaps = prune_heaps(profile, renumbering.processes);
+    renumbering.groups = prune_groups(profile, renumbering.heaps);
 
     uint32_t *nodes = prune_nodes(profile, renumbering.heaps);
     renumbering.sites = prune_sites(profile, renumbering.heaps, nodes);
@@ -130,4 +147,5 @@ void renumbering_free(struct renumbering *renumbering)
     free(renumbering->processes);
     free(renumbering->heaps);
     free(renumbering->sites);
+    free(renumbering->groups);
 }

@@ -8,6 +8,7 @@ struct renumbering {
     uint32_t *processes;
     uint32_t *heaps;
     uint32_t *sites;
+    uint32_t *groups;
 };
 
 // Removes the snapshots, and the processes for which `is_kept` is false with all that is theirs.

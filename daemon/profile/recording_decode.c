@@ -181,6 +181,7 @@ static const char *decode_process(struct profile *profile, const Recording__Proc
         .joined_late = message->joined_late,
         .peak_rss = message->peak_rss,
         .peak_own_rss = message->peak_own_rss,
+        .peak_anonymous = message->peak_anonymous,
     };
     return NULL;
 }
@@ -190,7 +191,8 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
     if (message->index >= INPUT_MOST_OWNERS)
         return TOO_LARGE;
     if (message->index > profile->heaps.count || message->process >= profile->processes.count ||
-        !is_string(profile, message->name))
+        !is_string(profile, message->name) ||
+        !(message->peak_correction >= 0 && message->peak_correction <= RECORDING_MOST_AMOUNT))
         return "a heap is out of range";
 
     if (message->index == profile->heaps.count)
@@ -207,6 +209,8 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
         .lost_frees = message->lost_frees,
         .capacity = message->capacity,
         .peak_capacity = message->peak_capacity,
+        .peak_correction = message->peak_correction,
+        .is_peak_corrected = message->is_peak_corrected,
     };
     return NULL;
 }
@@ -229,6 +233,8 @@ static const char *decode_sites(struct profile *profile, const Recording__Sites 
 
         // A cut stack has an outermost frame that says why, so the empty stack is never cut.
         struct profile_site key = {heap, node, thread, tag, node && CELL(table, is_cut, row)};
+        key.is_inherited = CELL(table, is_inherited, row);
+        key.is_shared = key.is_inherited && CELL(table, is_shared, row);
         if (profile_site(profile, &key) != index)
             return "a site is repeated";
     }
@@ -265,6 +271,26 @@ static bool decode_amount(uint64_t code, double most, double *amount)
 {
     *amount = amount_decode(code);
     return !__builtin_signbit(*amount) && *amount <= most;
+}
+
+static const char *decode_group(struct profile *profile, const Recording__Group *message)
+{
+    struct tally peak = {.samples = message->samples};
+
+    if (message->index >= INPUT_MOST_ENTRIES)
+        return TOO_LARGE;
+    if (message->index > profile->groups.count || message->heap >= profile->heaps.count ||
+        !is_string(profile, message->name) ||
+        !decode_amount(message->bytes, RECORDING_MOST_AMOUNT, &peak.bytes) ||
+        !decode_amount(message->excess, RECORDING_MOST_AMOUNT, &peak.excess) ||
+        !decode_amount(message->variance, RECORDING_MOST_VARIANCE, &peak.bytes_variance))
+        return "the peak of a tag or a thread is out of range";
+
+    if (message->index == profile->groups.count)
+        array_push(&profile->groups);
+    profile->groups.items[message->index] =
+        (struct profile_group){message->heap, message->is_tag, message->name, peak};
+    return NULL;
 }
 
 static bool decode_tally(const Recording__Tallies *table, size_t row, struct tally *tally)
@@ -340,8 +366,9 @@ static const char *decode_rss(struct recording_decoder *decoder,
         size_t processes = decoder->profile->processes.count;
         if (process >= processes || decoder->rss.count >= processes)
             return "a resident size refers to a missing process";
-        *array_push(&decoder->rss) =
-            (struct snapshot_rss){process, CELL(table, bytes, row), CELL(table, own_bytes, row)};
+        *array_push(&decoder->rss) = (struct snapshot_rss){
+            process, CELL(table, bytes, row), CELL(table, own_bytes, row),
+            CELL(table, anonymous_bytes, row), CELL(table, proportional_bytes, row)};
     }
     return NULL;
 }
@@ -430,6 +457,8 @@ static const char *decode_owners(struct profile *profile, const Recording__Chunk
         problem = decode_note(profile, chunk->notes[i]);
     for (size_t i = 0; !problem && i < chunk->n_findings; i++)
         problem = decode_finding(profile, chunk->findings[i]);
+    for (size_t i = 0; !problem && i < chunk->n_groups; i++)
+        problem = decode_group(profile, chunk->groups[i]);
     return problem;
 }
 

@@ -31,6 +31,7 @@ struct recording_encoder {
     size_t strings, modules, locations, nodes, sites, notes, findings;
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_heap) heaps;
+    ARRAY(struct profile_group) groups;
 
     uint64_t columns[7][ROWS];
     struct totals_columns totals;
@@ -162,7 +163,7 @@ static void encode_processes(struct recording_encoder *encoder, const struct pro
                 .start_time = process->start_time, .end_time = process->end_time,
                 .ending = (Recording__Ending)process->ending, .ending_code = process->ending_code,
                 .joined_late = process->joined_late, .peak_rss = process->peak_rss,
-                .peak_own_rss = process->peak_own_rss);
+                .peak_own_rss = process->peak_own_rss, .peak_anonymous = process->peak_anonymous);
         }
         if (count == MESSAGES || (count && i + 1 == profile->processes.count)) {
             EMIT(encoder, .n_processes = count, .processes = list);
@@ -189,10 +190,45 @@ static void encode_heaps(struct recording_encoder *encoder, const struct profile
                 .peak_time = heap->peak_time, .peak_number = heap->peak_number,
                 .lost_samples = heap->lost_samples, .lost_bytes = heap->lost_bytes,
                 .lost_frees = heap->lost_frees, .capacity = heap->capacity,
-                .peak_capacity = heap->peak_capacity);
+                .peak_capacity = heap->peak_capacity, .peak_correction = heap->peak_correction,
+                .is_peak_corrected = heap->is_peak_corrected);
         }
         if (count == MESSAGES || (count && i + 1 == profile->heaps.count)) {
             EMIT(encoder, .n_heaps = count, .heaps = list);
+            count = 0;
+        }
+    }
+}
+
+// Rounding can leave a huge sum a little below zero once most of it is taken away again, and that
+// must not cost the user a file that the reader would refuse.
+static uint64_t encode_within(double amount, double most)
+{
+    return amount > 0 ? amount_encode(amount < most ? amount : most) : 0;
+}
+
+static void encode_groups(struct recording_encoder *encoder, const struct profile *profile)
+{
+    Recording__Group messages[MESSAGES];
+    Recording__Group *list[MESSAGES];
+    size_t known = encoder->groups.count;
+    size_t count = 0;
+
+    array_extend(&encoder->groups, profile->groups.count - known);
+    for (uint32_t i = 0; i < profile->groups.count; i++) {
+        const struct profile_group *group = &profile->groups.items[i];
+        if (refresh(&encoder->groups.items[i], group, sizeof *group, i >= known)) {
+            list[count] = &messages[count];
+            messages[count++] = (Recording__Group)MESSAGE(
+                group, .index = i, .heap = group->heap, .is_tag = group->is_tag,
+                .name = group->name,
+                .bytes = encode_within(group->peak.bytes, RECORDING_MOST_AMOUNT),
+                .excess = encode_within(group->peak.excess, RECORDING_MOST_AMOUNT),
+                .variance = encode_within(group->peak.bytes_variance, RECORDING_MOST_VARIANCE),
+                .samples = group->peak.samples);
+        }
+        if (count == MESSAGES || (count && i + 1 == profile->groups.count)) {
+            EMIT(encoder, .n_groups = count, .groups = list);
             count = 0;
         }
     }
@@ -210,12 +246,15 @@ static void encode_sites(struct recording_encoder *encoder, const struct profile
         columns[2][count] = site->thread;
         columns[3][count] = site->tag;
         columns[4][count] = site->is_cut;
+        columns[5][count] = site->is_inherited;
+        columns[6][count] = site->is_shared;
     }
 
     Recording__Sites table =
         MESSAGE(sites, .count = count, COLUMN(heap, columns[0], count),
                 COLUMN(node, columns[1], count), COLUMN(thread, columns[2], count),
-                COLUMN(tag, columns[3], count), COLUMN(is_cut, columns[4], count));
+                COLUMN(tag, columns[3], count), COLUMN(is_cut, columns[4], count),
+                COLUMN(is_inherited, columns[5], count), COLUMN(is_shared, columns[6], count));
     EMIT(encoder, .sites = &table);
 }
 
@@ -256,19 +295,13 @@ static void encode_entries(struct recording_encoder *encoder, const struct profi
         encode_nodes(encoder, profile);
     encode_processes(encoder, profile);
     encode_heaps(encoder, profile);
+    encode_groups(encoder, profile);
     while (encoder->sites < profile->sites.count)
         encode_sites(encoder, profile);
     while (encoder->notes < profile->notes.count)
         encode_notes(encoder, profile);
     while (encoder->findings < profile->findings.count)
         encode_finding(encoder, &profile->findings.items[encoder->findings++]);
-}
-
-// Rounding can leave a huge sum a little below zero once most of it is taken away again, and that
-// must not cost the user a file that the reader would refuse.
-static uint64_t encode_within(double amount, double most)
-{
-    return amount > 0 ? amount_encode(amount < most ? amount : most) : 0;
 }
 
 static void add_tally(struct tally_columns *columns, uint32_t row, const struct tally *tally)
@@ -359,11 +392,15 @@ static void encode_rss(struct recording_encoder *encoder, const struct profile_s
             columns[0][count] = snapshot->rss.items[done].process;
             columns[1][count] = snapshot->rss.items[done].bytes;
             columns[2][count] = snapshot->rss.items[done].own_bytes;
+            columns[3][count] = snapshot->rss.items[done].anonymous_bytes;
+            columns[4][count] = snapshot->rss.items[done].proportional_bytes;
         }
 
         Recording__ResidentSizes table =
             MESSAGE(resident_sizes, .count = count, COLUMN(process, columns[0], count),
-                    COLUMN(bytes, columns[1], count), COLUMN(own_bytes, columns[2], count));
+                    COLUMN(bytes, columns[1], count), COLUMN(own_bytes, columns[2], count),
+                    COLUMN(anonymous_bytes, columns[3], count),
+                    COLUMN(proportional_bytes, columns[4], count));
         EMIT(encoder, .resident_sizes = &table);
     }
 }
@@ -466,5 +503,6 @@ void recording_encoder_destroy(struct recording_encoder *encoder)
 {
     array_free(&encoder->processes);
     array_free(&encoder->heaps);
+    array_free(&encoder->groups);
     free(encoder);
 }

@@ -11,6 +11,7 @@ struct tally {
     double bytes_variance;
     double blocks_variance;
     uint64_t samples;
+    double excess; // of a peak: the bytes that were taken off, as due to the luck of the draw
 };
 
 struct confidence {
@@ -42,6 +43,7 @@ static inline void tally_add(struct tally *sum, const struct tally *part)
     sum->bytes_variance += part->bytes_variance;
     sum->blocks_variance += part->blocks_variance;
     sum->samples += part->samples;
+    sum->excess += part->excess;
 }
 
 static inline void tally_remove(struct tally *sum, const struct tally *part)
@@ -51,6 +53,7 @@ static inline void tally_remove(struct tally *sum, const struct tally *part)
     sum->bytes_variance -= part->bytes_variance;
     sum->blocks_variance -= part->blocks_variance;
     sum->samples -= part->samples;
+    sum->excess -= part->excess;
     if (sum->samples == 0)
         *sum = (struct tally){0};
 }

@@ -7,6 +7,7 @@ daemon_sources += files(
   'session/jobs.c',
   'session/obstacles.c',
   'session/polling.c',
+  'session/resident.c',
   'session/session.c',
   'session/shared_memory.c',
   'session/targets.c',

@@ -317,25 +317,6 @@ static void note_sandbox(const struct client *client, struct update *update, uns
     free(calls);
 }
 
-// Our own share is dearer to measure, so that waits until the RSS has moved.
-static void measure_rss(struct client *client, struct update *update)
-{
-    enum { LEAST_CHANGE = 64 << 10 };
-
-    update->rss = client->figures.ending == PROCESS_RUNNING ? process_rss(client->pid, NULL) : 0;
-    if (update->rss && (uint64_t)llabs((long long)(update->rss - client->measured_rss)) >=
-                           LEAST_CHANGE + update->rss / 256) {
-        client->measured_rss = update->rss;
-        client->own_rss = shared_ring_measure_client(&client->ring, client->pid, update->rss);
-    }
-
-    update->own_rss = update->rss ? client->own_rss : 0;
-    if (update->rss > client->figures.peak_rss) {
-        client->figures.peak_rss = update->rss;
-        client->figures.peak_own_rss = update->own_rss;
-    }
-}
-
 void client_take_update(struct client *client, struct update *update)
 {
     intake_take_update(client->intake, update);
@@ -367,7 +348,9 @@ void client_take_update(struct client *client, struct update *update)
     if (client->ring.status->sandboxed_children)
         update_add_note(update, true, "a child that it forked inside its sandbox is missing");
 
-    measure_rss(client, update);
+    if (client->figures.ending == PROCESS_RUNNING)
+        update->rss =
+            resident_measure(&client->resident, &client->ring.status->mappings, &client->figures);
     update->process = client->figures;
     update->translator = client->translator;
 }

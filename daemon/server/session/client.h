@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/intake/intake.h"
+#include "daemon/server/session/resident.h"
 #include "daemon/server/session/shared_memory.h"
 #include "daemon/server/socket/listener.h"
 
@@ -34,7 +35,7 @@ struct client {
     struct module_files files;
     struct ring ring;
     struct ring_upkeep upkeep;
-    uint64_t own_rss, measured_rss; // our share, and the whole when that was measured
+    struct resident_gauge resident;
     uint32_t hello_flags;
     char name[PROCESS_NAME_SIZE];
     uint64_t executable; // as process_executable() had it

@@ -31,9 +31,12 @@ void session_submit(struct session *session, enum job_kind kind, char *name)
     job->time = session_time(session);
     job->snapshot_name = name;
     job->pushed_until = session->pushed_until - session->start_time;
-    array_for_each (client, &session->clients)
+    array_for_each (client, &session->clients) {
+        if (kind != JOB_UPDATE)
+            resident_measure_share(&(*client)->resident, (*client)->pid, session->clients.count);
         if (kind != JOB_UPDATE || has_new_modules(*client) || has_new_sites(*client))
             client_take_update(*client, array_push(&job->updates));
+    }
 
     if (kind == JOB_SNAPSHOT)
         session->next_snapshot =

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "daemon/process/descriptor.h"
-#include "daemon/process/pagemap.h"
 
 // The client's next reservations are left alone, so that a release hardly ever holds it up.
 enum { RELEASE_MARGIN = 2 * RING_RESERVATION, RELEASE_STEP = 256 << 10 };
@@ -80,26 +79,6 @@ void shared_ring_release(struct ring *ring, struct ring_upkeep *upkeep, uint64_t
 }
 
 // The list is the client's word, so the work is bounded by what the kernel says that it holds.
-uint64_t shared_ring_measure_client(const struct ring *ring, pid_t pid, uint64_t rss)
-{
-    const struct own_mappings *mappings = &ring->status->mappings;
-    uint32_t count = mappings->count;
-    int pagemap = count > 0 && count <= MOST_OWN_MAPPINGS ? pagemap_open(pid) : -1;
-    uint64_t allowance = 4 * rss + (UINT64_C(64) << 20);
-    uint64_t resident = 0;
-
-    for (uint32_t i = 0; pagemap >= 0 && i < count; i++) {
-        uint64_t start = mappings->items[i].start;
-        uint64_t size = mappings->items[i].size;
-        if (start && size <= allowance) {
-            allowance -= size;
-            resident += pagemap_count_resident(pagemap, start, size);
-        }
-    }
-    descriptor_close(pagemap);
-    return resident < rss ? resident : rss;
-}
-
 // glibc keeps a robust mutex's futex in its first word, and its links to others in the rest. The
 // last seal keeps clients from writing to those. Before Linux 5.1 there is no such seal, and
 // clients go by the heartbeat alone.
@@ -114,7 +93,7 @@ int shared_lifeline(void)
         return fd;
     owner = getpid();
     fd = create("heaptap-lifeline", sizeof(pthread_mutex_t), F_SEAL_FUTURE_WRITE, (void **)&mutex);
-    if (fd < 0)
+    if (!mutex)
         return -1;
 
     pthread_mutexattr_init(&attributes);

@@ -19,9 +19,6 @@ struct ring_upkeep {
 // Gives the pages that have been read back to the kernel, if there are at least `least` bytes.
 void shared_ring_release(struct ring *ring, struct ring_upkeep *upkeep, uint64_t least);
 
-// How much of a client's RSS is the profiler's own memory, by the list in its status. 0 if unknown.
-uint64_t shared_ring_measure_client(const struct ring *ring, pid_t pid, uint64_t rss);
-
 // A descriptor of the `struct lifeline`, which stays this module's, or -1. Call it on the thread
 // whose end is the daemon's.
 int shared_lifeline(void);

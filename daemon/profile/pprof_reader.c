@@ -159,7 +159,9 @@ static const char *read_function(struct reader *reader, const void *decoded)
 static uint32_t add_location(struct profile *profile, uint32_t module, uint64_t address,
                              const struct profile_line *lines, uint32_t count)
 {
-    if (!module && !address)
+    bool is_made_up = count && (address & PPROF_NAMED_FRAME_MASK) == PPROF_NAMED_FRAME;
+
+    if (!module && (!address || is_made_up))
         return profile_named_location(profile, lines, count);
 
     size_t known_count = profile->locations.count;

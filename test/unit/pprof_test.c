@@ -109,6 +109,52 @@ START_TEST(only_used_locations_are_written_and_at_their_run_time_addresses)
     pprof__profile__free_unpacked(file, NULL);
 }
 
+// Writes a site for each of these named frames, in the given order.
+static int written_with_names(const unsigned order[4])
+{
+    static const struct {
+        const char *function, *file;
+        uint32_t line;
+    } FRAMES[] = {{"f", "a.py", 1}, {"g", "a.py", 1}, {"f", "b.py", 1}, {"f", "a.py", 2}};
+    struct profile *profile = sample_profile();
+    struct pprof_sample samples[4];
+
+    for (unsigned i = 0; i < 4; i++) {
+        struct profile_line line = {profile_string(profile, FRAMES[order[i]].function)};
+        line.file = profile_string(profile, FRAMES[order[i]].file);
+        line.line = FRAMES[order[i]].line;
+        uint32_t node = profile_node(profile, 0, profile_named_location(profile, &line, 1));
+        samples[i] =
+            (struct pprof_sample){profile_site(profile, &(struct profile_site){0, node}), 1};
+    }
+    return written(profile, &(struct pprof_content){samples, 4});
+}
+
+START_TEST(named_frames_have_addresses_of_their_own_that_are_the_same_in_every_file)
+{
+    size_t size = gunzip_to_plain(written_with_names((unsigned[]){0, 1, 2, 3}));
+    Pprof__Profile *first = pprof__profile__unpack(NULL, size, plain);
+    size = gunzip_to_plain(written_with_names((unsigned[]){3, 2, 1, 0}));
+    Pprof__Profile *second = pprof__profile__unpack(NULL, size, plain);
+
+    for (size_t i = 0; i < 4; i++)
+        for (size_t j = 0; j < 4; j++)
+            ck_assert_int_eq(first->location[i]->address == second->location[j]->address,
+                             i + j == 3);
+    pprof__profile__free_unpacked(first, NULL);
+    pprof__profile__free_unpacked(second, NULL);
+}
+
+START_TEST(named_frames_read_back_with_no_address)
+{
+    struct profile *profile = loaded(written_with_names((unsigned[]){0, 1, 2, 3}));
+
+    ck_assert_uint_eq(profile->locations.count, 4);
+    array_for_each (location, &profile->locations)
+        ck_assert(!location->address && !location->module && location->line_count == 1);
+    profile_destroy(profile);
+}
+
 START_TEST(several_heaps_get_a_comment_and_one_does_not)
 {
     size_t size =
@@ -323,6 +369,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, ids_count_from_one_and_the_executable_comes_first);
     tcase_add_test(tests, only_used_locations_are_written_and_at_their_run_time_addresses);
+    tcase_add_test(tests, named_frames_have_addresses_of_their_own_that_are_the_same_in_every_file);
+    tcase_add_test(tests, named_frames_read_back_with_no_address);
     tcase_add_loop_test(tests, several_heaps_get_a_comment_and_one_does_not, 0, 2);
     tcase_add_test(tests, our_file_reads_back_with_its_labels_frames_and_losses);
     tcase_add_test(tests, a_peak_reads_back_as_a_peak);

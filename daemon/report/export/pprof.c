@@ -192,6 +192,30 @@ static Pprof__Line line_of(struct writer *writer, const struct profile_location 
     return (Pprof__Line)MESSAGE(line, .function_id = function_id(writer, key), .line = line->line);
 }
 
+static uint64_t hash_text(const struct profile *profile, uint64_t hash, uint32_t string)
+{
+    const char *text = profile_text(profile, string);
+    return hash_pair(hash, hash_bytes(text, strlen(text)));
+}
+
+// Grafana Alloy knows a frame by its address alone, from one scrape to the next. So a named frame
+// gets one that depends only on its names.
+static uint64_t address_of(const struct profile *profile, const struct profile_location *location)
+{
+    uint64_t hash = 0;
+
+    if (location->module || location->address || !location->line_count)
+        return profile->modules.items[location->module].bias + location->address;
+
+    for (uint32_t i = 0; i < location->line_count; i++) {
+        const struct profile_line *line = &profile->lines.items[location->first_line + i];
+        hash = hash_text(profile, hash, line->function);
+        hash = hash_text(profile, hash, line->system_name);
+        hash = hash_pair(hash_text(profile, hash, line->file), line->line);
+    }
+    return PPROF_NAMED_FRAME | (hash & ~PPROF_NAMED_FRAME_MASK);
+}
+
 static uint32_t put_location(struct writer *writer, const struct profile_location *location)
 {
     const struct profile *profile = writer->profile;
@@ -209,8 +233,7 @@ static uint32_t put_location(struct writer *writer, const struct profile_locatio
     Pprof__Location message =
         MESSAGE(location, .id = ++writer->location_count,
                 .mapping_id = mapping_id(writer, location->module),
-                .address = profile->modules.items[location->module].bias + location->address,
-                .n_line = count, .line = list);
+                .address = address_of(profile, location), .n_line = count, .line = list);
     PUT(writer, .n_location = 1, .location = (Pprof__Location *[]){&message});
     free(list);
     free(lines);

@@ -31,7 +31,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(fcntl), 0, {[1] = IS(F_DUPFD_CLOEXEC)}},
     {CALL(fstat), FOUND | JOIN},
     {CALL(close), FOUND | JOIN},
-    {CALL(getpid), FOUND | JOIN},
+    {CALL(getpid), FOUND | JOIN | THREAD},
     {CALL(prlimit64), FOUND, {IS(0), [2] = IS(0)}},
     {CALL(prlimit64), 0, {IS(0), [3] = IS(0)}},
 
@@ -44,7 +44,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(write), FOUND},
     {CALL(getdents64), FOUND},
     {CALL(unlinkat), FOUND},
-    {CALL(getrandom), FOUND},
+    {CALL(getrandom), FOUND | NEEDED_TO_LOAD},
     {CALL(faccessat), 0},
 
     {CALL(mmap), JOIN | UNWIND, {MAPPING(WRITABLE, ANONYMOUS)}},
@@ -66,7 +66,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(futex), THREAD, {[1] = IS(FUTEX_WAKE_PRIVATE)}},
     {CALL(futex), THREAD, {[1] = IS(FUTEX_WAIT)}},
     {CALL(futex), THREAD, {[1] = IS(FUTEX_WAKE)}},
-    {CALL(gettid), 0},
+    {CALL(gettid), THREAD},
     {CALL(readlinkat), 0},
     {CALL(getcwd), 0},
     {CALL(prctl), 0, {IS(PR_GET_NAME)}},
@@ -80,6 +80,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(rt_sigaction), THREAD},
     {CALL(tgkill), THREAD, {[2] = IS(0)}},
     {CALL(exit), THREAD},
+    {CALL(restart_syscall), THREAD},
 };
 
 const unsigned CALL_FORM_COUNT = sizeof CALL_FORMS / sizeof *CALL_FORMS;

@@ -20,6 +20,7 @@ enum call_need {
     NEEDED_FOR_CALLBACKS = 8,
     NEEDED_TO_BLOCK_SIGNALS = 16,
     NEEDED_FOR_CLOCK = 32,
+    NEEDED_TO_LOAD = 64, // a library, which starts the C library's allocator
 };
 
 // Marks an argument that always has this value. One without the mark varies.

@@ -4,6 +4,7 @@
 #include "client/loader/guard.h"
 #include "client/loader/libc.h"
 #include "client/loader/module.h"
+#include "client/session/sandbox.h"
 #include "client/session/session.h"
 #include "client/unwind/unwinder.h"
 
@@ -33,6 +34,7 @@ void start_up_after_fork(void)
 void start_up_after_fork_in_child(void)
 {
     start_up_after_fork();
+    sandbox_after_fork();
     session_after_fork();
 }
 

@@ -107,15 +107,39 @@ int watched_setns(int fd, int type)
     return (int)end(&watch, watched_next.setns(fd, type));
 }
 
+static const struct replacement REPLACEMENTS[] = {
+    {"prctl", watched_prctl, (void **)&watched_next.prctl, true},
+    {"syscall", watched_syscall, (void **)&watched_next.syscall, true},
+    {"unshare", watched_unshare, (void **)&watched_next.unshare, true},
+    {"setns", watched_setns, (void **)&watched_next.setns, true},
+    {0},
+};
+
 void watched_calls_redirect(void)
 {
-    const struct replacement replacements[] = {
-        {"prctl", watched_prctl, (void **)&watched_next.prctl, true},
-        {"syscall", watched_syscall, (void **)&watched_next.syscall, true},
-        {"unshare", watched_unshare, (void **)&watched_next.unshare, true},
-        {"setns", watched_setns, (void **)&watched_next.setns, true},
-        {0},
-    };
+    redirect_by_name(REPLACEMENTS);
+}
 
-    redirect_by_name(replacements);
+// Where another library wraps a function, that library would look it up and be sent back to us.
+static bool visit_library(const struct library *library, void *redirection)
+{
+    if (!library_find(library, "gnu_get_libc_version"))
+        return false;
+    for (const struct replacement *each = REPLACEMENTS; each->name; each++) {
+        ElfW(Sym) *symbol = library_find(library, each->name);
+        if (symbol && library->base + symbol->st_value == (uintptr_t)*each->original)
+            redirect_definition(redirection, library, symbol, (uintptr_t)each->function);
+    }
+    return true;
+}
+
+static bool plan_lookups(struct redirection *redirection)
+{
+    library_search(visit_library, redirection);
+    return true;
+}
+
+void watched_calls_redirect_lookups(void)
+{
+    redirect(plan_lookups);
 }

@@ -21,3 +21,6 @@ int watched_setns(int fd, int type);
 
 // For libheaptap. It does nothing in a fully static program, where no call can be redirected.
 void watched_calls_redirect(void);
+
+// For the shim, whose exports a lookup in a handle to the C library would pass by.
+void watched_calls_redirect_lookups(void);

@@ -46,6 +46,10 @@ void system_end(void)
 static bool is_forbidden(long number, const long arguments[4])
 {
     call_set forms = calls_matching(number, arguments);
+
+    // After a stop, the kernel resumes a wait that has a timeout with a call of its own.
+    if (forms && number == SYS_futex && arguments[3])
+        forms |= calls_matching(SYS_restart_syscall, arguments);
     return !forms || forms & forbidden;
 }
 
@@ -86,7 +90,7 @@ void system_unblock_signals(struct blocked_signals signals)
 bool system_can_read(uintptr_t address)
 {
     // The kernel reads the word and then moves no waiters. Nearly every sandbox allows futex().
-    uint32_t unused;
+    uint32_t unused = 0;
     long result =
         system_call(SYS_futex, address & ~(uintptr_t)3, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused);
     return result >= 0 || result == -EAGAIN;

@@ -77,7 +77,8 @@ static bool defines(const struct library *library, uint32_t index, const char *n
     const ElfW(Sym) *symbol = &library->symbols[index];
 
     return symbol->st_shndx != SHN_UNDEF && text_equals(library->names + symbol->st_name, name) &&
-           !(library->versions && library->versions[index] & OLD_VERSION);
+           (library->offers_old_versions || !library->versions ||
+            !(library->versions[index] & OLD_VERSION));
 }
 
 struct gnu_hash_table {

@@ -16,6 +16,7 @@ struct library {
     uintptr_t base;
     struct segments segments;
     bool is_executable;
+    bool offers_old_versions; // to lookups, which otherwise find only a default version
 
     ElfW(Sym) * symbols;
     const char *names;

@@ -30,6 +30,9 @@ void *preload_find_next(const char *name)
 
     for (const struct link_map *map = own ? own->l_next : NULL; map && !found; map = map->l_next) {
         struct library library = library_of(map);
+
+        // libc_malloc_debug.so has no other kind.
+        library.offers_old_versions = library.base != glibc.base;
         found = library_function(&library, name);
     }
     return found;
@@ -62,6 +65,13 @@ static bool bind_imports(const struct library *self, struct relocations relocati
     return is_complete;
 }
 
+// Those of valgrind's tools that replace malloc each preload a library beside its core's.
+static bool is_valgrind_tool(const struct link_map *map)
+{
+    return map->l_name && text_matches("*/vgpreload_*", map->l_name) &&
+           !text_matches("*/vgpreload_core-*", map->l_name);
+}
+
 // An allocator that also needs to know of every thread's end is a sanitizer's. A runtime that is
 // linked statically may export nothing else that tells.
 static bool is_sanitizer(const struct link_map *map)
@@ -83,6 +93,7 @@ enum obstacle preload_prepare(void)
 {
     const struct link_map *sanitizer = NULL;
     bool is_before_sanitizer = false;
+    bool has_valgrind = false;
 
     for (struct link_map *map = first_module(); map; map = map->l_next) {
         if (map->l_ld == _DYNAMIC)
@@ -93,6 +104,7 @@ enum obstacle preload_prepare(void)
             sanitizer = map;
         if (map == own)
             is_before_sanitizer = !sanitizer;
+        has_valgrind |= is_valgrind_tool(map);
     }
     if (!own || !glibc.symbols)
         return OBSTACLE_OTHER_LIBC;
@@ -102,7 +114,7 @@ enum obstacle preload_prepare(void)
     is_complete &= bind_imports(&self, self.calls);
     if (sanitizer && is_before_sanitizer)
         let_come_first(sanitizer);
-    if (sanitizer)
+    if (sanitizer || has_valgrind)
         return OBSTACLE_SANITIZER;
     return is_complete ? OBSTACLE_NONE : OBSTACLE_OLD_GLIBC;
 }

@@ -56,7 +56,7 @@ void shim_prepare_slowly(void)
 
     if (obstacle)
         next.may_nest = false;
-    else
+    else if (next.free != preload_find_in_glibc("free"))
         module_find((void *)next.free, &allocator_module);
     next.obstacle = obstacle;
     next.is_known = true;
@@ -82,6 +82,7 @@ static void start_core(bool is_first)
     heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
     heaps_add_builtin(HEAP_MMAP, "mmap", true);
 
+    watched_calls_redirect_lookups();
     if (!allocator_redirect())
         flags |= HELLO_ALLOCATOR_UNSEEN;
     if (module_find(&next, &own) && !module_holds(&own, (void *)library_resolve("malloc")))

@@ -1,5 +1,6 @@
 #include "client/session/callbacks.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -72,8 +73,9 @@ static void *watch(void *unused)
         for (uint32_t heap = 1; heap <= LAST_PROGRAM_HEAP; heap++)
             if (atomic_load_explicit(&heaps[heap].is_watched, memory_order_acquire))
                 tell(&heaps[heap]);
-        system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAIT, daemon_changes,
-                    &period);
+        if (system_call(SYS_futex, &presence_page.shared.daemon_changes, FUTEX_WAIT, daemon_changes,
+                        &period) == -EPERM)
+            break;
         stopping = THREAD_STOPPING;
     }
     return unused;

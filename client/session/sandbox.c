@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "client/base/clock.h"
+#include "client/base/lock.h"
 #include "client/session/session.h"
 #include "common/seccomp.h"
 
@@ -14,6 +15,9 @@ static const uint64_t MARK = UINT64_C(0x68) << MOST_CALL_FORMS;
 static const call_set ALL_CALLS = (UINT64_C(1) << MOST_CALL_FORMS) - 1;
 
 static const uint64_t QUIET_TIMEOUT = MILLISECONDS(2000);
+
+// Held from the beginning of an entry to its end, as threads may install filters at once.
+static struct lock entry_lock;
 
 static void forbid(call_set calls)
 {
@@ -47,12 +51,16 @@ static void hand_down(call_set calls)
     }
 }
 
-// Programs test for seccomp with a null pointer. Where a filter forbids our test, only that is
-// caught.
+void sandbox_after_fork(void)
+{
+    entry_lock = (struct lock){0};
+    if (system_forbidden_calls())
+        hand_down(system_forbidden_calls()); // the program may have raised the limit since
+}
+
+// It may also say no because a filter forbids the test.
 static bool is_readable(const void *start, size_t size)
 {
-    if (system_forbidden_calls() & calls_needed(NEEDED_TO_UNWIND))
-        return start;
     for (size_t offset = 0; offset < size; offset += SMALLEST_PAGE)
         if (!system_can_read((uintptr_t)start + offset))
             return false;
@@ -62,13 +70,19 @@ static bool is_readable(const void *start, size_t size)
 struct sandbox_entry sandbox_begin_entry(bool is_strict, const struct sock_fprog *program,
                                          unsigned flags)
 {
-    struct sandbox_entry entry = {system_forbidden_calls(), system_forbidden_calls(), flags};
+    struct sandbox_entry entry = {.flags = flags};
 
-    if (is_strict)
-        entry.after = ALL_CALLS;
-    else if (is_readable(program, sizeof *program) &&
-             is_readable(program->filter, program->len * sizeof *program->filter))
-        entry.after |= seccomp_find_forbidden(program->filter, program->len);
+    // Programs test for seccomp with a null pointer.
+    if (!is_strict && !program)
+        return entry;
+    entry.is_locked = lock_acquire(&entry_lock, QUIET_TIMEOUT);
+    entry.before = system_forbidden_calls();
+    entry.after = ALL_CALLS;
+    if (!is_strict && is_readable(program, sizeof *program) &&
+        is_readable(program->filter, program->len * sizeof *program->filter))
+        entry.after = entry.before | seccomp_find_forbidden(program->filter, program->len);
+    else if (!is_strict)
+        entry.unread = program;
     if (entry.after == entry.before)
         return entry;
 
@@ -85,19 +99,30 @@ struct sandbox_entry sandbox_begin_entry(bool is_strict, const struct sock_fprog
     return entry;
 }
 
+static void settle(const struct sandbox_entry *entry, bool has_failed)
+{
+    call_set calls = entry->after;
+
+    if (has_failed)
+        calls = entry->before;
+    else if (entry->unread) // the kernel has read it, so we can
+        calls = entry->before | seccomp_find_forbidden(entry->unread->filter, entry->unread->len);
+
+    if (!entry->is_borrowed && system_forbidden_calls() == entry->after)
+        system_set_forbidden_calls(calls);
+    if (calls != entry->after && (has_failed || !entry->is_borrowed))
+        hand_down(calls);
+    if (!has_failed && !entry->is_borrowed)
+        session_note_sandbox();
+}
+
 void sandbox_end_entry(const struct sandbox_entry *entry, long result)
 {
     // With a listener the result is its descriptor. Otherwise it names a thread that could not
     // join.
-    bool has_failed =
-        result < 0 || (result > 0 && !(entry->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER));
-
-    if (entry->after == entry->before)
-        return;
-    if (has_failed && system_forbidden_calls() == entry->after)
-        system_set_forbidden_calls(entry->before);
-    if (has_failed)
-        hand_down(entry->before);
-    else if (!entry->is_borrowed)
-        session_note_sandbox();
+    if (entry->after != entry->before)
+        settle(entry,
+               result < 0 || (result > 0 && !(entry->flags & SECCOMP_FILTER_FLAG_NEW_LISTENER)));
+    if (entry->is_locked)
+        lock_release(&entry_lock);
 }

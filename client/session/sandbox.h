@@ -11,10 +11,13 @@
 // Learns what the programs before this one in the process found. It makes one system call, which
 // the C library has made already.
 void sandbox_start(void);
+void sandbox_after_fork(void); // in the child
 
 struct sandbox_entry {
     call_set before, after;
     unsigned flags;
+    const struct sock_fprog *unread; // one that may be unreadable, and so forbids all for now
+    bool is_locked;
     bool is_borrowed; // this is a child of vfork(), and the memory is its parent's
 };
 

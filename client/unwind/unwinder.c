@@ -164,7 +164,7 @@ bool unwinder_start(void)
     };
 
     fiber_entry = libc_fiber_entry();
-    if (!system_begin(NEEDED_TO_UNWIND))
+    if (!system_begin(NEEDED_TO_UNWIND | NEEDED_TO_LOAD))
         return true; // the daemon hears of the sandbox
 
     if (libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT) &&

@@ -343,6 +343,8 @@ void client_take_update(struct client *client, struct update *update)
 
     note_sandbox(client, update, NEEDED_TO_UNWIND, false,
                  "stacks that are new from then on are cut");
+    note_sandbox(client, update, NEEDED_TO_LOAD, false,
+                 "programs that start under it have stacks of one frame");
     note_sandbox(client, update, NEEDED_TO_JOIN, false,
                  "processes and programs that it starts from then on are left out");
     if (client->ring.status->sandboxed_children)

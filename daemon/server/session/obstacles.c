@@ -7,7 +7,7 @@ const char *obstacle_explain(uint32_t obstacle)
 {
     switch (obstacle) {
     case OBSTACLE_SANITIZER:
-        return "a sanitizer has taken the place of its malloc; profile a build without one";
+        return "a sanitizer has taken the place of its malloc, or valgrind has; profile it without";
     case OBSTACLE_OTHER_LIBC:
         return "its C library is not glibc, which the malloc shim needs";
     case OBSTACLE_OLD_GLIBC:

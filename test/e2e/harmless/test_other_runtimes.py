@@ -116,3 +116,23 @@ def test_the_shim_passes_by_libraries_that_wrap_what_it_calls():
                               output="wrapping.so")
     profile = record_unharmed(compile_program("wrapping.c", "-Wl,--no-as-needed", library))
     assert live(profile, "afterwards") == [4321]
+
+
+def test_valgrind_finds_the_leaks_and_the_errors_that_it_finds_alone():
+    Path("a.c").write_text('#include <stdlib.h>\n'
+                           'int main(void) { for (int i = 0; i < 99; i++) malloc(10000); }')
+    command = [tool("valgrind"), "--leak-check=full", compile_program(Path("a.c"), "-O0", "-w")]
+    verdicts = re.compile(r"definitely lost: .*|ERROR SUMMARY: \d+")
+    profile = record(*command)
+    assert verdicts.findall(profile.stderr) == verdicts.findall(run(*command).stderr)
+    assert "definitely lost: 990,000 bytes" in profile.stderr
+    assert "or valgrind has" in profile.stderr
+
+
+def test_glibcs_own_checks_of_malloc_stay_on():
+    Path("a.c").write_text('#include <malloc.h>\n'
+                           'int main(void) { return malloc_usable_size(malloc(20)); }')
+    script = 'LD_PRELOAD="$LD_PRELOAD libc_malloc_debug.so.0" MALLOC_CHECK_=3 exec "$0"'
+    command = ["sh", "-c", script, compile_program(Path("a.c"), "-O0")]
+    run(*command, status=20)
+    assert record(*command, status=20).total("main", "alloc_space") == 20

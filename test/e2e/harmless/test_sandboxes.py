@@ -67,6 +67,15 @@ def test_the_report_says_what_a_filter_left_out(programs, way):
 
 
 @both_ways
+@pytest.mark.parametrize("scenario", [
+    "through_a_handle", "stacked_where_nothing_can_be_probed", "limit_raised_again",
+    "two_threads_at_once", "stopped_and_continued", "new_user_namespace_with_no_gettid"])
+def test_a_filter_is_obeyed_however_it_comes_and_whatever_follows(programs, way, scenario):
+    expected = run(*programs["shim"], scenario).stdout
+    assert record(*programs[way], scenario).stdout == expected
+
+
+@both_ways
 def test_strict_mode_is_survived(programs, way):
     assert heaptap("exec", *programs[way], "strict").stdout == "done\n"
     assert record(*programs[way], "strict").stdout == "done\n"

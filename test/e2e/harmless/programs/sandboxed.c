@@ -1,8 +1,12 @@
 // Enters seccomp sandboxes that kill, and goes on allocating, forking and calling exec in them.
+#include <dlfcn.h>
+#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <seccomp.h>
+#include <signal.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "scenario.h"
@@ -182,4 +186,103 @@ SCENARIO(new_user_namespace)
     outside();
     printf("%d ", unshare(CLONE_NEWUSER));
     work();
+}
+
+typedef int prctl_function(int option, ...);
+
+// The padding makes heaptap take as long over it as over a real list.
+static void kill_on(long call, prctl_function *install)
+{
+    struct sock_filter rules[200] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)};
+    unsigned short count = 1;
+
+    for (; count < 197; count++)
+        rules[count] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 1000 + count, 0, 0);
+    rules[count++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1);
+    rules[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS);
+    rules[count++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    REQUIRE(install(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, rules}) == 0);
+}
+
+SCENARIO(through_a_handle)
+{
+    kill_on(SYS_socket, (prctl_function *)dlsym(dlopen("libc.so.6", RTLD_NOW), "prctl"));
+    work_and_start_others();
+}
+
+SCENARIO(stacked_where_nothing_can_be_probed)
+{
+    kill_on(SYS_futex, prctl);
+    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (void *)8) < 0 && errno == EFAULT);
+    kill_on(SYS_socket, prctl);
+    work_and_start_others();
+}
+
+SCENARIO(limit_raised_again)
+{
+    struct rlimit limit;
+
+    kill_on(SYS_socket, prctl);
+    getrlimit(RLIMIT_LOCKS, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_LOCKS, &limit);
+    work_and_start_others();
+}
+
+static pthread_barrier_t both;
+
+static void *install_beside_another(void *call)
+{
+    turns++;
+    while (turns < 2)
+        sched_yield();
+    kill_on((long)call, prctl);
+    pthread_barrier_wait(&both);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    await_success(child);
+    return NULL;
+}
+
+SCENARIO(two_threads_at_once)
+{
+    for (int round = 0; round < 100; round++) {
+        pid_t child = fork();
+        if (child == 0) {
+            pthread_t other;
+            pthread_barrier_init(&both, NULL, 2);
+            pthread_create(&other, NULL, install_beside_another, (void *)SYS_flock);
+            install_beside_another((void *)SYS_faccessat);
+            _exit(pthread_join(other, NULL));
+        }
+        await_success(child);
+    }
+}
+
+// The kernel resumes a timed wait, such as that of the callbacks' thread, with restart_syscall.
+SCENARIO(stopped_and_continued)
+{
+    int status;
+    pid_t child = fork();
+
+    if (child == 0) {
+        kill_on(SYS_restart_syscall, prctl);
+        for (int i = 0; i < 20; i++) {
+            work();
+            raise(SIGSTOP);
+        }
+        _exit(0);
+    }
+    while (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status))
+        kill(child, SIGCONT);
+    REQUIRE(status == 0);
+}
+
+SCENARIO(new_user_namespace_with_no_gettid)
+{
+    kill_on(SYS_gettid, prctl);
+    printf("%d", unshare(CLONE_NEWUSER));
 }

@@ -5,6 +5,7 @@ proto_names = [
   'control',
   'perfetto',
   'pprof',
+  'push',
   'recording',
 ]
 

@@ -11,6 +11,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/fleet/http/connections.h"
+#include "daemon/fleet/http/cursors.h"
 #include "daemon/fleet/http/metrics.h"
 #include "daemon/fleet/http/pages.h"
 #include "daemon/fleet/http/scrape.h"
@@ -36,6 +37,10 @@ struct http {
     struct evhttp *evhttp;
     struct connections connections;
     ARRAY(struct scrape *) scrapes; // oldest first
+
+    // The aggregator's thread has these.
+    cursor_list cursors;
+    tag_quota tags;
 };
 
 // A request that needs a copy of the profile, or two of them for a delta.
@@ -45,6 +50,8 @@ struct scrape {
     uint64_t arrival;
     struct scope scope;
     enum pprof_type type;
+    bool is_folded;
+    bool has_cursor; // it is for delta_heap
     struct aggregation aggregation;
 
     unsigned seconds;
@@ -110,22 +117,43 @@ static void destroy_scrape(struct scrape *scrape)
     free(scrape);
 }
 
+// For delta_heap, this moves the scope's cursor to `time`.
+static struct scrape_form choose_form(struct scrape *scrape, const struct profile *profile,
+                                      uint64_t time)
+{
+    struct http *http = scrape->http;
+    struct scrape_form form = {scrape->type, time, scrape->is_folded ? &http->tags : NULL};
+
+    if (scrape->has_cursor) {
+        struct cursor *cursor = cursors_find(&http->cursors, &scrape->scope);
+        form.base = &cursor->base;
+        form.duration = cursor->time ? time - cursor->time : profile->duration;
+        cursor->time = time;
+    } else if (scrape->seconds) {
+        form.base = &scrape->base;
+        form.duration = time - scrape->base_time;
+        form.subtracts_inuse = true;
+    }
+    return form;
+}
+
 // On the aggregator's thread.
 static void run_scrape(void *context, const struct collection *round, struct profile *profile)
 {
     struct scrape *scrape = context;
 
-    if (!scrape_has_match(profile, &scrape->scope)) {
+    if (scrape->has_cursor)
+        cursors_prune(&scrape->http->cursors, profile);
+
+    if (!scope_has_match(&scrape->scope, profile))
         scrape->status = -ENOENT;
-    } else if (scrape->seconds && !scrape->base_time) {
+    else if (scrape->seconds && !scrape->base_time)
         scrape_fill_base(profile, &scrape->scope, &scrape->base);
-    } else if (round->kind == COLLECT_HISTORY) {
-        scrape->status = scrape_html(scrape->body.stream, profile, &scrape->scope);
-    } else {
-        scrape->status =
-            scrape_pprof(scrape->body.stream, profile, &scrape->scope, scrape->type, &scrape->base,
-                         scrape->seconds ? round->time - scrape->base_time : 0);
-    }
+    else if (round->kind == COLLECT_HISTORY)
+        scrape->status = scrape_html(&scrape->body, profile, &scrape->scope);
+    else
+        scrape->status = scrape_pprof(&scrape->body, profile, &scrape->scope,
+                                      choose_form(scrape, profile, round->time));
 }
 
 static void on_wait_over(evutil_socket_t fd, short events, void *argument)
@@ -181,16 +209,21 @@ static int parse_query(struct scrape *scrape, const char *query, struct error *e
     int code = HTTP_OK;
 
     if (evhttp_parse_query_str(query ? query : "", &pairs) < 0)
-        return REFUSAL(error, HTTP_BADREQUEST, "the query is not of the form seconds=N");
+        return REFUSAL(error, HTTP_BADREQUEST, "the query is not of the form seconds=N&fold=1");
 
     const char *text = evhttp_find_header(&pairs, "seconds");
-    if (text && scrape->aggregation.kind == COLLECT_HISTORY)
-        code = REFUSAL(error, HTTP_BADREQUEST, "seconds is for /debug/pprof/heap and allocs");
+    const char *fold = evhttp_find_header(&pairs, "fold");
+    if ((text || fold) && (scrape->aggregation.kind == COLLECT_HISTORY || scrape->has_cursor))
+        code = REFUSAL(error, HTTP_BADREQUEST, "%s is for /debug/pprof/heap and allocs",
+                       text ? "seconds" : "fold");
+    else if (fold && strcmp(fold, "1") != 0)
+        code = REFUSAL(error, HTTP_BADREQUEST, "give fold=1, or leave it out");
     else if (text && (option_count(&seconds, text, error) < 0 || seconds > LONGEST_DELTA))
         code = REFUSAL(error, HTTP_BADREQUEST,
                        "seconds must be a whole number from 1 to %d, and '%.40s' is not",
                        LONGEST_DELTA, text);
     scrape->seconds = (unsigned)seconds;
+    scrape->is_folded |= fold != NULL;
     evhttp_clear_headers(&pairs);
     return code;
 }
@@ -206,11 +239,13 @@ static int parse_scrape(struct scrape *scrape, const char *path, const char *que
         scrape->aggregation.kind = COLLECT_HISTORY;
     else if (strcmp(page, "/debug/pprof/allocs") == 0)
         scrape->type = PPROF_ALLOC_SPACE;
+    else if (strcmp(page, "/debug/pprof/delta_heap") == 0)
+        scrape->has_cursor = scrape->is_folded = true;
     else if (strcmp(page, "/debug/pprof/heap") != 0)
         return REFUSAL(error, HTTP_NOTFOUND,
                        "there is no %.200s; try /, /metrics, /targets, or "
                        "[/pid/PID][/name/NAME][/heap/HEAP] and "
-                       "then /report, /debug/pprof/heap or /debug/pprof/allocs",
+                       "then /report, /debug/pprof/heap, allocs or delta_heap",
                        path);
     return parse_query(scrape, query, error);
 }
@@ -246,7 +281,6 @@ static int start_scrape(struct http *http, struct evhttp_request *request, const
         return code;
     }
 
-    memory_stream_open(&scrape->body);
     *array_push(&http->scrapes) = scrape;
     connections_set_timeout(&http->connections, request, NULL);
     aggregator_submit(http->aggregator, &scrape->aggregation);
@@ -363,6 +397,8 @@ void http_destroy(struct http *http)
     connections_stop(&http->connections);
     evhttp_free(http->evhttp);
     array_free(&http->scrapes);
+    cursors_free(&http->cursors);
+    array_free(&http->tags);
     free(http);
 }
 

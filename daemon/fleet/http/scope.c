@@ -70,6 +70,24 @@ void scope_write(FILE *stream, const struct scope *scope)
         write_segment(stream, "/heap/", scope->heap);
 }
 
+static uint64_t hash_segment(const char *text)
+{
+    return text ? hash_bytes(text, strlen(text) + 1) : 0;
+}
+
+uint64_t scope_hash(const struct scope *scope)
+{
+    return hash_pair(hash_pair(scope->pid, hash_segment(scope->name)), hash_segment(scope->heap));
+}
+
+bool scope_has_match(const struct scope *scope, const struct profile *profile)
+{
+    for (uint32_t heap = 0; heap < profile->heaps.count; heap++)
+        if (scope_has_heap(scope, profile, heap))
+            return true;
+    return !scope->pid && !scope->name && !scope->heap;
+}
+
 bool scope_has_process(const struct scope *scope, const struct profile *profile, uint32_t process)
 {
     const struct profile_process *entry = &profile->processes.items[process];

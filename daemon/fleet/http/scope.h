@@ -22,5 +22,10 @@ void scope_free(struct scope *scope);
 // The prefix has no character that HTML or JSON would need escaped.
 void scope_write(FILE *stream, const struct scope *scope);
 
+uint64_t scope_hash(const struct scope *scope);
+
+// Whether it picks anything, or asks for everything.
+bool scope_has_match(const struct scope *scope, const struct profile *profile);
+
 bool scope_has_process(const struct scope *scope, const struct profile *profile, uint32_t process);
 bool scope_has_heap(const struct scope *scope, const struct profile *profile, uint32_t heap);

@@ -3,15 +3,8 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/fleet/shared/clock.h"
 #include "daemon/report/formats.h"
-
-bool scrape_has_match(const struct profile *profile, const struct scope *scope)
-{
-    for (uint32_t heap = 0; heap < profile->heaps.count; heap++)
-        if (scope_has_heap(scope, profile, heap))
-            return true;
-    return !scope->pid && !scope->name && !scope->heap;
-}
 
 static sample_list gather(const struct profile *profile, const struct scope *scope)
 {
@@ -54,20 +47,30 @@ static struct profile make_view(const struct profile *profile, const struct scop
     return view;
 }
 
-int scrape_pprof(FILE *stream, const struct profile *profile, const struct scope *scope,
-                 enum pprof_type default_type, struct delta_base *base, uint64_t duration)
+static int write_unfolded(struct memory_stream *body, const struct profile *profile,
+                          const struct scope *scope, const struct pprof_content *content)
 {
-    sample_list samples = gather(profile, scope);
     struct profile view = make_view(profile, scope);
-
-    if (duration)
-        delta_base_advance(base, profile, &samples, true);
-    int result = pprof_write(
-        stream, &view,
-        &(struct pprof_content){samples.items, samples.count, default_type, .duration = duration});
+    int result = pprof_write(memory_stream_open(body), &view, content);
 
     array_free(&view.notes);
     array_free(&view.heaps);
+    return result;
+}
+
+int scrape_pprof(struct memory_stream *body, struct profile *profile, const struct scope *scope,
+                 struct scrape_form form)
+{
+    sample_list samples = gather(profile, scope);
+    struct pprof_content content = {samples.items, samples.count, form.default_type,
+                                    .time = clock_time_of_day(form.time),
+                                    .duration = form.duration};
+    struct fold_limits limits = {FOLD_MOST_BYTES, form.tags, scope_hash(scope)};
+
+    if (form.base)
+        delta_base_advance(form.base, profile, &samples, form.subtracts_inuse);
+    int result = form.tags ? fold_write(body, profile, &content, limits)
+                           : write_unfolded(body, profile, scope, &content);
     array_free(&samples);
     return result;
 }
@@ -85,7 +88,8 @@ static char *quote_glob(const char *text)
     return glob;
 }
 
-int scrape_html(FILE *stream, const struct profile *profile, const struct scope *scope)
+int scrape_html(struct memory_stream *body, const struct profile *profile,
+                const struct scope *scope)
 {
     char *glob = scope->heap ? quote_glob(scope->heap) : NULL;
     struct query query = {0};
@@ -100,7 +104,7 @@ int scrape_html(FILE *stream, const struct profile *profile, const struct scope 
 
     int result = selection_make(&selection, profile, &query, &error);
     if (result == 0)
-        result = FORMATS[FORMAT_HTML].write(stream, &selection);
+        result = FORMATS[FORMAT_HTML].write(memory_stream_open(body), &selection);
 
     selection_free(&selection);
     array_free(&query.heaps);

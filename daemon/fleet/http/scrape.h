@@ -1,18 +1,26 @@
-// Writes the part of a profile that an HTTP request asks for. It leaves the profile as it is.
+// Writes the part of a profile that an HTTP request asks for.
 #pragma once
 
 #include "daemon/fleet/http/scope.h"
-#include "daemon/fleet/shared/deltas.h"
+#include "daemon/fleet/shared/fold.h"
 
-// Whether the scope picks anything, or asks for everything.
-bool scrape_has_match(const struct profile *profile, const struct scope *scope);
+struct scrape_form {
+    enum pprof_type default_type;
+    uint64_t time;   // that the figures describe, on the monotonic clock
+    tag_quota *tags; // with a quota, the profile is folded
+
+    // With a base, it holds the change since the base was last advanced, `duration` ago.
+    struct delta_base *base;
+    uint64_t duration;
+    bool subtracts_inuse;
+};
 
 // Fills the base, for a later scrape_pprof().
 void scrape_fill_base(const struct profile *profile, const struct scope *scope,
                       struct delta_base *base);
 
-// With a `duration`, it writes the change since the base was filled, that long ago.
-// These return 0 or a negative errno.
-int scrape_pprof(FILE *stream, const struct profile *profile, const struct scope *scope,
-                 enum pprof_type default_type, struct delta_base *base, uint64_t duration);
-int scrape_html(FILE *stream, const struct profile *profile, const struct scope *scope);
+// These fill `body`, whose bytes the caller frees, and return 0 or a negative errno.
+int scrape_pprof(struct memory_stream *body, struct profile *profile, const struct scope *scope,
+                 struct scrape_form form);
+int scrape_html(struct memory_stream *body, const struct profile *profile,
+                const struct scope *scope);

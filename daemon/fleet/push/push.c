@@ -1,7 +1,5 @@
 #include "daemon/fleet/push/push.h"
 
-#include <time.h>
-
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/fleet/push/batches.h"
@@ -19,26 +17,19 @@ struct push {
 
     // The aggregator's thread has these during an aggregation.
     struct delta_base base;
-    uint64_t last_until;
+    tag_quota tags;
 };
 
 // On the aggregator's thread.
 static void pack_interval(void *context, const struct collection *round, struct profile *profile)
 {
     struct push *push = context;
-    uint64_t now = (uint64_t)time(NULL);
-    struct interval interval = {push->last_until, now, round->time - push->last_time};
+    struct interval interval = {round->time, round->time - push->last_time};
     sample_list samples = {0};
-
-    // Times are whole seconds, and no two intervals may have the same, even if the clock is set
-    // back.
-    if (interval.until <= interval.from)
-        interval.until = interval.from + 1;
-    push->last_until = interval.until;
 
     samples_gather(&samples, profile, NULL);
     delta_base_advance(&push->base, profile, &samples, false);
-    batches_send(push->sender, profile, &samples, &push->options->labels, interval);
+    batches_send(push->sender, profile, &samples, &push->options->labels, &push->tags, interval);
     array_free(&samples);
 }
 
@@ -78,7 +69,6 @@ struct push *push_create(struct server *server, struct aggregator *aggregator,
         .timer = event_new(server_base(server), -1, EV_PERSIST, on_due, push),
         .aggregation = {COLLECT_FOR_PUSH, pack_interval, on_packed, push},
         .last_time = units_now(),
-        .last_until = (uint64_t)time(NULL),
     };
     event_add(push->timer,
               &(struct timeval){(time_t)(period / SECOND), (suseconds_t)(period % SECOND / 1000)});
@@ -92,5 +82,6 @@ void push_destroy(struct push *push)
     aggregator_drain(push->aggregator);
     event_free(push->timer);
     delta_base_free(&push->base);
+    array_free(&push->tags);
     free(push);
 }

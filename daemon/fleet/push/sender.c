@@ -5,21 +5,37 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/queue.h>
 
 #include "daemon/base/memory.h"
 #include "daemon/base/table.h"
 #include "daemon/base/units.h"
+#include "daemon/fleet/shared/fold.h"
 
-enum { QUEUE_LENGTH = 1024, QUEUE_BYTES = 32 << 20, ANSWER_SIZE = 200, ATTEMPT_SECONDS = 10 };
+enum { QUEUE_LENGTH = 1024, QUEUE_BYTES = 32 << 20, ANSWER_SIZE = 400, ATTEMPT_SECONDS = 10 };
 enum { TO_BE_RETRIED = OUTCOME_COUNT };
+enum { HTTP_TOO_LARGE = 413, HTTP_TOO_MANY = 429 };
+
+// A profile that is over the server's burst size gets 429 every time, and a smaller one soon
+// passes.
+enum { THROTTLINGS_OF_TOO_LARGE = 4, LEAST_SIZE_LIMIT = 64 << 10 };
 
 static const uint64_t FIRST_PAUSE = 500 * MILLISECOND;
 static const uint64_t LONGEST_PAUSE = 32 * SECOND;
+static const uint64_t LONGEST_WAIT = 3600 * SECOND; // Pyroscope refuses what is older
+static const uint64_t SIZE_LIMIT_LIFETIME = 3600 * SECOND;
 static const uint64_t SHUTDOWN_TIMEOUT = 3 * SECOND;
 static const uint64_t LOG_PERIOD = 60 * SECOND;
 
+struct entry {
+    struct push_batch batch;
+    unsigned throttlings; // the times that it got 429
+    STAILQ_ENTRY(entry) link;
+};
+
+STAILQ_HEAD(queue, entry);
+
 struct sender {
-    const struct destination *destination;
     pthread_t thread;
 
     // The thread's.
@@ -27,14 +43,18 @@ struct sender {
     struct curl_slist *headers;
     char answer[ANSWER_SIZE];
     char failure[CURL_ERROR_SIZE];
+    uint64_t pause, next_retry;
+    uint64_t next_retry_log;
+    bool has_logged_retry; // and no recovery since
 
     // Shared, under the mutex.
     pthread_mutex_t mutex;
     pthread_cond_t has_work;
-    struct push_batch queue[QUEUE_LENGTH];
-    size_t first, count, bytes;
-    bool has_overflowed;           // since the batch in hand was taken
+    struct queue untried, failed;
     struct sender_figures figures; // `queued` counts the batch in hand too
+    size_t queued_bytes;           // and so does this
+    size_t size_limit;
+    uint64_t size_limit_expiry;
     uint64_t next_log[OUTCOME_COUNT];
     uint64_t deadline; // 0 until it is to stop
 };
@@ -58,7 +78,7 @@ int option_url(void *field, const char *value, struct error *error)
     return result;
 }
 
-// These three need the mutex.
+// These four need the mutex.
 static void count_outcome(struct sender *sender, enum push_outcome outcome, const char *reason)
 {
     static const char *const words[OUTCOME_COUNT] = {[OUTCOME_REFUSED] = "was refused",
@@ -73,23 +93,34 @@ static void count_outcome(struct sender *sender, enum push_outcome outcome, cons
                 sender->figures.outcomes[outcome], reason);
 }
 
-static struct push_batch pop(struct sender *sender)
+// Returns NULL if the queue is empty.
+static struct entry *pop(struct queue *queue)
 {
-    struct push_batch batch = sender->queue[sender->first];
+    struct entry *entry = STAILQ_FIRST(queue);
 
-    sender->first = (sender->first + 1) % QUEUE_LENGTH;
-    sender->count--;
-    sender->bytes -= batch.size;
-    return batch;
+    if (entry)
+        STAILQ_REMOVE_HEAD(queue, link);
+    return entry;
 }
 
-static void finish_batch(struct sender *sender, struct push_batch batch, enum push_outcome outcome,
+static void finish_entry(struct sender *sender, struct entry *entry, enum push_outcome outcome,
                          const char *reason)
 {
     count_outcome(sender, outcome, reason);
     sender->figures.queued--;
-    free(batch.series);
-    free(batch.body);
+    sender->queued_bytes -= entry->batch.size;
+    push_batch_free(&entry->batch);
+    free(entry);
+}
+
+// Those that have failed go first. Returns false if none is waiting.
+static bool drop_one(struct sender *sender, const char *reason)
+{
+    struct entry *entry = pop(STAILQ_EMPTY(&sender->failed) ? &sender->untried : &sender->failed);
+
+    if (entry)
+        finish_entry(sender, entry, OUTCOME_DROPPED, reason);
+    return entry;
 }
 
 static size_t on_answer(char *bytes, size_t size, size_t count, void *argument)
@@ -113,96 +144,123 @@ static int on_progress(void *argument, curl_off_t to_get, curl_off_t got, curl_o
     return is_late;
 }
 
-static void set_url(struct sender *sender, const struct push_batch *batch)
-{
-    const char *base = sender->destination->url;
-    size_t length = strlen(base);
-    char *series = curl_easy_escape(sender->curl, batch->series, 0);
-
-    length -= base[length - 1] == '/';
-    if (length > strlen("https://ingest") &&
-        strncmp(base + length - strlen("/ingest"), "/ingest", strlen("/ingest")) == 0)
-        length -= strlen("/ingest");
-    char *url = memory_format("%.*s/ingest?name=%s&from=%" PRIu64 "&until=%" PRIu64 "&format=pprof",
-                              (int)length, base, series, batch->from, batch->until);
-    curl_easy_setopt(sender->curl, CURLOPT_URL, url);
-    curl_free(series);
-    free(url);
-}
-
-static int outcome_of_status(long status)
+static int outcome_of_answer(long status, const char *answer)
 {
     if (status / 100 == 2)
         return OUTCOME_SENT;
-    if (status == 504) // a gateway gave up on a server that may have gone on
+    // A gateway or a distributor gave up on a server that may have gone on.
+    if (status == 504 || status == 499)
         return OUTCOME_UNCONFIRMED;
-    return status == 408 || status == 429 || status >= 500 ? TO_BE_RETRIED : OUTCOME_REFUSED;
+    // Unlike the rate limit, this one may have let in some of the profile's tags.
+    if (status == HTTP_TOO_MANY && strstr(answer, "series limit"))
+        return OUTCOME_REFUSED;
+    return status == 408 || status == HTTP_TOO_MANY || status >= 500 ? TO_BE_RETRIED
+                                                                     : OUTCOME_REFUSED;
 }
 
-// Returns an outcome, or TO_BE_RETRIED.
-static int attempt(struct sender *sender, const struct push_batch *batch, struct error *error)
+// Returns an outcome, or TO_BE_RETRIED. The status is 0 if there was no answer.
+static int attempt(struct sender *sender, const struct push_batch *batch, long *status,
+                   struct error *error)
 {
+    struct memory_stream body;
     curl_off_t sent = 0;
-    long status = 0;
 
-    set_url(sender, batch);
-    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDSIZE, (long)batch->size);
-    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDS, batch->body);
+    request_pack(&body, batch);
+    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDSIZE, (long)body.size);
+    curl_easy_setopt(sender->curl, CURLOPT_POSTFIELDS, body.bytes);
     sender->answer[0] = '\0';
     CURLcode code = curl_easy_perform(sender->curl);
-    curl_easy_getinfo(sender->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(sender->curl, CURLINFO_RESPONSE_CODE, status);
     curl_easy_getinfo(sender->curl, CURLINFO_SIZE_UPLOAD_T, &sent);
+    free(body.bytes);
 
-    if (status >= 200) {
-        error_set(error, 0, "the server answered %ld: %.*s", status,
+    if (*status >= 200) {
+        error_set(error, 0, "the server answered %ld: %.*s", *status,
                   (int)strcspn(sender->answer, "\r\n"), sender->answer);
-        return outcome_of_status(status);
+        return outcome_of_answer(*status, sender->answer);
     }
     error_set(error, 0, "%s", sender->failure[0] ? sender->failure : curl_easy_strerror(code));
-    return (size_t)sent < batch->size ? TO_BE_RETRIED : OUTCOME_UNCONFIRMED;
+    return (size_t)sent < body.size ? TO_BE_RETRIED : OUTCOME_UNCONFIRMED;
+}
+
+// The functions from here to work() need the mutex.
+static size_t most_bytes(const struct sender *sender)
+{
+    return units_now() < sender->size_limit_expiry ? sender->size_limit : FOLD_MOST_BYTES;
+}
+
+static void lower_size_limit(struct sender *sender, size_t too_large)
+{
+    size_t limit = too_large / 2;
+
+    if (limit < LEAST_SIZE_LIMIT || limit >= most_bytes(sender))
+        return;
+    sender->size_limit = limit;
+    sender->size_limit_expiry = units_now() + SIZE_LIMIT_LIFETIME;
+    error_print("push: the server does not take a profile of %s, so for an hour they are folded "
+                "to %s; to keep every stack, raise its limits",
+                units_bytes((double)too_large).text, units_bytes((double)limit).text);
 }
 
 // From half of `pause` to all of it, so that a fleet does not come back at once.
 static void back_off(struct sender *sender, uint64_t pause)
 {
-    uint64_t end = units_now() + pause / 2 + hash_pair(units_now(), 0) % (pause / 2);
-    struct timespec time = {(time_t)(end / SECOND), (long)(end % SECOND)};
-
-    while (!sender->deadline && units_now() < end)
-        pthread_cond_clockwait(&sender->has_work, &sender->mutex, CLOCK_MONOTONIC, &time);
+    sender->pause = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
+    sender->next_retry =
+        units_now() + sender->pause / 2 + hash_pair(units_now(), 0) % (sender->pause / 2);
 }
 
-// Holds the mutex, except during an attempt or a pause.
-static void deliver(struct sender *sender, struct push_batch batch)
+// A new profile that gets through shows that the server is back, and ends a long pause.
+static void set_pace(struct sender *sender, bool was_retry, int outcome)
 {
-    struct error error;
-
-    sender->has_overflowed = false;
-    for (uint64_t pause = FIRST_PAUSE;; pause = pause < LONGEST_PAUSE ? 2 * pause : pause) {
-        bool is_last = sender->deadline;
-        pthread_mutex_unlock(&sender->mutex);
-        int outcome = attempt(sender, &batch, &error);
-        pthread_mutex_lock(&sender->mutex);
-
-        if (outcome == OUTCOME_SENT && pause > FIRST_PAUSE)
-            error_print("push: the server takes profiles again");
-        if (outcome != TO_BE_RETRIED || is_last) {
-            finish_batch(sender, batch, outcome == TO_BE_RETRIED ? OUTCOME_DROPPED : outcome,
-                         error.text);
-            return;
-        }
-        if (pause == FIRST_PAUSE)
-            error_print("push: will try again: %s", error.text);
-        sender->figures.retries++;
-        back_off(sender, pause);
-
-        // The batch in hand is the oldest, and the server may never take it, so it goes first.
-        if (sender->has_overflowed) {
-            finish_batch(sender, batch, OUTCOME_DROPPED, "the queue is full");
-            batch = pop(sender);
-            sender->has_overflowed = false;
-        }
+    if (was_retry && outcome == TO_BE_RETRIED) {
+        back_off(sender, 2 * sender->pause);
+    } else if (was_retry) {
+        sender->pause = FIRST_PAUSE;
+    } else if (STAILQ_EMPTY(&sender->failed) ||
+               (outcome == OUTCOME_SENT && sender->pause > FIRST_PAUSE)) {
+        back_off(sender, FIRST_PAUSE);
     }
+}
+
+static void keep_for_retry(struct sender *sender, struct entry *entry, const char *reason)
+{
+    if (units_now() >= sender->next_retry_log) {
+        sender->next_retry_log = units_now() + LOG_PERIOD;
+        sender->has_logged_retry = true;
+        error_print("push: will try again: %s", reason);
+    }
+    sender->figures.retries++;
+    STAILQ_INSERT_TAIL(&sender->failed, entry, link);
+}
+
+// Sends the first in the queue, and releases the mutex meanwhile.
+static void deliver(struct sender *sender, struct queue *queue)
+{
+    struct entry *entry = pop(queue);
+    bool was_retry = queue == &sender->failed;
+    bool is_last = sender->deadline || units_now() - entry->batch.time > LONGEST_WAIT;
+    struct error error;
+    long status = 0;
+
+    pthread_mutex_unlock(&sender->mutex);
+    int outcome = attempt(sender, &entry->batch, &status, &error);
+    pthread_mutex_lock(&sender->mutex);
+
+    if (status == HTTP_TOO_LARGE ||
+        (status == HTTP_TOO_MANY && ++entry->throttlings == THROTTLINGS_OF_TOO_LARGE))
+        lower_size_limit(sender, entry->batch.unpacked_size);
+    if (outcome == OUTCOME_SENT && was_retry && STAILQ_EMPTY(queue) && sender->has_logged_retry) {
+        sender->has_logged_retry = false;
+        error_print("push: the server takes profiles again");
+    }
+    set_pace(sender, was_retry, outcome);
+
+    if (outcome == TO_BE_RETRIED && !is_last)
+        keep_for_retry(sender, entry, error.text);
+    else
+        finish_entry(sender, entry, outcome == TO_BE_RETRIED ? OUTCOME_DROPPED : outcome,
+                     error.text);
 }
 
 static void *work(void *argument)
@@ -210,13 +268,20 @@ static void *work(void *argument)
     struct sender *sender = argument;
 
     pthread_mutex_lock(&sender->mutex);
-    while (!sender->deadline || sender->count > 0) {
-        if (sender->count == 0)
+    while (!sender->deadline || sender->figures.queued > 0) {
+        struct timespec due = {(time_t)(sender->next_retry / SECOND),
+                               (long)(sender->next_retry % SECOND)};
+
+        if (sender->figures.queued == 0)
             pthread_cond_wait(&sender->has_work, &sender->mutex);
         else if (sender->deadline && units_now() > sender->deadline)
-            finish_batch(sender, pop(sender), OUTCOME_DROPPED, "the daemon is stopping");
+            drop_one(sender, "the daemon is stopping");
+        else if (!STAILQ_EMPTY(&sender->untried))
+            deliver(sender, &sender->untried);
+        else if (sender->deadline || units_now() >= sender->next_retry)
+            deliver(sender, &sender->failed);
         else
-            deliver(sender, pop(sender));
+            pthread_cond_clockwait(&sender->has_work, &sender->mutex, CLOCK_MONOTONIC, &due);
     }
     pthread_mutex_unlock(&sender->mutex);
     return NULL;
@@ -235,7 +300,12 @@ static void configure(struct sender *sender, const struct destination *destinati
     const char *credentials = destination->credentials.text;
     CURL *curl = sender->curl;
 
-    add_header(sender, "Content-Type: ", "application/octet-stream");
+    char *url = request_url(destination->url);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    free(url);
+
+    add_header(sender, "Content-Type: ", REQUEST_TYPE);
+    add_header(sender, "Connect-Protocol-Version: ", "1");
     add_header(sender, "Expect:", "");
     if (destination->tenant)
         add_header(sender, "X-Scope-OrgID: ", destination->tenant);
@@ -274,7 +344,8 @@ int sender_create(struct sender **created, const struct destination *destination
 {
     struct sender *sender = memory_zeroed(1, sizeof *sender);
 
-    sender->destination = destination;
+    STAILQ_INIT(&sender->untried);
+    STAILQ_INIT(&sender->failed);
     pthread_mutex_init(&sender->mutex, NULL);
     pthread_cond_init(&sender->has_work, NULL);
     if (curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK && (sender->curl = curl_easy_init()))
@@ -306,14 +377,16 @@ void sender_destroy(struct sender *sender)
 
 void sender_enqueue(struct sender *sender, struct push_batch batch)
 {
+    struct entry *entry = memory_zeroed(1, sizeof *entry);
+
+    entry->batch = batch;
     pthread_mutex_lock(&sender->mutex);
-    while (sender->count == QUEUE_LENGTH ||
-           (sender->count && sender->bytes + batch.size > QUEUE_BYTES)) {
-        finish_batch(sender, pop(sender), OUTCOME_DROPPED, "the queue is full");
-        sender->has_overflowed = true;
-    }
-    sender->queue[(sender->first + sender->count++) % QUEUE_LENGTH] = batch;
-    sender->bytes += batch.size;
+    while (sender->figures.queued >= QUEUE_LENGTH ||
+           sender->queued_bytes + batch.size > QUEUE_BYTES)
+        if (!drop_one(sender, "the queue is full"))
+            break;
+    STAILQ_INSERT_TAIL(&sender->untried, entry, link);
+    sender->queued_bytes += batch.size;
     sender->figures.queued++;
     pthread_cond_signal(&sender->has_work);
     pthread_mutex_unlock(&sender->mutex);
@@ -332,4 +405,12 @@ struct sender_figures sender_figures(struct sender *sender)
     struct sender_figures figures = sender->figures;
     pthread_mutex_unlock(&sender->mutex);
     return figures;
+}
+
+size_t sender_most_bytes(struct sender *sender)
+{
+    pthread_mutex_lock(&sender->mutex);
+    size_t most = most_bytes(sender);
+    pthread_mutex_unlock(&sender->mutex);
+    return most;
 }

@@ -2,10 +2,14 @@
 //
 // Pyroscope adds up whatever it is sent. So a profile is sent again only when the server is known
 // not to have taken it, and one whose outcome is unknown is counted but not retried.
+//
+// A new profile is tried at once. One that is to be sent again joins a second queue, which takes
+// turns at a pace that slows while they fail. So what the server never takes holds up nothing else.
 #pragma once
 
 #include <stdint.h>
 
+#include "daemon/fleet/push/request.h"
 #include "daemon/fleet/shared/secret.h"
 
 struct destination {
@@ -13,14 +17,6 @@ struct destination {
     struct secret credentials; // USER:PASSWORD, or a bearer token
     const char *tenant;
     const char *ca_file;
-};
-
-// One profile, as one request. `series` and `body` are from malloc.
-struct push_batch {
-    char *series;         // app{key=value}
-    uint64_t from, until; // seconds since 1970
-    char *body;
-    size_t size;
 };
 
 enum push_outcome {
@@ -41,14 +37,14 @@ option_parser option_url; // const char *
 
 struct sender;
 
-// The destination must outlive it.
 int sender_create(struct sender **created, const struct destination *destination,
                   struct error *error);
 
 // Sends what it can in a few seconds, and logs what is left.
 void sender_destroy(struct sender *sender);
 
-// Any thread may call these. A full queue drops its oldest batch.
+// Any thread may call these. A full queue drops a batch, first of those that have failed.
 void sender_enqueue(struct sender *sender, struct push_batch batch);
 void sender_count_loss(struct sender *sender, const char *reason);
 struct sender_figures sender_figures(struct sender *sender);
+size_t sender_most_bytes(struct sender *sender); // that a profile should have, before compression

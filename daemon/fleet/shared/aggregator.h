@@ -6,7 +6,7 @@
 
 #include "daemon/fleet/shared/collector.h"
 
-// The work of a COLLECT_FOR_PUSH may change the profile, so only one may be under way.
+// The work may add strings and stacks to the profile, and must leave the rest as it is.
 struct aggregation {
     enum collect_kind kind;
     // The first runs on the thread, unless the round has failed. The second then runs on the loop.

@@ -35,3 +35,9 @@ static inline void sample_add(struct pprof_sample *sum, const struct pprof_sampl
     sum->inuse_bytes += part->inuse_bytes;
     sum->inuse_blocks += part->inuse_blocks;
 }
+
+static inline bool sample_is_empty(const struct pprof_sample *sample)
+{
+    return sample->allocated_bytes == 0 && sample->allocated_blocks == 0 &&
+           sample->inuse_bytes == 0 && sample->inuse_blocks == 0;
+}

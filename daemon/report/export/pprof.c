@@ -394,14 +394,14 @@ static void put_notes(struct writer *writer)
 
 static void put_profile(struct writer *writer, const struct pprof_content *content)
 {
-    // The moment that the figures describe, or where a difference begins.
-    uint64_t time = writer->profile->start_time + writer->profile->duration - content->duration;
+    uint64_t time = content->time;
 
+    if (!time && writer->profile->start_time)
+        time = writer->profile->start_time + writer->profile->duration;
     for (unsigned i = 0; i < LABELS; i++)
         writer->label_keys[i] = text_id(writer, LABEL_KEYS[i]);
     put_sample_types(writer, content);
-    PUT(writer, .time_nanos = writer->profile->start_time ? (int64_t)time : 0,
-        .duration_nanos = (int64_t)content->duration);
+    PUT(writer, .time_nanos = (int64_t)time, .duration_nanos = (int64_t)content->duration);
     put_executable(writer, content);
     for (size_t i = 0; i < content->sample_count && !writer->status; i++)
         put_sample(writer, &content->samples[i]);
@@ -416,15 +416,28 @@ static void put_profile(struct writer *writer, const struct pprof_content *conte
     array_for_each (text, &writer->texts->strings)
         PUT(writer, .n_string_table = 1,
             .string_table = &(ProtobufCBinaryData){strlen(*text), (uint8_t *)*text});
+}
+
+static bool begin_gzip(struct writer *writer)
+{
+    return deflateInit2(&writer->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                        Z_DEFAULT_STRATEGY) == Z_OK;
+}
+
+static void end_gzip(struct writer *writer)
+{
     flush(writer, Z_FINISH);
+    if (!writer->status && fflush(writer->stream) != 0)
+        writer->status = -errno;
+    deflateEnd(&writer->gzip);
+    array_free(&writer->pending);
 }
 
 int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_content *content)
 {
     struct writer writer = {.profile = profile, .stream = stream};
 
-    if (deflateInit2(&writer.gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
+    if (!begin_gzip(&writer))
         return -ENOMEM;
     writer.heaps = memory_zeroed(profile->heaps.count + 1, sizeof *writer.heaps);
     writer.string_ids = memory_zeroed(profile->strings.count, sizeof(uint32_t));
@@ -434,16 +447,25 @@ int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_
     writer.holds_peak = content->inuse_is_peak;
 
     put_profile(&writer, content);
-    if (!writer.status && fflush(stream) != 0)
-        writer.status = -errno;
+    end_gzip(&writer);
 
-    deflateEnd(&writer.gzip);
     profile_destroy(writer.texts);
     free(writer.heaps);
     free(writer.string_ids);
     free(writer.mapping_ids);
     free(writer.location_ids);
-    array_free(&writer.pending);
     array_free(&writer.stack);
+    return writer.status;
+}
+
+// Gzip streams laid end to end are read as one, and of a field that is given twice the last counts.
+int pprof_append_time(FILE *stream, uint64_t time)
+{
+    struct writer writer = {.stream = stream};
+
+    if (!begin_gzip(&writer))
+        return -ENOMEM;
+    PUT(&writer, .time_nanos = (int64_t)time);
+    end_gzip(&writer);
     return writer.status;
 }

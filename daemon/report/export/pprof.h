@@ -29,7 +29,8 @@ struct pprof_content {
     size_t sample_count;
     enum pprof_type default_type;
     bool inuse_is_peak; // said in a comment, by which the file reads back as a peak
-    uint64_t duration;  // the nanoseconds that a difference covers; otherwise 0
+    uint64_t time;      // nanoseconds since 1970; 0 for the end of the profile
+    uint64_t duration;  // the nanoseconds up to that time that a difference covers; otherwise 0
     // The writer adds comments of its own: the profile's notes, and that there are several heaps.
     const char *const *comments;
     size_t comment_count;
@@ -37,3 +38,6 @@ struct pprof_content {
 
 // Returns 0, or a negative errno if a write failed. The stream stays open.
 int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_content *content);
+
+// Writes what gives a pprof file another time, when it follows that file. It returns the same.
+int pprof_append_time(FILE *stream, uint64_t time);

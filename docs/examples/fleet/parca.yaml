@@ -2,6 +2,8 @@
 scrape_configs:
   - job_name: heaptap
     scrape_interval: 15s
+    params:
+      fold: ["1"]
     authorization:
       credentials_file: /etc/heaptap/token
     http_sd_configs:

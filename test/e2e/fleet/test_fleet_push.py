@@ -7,10 +7,10 @@ import pytest
 
 import harness
 import pprof
-from daemon import Puppet, read_line, start_session, stop_daemon
-from fleet import Fleet, preloading
+from daemon import Puppet, start_session, stop_daemon
+from fleet import STEPPED_CLOCK, Fleet, next_round, preloading
 from harness import compile_program, run, start, tool, wait_until
-from pyroscope import HANG_UP, MOST_SAMPLES, STALL, Pyroscope
+from pyroscope import HANG_UP, MOST_SAMPLES, PATH, STALL, TOO_MANY_SERIES, Pyroscope
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_each_name_and_heap_is_a_series_of_changes_and_levels(store):
     store.start()
     Path("credentials").write_text("a-token\n")
     fleet = push_to(store, "--push-credentials-file", "credentials", "--push-tenant", "team-a",
-                    "--push-label", "region=far & wide", "--push-label", "host=web-1")
+                    "--push-label", "region={far, wide}=all", "--push-label", "host=web-1")
     first, second = Puppet(name="my app"), Puppet(name="my app")
     first.register("a{b}")
     first.allocate("site_a", 3, 100)
@@ -47,15 +47,28 @@ def test_each_name_and_heap_is_a_series_of_changes_and_levels(store):
     assert (store.total("main@site_a"), store.total("a_b_@site_b")) == (600, 7)
     last = [push for push in store.pushes if push.labels["heap"] == "main"][-1]
     assert pprof.total(last.samples, "site_a", "inuse_space") == 500
-    assert last.application == "my_app"
-    assert last.labels == {"heap": "main", "region": "far & wide", "host": "web-1"}
+    assert last.labels == {
+        "service_name": "my_app", "heap": "main", "region": "{far, wide}=all", "host": "web-1",
+    }
     assert last.headers["Authorization"] == "Bearer a-token"
     assert last.headers["X-Scope-OrgID"] == "team-a"
-    assert all(sample.labels == {"heap": "main"} for sample in last.samples)
+    assert all(sample.labels == last.labels for sample in last.samples)
+
+
+@pytest.mark.parametrize("prefix, ending", [
+    ("", "/"), ("", "/ingest"), ("/store", ""), ("/store", "/ingest/"), ("", PATH),
+])
+def test_a_url_may_have_a_prefix_and_may_name_either_api(store, prefix, ending):
+    store.prefix = prefix
+    store.start()
+    fleet = Fleet("--push", store.url + prefix + ending, "--push-label", "service_name=shop")
+    Puppet().exit()
+    stop_daemon(fleet.daemon)
+    assert store.total("at_start") == Puppet.START_BYTES and store.pushes[0].service == "shop"
 
 
 def test_nothing_is_lost_or_counted_twice_through_errors_and_a_restart(store):
-    store.script = [503, 429]
+    store.script = [503, 429, 500]
     store.start()
     fleet = push_to(store)
     puppet = Puppet()
@@ -108,18 +121,26 @@ def test_the_queue_for_a_dead_server_is_bounded_and_its_losses_are_counted(store
     start_many_series()
     assert "the queue is full" in fleet.wait_for_log("was dropped")
     assert outcome(fleet, "dropped") > 0
-    assert fleet.metrics()["heaptap_push_queued_profiles"] in (1024, 1024 + 1)  # with one in hand
+    assert fleet.metrics()["heaptap_push_queued_profiles"] == 1024
     assert "push: 0 sent" in stop_daemon(fleet.daemon).stderr
 
 
-def test_a_profile_that_the_server_never_takes_gives_way_when_the_queue_is_full(store):
+def test_a_profile_that_the_server_never_takes_holds_up_no_other(store):
     store.indigestible = {"odd"}
     store.start()
     fleet = push_to(store)
     Puppet(name="odd").exit()
     fleet.wait_for_log("will try again")
-    start_many_series()
-    wait_until(lambda: store.pushes)
+
+    # Nor those that have to be sent again themselves.
+    store.indigestible.add("puppet")
+    puppet = Puppet()
+    puppet.allocate("site_a", 1, 300)
+    wait_until(lambda: fleet.metrics()["heaptap_push_queued_profiles"] >= 3)
+    store.indigestible.remove("puppet")
+    puppet.allocate("site_a", 1, 20)
+    wait_until(lambda: store.total("site_a") == 320)
+    assert outcome(fleet, "dropped") == 0
 
 
 def test_sessions_that_end_between_pushes_are_counted_once(store):
@@ -136,7 +157,7 @@ def test_sessions_that_end_between_pushes_are_counted_once(store):
     puppet.allocate("site_a", 1, 4000)
     stop_daemon(fleet.daemon)
     assert store.total("site_a") == 4321
-    assert {push.application for push in store.pushes} == {"puppet"}
+    assert {push.service for push in store.pushes} == {"puppet"}
 
 
 def test_overwriting_a_finished_recording_does_not_change_what_is_pushed(store):
@@ -242,19 +263,52 @@ def test_the_tail_of_a_large_profile_is_folded_and_the_total_kept(store):
     assert store.total("other") == (17_002 - (MOST_SAMPLES - 1)) * 10
 
 
-def test_a_profile_with_too_many_bytes_is_folded_too(store):
+@pytest.mark.parametrize("rounds", [3, 6], ids=["over the burst", "over the size of a profile"])
+def test_a_profile_with_too_many_bytes_is_folded_too(store, rounds):
     store.start()
     fleet = Fleet("--push", store.url, "--push-every", "1h")
     program = start(compile_program("long_names.c", libheaptap=True))
-    for _ in range(6):
-        program.stdin.write("\n")
-        program.stdin.flush()
-        read_line(program.stdout)
-        fleet.profile()
+    for _ in range(rounds):
+        next_round(program, fleet)
     stop_daemon(fleet.daemon)
 
     wait_until(lambda: store.faults or store.pushes)
-    assert store.total("main@") == 6 * 1000 * 10 and store.total("other") > 0
+    assert store.total("main@") == rounds * 1000 * 10 and store.total("other") > 0
+
+
+@pytest.mark.parametrize("status", [413, 429])
+def test_profiles_shrink_for_a_server_with_a_lower_limit(store, status):
+    store.burst_bytes, store.too_large_status = 700_000, status
+    store.start()
+    fleet = push_to(store)
+    next_round(start(compile_program("long_names.c", libheaptap=True)), fleet)
+    fleet.wait_for_log("raise its limits")
+    wait_until(lambda: store.total("other", "inuse_space"))
+    assert pprof.total(store.pushes[-1].samples, "main@", "inuse_space") == 1000 * 10
+
+
+def test_a_profile_over_the_limit_on_series_is_not_repeated(store):
+    store.script = [TOO_MANY_SERIES]
+    store.start()
+    fleet = push_to(store)
+    Puppet()
+    assert "series limit" in fleet.wait_for_log("was refused")
+    assert fleet.metrics()["heaptap_push_retries_total"] == 0
+
+
+def test_profiles_have_the_time_of_a_clock_that_was_stepped_while_they_waited(store):
+    fleet = push_to(store, env=preloading(STEPPED_CLOCK))
+    puppet = Puppet()
+    puppet.allocate("site_a", 1, 300)
+    wait_until(lambda: fleet.metrics()["heaptap_push_queued_profiles"] >= 2)
+    Path("stepped").touch()
+    retries = fleet.metrics()["heaptap_push_retries_total"]
+    wait_until(lambda: fleet.metrics()["heaptap_push_retries_total"] > retries)  # the one in hand
+    store.clock_step_s = 86400
+    store.start()
+    puppet.allocate("site_a", 1, 20)
+    wait_until(lambda: store.total("site_a") == 320)
+    assert " 0 refused" in stop_daemon(fleet.daemon).stderr
 
 
 def test_https_takes_a_trusted_certificate_and_no_other():

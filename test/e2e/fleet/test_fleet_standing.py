@@ -71,7 +71,7 @@ def test_a_pasted_no_break_space_is_a_space(encoding):
     ("http-token-file = absent", "cannot read absent"),
     ("http-token-file = /dev/null", "one line"),
     ("push = 127.0.0.1", "give a URL"),
-    ("push-label = a=b,c", "KEY=VALUE"),
+    ("push-label = a-b=c", "KEY=VALUE"),
     ("push-every = 10ms", "at least 1s"),
     ("name = a\0b", "not UTF-8"),
 ])

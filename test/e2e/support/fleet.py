@@ -5,16 +5,32 @@ import http.client
 import json
 import re
 import socket
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pprof
-from daemon import read_until, start_daemon
+from daemon import read_line, read_until, start_daemon
 from harness import TIME_LIMIT_S, Argument, Environment, compile_program, tool
 
 TOKEN = "open-sesame"
 NO_PROXY = {"no_proxy": "*", "NO_PROXY": "*"}
+
+# For preloading(): the time of day is a day later once the file `stepped` exists.
+STEPPED_CLOCK = """
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+    int result = syscall(SYS_clock_gettime, clock, time);
+    if (clock == CLOCK_REALTIME && !access("stepped", F_OK))
+        time->tv_sec += 86400;
+    return result;
+}
+"""
 
 
 @dataclass
@@ -80,6 +96,13 @@ class Fleet:
 
     def targets(self) -> list[dict[str, str]]:
         return [target["labels"] for target in json.loads(self.get("/targets").body)]
+
+
+def next_round(program: subprocess.Popen[str], fleet: Fleet) -> None:
+    """Has a program that answers each line do its work once, and the daemon read all of it."""
+    print(file=program.stdin, flush=True)
+    read_line(program.stdout)
+    fleet.profile()
 
 
 def answer_to(connection: http.client.HTTPConnection) -> Answer:

@@ -106,6 +106,11 @@ def read(path: Path) -> list[Sample]:
     ]
 
 
+def time_of(file: bytes) -> float:
+    """In seconds since 1970."""
+    return _one(_message(gzip.decompress(file)), 9) / 1e9
+
+
 def total(samples: list[Sample], site: str, metric: str) -> int:
     """Sums `metric` over the stacks that match `site`: FUNCTION, HEAP@FUNCTION or HEAP@."""
     heap, _, site = site.rpartition("@")

@@ -1,53 +1,73 @@
-"""A mock of Pyroscope's /ingest that is stricter than the real one, on a port of loopback."""
+"""A mock of Pyroscope's push API with its default limits, on a port of loopback.
+
+It is stricter than the real one: what that would refuse or quietly drop is kept as a fault.
+"""
 
 import gzip
 import re
 import ssl
 import tempfile
 import threading
+import time
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
-from urllib.parse import parse_qsl, urlsplit
 
 import pprof
+from pprof import _message, _messages
 
+PATH = "/push.v1.PusherService/Push"
 MOST_SAMPLES = 16_000
 MOST_BYTES = 4 << 20
+MOST_SERIES = 5000
+BURST_BYTES = 2 << 20
+OLDEST_S, NEWEST_S = -3600, 600
 TYPES = ["alloc_objects", "alloc_space", "inuse_objects", "inuse_space"]
 
 # In a script: keep the profile, and then close without a word, or wait for the client to.
 HANG_UP, STALL = -1, -2
+# In a script: answer as for a profile that would exceed the limit on series.
+TOO_MANY_SERIES = -3
 
 
 @dataclass
 class Push:
-    application: str
     labels: dict[str, str]
-    start: int
-    end: int
+    time: float  # seconds since 1970
+    duration: float
+    size: int  # before compression
     headers: dict[str, str]
-    samples: list[pprof.Sample]
+    samples: list[pprof.Sample]  # with the labels of their series
+
+    @property
+    def service(self) -> str:
+        return self.labels["service_name"]
 
 
-def _parse(path: str, headers: dict[str, str], body: bytes) -> Push:
-    url = urlsplit(path)
-    query = dict(parse_qsl(url.query, strict_parsing=True))
-    assert url.path == "/ingest" and query.keys() == {"name", "from", "until", "format"}, path
-    assert query["format"] == "pprof" and int(query["from"]) < int(query["until"]), path
-    name = re.fullmatch(r"([\w.-]+)\{((?:\w+=[^{},=]+,?)+)\}", query["name"], re.ASCII)
-    assert name, path
-    pairs = [pair.split("=") for pair in name[2].split(",")]
-    assert len(dict(pairs)) == len(pairs), path
+def _unpack_request(body: bytes) -> tuple[dict[str, str], bytes]:
+    [series] = _messages(_message(body), 1)
+    pairs = [(label[1][0].decode(), label[2][0].decode()) for label in _messages(series, 1)]
+    assert len(dict(pairs)) == len(pairs), pairs
+    [sample] = _messages(series, 2)
+    return dict(pairs), sample[1][0]
 
-    assert len(gzip.decompress(body)) <= MOST_BYTES, "too large"
+
+def _parse(labels: dict[str, str], profile: bytes, headers: dict[str, str]) -> Push:
+    assert labels.pop("__name__") == "memory" and labels["service_name"], labels
+    assert labels.pop("__delta__", None) == "false", "the last profile would be subtracted"
+    assert all(re.fullmatch(r"[A-Za-z]\w*", key, re.ASCII) for key in labels), labels
+
+    plain = gzip.decompress(profile)
+    top = _message(plain)
     with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(body)
+        file.write(profile)
         samples = pprof.read(Path(file.name))
+    assert len(plain) <= MOST_BYTES, "too large"
     assert len(samples) <= MOST_SAMPLES, "too many samples"
     for sample in samples:
         assert list(sample.values) == TYPES and min(sample.values.values()) >= 0, sample
-    return Push(name[1], dict(pairs), int(query["from"]), int(query["until"]), headers, samples)
+        sample.labels.update(labels)
+    return Push(labels, top[9][-1] / 1e9, top[10][-1] / 1e9, len(plain), headers, samples)
 
 
 class Pyroscope:
@@ -55,8 +75,13 @@ class Pyroscope:
 
     def __init__(self, certificate: Path | None = None) -> None:
         self.script: list[int] = []
-        self.indigestible: set[str] = set()  # applications, whose profiles always get 500
+        self.indigestible: set[str] = set()  # services, whose profiles always get 500
+        self.burst_bytes = BURST_BYTES
+        self.too_large_status = 429
+        self.clock_step_s = 0
+        self.prefix = ""  # of its paths
         self.pushes: list[Push] = []
+        self.series: set[frozenset[tuple[str, str]]] = set()
         self.faults: list[str] = []
         self.certificate = certificate
         self.port = 0
@@ -69,13 +94,19 @@ class Pyroscope:
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
-                status = mock._take(self.path, dict(self.headers), body)
+                status = mock._answer(self.path, dict(self.headers), body)
                 if status == STALL:
                     self.rfile.read()
+                elif status == TOO_MANY_SERIES:
+                    self.reply(429, '{"code":"resource_exhausted",'
+                                    '"message":"Maximum active series limit exceeded"}')
                 elif status != HANG_UP:
-                    self.send_response_only(status)
-                    self.end_headers()
-                    self.wfile.write(b"so says the mock\n")
+                    self.reply(status, "so says the mock\n")
+
+            def reply(self, status: int, text: str) -> None:
+                self.send_response_only(status)
+                self.end_headers()
+                self.wfile.write(text.encode())
 
         # Bound and not listening, the port refuses connections and stays ours.
         self.server = HTTPServer(("127.0.0.1", self.port), Handler, bind_and_activate=False)
@@ -83,19 +114,28 @@ class Pyroscope:
         self.port = self.server.server_port
         self.is_running = False
 
-    def _take(self, path: str, headers: dict[str, str], body: bytes) -> int:
-        status = self.script.pop(0) if self.script else 200
+    def _answer(self, path: str, headers: dict[str, str], body: bytes) -> int:
         try:
-            push = _parse(path, headers, body)
-            for old in self.pushes:
-                is_same_series = (old.application, old.labels) == (push.application, push.labels)
-                assert not is_same_series or old.end <= push.start, f"{path} overlaps another"
-        except (AssertionError, ValueError, OSError) as fault:
+            assert path == self.prefix + PATH, path
+            assert headers["Content-Type"] == "application/proto", headers
+            return self.take(*_unpack_request(body), headers)
+        except (AssertionError, LookupError, ValueError, OSError) as fault:
             self.faults.append(repr(fault))
             return 400
-        if push.application in self.indigestible:
+
+    def take(self, labels: dict[str, str], profile: bytes, headers: dict[str, str]) -> int:
+        """Judges one profile, as pushed or as a scraper forwards it, and returns the status."""
+        status = self.script.pop(0) if self.script else 200
+        push = _parse(labels, profile, headers)
+        if push.size > self.burst_bytes:
+            return self.too_large_status
+        assert OLDEST_S < push.time - time.time() - self.clock_step_s < NEWEST_S, "out of its time"
+        assert (push.labels, push.time) not in ((old.labels, old.time) for old in self.pushes)
+        if push.service in self.indigestible:
             return 500
         if status in (200, HANG_UP, STALL):
+            self.series.update(frozenset(sample.labels.items()) for sample in push.samples)
+            assert len(self.series) <= MOST_SERIES, "too many series"
             self.pushes.append(push)
         return status
 

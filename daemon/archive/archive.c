@@ -95,7 +95,7 @@ static void apply_updates(struct archive *archive, struct job *job)
     }
 
     array_for_each (note, &job->notes)
-        profile_note(archive->profile, PROFILE_NONE, note->is_loss, note->text);
+        translator_add_note(archive->profile, PROFILE_NONE, note);
     archive->profile->duration = job->time;
 }
 

@@ -79,10 +79,10 @@ static int write_afresh(struct recording_file *file, const struct profile *profi
         fchmod(fd, PRIVATE_FILE_MODE); // whatever the daemon's umask
 
     struct recording_writer *writer = fd < 0 ? NULL : recording_writer_create(fd);
-    int result = writer ? recording_write(writer, profile, RECORDING_WHOLE) : -errno;
+    int result = writer ? recording_write(writer, profile, RECORDING_OPEN) : -errno;
 
     if (result == 0)
-        flock(fd, LOCK_EX | LOCK_NB); // for recording_file_check_unused()
+        flock(fd, LOCK_EX | LOCK_NB); // tells readers and other sessions that it is in use
     if (result == 0 && renameat(file->folder, temporary, file->folder, file->current_name) < 0)
         result = -errno;
     if (result == 0) {
@@ -181,6 +181,7 @@ static void remove_excess(const struct recording_file *file, int first, uint64_t
 int recording_file_rotate(struct recording_file *file, const struct profile *profile,
                           struct error *error)
 {
+    recording_end(file->writer, profile); // if that fails, the file reads as cut
     for (int age = OLDER_FILES; age >= 1; age--) {
         char *from = age > 1 ? older_name(file, age - 1) : memory_copy_text(file->current_name);
         char *to = older_name(file, age);

@@ -49,6 +49,15 @@ void translator_destroy(struct translator *translator)
     free(translator);
 }
 
+void translator_add_note(struct profile *profile, uint32_t process, const struct update_note *note)
+{
+    struct profile_note added = {process, profile_string(profile, note->text), note->is_loss};
+
+    added.program = profile_string(profile, note->program);
+    added.heap = profile_string(profile, note->heap);
+    profile_add_note(profile, added);
+}
+
 static void apply_process(struct translator *translator, const struct update *update,
                           struct profile *profile)
 {
@@ -66,7 +75,7 @@ static void apply_process(struct translator *translator, const struct update *up
     process->command = command;
 
     array_for_each (note, &update->notes)
-        profile_note(profile, translator->process, note->is_loss, note->text);
+        translator_add_note(profile, translator->process, note);
 }
 
 static void apply_heap(struct translator *translator, const struct update_heap *update,

@@ -15,3 +15,5 @@ uint32_t translator_apply(struct translator *translator, struct update *update,
 
 // Follows profile_prune(), which must have kept the translator's process.
 void translator_renumber(struct translator *translator, const struct renumbering *renumbering);
+
+void translator_add_note(struct profile *profile, uint32_t process, const struct update_note *note);

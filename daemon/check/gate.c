@@ -33,6 +33,10 @@ static void decide(struct judgement *judgement)
     if (measure->is_skipped) {
         judgement->verdict = VERDICT_SKIPPED;
         judgement->reason = "it ran another program, which took the place of its heap";
+    } else if (judgement->has_limit && measure->estimate.low > judgement->limit.high &&
+               (!measure->problem || measure->is_lower_bound)) {
+        judgement->verdict = VERDICT_FAIL;
+        judgement->excess = measure->estimate.bytes - judgement->limit.bytes;
     } else if (measure->problem) {
         judgement->reason = measure->problem;
     } else if (measure->estimate.high <= judgement->limit.low) {
@@ -40,9 +44,6 @@ static void decide(struct judgement *judgement)
         judgement->verdict = VERDICT_PASS;
     } else if (!judgement->has_limit) {
         judgement->reason = "the baseline has no such figure; make it again with --write-baseline";
-    } else if (measure->estimate.low > judgement->limit.high) {
-        judgement->verdict = VERDICT_FAIL;
-        judgement->excess = measure->estimate.bytes - judgement->limit.bytes;
     } else {
         judgement->reason = judgement->limit.low == judgement->limit.high
                                 ? "the sampling error straddles the limit; record with -i 1"

@@ -36,6 +36,12 @@ struct gate {
     notice_list findings;
 };
 
+static inline bool judgement_has_figures(const struct judgement *judgement)
+{
+    const struct measure *measure = &judgement->row->of[judgement->metric];
+    return judgement->verdict == VERDICT_FAIL || !(measure->problem || measure->is_skipped);
+}
+
 // The measurements and the baseline must outlive the gate.
 void gate_judge(struct gate *gate, struct measurements *measurements,
                 const struct limit limits[METRIC_COUNT], const struct baseline *baseline);

@@ -19,6 +19,7 @@ struct estimate {
 struct measure {
     struct estimate estimate;
     const char *problem; // why it cannot be judged, and the way out; or NULL
+    bool is_lower_bound; // the problem is only that something was not seen, so it can still fail
     bool is_skipped;     // there is no such figure: a program that ran another has not leaked
 };
 

@@ -46,7 +46,7 @@ static void put_figures(struct json_writer *json, const struct judgement *judgem
     json_put_text(json, "verdict", VERDICTS[judgement->verdict]);
     if (judgement->reason)
         json_put_text(json, "reason", judgement->reason);
-    if (measure->problem || measure->is_skipped)
+    if (!judgement_has_figures(judgement))
         return;
 
     estimate_put(json, "measured", &measure->estimate);

@@ -61,7 +61,7 @@ static void add_figures(char **text, const struct judgement *judgement)
 {
     const struct measure *measure = &judgement->row->of[judgement->metric];
 
-    if (measure->problem || measure->is_skipped)
+    if (!judgement_has_figures(judgement))
         return;
 
     add_estimate(text, ": ", &measure->estimate);

@@ -62,6 +62,7 @@ struct update_finding {
 struct update_note {
     char *text;
     bool is_loss;
+    char program[HEAP_NAME_SIZE], heap[HEAP_NAME_SIZE]; // as in `struct profile_note`
 };
 
 struct update {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 enum { BUFFER_SIZE = 128 << 10, MOST_DECODED = 128 << 20 };
@@ -26,13 +27,23 @@ static ssize_t read_file(struct input *input, void *bytes, size_t size, struct e
     return (ssize_t)taken;
 }
 
+// A session holds a lock on its file.
+static bool is_in_use(int fd)
+{
+    if (flock(fd, LOCK_SH | LOCK_NB) < 0)
+        return errno == EWOULDBLOCK;
+    flock(fd, LOCK_UN);
+    return false;
+}
+
 int input_open(struct input *input, int fd, const char *name, struct error *error)
 {
     int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0)
         return error_set(error, errno, "cannot read %s: %m", name);
 
-    *input = (struct input){.name = name, .file = gzdopen(copy, "rb")};
+    *input =
+        (struct input){.name = name, .file = gzdopen(copy, "rb"), .is_in_use = is_in_use(copy)};
     if (!input->file) {
         close(copy);
         return error_set(error, ENOMEM, "cannot read %s: %m", name);

@@ -25,6 +25,7 @@ struct input {
     const char *name; // for messages
     gzFile file;
     bool is_damaged; // the bytes ended because the gzip stream is cut or corrupt
+    bool is_in_use;  // a session was writing to the file when it was opened
     uint64_t size;   // read from `file` so far
     // The first bytes, to recognise the format by. input_read() returns them too.
     uint8_t start[8];

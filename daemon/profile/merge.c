@@ -179,7 +179,8 @@ static void copy_heaps(struct profile *merged, struct source *source)
 static void copy_remarks(struct profile *merged, const struct source *source)
 {
     array_for_each (old, &source->profile->notes) {
-        struct profile_note note = {old->process, source->strings[old->text], old->is_loss};
+        struct profile_note note = {old->process, source->strings[old->text], old->is_loss,
+                                    source->strings[old->program], source->strings[old->heap]};
         if (note.process == PROFILE_NONE) {
             char *text = memory_format("%s: %s", source->name, profile_text(merged, note.text));
             note.text = profile_string(merged, text);

@@ -175,12 +175,16 @@ void profile_set_totals(struct profile *profile, uint32_t site, const struct sit
     }
 }
 
-void profile_note(struct profile *profile, uint32_t process, bool is_loss, const char *text)
+void profile_add_note(struct profile *profile, struct profile_note note)
 {
-    struct profile_note note = {process, profile_string(profile, text), is_loss};
-
     array_for_each (known, &profile->notes)
         if (known->process == note.process && known->text == note.text)
             return;
     *array_push(&profile->notes) = note;
+}
+
+void profile_note(struct profile *profile, uint32_t process, bool is_loss, const char *text)
+{
+    profile_add_note(profile,
+                     (struct profile_note){process, profile_string(profile, text), is_loss});
 }

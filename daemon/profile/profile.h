@@ -72,6 +72,7 @@ struct profile_process {
     uint64_t peak_rss;       // the highest resident size seen, in bytes
     uint64_t peak_own_rss;   // the profiler's share of that; 0 if unknown
     uint64_t peak_anonymous; // the highest `anonymous_bytes` seen
+    uint64_t first_anonymous; // what it had of that when it joined, as by inheritance
 };
 
 // One named heap in one process.
@@ -137,6 +138,9 @@ struct profile_note {
     uint32_t process; // or PROFILE_NONE
     uint32_t text;    // string: a clause in lower case with no full stop
     bool is_loss;     // the figures lack something because of it
+    // Strings. A loss that names one of these concerns nothing else.
+    uint32_t program; // that is missing from the profile
+    uint32_t heap;
 };
 
 // A misuse that a heap's checks caught, such as a double free.
@@ -224,7 +228,8 @@ void profile_set_lines(struct profile *profile, uint32_t location, const struct 
 
 void profile_set_totals(struct profile *profile, uint32_t site, const struct site_totals *totals);
 
-// Adds a note, unless the same one is there.
+// These add a note, unless the same one is there.
+void profile_add_note(struct profile *profile, struct profile_note note);
 void profile_note(struct profile *profile, uint32_t process, bool is_loss, const char *text);
 
 static inline const char *profile_text(const struct profile *profile, uint32_t string)

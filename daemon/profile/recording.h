@@ -10,6 +10,8 @@
 enum recording_extent {
     RECORDING_WHOLE,
     RECORDING_LATEST, // no snapshots
+    RECORDING_OPEN, // the whole so far; it is incomplete until the session or recording_end() ends
+                    // it
 };
 
 // Writes to a descriptor that stays the caller's, with write() alone, so a pipe will do.
@@ -29,11 +31,16 @@ int recording_write(struct recording_writer *writer, const struct profile *profi
 // snapshot. A location's lines are written with it, once, so set them before this call.
 int recording_append(struct recording_writer *writer, const struct profile *profile);
 
+// Marks an open file as complete, for a session that goes on in another. Call it just after a
+// write.
+int recording_end(struct recording_writer *writer, const struct profile *profile);
+
 uint64_t recording_writer_size(const struct recording_writer *writer);
 
 // Whether a file that starts with these bytes is a recording, of any version.
 bool recording_recognise(const void *start, size_t size);
 
 // Reads from the descriptor's current position to its end. A cut or damaged file gives what
-// precedes the damage, with a note that says so. `name` is for messages.
+// precedes the damage, with a note that says so. So does one that its writer has abandoned. `name`
+// is for messages.
 int recording_read(int fd, const char *name, struct profile **profile, struct error *error);

@@ -182,6 +182,7 @@ static const char *decode_process(struct profile *profile, const Recording__Proc
         .peak_rss = message->peak_rss,
         .peak_own_rss = message->peak_own_rss,
         .peak_anonymous = message->peak_anonymous,
+        .first_anonymous = message->first_anonymous,
     };
     return NULL;
 }
@@ -245,11 +246,14 @@ static const char *decode_note(struct profile *profile, const Recording__Note *m
 {
     if (profile->notes.count >= INPUT_MOST_OWNERS)
         return TOO_LARGE;
-    if (message->process_plus_one > profile->processes.count || !is_string(profile, message->text))
+    if (message->process_plus_one > profile->processes.count ||
+        !is_string(profile, message->text) || !is_string(profile, message->program) ||
+        !is_string(profile, message->heap))
         return "a note refers to a missing process or string";
 
     *array_push(&profile->notes) =
-        (struct profile_note){message->process_plus_one - 1, message->text, message->is_loss};
+        (struct profile_note){message->process_plus_one - 1, message->text, message->is_loss,
+                              message->program, message->heap};
     return NULL;
 }
 
@@ -425,6 +429,7 @@ static const char *decode_session(struct recording_decoder *decoder,
     profile->lacks = message->lacks & KNOWN_LACKS;
     decoder->has_session = true;
     decoder->is_interim = message->is_interim;
+    decoder->is_open = message->is_open;
     return NULL;
 }
 

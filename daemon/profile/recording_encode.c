@@ -26,6 +26,7 @@ struct totals_columns {
 struct recording_encoder {
     chunk_sink *sink;
     void *context;
+    bool is_open;
 
     // What has been given out.
     size_t strings, modules, locations, nodes, sites, notes, findings;
@@ -163,7 +164,8 @@ static void encode_processes(struct recording_encoder *encoder, const struct pro
                 .start_time = process->start_time, .end_time = process->end_time,
                 .ending = (Recording__Ending)process->ending, .ending_code = process->ending_code,
                 .joined_late = process->joined_late, .peak_rss = process->peak_rss,
-                .peak_own_rss = process->peak_own_rss, .peak_anonymous = process->peak_anonymous);
+                .peak_own_rss = process->peak_own_rss, .peak_anonymous = process->peak_anonymous,
+                .first_anonymous = process->first_anonymous);
         }
         if (count == MESSAGES || (count && i + 1 == profile->processes.count)) {
             EMIT(encoder, .n_processes = count, .processes = list);
@@ -267,7 +269,8 @@ static void encode_notes(struct recording_encoder *encoder, const struct profile
     for (; count < MESSAGES && encoder->notes < profile->notes.count; count++) {
         const struct profile_note *note = &profile->notes.items[encoder->notes++];
         messages[count] = (Recording__Note)MESSAGE(note, .process_plus_one = note->process + 1,
-                                                   .text = note->text, .is_loss = note->is_loss);
+                                                   .text = note->text, .is_loss = note->is_loss,
+                                                   .program = note->program, .heap = note->heap);
         list[count] = &messages[count];
     }
     EMIT(encoder, .n_notes = count, .notes = list);
@@ -431,6 +434,7 @@ static void end_update(struct recording_encoder *encoder, Recording__Session ses
     Recording__Chunk chunk = MESSAGE(chunk, .session = &session);
     Recording__Snapshot mark = RECORDING__SNAPSHOT__INIT;
 
+    session.is_open = encoder->is_open;
     flush_totals(encoder);
     if (snapshot) {
         encode_rss(encoder, snapshot);
@@ -455,13 +459,14 @@ static void encode_past(struct recording_encoder *encoder, const struct profile 
 void recording_encode_all(struct recording_encoder *encoder, const struct profile *profile,
                           enum recording_extent extent)
 {
-    size_t past = extent == RECORDING_WHOLE ? profile->snapshots.count : 0;
+    size_t past = extent == RECORDING_LATEST ? 0 : profile->snapshots.count;
     const struct profile_snapshot *present = NULL;
 
     // If nothing has changed since the newest snapshot, the totals need not be written twice.
     if (past && profile->changed_sites.count == 0)
         present = &profile->snapshots.items[--past];
 
+    encoder->is_open = extent == RECORDING_OPEN;
     encode_entries(encoder, profile);
     Recording__Session opening =
         interim_session(profile, past ? profile->snapshots.items[0].time : profile->duration);
@@ -487,6 +492,12 @@ void recording_encode_update(struct recording_encoder *encoder, const struct pro
         }
     }
     end_update(encoder, session_of(profile), newest);
+}
+
+void recording_encode_end(struct recording_encoder *encoder, const struct profile *profile)
+{
+    encoder->is_open = false;
+    end_update(encoder, session_of(profile), NULL);
 }
 
 struct recording_encoder *recording_encoder_create(chunk_sink *sink, void *context)

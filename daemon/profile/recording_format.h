@@ -70,11 +70,12 @@ void recording_encoder_destroy(struct recording_encoder *encoder);
 void recording_encode_all(struct recording_encoder *encoder, const struct profile *profile,
                           enum recording_extent extent);
 void recording_encode_update(struct recording_encoder *encoder, const struct profile *profile);
+void recording_encode_end(struct recording_encoder *encoder, const struct profile *profile);
 
 // Builds a profile from chunks. Set `profile` in a zeroed one to begin.
 struct recording_decoder {
     struct profile *profile;
-    bool has_session, is_interim;
+    bool has_session, is_interim, is_open;
     size_t text_size;
     size_t change_count;                   // in all snapshots
     ARRAY(uint32_t) depths;                // of each node, in frames

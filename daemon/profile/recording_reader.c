@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/recording_format.h"
 
@@ -141,6 +142,34 @@ static int read_chunks(struct reader *reader)
     }
 }
 
+// The first release marked no file as open, but the session of a command has no dumps.
+static bool is_abandoned(const struct reader *reader)
+{
+    const struct profile *profile = reader->decoder.profile;
+
+    return !profile->is_finished && (reader->decoder.is_open || profile->is_launch) &&
+           !reader->input->is_in_use;
+}
+
+static void note_abandoned(struct profile *profile)
+{
+    char *text = memory_format("the recording stops at %s", units_time(profile->duration).text);
+    size_t running = 0;
+
+    array_for_each (process, &profile->processes)
+        if (process->ending == PROCESS_RUNNING && running++ == 0)
+            phrase_add(&text, ", ", "while %s (pid %u)", profile_text(profile, process->name),
+                       process->pid);
+    if (running > 1)
+        phrase_add(&text, " ", "and %zu more", running - 1);
+    phrase_add(
+        &text, running ? " " : ", ",
+        "%s: its recorder was killed or ran out of memory or disk space, or the file was cut",
+        running ? "still ran" : "before its session ended");
+    profile_note(profile, PROFILE_NONE, true, text);
+    free(text);
+}
+
 static int account_for_ending(struct reader *reader, enum outcome outcome)
 {
     struct profile *profile = reader->decoder.profile;
@@ -149,8 +178,11 @@ static int account_for_ending(struct reader *reader, enum outcome outcome)
     if (!reader->decoder.has_session)
         return refuse(reader, is_damaged ? "it is damaged before its first figures"
                                          : "it is cut short before its first figures");
-    if (outcome == FILE_ENDED && reader->has_update && !reader->decoder.is_interim)
+    if (outcome == FILE_ENDED && reader->has_update && !reader->decoder.is_interim) {
+        if (is_abandoned(reader))
+            note_abandoned(profile);
         return 0;
+    }
 
     const char *state = is_damaged ? "damaged" : "cut short";
     char *text = reader->has_update

@@ -116,6 +116,12 @@ int recording_append(struct recording_writer *writer, const struct profile *prof
     return writer->status;
 }
 
+int recording_end(struct recording_writer *writer, const struct profile *profile)
+{
+    recording_encode_end(writer->encoder, profile);
+    return writer->status;
+}
+
 uint64_t recording_writer_size(const struct recording_writer *writer)
 {
     return writer->size;

@@ -45,6 +45,11 @@ static void gather_comments(comment_list *comments, const struct selection *sele
             *array_push(comments) = memory_format(PPROF_NOTE_PREFIX "%s", notice->text);
     notices_free(&notices);
 
+    notices = notices_of_unseen_memory(selection);
+    array_for_each (notice, &notices)
+        *array_push(comments) = memory_format(PPROF_LOSS_PREFIX "%s", notice->text);
+    notices_free(&notices);
+
     if (selection->metric == METRIC_PEAK && selection->processes.count > 1)
         *array_push(comments) = memory_copy_text("each process is at its own peak, and pprof adds "
                                                  "them up; pick one with -tagfocus=pid=PID");

@@ -198,12 +198,31 @@ START_TEST(a_file_cut_anywhere_in_an_update_reads_as_the_moment_before)
     size_t first_size;
     struct bytes file = appended_sample(&first_size);
 
-    assert_same(read_file(file_of_bytes(file.data, first_size)), sample_profile_begin());
-    for (size_t size = first_size + 1; size < file.size; size++) {
+    for (size_t size = first_size; size < file.size; size++) {
         struct profile *profile = read_file(file_of_bytes(file.data, size));
-        take_loss_note(profile, "cut short");
+        take_loss_note(profile, size == first_size ? "or the file was cut" : "cut short");
         assert_same(profile, sample_profile_begin());
     }
+}
+
+START_TEST(an_unfinished_session_is_a_loss_only_in_a_file_that_was_left_open)
+{
+    enum { DUMP, ENDED, LEFT_OPEN };
+    int fd = file_of_bytes("", 0);
+    struct recording_writer *writer = recording_writer_create(fd);
+    struct profile *profile = sample_profile_begin();
+
+    profile->is_launch = false;
+    ck_assert_int_eq(
+        recording_write(writer, profile, _i == DUMP ? RECORDING_WHOLE : RECORDING_OPEN), 0);
+    if (_i == ENDED)
+        ck_assert_int_eq(recording_end(writer, profile), 0);
+    recording_writer_destroy(writer);
+
+    struct profile *copy = read_file(fd);
+    if (_i == LEFT_OPEN)
+        take_loss_note(copy, "its recorder was killed");
+    assert_same(copy, profile);
 }
 
 START_TEST(a_flipped_bit_in_an_update_leaves_the_moment_before)
@@ -397,6 +416,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_latest_extent_has_the_totals_and_no_snapshots);
     tcase_add_test(tests, the_stored_version_1_sample_still_reads);
     tcase_add_test(tests, a_file_cut_anywhere_in_an_update_reads_as_the_moment_before);
+    tcase_add_loop_test(tests, an_unfinished_session_is_a_loss_only_in_a_file_that_was_left_open, 0,
+                        3);
     tcase_add_test(tests, a_flipped_bit_in_an_update_leaves_the_moment_before);
     tcase_add_test(tests, a_whole_write_cut_anywhere_is_refused_or_says_so_and_claims_no_peak);
     tcase_add_test(tests, a_newer_version_is_refused_by_number);

@@ -222,6 +222,8 @@ char *filter_describe(const struct query *query)
 {
     char *text = memory_copy_text("");
 
+    array_for_each (glob, &query->excluded_processes)
+        phrase_add(&text, " ", "--exclude-process '%s'", *glob);
     array_for_each (glob, &query->threads)
         phrase_add(&text, " ", "--thread '%s'", *glob);
     array_for_each (glob, &query->tags)
@@ -230,4 +232,19 @@ char *filter_describe(const struct query *query)
         array_for_each (pattern, &query->patterns[filter])
             phrase_add(&text, " ", "--%s '%s'", OPTION_NAMES[filter], *pattern);
     return text;
+}
+
+bool filter_excludes_name(const struct query *query, const char *name)
+{
+    return query->excluded_processes.count && filter_globs_allow(&query->excluded_processes, name);
+}
+
+bool filter_wants_process(const struct query *query, const struct profile *profile,
+                          const struct profile_process *process)
+{
+    bool has_pid = query->pids.count == 0;
+
+    array_for_each (pid, &query->pids)
+        has_pid |= *pid == process->pid;
+    return has_pid && !filter_excludes_name(query, profile_text(profile, process->name));
 }

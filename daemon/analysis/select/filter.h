@@ -26,5 +26,9 @@ bool filter_keeps(const struct filter *filter, const struct profile_site *site);
 // Whether the list is empty, or a glob in it matches.
 bool filter_globs_allow(const glob_list *globs, const char *name);
 
+bool filter_excludes_name(const struct query *query, const char *name); // of a process
+bool filter_wants_process(const struct query *query, const struct profile *profile,
+                          const struct profile_process *process);
+
 // "--tag 'cache' --focus 'parse'", or nothing. The caller frees it.
 char *filter_describe(const struct query *query);

@@ -33,6 +33,7 @@ struct query {
     size_t snapshot; // its index, with MOMENT_SNAPSHOT
     glob_list heaps, threads, tags;
     ARRAY(uint32_t) pids;
+    glob_list excluded_processes;     // by name
     glob_list patterns[FILTER_COUNT]; // extended regular expressions
     glob_list wrappers;               // functions whose blocks are charged to their callers
     uint64_t top;                     // the rows in a table; 0 means the usual number

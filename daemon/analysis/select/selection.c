@@ -124,14 +124,6 @@ static uint64_t greater(uint64_t first, uint64_t second)
     return first > second ? first : second;
 }
 
-static bool has_wanted_pid(const struct query *query, const struct profile_process *process)
-{
-    array_for_each (pid, &query->pids)
-        if (*pid == process->pid)
-            return true;
-    return query->pids.count == 0;
-}
-
 // Returns a flag for each process, which the caller frees.
 static bool *pick_processes(struct selection *selection)
 {
@@ -147,7 +139,7 @@ static bool *pick_processes(struct selection *selection)
         const struct profile_process *process = &profile->processes.items[i];
         bool is_passing =
             !flags[i] && process->ending == PROCESS_REPLACED && profile->processes.count > 1;
-        flags[i] = !is_passing && has_wanted_pid(selection->query, process);
+        flags[i] = !is_passing && filter_wants_process(selection->query, profile, process);
         if (!flags[i])
             continue;
         *array_push(&selection->processes) = process;

@@ -6,4 +6,5 @@ daemon_sources += files(
   'notices.c',
   'suspects.c',
   'trends.c',
+  'unseen.c',
 )

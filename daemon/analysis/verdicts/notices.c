@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/analysis/verdicts/findings.h"
+#include "daemon/analysis/verdicts/unseen.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
@@ -10,6 +11,8 @@
 enum {
     FEW_SAMPLES = 30, // with fewer, the 95% interval is wider than about a third of the estimate
     MOST_ENDINGS = 5,
+    MOST_UNSEEN = 5,
+    MOST_MISSING = 20,
 };
 
 void notices_add(notice_list *notices, bool is_loss, char *text)
@@ -23,7 +26,7 @@ static void add_about(notice_list *notices, const struct profile *profile, uint3
 {
     char *whole = memory_copy_text("");
 
-    if (process != PROFILE_NONE && profile->processes.count > 1) {
+    if (process != PROFILE_NONE && (is_loss || profile->processes.count > 1)) {
         const struct profile_process *first = &profile->processes.items[process];
         phrase_add(&whole, "", "%s (pid %u)", profile_text(profile, first->name), first->pid);
         if (others)
@@ -37,16 +40,45 @@ static void add_about(notice_list *notices, const struct profile *profile, uint3
 static void add_notes(notice_list *notices, const struct profile *profile)
 {
     uint32_t *counts = memory_zeroed(profile->strings.count, sizeof *counts);
+    size_t missing = 0;
 
     array_for_each (note, &profile->notes)
         counts[note->text]++;
     array_for_each (note, &profile->notes) {
-        if (counts[note->text])
+        if (counts[note->text] && (!note->program || ++missing <= MOST_MISSING))
             add_about(notices, profile, note->process, counts[note->text] - 1, note->is_loss,
                       profile_text(profile, note->text));
         counts[note->text] = 0;
     }
+    if (missing > MOST_MISSING)
+        notices_add(
+            notices, true,
+            memory_format("%zu more programs are not in this profile", missing - MOST_MISSING));
     free(counts);
+}
+
+notice_list notices_of_unseen_memory(const struct selection *selection)
+{
+    unseen_list list = unseen_find(selection);
+    notice_list notices = {0};
+
+    for (size_t i = 0; i < list.count && i < MOST_UNSEEN; i++) {
+        const struct unseen_memory *unseen = &list.items[i];
+        notices_add(
+            &notices, true,
+            memory_format("%s (pid %u) took %s of anonymous memory, and only %s was seen in its "
+                          "heaps: it has an allocator of its own, or maps memory itself; "
+                          "record with --mmap, or name the heaps that matter with --heap",
+                          profile_text(selection->profile, unseen->process->name),
+                          unseen->process->pid, units_bytes(unseen->anonymous).text,
+                          units_bytes(unseen->seen).text));
+    }
+    if (list.count > MOST_UNSEEN)
+        notices_add(
+            &notices, true,
+            memory_format("%zu more took far more memory than was seen", list.count - MOST_UNSEEN));
+    array_free(&list);
+    return notices;
 }
 
 static void add_late_joiners(notice_list *notices, const struct profile *profile)
@@ -105,6 +137,7 @@ notice_list notices_of_profile(const struct selection *selection)
     notice_list notices = {0};
 
     add_notes(&notices, profile);
+    notices_append(&notices, notices_of_unseen_memory(selection), NULL);
     notices_append(&notices, notices_of_processes(profile), NULL);
     if (*filters)
         notices_add(&notices, false, memory_format("filtered by %s", filters));

@@ -67,6 +67,10 @@ static const struct option_spec CHECK_OPTIONS[] = {
      "that do not count as leaked; may be repeated"},
     {"count-runtime", 0, NULL, option_flag, offsetof(struct check, rules.counts_runtime_blocks),
      "count as leaked what the C and C++ runtimes keep"},
+    {"exclude-process", 0, "GLOB", option_texts,
+     offsetof(struct check, outputs.query.excluded_processes),
+     "do not judge processes of this name, nor mind that\n"
+     "they are missing; may be repeated"},
     {"top", 0, "N", option_count, offsetof(struct check, outputs.query.top),
      "the stacks to show for each failure (default: 5)"},
     {"json", 0, NULL, option_flag, offsetof(struct check, as_json), "print JSON"},
@@ -178,8 +182,8 @@ const struct command CHECK_COMMAND = {
                "with or without limits.\n"
                "\n"
                "It exits with 0 for a pass, 1 for a failure, and 2 for an error or no verdict,\n"
-               "as when the sampling error straddles a limit or records were lost. Record with\n"
-               "-i 1 for exact figures.\n"
+               "as when the sampling error straddles a limit, or heaptap did not see all of\n"
+               "the run. Record with -i 1 for exact figures.\n"
                "\n"
                "Examples:\n"
                "  heaptap record -i 1 -o test.heaptap -- ./run-tests\n"

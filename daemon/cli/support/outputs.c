@@ -195,6 +195,7 @@ void outputs_free(struct outputs *outputs)
     array_free(&outputs->query.threads);
     array_free(&outputs->query.tags);
     array_free(&outputs->query.pids);
+    array_free(&outputs->query.excluded_processes);
     array_free(&outputs->query.wrappers);
     for (enum stack_filter filter = 0; filter < FILTER_COUNT; filter++)
         array_free(&outputs->query.patterns[filter]);

@@ -8,6 +8,7 @@
 
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/select/replay.h"
+#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/export/export.h"
@@ -263,8 +264,11 @@ static char *name_heap(const struct writer *writer, const struct selected_heap *
     bool has_loss = heap->has_losses;
     const char *lack = "";
 
-    array_for_each (note, &writer->profile->notes)
-        has_loss |= note->is_loss;
+    notice_list notices = notices_of_profile(selection);
+    array_for_each (notice, &notices)
+        has_loss |= notice->is_loss;
+    notices_free(&notices);
+
     if (!writer->is_peak && !selection_has(selection, METRIC_LIVE))
         lack = " [frees unknown]";
     else if (!writer->is_peak && !selection_has(selection, METRIC_ALLOCATED))

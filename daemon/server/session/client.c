@@ -96,6 +96,7 @@ static struct client *create(struct pending_client *pending, const struct client
     client->intake = intake_create(
         &(struct intake_options){options->time, options->snapshot_above, &client->files});
     module_files_open(&client->files, client->pid, pending->rights, options->owner);
+    process_memory(client->pid, &client->figures.first_anonymous);
     memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);
     intake_update(client->intake)->command =

@@ -31,6 +31,7 @@ static void describe(Control__Session *entry, const struct session *session)
     entry->file = session->file_label;
     entry->age = (is_running ? units_now() : session->end_time) - session->start_time;
     entry->processes = (uint32_t)session->clients.count;
+    entry->descendants = descendants_count(&session->targets.descendants);
     entry->samples = session_figures(session).samples;
     if (!is_running)
         entry->ended_because = session->ended_because;
@@ -163,8 +164,8 @@ static int start_session(struct server *server, struct control_request *incoming
 
     if (!settings || (!settings->n_pids && !settings->n_names && !settings->all))
         return error_set(error, EINVAL, "a session needs a target: -p, -n or --all");
-    int result =
-        server_start_session(server, settings, incoming->rights, &incoming->file, &session, error);
+    int result = server_start_session(server, settings, incoming->rights, incoming->pid,
+                                      &incoming->file, &session, error);
     if (result < 0)
         return result;
 

@@ -26,10 +26,10 @@ struct server {
     int status;
 };
 
-// It may take `folder`.
+// It may take `folder`. `requester` is the process that asks for the session, or 0.
 int server_start_session(struct server *server, const Control__Settings *settings,
-                         const struct rights *owner, int *folder, struct session **session,
-                         struct error *error);
+                         const struct rights *owner, pid_t requester, int *folder,
+                         struct session **session, struct error *error);
 
 // The running session that should have this process, or NULL.
 struct session *server_choose_session(const struct server *server, const struct process *process);

@@ -99,7 +99,7 @@ static void on_hello(void *context, struct pending_client *pending)
         session_note_mismatch(launch->session, pending);
         return;
     }
-    if (launch->options->ignores_children && !is_command)
+    if (launch->options->settings->ignores_children && !is_command)
         return;
     launch->has_command_connected |= is_command;
     session_release_replaced(launch->session, pending);
@@ -128,7 +128,7 @@ static void finish(struct launch *launch)
 
     if (!launch->has_command_connected)
         session_note(session, false, options->if_absent);
-    if (!options->ignores_children)
+    if (!options->settings->ignores_children)
         survivors_note(session, launch->listener, options->socket.path, launch->start,
                        options->waits_for_all ? "" : "; 'heaptap record --wait-all' follows them");
     session_stop(session, "the command ended");

@@ -26,9 +26,8 @@ struct launch_options {
     int signals;            // a signalfd of SIGCHLD and of the signals to pass on
     struct witness witness; // stopped when the command ends
     uint64_t max_memory;    // 0 for the default
-    bool ignores_children;
-    bool waits_for_all; // the caller must be a subreaper
-    char *if_absent;    // a note for the profile, if the command never connects
+    bool waits_for_all;     // the caller must be a subreaper
+    char *if_absent;        // a note for the profile, if the command never connects
 };
 
 struct launch_result {

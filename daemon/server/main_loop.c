@@ -13,8 +13,11 @@ static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 static void on_hello(void *context, struct pending_client *pending)
 {
     struct server *server = context;
-    struct session *chosen = server_choose_session(server, &pending->process);
 
+    array_for_each (session, &server->sessions)
+        session_trace_hello(*session, &pending->process);
+
+    struct session *chosen = server_choose_session(server, &pending->process);
     if (pending->version != STREAM_VERSION) {
         if (chosen)
             session_note_mismatch(chosen, pending);

@@ -4,6 +4,8 @@ daemon_sources += files(
   'socket/wire.c',
   'session/client.c',
   'session/config.c',
+  'session/descendants.c',
+  'session/following.c',
   'session/jobs.c',
   'session/obstacles.c',
   'session/polling.c',

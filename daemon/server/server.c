@@ -27,21 +27,31 @@ struct session *server_find_session(const struct server *server, const char *id,
 }
 
 // With the shim loaded, we would wait inside malloc for our own answer.
-static bool is_wanted_by(const struct session *session, const struct process *process)
+static enum target_fit fit_for(const struct session *session, const struct process *process)
 {
-    return session->state == SESSION_RUNNING && targets_include(&session->targets, process) &&
-           process->pid != getpid();
+    if (session->state != SESSION_RUNNING || process->pid == getpid())
+        return FIT_NONE;
+    return targets_fit(&session->targets, process);
 }
 
-// A session that names the process by pid comes before the oldest that merely matches it.
+static bool is_wanted_by(const struct session *session, const struct process *process)
+{
+    return fit_for(session, process) != FIT_NONE;
+}
+
+// Of the sessions that it fits equally well, the oldest has it.
 struct session *server_choose_session(const struct server *server, const struct process *process)
 {
     struct session *choice = NULL;
+    enum target_fit best = FIT_NONE;
 
-    array_for_each (session, &server->sessions)
-        if (is_wanted_by(*session, process) &&
-            (!choice || targets_name_pid(&(*session)->targets, process)))
+    array_for_each (session, &server->sessions) {
+        enum target_fit fit = fit_for(*session, process);
+        if (fit > best) {
+            best = fit;
             choice = *session;
+        }
+    }
     return choice;
 }
 
@@ -154,9 +164,13 @@ static void consider_entry(void *context, const struct registry_entry *entry)
     if (client && search->sessions_running == 1)
         return;
 
-    bool is_placed = process_read(entry->pid, &process) &&
-                     registry_entry_is_credible(entry, process.user) &&
-                     place_process(search->server, entry, &process, current);
+    bool is_credible =
+        process_read(entry->pid, &process) && registry_entry_is_credible(entry, process.user);
+    array_for_each (session, &search->server->sessions)
+        if (is_credible)
+            session_hear_of(*session, &process);
+
+    bool is_placed = is_credible && place_process(search->server, entry, &process, current);
     if (!is_placed && !client && is_ours(search->server, entry))
         registry_dismiss(entry);
 }
@@ -175,6 +189,8 @@ void server_search(struct server *server)
 
     // In this order, a process that starts meanwhile is caught one way or the other.
     endpoint_set_standing(server->endpoint, is_standing);
+    array_for_each (session, &server->sessions)
+        session_begin_search(*session);
     registry_visit(&server->endpoint->paths, consider_entry, &search);
     server->next_search =
         units_now() + (search.sessions_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
@@ -274,8 +290,8 @@ static int check_quota(const struct server *server, uid_t user, struct error *er
 }
 
 int server_start_session(struct server *server, const Control__Settings *settings,
-                         const struct rights *owner, int *folder, struct session **session,
-                         struct error *error)
+                         const struct rights *owner, pid_t requester, int *folder,
+                         struct session **session, struct error *error)
 {
     struct session_options options = {
         server->base, server->session_id, false, server->options.is_pushed, on_job_done, server};
@@ -284,7 +300,8 @@ int server_start_session(struct server *server, const Control__Settings *setting
     server_search(server);
     int result = check_quota(server, owner->user, error);
     if (result == 0)
-        result = targets_resolve(&targets, settings, owner->user, &server->endpoint->paths, error);
+        result = targets_resolve(&targets, settings, owner->user, requester,
+                                 &server->endpoint->paths, error);
     if (result < 0)
         return result;
 
@@ -310,7 +327,7 @@ int server_start_standing(struct server *server, const Control__Settings *settin
 {
     struct rights owner = {geteuid(), getegid()};
 
-    return server_start_session(server, settings, &owner, &(int){-1}, session, error);
+    return server_start_session(server, settings, &owner, 0, &(int){-1}, session, error);
 }
 
 struct server_status server_status(const struct server *server)

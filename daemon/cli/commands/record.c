@@ -21,8 +21,6 @@ struct record {
 };
 
 static const struct option_spec RECORD_OPTIONS[] = {
-    {"no-children", 0, NULL, option_flag, offsetof(struct record, launch.ignores_children),
-     "profile the command alone, not what it starts"},
     {"wait-all", 0, NULL, option_flag, offsetof(struct record, launch.waits_for_all),
      "go on until all that it started has ended too"},
     {"max-memory", 0, "BYTES", option_bytes, offsetof(struct record, launch.max_memory),
@@ -110,11 +108,9 @@ static void check_combination(const struct command *command, const struct record
                        "-d, --max-size and --socket are for running processes, not a command");
     if (!program)
         program_refuse_preloads(command, &record->preloads);
-    if (!program && (record->launch.ignores_children || record->launch.waits_for_all ||
-                     record->launch.max_memory))
-        options_refuse(
-            command,
-            "--no-children, --wait-all and --max-memory are for a command, not running processes");
+    if (!program && (record->launch.waits_for_all || record->launch.max_memory))
+        options_refuse(command,
+                       "--wait-all and --max-memory are for a command, not running processes");
 }
 
 static int run(const struct command *command, int argc, char **argv)

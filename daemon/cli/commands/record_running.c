@@ -40,9 +40,12 @@ static int run_session(const struct remote *remote, struct settings *settings,
         return result;
 
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    error_print("profiling in session %s%s%s; Ctrl-C ends it", session.id,
+    char *descendants = settings_describe_descendants(settings, session.descendants);
+    error_print("profiling in session %s%s%s%s; Ctrl-C ends it", session.id,
                 settings->message.duration ? " for " : "",
-                settings->message.duration ? units_time(settings->message.duration).text : "");
+                settings->message.duration ? units_time(settings->message.duration).text : "",
+                descendants);
+    free(descendants);
     wait_for_end(&session, &signals);
     return remote_finish_tied(&session, answer, error);
 }

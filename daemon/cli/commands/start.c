@@ -47,9 +47,12 @@ static int start_session(struct start *start, struct error *error)
         result = remote_call(&start->remote, &request, start->settings.folder, &answer, error);
     if (result == 0) {
         const char *id = answer.reply->sessions[0]->id;
+        char *descendants =
+            settings_describe_descendants(&start->settings, answer.reply->sessions[0]->descendants);
         puts(id);
         fflush(stdout);
-        error_print("recording to %s; 'heaptap stop %s' ends the session", path, id);
+        error_print("recording to %s%s; 'heaptap stop %s' ends the session", path, descendants, id);
+        free(descendants);
         answer_free(&answer);
     }
     free(default_output);

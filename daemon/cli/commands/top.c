@@ -109,7 +109,8 @@ static void check_combination(const struct command *command, const struct settin
         options_refuse(command, "'%s' is not a session; put -- before a command", operands[0]);
     if (ids + (command_words > 0) + settings_have_targets(settings) != 1)
         options_refuse(command, "give one of a session's id, -p or -n, or -- and a command");
-    if (ids == 1 && settings_change_sampling(settings, FINE_DEFAULT_INTERVAL))
+    if (ids == 1 &&
+        (settings->ignores_children || settings_change_sampling(settings, FINE_DEFAULT_INTERVAL)))
         options_refuse(command, "session %s has its settings from 'heaptap start'", operands[0]);
     if (command_words > 0 && remote->socket)
         options_refuse(command, "--socket is for running processes, not a command");
@@ -120,7 +121,9 @@ static int run(const struct command *command, int argc, char **argv)
     struct settings settings = settings_defaults(FINE_DEFAULT_INTERVAL);
     struct preloads preloads = {0};
     struct remote remote = {0};
-    const struct option_spec targets[] = {TARGET_OPTIONS[0], TARGET_OPTIONS[1], {0}}; // -p and -n
+    // -p, --no-children and -n
+    const struct option_spec targets[] = {
+        TARGET_OPTIONS[0], TARGET_OPTIONS[1], TARGET_OPTIONS[2], {0}};
     const struct option_group groups[] = {
         {targets, &settings},
         {SAMPLING_OPTIONS, &settings},

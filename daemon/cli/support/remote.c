@@ -250,6 +250,7 @@ int remote_start_tied(const struct remote *remote, struct settings *settings,
         result = exchange(&paths, &request, settings->folder, &answer, error);
         if (result >= 0) {
             session->socket = result;
+            session->descendants = answer.reply->sessions[0]->descendants;
             snprintf(session->id, sizeof session->id, "%s", answer.reply->sessions[0]->id);
             answer_free(&answer);
             return 0;

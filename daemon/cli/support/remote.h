@@ -30,7 +30,8 @@ int remote_ask(const struct remote *remote, Control__Request__Action action, con
 // A session that ends when this process does.
 struct tied_session {
     char id[16];
-    int socket; // becomes readable when the session has ended
+    uint32_t descendants; // of its pids, as it started
+    int socket;           // becomes readable when the session has ended
 };
 
 // With no daemon, it starts one that lasts as long as it has sessions. `settings` must be finished.

@@ -89,8 +89,10 @@ const struct option_spec SNAPSHOT_OPTIONS[] = {
 
 const struct option_spec TARGET_OPTIONS[] = {
     {"pid", 'p', "PID", parse_pids, FIELD(pids),
-     "a running process; it must have loaded libheaptap\nalready, or have been started by "
-     "'heaptap exec'"},
+     "a running process and its descendants, present and\nfuture; it must have loaded libheaptap "
+     "already, or\nhave been started by 'heaptap exec'"},
+    {"no-children", 0, NULL, option_flag, FIELD(ignores_children),
+     "leave out the target's children and their descendants"},
     {"name", 'n', "GLOB", option_texts, FIELD(names),
      "such processes by name, now and as they start"},
     {"all", 0, NULL, option_flag, FIELD(all), "all such processes, now and as they start"},
@@ -116,6 +118,15 @@ bool settings_change_sampling(const struct settings *settings, uint64_t default_
     return settings->interval != default_interval || settings->depth != DEFAULT_DEPTH ||
            settings->heaps.count || settings->excluded_heaps.count || settings->over_socket ||
            settings->message.seed || settings->debug_folders.count || settings->keeps_arguments;
+}
+
+char *settings_describe_descendants(const struct settings *settings, uint32_t count)
+{
+    if (settings->pids.count == 0 || settings->ignores_children)
+        return memory_copy_text("");
+    if (count == 0)
+        return memory_copy_text(", with any children to come");
+    return memory_format(", with %u descendant%s and any to come", count, count == 1 ? "" : "s");
 }
 
 static int add_rule(Control__Settings *message, const char *glob, size_t length, uint64_t interval,
@@ -186,11 +197,16 @@ int settings_finish(struct settings *settings, struct error *error)
 {
     Control__Settings *message = &settings->message;
 
+    if (settings->ignores_children && settings_have_targets(settings) && settings->pids.count == 0)
+        return error_set(error, EINVAL,
+                         "--no-children is for -p; -n and --all judge each process by itself");
+
     message->pids = settings->pids.items;
     message->n_pids = settings->pids.count;
     message->names = (char **)settings->names.items;
     message->n_names = settings->names.count;
     message->all = settings->all;
+    message->ignores_children = settings->ignores_children;
     message->max_depth = (uint32_t)settings->depth;
     message->over_socket = settings->over_socket;
     message->keeps_arguments = settings->keeps_arguments;

@@ -18,6 +18,7 @@ struct settings {
     ARRAY(uint32_t) pids;
     text_list names;
     bool all;
+    bool ignores_children;
 
     Control__Settings message; // some options go straight here; settings_finish() adds the rest
     int folder;                // of the recording, or -1
@@ -28,7 +29,7 @@ enum { FINE_DEFAULT_INTERVAL = 4096, DAEMON_DEFAULT_INTERVAL = 512 << 10 };
 // Their target is a `struct settings`.
 extern const struct option_spec SAMPLING_OPTIONS[]; // -i, --heap and the like
 extern const struct option_spec SNAPSHOT_OPTIONS[]; // --every and --dump-above
-extern const struct option_spec TARGET_OPTIONS[];   // -p, -n, --all, -d and --max-size
+extern const struct option_spec TARGET_OPTIONS[]; // -p, --no-children, -n, --all, -d and --max-size
 
 struct settings settings_defaults(uint64_t interval);
 
@@ -39,6 +40,10 @@ static inline bool settings_have_targets(const struct settings *settings)
 
 // Whether a sampling option other than --mmap differs from its default.
 bool settings_change_sampling(const struct settings *settings, uint64_t default_interval);
+
+// For the message that a session has started: how it follows the pids' descendants, of which there
+// are `count` so far, or "" if it does not. The caller frees it.
+char *settings_describe_descendants(const struct settings *settings, uint32_t count);
 
 // Completes `message`. Fails if the options make no sense together.
 int settings_finish(struct settings *settings, struct error *error);

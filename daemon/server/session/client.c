@@ -108,7 +108,7 @@ int client_accept(struct client **accepted, struct pending_client *pending,
                   const struct client_options *options)
 {
     struct client *client = create(pending, options);
-    int memory = shared_ring_create(&client->ring);
+    int memory = shared_ring_create(&client->ring, &options->config->session_id);
 
     // If the config is delivered the process is still alive, so its pid has not been reused.
     int result = memory < 0 ? memory

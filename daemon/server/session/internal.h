@@ -46,6 +46,7 @@ struct session {
     struct event *timer;
     uint64_t delay, next_check;
     uint64_t processes_seen, past_samples, past_memory;
+    uint64_t last_search;
     ARRAY(pid_t) invitees; // that had yet to join at the server's last search
     uint64_t refusal_hashes[MOST_REFUSALS_NAMED]; // of the notes that name a process left out
     unsigned refusals_named;
@@ -79,6 +80,21 @@ static inline uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
 int session_configure(struct session *session, const Control__Settings *settings,
                       struct error *error);
 
+// following.c
+
+// Whether its processes have all ended, and no more can come. Call it once in each CHECK_PERIOD.
+bool session_has_outlived_targets(struct session *session);
+
+// Finds new descendants. The search then calls session_hear_of() for each presence file.
+void session_begin_search(struct session *session);
+void session_hear_of(struct session *session, const struct process *process);
+
+// Finds out whether a process that waits for its config is a descendant.
+void session_trace_hello(struct session *session, const struct process *process);
+
+// Names the descendants that have not been heard of since the last search began.
+void session_note_missing(struct session *session);
+
 // jobs.c
 
 // Hands the archive all that the clients have reported. Takes `name`, which may be NULL.
@@ -94,6 +110,10 @@ void session_note_obstacle(struct session *session, const struct process *proces
 void session_note_holder(struct session *session, const struct process *process,
                          const char *holder);
 void session_note_invitees(struct session *session);
+
+// `kind` is the reason without its particulars, for the processes that are too many to name.
+void session_note_left_out(struct session *session, const struct process *process,
+                           const char *reason, const char *kind);
 
 // polling.c
 

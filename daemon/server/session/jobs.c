@@ -121,9 +121,8 @@ static const char *explain_refusal(int code)
     }
 }
 
-// `kind` is the reason without its particulars, for the processes that are too many to name.
-static void note_left_out(struct session *session, const struct process *process,
-                          const char *reason, const char *kind)
+void session_note_left_out(struct session *session, const struct process *process,
+                           const char *reason, const char *kind)
 {
     struct error note;
 
@@ -144,13 +143,13 @@ static void note_left_out(struct session *session, const struct process *process
 
 void session_note_refusal(struct session *session, const struct process *process, int code)
 {
-    note_left_out(session, process, explain_refusal(code), explain_refusal(code));
+    session_note_left_out(session, process, explain_refusal(code), explain_refusal(code));
 }
 
 void session_note_obstacle(struct session *session, const struct process *process,
                            uint32_t obstacle)
 {
-    note_left_out(session, process, obstacle_explain(obstacle), obstacle_explain(obstacle));
+    session_note_left_out(session, process, obstacle_explain(obstacle), obstacle_explain(obstacle));
 }
 
 void session_note_holder(struct session *session, const struct process *process, const char *holder)
@@ -158,7 +157,7 @@ void session_note_holder(struct session *session, const struct process *process,
     struct error reason;
 
     error_set(&reason, 0, "it was in %s, and joins this session only when that one ends", holder);
-    note_left_out(session, process, reason.text, "they were in other sessions");
+    session_note_left_out(session, process, reason.text, "they were in other sessions");
 }
 
 void session_note_invitees(struct session *session)

@@ -61,7 +61,7 @@ void session_release(struct session *session, struct client *client)
     if (ending == PROCESS_RUNNING || session->options.is_launch ||
         session->state != SESSION_RUNNING)
         return;
-    if (targets_are_standing(&session->targets) && ending != PROCESS_KILLED)
+    if (!targets_name_pid(&session->targets, pid) && ending != PROCESS_KILLED)
         session->next_snapshot = 0;
     else
         session_submit(session, JOB_SNAPSHOT, memory_format("end-%d", pid));

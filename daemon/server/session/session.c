@@ -22,8 +22,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
         session_tend_rings(session);
         array_for_each (client, &session->clients)
             client_check_state(*client, time);
-        if (!session->options.is_launch && session->clients.count == 0 &&
-            targets_are_gone(&session->targets)) {
+        if (!session->options.is_launch && session_has_outlived_targets(session)) {
             session_stop(session, "its processes ended");
             return;
         }
@@ -165,6 +164,7 @@ void session_stop(struct session *session, const char *reason)
     session->ended_because = memory_copy_text(reason);
     evtimer_del(session->timer);
     session_note_invitees(session);
+    session_note_missing(session);
     while (session->clients.count > 0) {
         struct client *client = session->clients.items[session->clients.count - 1];
         client->has_exited |= !process_is_alive(client->pid, client->start);

@@ -5,7 +5,9 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
+#include "daemon/process/process.h"
 
 // The client's next reservations are left alone, so that a release hardly ever holds it up.
 enum { RELEASE_MARGIN = 2 * RING_RESERVATION, RELEASE_STEP = 256 << 10 };
@@ -36,13 +38,30 @@ static size_t shared_size(const struct ring *ring)
     return RING_DATA_OFFSET + ring_data_length(ring->size);
 }
 
-int shared_ring_create(struct ring *ring)
+static char *ring_name(const char *prefix, const struct session_id *session_id)
 {
-    int fd = create("heaptap-ring", shared_size(ring), 0, (void **)&ring->status);
+    return memory_format("%sheaptap-ring[%u,%llu,%s]", prefix, session_id->daemon_pid,
+                         (unsigned long long)session_id->daemon_start, session_id->name);
+}
 
+int shared_ring_create(struct ring *ring, const struct session_id *session_id)
+{
+    char *name = ring_name("", session_id);
+    int fd = create(name, shared_size(ring), 0, (void **)&ring->status);
+
+    free(name);
     if (fd >= 0)
         ring->data = (char *)ring->status + RING_DATA_OFFSET;
     return fd;
+}
+
+bool shared_ring_is_mapped_by(pid_t pid, const struct session_id *session_id)
+{
+    char *name = ring_name("memfd:", session_id);
+    bool is_mapped = process_has_mapped(pid, name);
+
+    free(name);
+    return is_mapped;
 }
 
 void shared_ring_destroy(struct ring *ring)

@@ -6,8 +6,11 @@
 #include "common/ring.h"
 
 // Maps a ring whose `size` is set. Returns its memfd, or a negative errno.
-int shared_ring_create(struct ring *ring);
+int shared_ring_create(struct ring *ring, const struct session_id *session_id);
 void shared_ring_destroy(struct ring *ring);
+
+// Whether the process has mapped any part of a ring of that session.
+bool shared_ring_is_mapped_by(pid_t pid, const struct session_id *session_id);
 
 // Where a ring's pages were last given back. Start from a zeroed one.
 struct ring_upkeep {

@@ -67,7 +67,7 @@ static bool is_full(const char *folder)
 }
 
 // Says why a process has no presence file. One that links libheaptap.a shows no sign of it.
-static void explain_absence(pid_t pid, const char *folder, struct error *error)
+static void explain_unlisted(pid_t pid, const char *folder, struct error *error)
 {
     bool has_library = process_has_mapped(pid, "libheaptap");
 
@@ -91,19 +91,26 @@ static void explain_absence(pid_t pid, const char *folder, struct error *error)
                   "; start it with 'heaptap exec'");
 }
 
-static int check_target(const struct target_state *state, uid_t user,
-                        const struct runtime_paths *paths, struct error *error)
+void targets_explain_absence(const struct targets *targets, const struct process *process,
+                             struct error *error)
+{
+    if (process_is_open_to(process, targets->user))
+        explain_unlisted(process->pid, targets->paths->folder, error);
+    else
+        error_set(error, EPERM, "%s; run heaptap as root",
+                  process->user == targets->user ? "it is setuid or setgid, or is not dumpable"
+                                                 : "it belongs to another user");
+}
+
+static int check_target(const struct targets *targets, const struct target_state *state,
+                        struct error *error)
 {
     const struct process *process = &state->process;
     const struct session_id *session_id = &state->session_id;
     struct process holder;
 
-    if (!process_is_open_to(process, user))
-        error_set(error, EPERM, "%s; run heaptap as root",
-                  process->user == user ? "it is setuid or setgid, or is not dumpable"
-                                        : "it belongs to another user");
-    else if (!state->is_present)
-        explain_absence(process->pid, paths->folder, error);
+    if (!process_is_open_to(process, targets->user) || !state->is_present)
+        targets_explain_absence(targets, process, error);
     else if (state->version != STREAM_VERSION)
         error_set(error, EPROTO,
                   "its libheaptap speaks version %u and this heaptap version %u; restart it with "
@@ -120,7 +127,7 @@ static int check_target(const struct target_state *state, uid_t user,
 }
 
 static int resolve_pids(struct targets *targets, const Control__Settings *settings,
-                        const struct runtime_paths *paths, struct error *error)
+                        struct error *error)
 {
     target_states found = {0};
     int result = 0;
@@ -132,12 +139,14 @@ static int resolve_pids(struct targets *targets, const Control__Settings *settin
                                "those that can be profiled",
                                settings->pids[i]);
     if (result == 0 && found.count > 0)
-        registry_visit(paths, note_entry, &found);
+        registry_visit(targets->paths, note_entry, &found);
 
     for (size_t i = 0; i < found.count && result == 0; i++) {
         const struct target_state *state = &found.items[i];
-        result = check_target(state, targets->user, paths, error);
+        result = check_target(targets, state, error);
         *array_push(&targets->pids) = (struct target_pid){state->process.pid, state->process.start};
+        if (targets->follows_descendants)
+            descendants_add_root(&targets->descendants, &state->process);
     }
     array_free(&found);
     return result;
@@ -155,18 +164,29 @@ static char *make_label(const struct targets *targets)
 }
 
 int targets_resolve(struct targets *targets, const Control__Settings *settings, uid_t user,
-                    const struct runtime_paths *paths, struct error *error)
+                    pid_t requester, const struct runtime_paths *paths, struct error *error)
 {
-    *targets = (struct targets){.user = user, .is_all = settings->all};
+    *targets = (struct targets){
+        .user = user,
+        .paths = paths,
+        .follows_descendants = settings->n_pids > 0 && !settings->ignores_children,
+        .is_all = settings->all,
+    };
     for (size_t i = 0; i < settings->n_names; i++)
         *array_push(&targets->names) = memory_copy_text(settings->names[i]);
 
-    int result = resolve_pids(targets, settings, paths, error);
-    if (result < 0)
+    int result = resolve_pids(targets, settings, error);
+    if (result < 0) {
         targets_free(targets);
-    else
-        targets->label = make_label(targets);
-    return result;
+        return result;
+    }
+
+    if (targets->follows_descendants) {
+        descendants_scan(&targets->descendants);
+        descendants_set_requester(&targets->descendants, requester);
+    }
+    targets->label = make_label(targets);
+    return 0;
 }
 
 void targets_free(struct targets *targets)
@@ -175,33 +195,44 @@ void targets_free(struct targets *targets)
         free(*name);
     array_free(&targets->names);
     array_free(&targets->pids);
+    descendants_free(&targets->descendants);
     free(targets->label);
     targets->label = NULL;
 }
 
-bool targets_name_pid(const struct targets *targets, const struct process *process)
+bool targets_name_pid(const struct targets *targets, pid_t pid)
 {
     array_for_each (target, &targets->pids)
-        if (target->pid == process->pid && target->start == process->start)
+        if (target->pid == pid)
             return true;
     return false;
 }
 
-bool targets_include(const struct targets *targets, const struct process *process)
+enum target_fit targets_fit(const struct targets *targets, const struct process *process)
 {
     if (!process_is_open_to(process, targets->user))
-        return false;
+        return FIT_NONE;
+
+    array_for_each (target, &targets->pids)
+        if (target->pid == process->pid && target->start == process->start)
+            return FIT_PID;
+
+    const struct known_process *known = descendants_find(&targets->descendants, process);
+    if (known && known->kinship == KIN_DESCENDANT)
+        return FIT_DESCENDANT;
 
     array_for_each (name, &targets->names)
         if (process_matches(process, *name))
-            return true;
-    return targets->is_all || targets_name_pid(targets, process);
+            return FIT_MATCH;
+    return targets->is_all ? FIT_MATCH : FIT_NONE;
 }
 
-bool targets_are_gone(const struct targets *targets)
+bool targets_are_gone(struct targets *targets)
 {
+    if (targets->is_all || targets->names.count > 0)
+        return false;
     array_for_each (target, &targets->pids)
         if (process_is_alive(target->pid, target->start))
             return false;
-    return !targets_are_standing(targets);
+    return !targets->follows_descendants || descendants_are_gone(&targets->descendants);
 }

@@ -87,9 +87,12 @@ static void deliver(struct peer *peer)
             handlers->on_hello(handlers->context, &pending);
         peer->socket = pending.socket;
     } else if (handlers->on_request) {
-        struct control_request incoming = {peer->socket, peer->file, &peer->rights,
+        struct control_request incoming = {peer->socket,
+                                           peer->file,
+                                           &peer->rights,
                                            peer->bytes.items + header_size,
-                                           peer->bytes.count - header_size};
+                                           peer->bytes.count - header_size,
+                                           peer->pid};
         handlers->on_request(handlers->context, &incoming);
         peer->socket = incoming.socket;
         peer->file = incoming.file;

@@ -24,6 +24,7 @@ struct control_request {
     const struct rights *rights;
     const uint8_t *bytes;
     size_t size;
+    pid_t pid; // the sender's
 };
 
 struct listener_handlers {

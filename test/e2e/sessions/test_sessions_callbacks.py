@@ -75,7 +75,7 @@ def test_they_run_in_a_forked_child(daemon, puppet):
 
 
 def test_a_child_that_its_parents_session_leaves_out_is_disabled(daemon, puppet):
-    start_session("-p", puppet.pid)
+    start_session("-p", puppet.pid, "--no-children")
     await_callbacks(puppet, 1, 0)
     puppet.fork()
     await_callbacks(puppet, 1, 1)

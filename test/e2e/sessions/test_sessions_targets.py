@@ -83,10 +83,10 @@ def test_a_forked_child_that_matches_joins_with_an_empty_profile(transport):
     assert live_by_pid(session.stop()) == {parent: 400, child: 50}
 
 
-def test_a_forked_child_of_a_pid_is_left_out_and_can_have_a_session_of_its_own():
+def test_a_forked_child_that_is_left_out_can_have_a_session_of_its_own():
     puppet = Puppet()
     parent = puppet.pid
-    session = start_session("-p", parent)
+    session = start_session("-p", parent, "--no-children")
     puppet.allocate("site_a", 3, 100)
     puppet.fork()
     puppet.free("site_a")

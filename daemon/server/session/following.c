@@ -1,0 +1,94 @@
+// How a session keeps up with the descendants of its pids, and names those that it cannot profile.
+#include <stdio.h>
+#include <unistd.h>
+
+#include "daemon/server/session/internal.h"
+#include "daemon/server/session/shared_memory.h"
+
+static bool is_following(const struct session *session)
+{
+    return session->state == SESSION_RUNNING && session->targets.follows_descendants;
+}
+
+static void note_absence(struct session *session, struct known_process *known,
+                         const struct process *process)
+{
+    struct error reason;
+
+    if (known->kinship != KIN_DESCENDANT || known->is_noted || known->pid == getpid())
+        return;
+    known->is_noted = true;
+    targets_explain_absence(&session->targets, process, &reason);
+    session_note_left_out(session, process, reason.text,
+                          "they had not loaded libheaptap, or were not yours to profile");
+}
+
+void session_note_missing(struct session *session)
+{
+    array_for_each (known, &session->targets.descendants.known) {
+        struct process process;
+        bool is_missing = known->is_missing;
+
+        known->is_missing = false;
+        if (!is_missing || known->is_noted || session_find_client(session, known->pid))
+            continue;
+        if (!process_read(known->pid, &process) || process.start != known->start) {
+            // A process gives up its presence file just before it ends.
+            if (known->was_heard)
+                continue;
+            process = (struct process){.pid = known->pid, .user = session->targets.user};
+            snprintf(process.name, sizeof process.name, "%s", known->name);
+        }
+        note_absence(session, known, &process);
+    }
+}
+
+// A process that is starting has no presence file yet, so it has until the next search to be heard.
+void session_begin_search(struct session *session)
+{
+    struct descendants *descendants = &session->targets.descendants;
+
+    if (!is_following(session))
+        return;
+    if (session_time(session) >= session->last_search + CHECK_PERIOD)
+        session_note_missing(session);
+    session->last_search = session_time(session);
+    descendants_scan(descendants);
+    array_for_each (known, &descendants->known)
+        known->is_missing |= known->kinship == KIN_DESCENDANT && !known->has_ended &&
+                             !session_find_client(session, known->pid);
+}
+
+void session_hear_of(struct session *session, const struct process *process)
+{
+    struct known_process *known =
+        is_following(session) ? descendants_find(&session->targets.descendants, process) : NULL;
+
+    if (!known)
+        return;
+    if (!process_is_open_to(process, session->targets.user) &&
+        !session_find_client(session, process->pid))
+        note_absence(session, known, process);
+    known->was_heard = true;
+    known->is_missing = false;
+}
+
+bool session_has_outlived_targets(struct session *session)
+{
+    array_for_each (client, &session->clients)
+        if (!descendants_is_waiting(&session->targets.descendants, (*client)->pid))
+            return false;
+    return targets_are_gone(&session->targets);
+}
+
+// The parent of a process that daemonizes has ended by now. But until the child has its answer, it
+// still has the first page of that parent's ring.
+void session_trace_hello(struct session *session, const struct process *process)
+{
+    struct descendants *descendants = &session->targets.descendants;
+
+    if (is_following(session) && !descendants_trace(descendants, process) &&
+        shared_ring_is_mapped_by(process->pid, &session->config.session_id))
+        descendants_adopt(descendants, process);
+    session_hear_of(session, process);
+}

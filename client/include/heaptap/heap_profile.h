@@ -20,6 +20,20 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+/* heapprofd's header also gives its users std::uint32_t and the like, and lets them write clang's
+ * nullability qualifiers with any compiler. */
+#if defined(__cplusplus) && __cplusplus >= 201103L && defined(__has_include)
+#if __has_include(<cinttypes>)
+#include <cinttypes>
+#endif
+#endif
+#if !defined(__clang__) && !defined(_Nullable)
+#define _Nullable
+#endif
+#if !defined(__clang__) && !defined(_Nonnull)
+#define _Nonnull
+#endif
+
 /* The room for a heap's name, with its NUL. */
 #define HEAPPROFD_HEAP_NAME_SZ 64
 
@@ -39,6 +53,9 @@ typedef struct AHeapInfo AHeapInfo;
 typedef struct AHeapProfileEnableCallbackInfo AHeapProfileEnableCallbackInfo;
 typedef struct AHeapProfileDisableCallbackInfo AHeapProfileDisableCallbackInfo;
 
+typedef void (*AHeapInfo_EnableCallback)(void *data, const AHeapProfileEnableCallbackInfo *);
+typedef void (*AHeapInfo_DisableCallback)(void *data, const AHeapProfileDisableCallbackInfo *);
+
 /* Starts to describe a heap, and copies the name. Returns NULL if the name is NULL, empty or too
  * long, or if 255 heaps exist. It allocates nothing, so it is safe before main and inside an
  * allocator. */
@@ -49,14 +66,10 @@ HEAPTAP_API AHeapInfo *AHeapInfo_create(const char *heap_name);
  *
  * Registering a heap with a callback starts one thread, on which all callbacks run with signals
  * blocked and no lock held. The pointer passed to a callback is valid until it returns. */
+HEAPTAP_API AHeapInfo *AHeapInfo_setEnabledCallback(AHeapInfo *info,
+                                                    AHeapInfo_EnableCallback callback, void *data);
 HEAPTAP_API AHeapInfo *
-AHeapInfo_setEnabledCallback(AHeapInfo *info,
-                             void (*callback)(void *data, const AHeapProfileEnableCallbackInfo *),
-                             void *data);
-HEAPTAP_API AHeapInfo *
-AHeapInfo_setDisabledCallback(AHeapInfo *info,
-                              void (*callback)(void *data, const AHeapProfileDisableCallbackInfo *),
-                              void *data);
+AHeapInfo_setDisabledCallback(AHeapInfo *info, AHeapInfo_DisableCallback callback, void *data);
 
 /* The mean number of bytes between this heap's samples. */
 HEAPTAP_API uint64_t AHeapProfileEnableCallbackInfo_getSamplingInterval(

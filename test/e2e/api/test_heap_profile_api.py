@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import ROOT, TRANSPORTS, compile_program, record, run, tool
+from harness import ROOT, TRANSPORTS, compile_program, program_source, record, run, tool
 
 
 @pytest.fixture
@@ -19,6 +19,18 @@ def test_the_header_compiles_alone(header, standard, compiler):
         tool(compiler), "-x", standard.rstrip("0123456789"), f"-std={standard}", "-fsyntax-only",
         "-Wall", "-Wextra", "-pedantic", f"-I{ROOT}/client/include", "-",
         stdin=f"#include <{header}>\n#include <{header}>\n",
+    )
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("flags", [[], ["-DHEAPTAP_DISABLE"], ["-D_Nullable=", "-D_Nonnull="]])
+@pytest.mark.parametrize("standard", ["c99", "c2x", "c++11", "c++20"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_code_for_heapprofds_header_compiles(compiler, standard, flags):
+    result = run(
+        tool(compiler), "-x", "c++" if "++" in standard else "c", f"-std={standard}", *flags,
+        "-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT}/client/include",
+        program_source("for_heapprofd.c"),
     )
     assert result.stderr == ""
 

@@ -7,18 +7,14 @@ HEAPTAP_API AHeapInfo *AHeapInfo_create(const char *heap_name)
     return NULL;
 }
 
-HEAPTAP_API AHeapInfo *
-AHeapInfo_setEnabledCallback(AHeapInfo *info,
-                             void (*callback)(void *data, const AHeapProfileEnableCallbackInfo *),
-                             void *data)
+HEAPTAP_API AHeapInfo *AHeapInfo_setEnabledCallback(AHeapInfo *info,
+                                                    AHeapInfo_EnableCallback callback, void *data)
 {
     return NULL;
 }
 
-HEAPTAP_API AHeapInfo *
-AHeapInfo_setDisabledCallback(AHeapInfo *info,
-                              void (*callback)(void *data, const AHeapProfileDisableCallbackInfo *),
-                              void *data)
+HEAPTAP_API AHeapInfo *AHeapInfo_setDisabledCallback(AHeapInfo *info,
+                                                     AHeapInfo_DisableCallback callback, void *data)
 {
     return NULL;
 }

@@ -55,6 +55,10 @@ struct core {
     int (*add_finding)(uint32_t heap, const char *text, const struct heaptap_details *details,
                        const void *caller);
     __typeof__(heaptap_count_findings) *count_findings;
+
+    __typeof__(heaptap_set_tag_provider) *set_tag_provider;
+    __typeof__(heaptap_stack_depth) *stack_depth;
+    __typeof__(heaptap_session_epoch) *session_epoch;
 };
 
 static_assert(offsetof(struct core, count_findings) == 34 * sizeof(void *), "entries never move");

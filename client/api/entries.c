@@ -212,6 +212,22 @@ static heaptap_frame_provider *set_frame_provider(heaptap_frame_provider *provid
     return atomic_exchange_explicit(&frame_provider, provider, memory_order_acq_rel);
 }
 
+static heaptap_tag_provider *set_tag_provider(heaptap_tag_provider *provider)
+{
+    return atomic_exchange_explicit(&tag_provider, provider, memory_order_acq_rel);
+}
+
+static uint32_t stack_depth(void)
+{
+    session_refresh_if_stale();
+    return this_thread.session ? this_thread.max_depth : 0;
+}
+
+static const uint64_t *session_epoch(void)
+{
+    return (const uint64_t *)&presence_page.shared.epoch;
+}
+
 static uint32_t exact_index(uint32_t heap)
 {
     return heaps_exact_index(heap);
@@ -273,4 +289,8 @@ struct core own_core = {
     .check_leaks = findings_check_leaks,
     .add_finding = add_finding,
     .count_findings = findings_count,
+
+    .set_tag_provider = set_tag_provider,
+    .stack_depth = stack_depth,
+    .session_epoch = session_epoch,
 };

@@ -90,6 +90,23 @@ heaptap_frame_provider *heaptap_set_frame_provider(heaptap_frame_provider *provi
     return FORWARD(NULL, set_frame_provider, provider);
 }
 
+heaptap_tag_provider *heaptap_set_tag_provider(heaptap_tag_provider *provider)
+{
+    return FORWARD(NULL, set_tag_provider, provider);
+}
+
+uint32_t heaptap_stack_depth(void)
+{
+    return FORWARD(0, stack_depth);
+}
+
+const uint64_t *heaptap_session_epoch(void)
+{
+    static const uint64_t constant;
+
+    return FORWARD(&constant, session_epoch);
+}
+
 int heaptap_countdown_report(struct heaptap_countdown *countdown, uint32_t heap, uint64_t id,
                              uint64_t size, const struct heaptap_details *details)
 {

@@ -7,6 +7,7 @@
 #include "client/stream/journal.h"
 
 heaptap_frame_provider *_Atomic frame_provider;
+heaptap_tag_provider *_Atomic tag_provider;
 
 static void add_frame(struct stack *stack, heaptap_frame frame)
 {

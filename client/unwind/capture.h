@@ -10,6 +10,7 @@
 #include "client/unwind/stack.h"
 
 extern HIDDEN heaptap_frame_provider *_Atomic frame_provider; // released when set
+extern HIDDEN heaptap_tag_provider *_Atomic tag_provider;     // likewise
 
 void capture_slowly(struct stack *stack, const struct heaptap_details *details,
                     struct origin origin);
@@ -24,8 +25,16 @@ static inline void capture(struct stack *stack, const struct heaptap_details *de
         capture_slowly(stack, details, origin);
 }
 
-// The tag of a block: the report's, or else the thread's.
+// The tag of a block: the report's, or else the provider's, or else the thread's.
 static inline heaptap_tag capture_tag(const struct heaptap_details *details)
 {
-    return details && journal_has(JOURNAL_TAGS, details->tag) ? details->tag : this_thread.tag;
+    if (details && journal_has(JOURNAL_TAGS, details->tag))
+        return details->tag;
+
+    heaptap_tag_provider *provider = atomic_load_explicit(&tag_provider, memory_order_acquire);
+    if (likely(!provider))
+        return this_thread.tag;
+
+    heaptap_tag tag = provider(this_thread.tag);
+    return journal_has(JOURNAL_TAGS, tag) ? tag : 0;
 }

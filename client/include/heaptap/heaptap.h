@@ -112,6 +112,14 @@ HEAPTAP_API void heaptap_resume(void);
 /* Sets the tag of this thread's allocations in every heap, and returns the one that it had. */
 HEAPTAP_API heaptap_tag heaptap_set_tag(heaptap_tag tag);
 
+/* For a runtime whose tasks share threads: returns the tag of what the calling thread is running,
+ * given the thread's own. It is asked about each block that is recorded with no tag in its details,
+ * in any heap and from inside malloc. It must not allocate, wait, change errno or call heaptap. */
+typedef heaptap_tag heaptap_tag_provider(heaptap_tag thread_tag);
+
+/* A process has one, or NULL. Returns the one before, which other threads may still be running. */
+HEAPTAP_API heaptap_tag_provider *heaptap_set_tag_provider(heaptap_tag_provider *provider);
+
 /* ---- Frames from a runtime ---------------------------------------------------------------------
  */
 
@@ -129,6 +137,10 @@ typedef uint32_t heaptap_frame_provider(struct heaptap_provided_frame *frames, u
 
 /* A process has one, or NULL. Returns the one before, which other threads may still be running. */
 HEAPTAP_API heaptap_frame_provider *heaptap_set_frame_provider(heaptap_frame_provider *provider);
+
+/* The most frames that the session keeps of a stack, or 0 with no session. A runtime that takes its
+ * own stacks needs one more at most, by which heaptap knows that a stack is cut. */
+HEAPTAP_API uint32_t heaptap_stack_depth(void);
 
 /* ---- The inline countdown ----------------------------------------------------------------------
  *
@@ -163,6 +175,11 @@ static inline bool heaptap_countdown_ends(struct heaptap_countdown *countdown, u
 HEAPTAP_API int heaptap_countdown_report(struct heaptap_countdown *countdown, uint32_t heap,
                                          uint64_t id, uint64_t size,
                                          const struct heaptap_details *details);
+
+/* Returns the address of a word that changes when a session may be waiting, and in a forked child.
+ * The address is never NULL, and holds for good. To miss nothing, read the word before each block
+ * with a relaxed atomic load, and after a change set the countdown to {-1, 0}. */
+HEAPTAP_API const uint64_t *heaptap_session_epoch(void);
 
 /* ---- Exact heaps -------------------------------------------------------------------------------
  *

@@ -76,6 +76,18 @@ def test_named_frames_are_innermost_and_a_wrapper_can_leave_itself_out(program):
     assert sum(by_size) == 1 + 2 + 3 + 4 + 5 + 6
 
 
+def test_a_tag_provider_overrides_the_thread_and_not_the_report(program):
+    tags = {sample.values["inuse_space"]: sample.labels.get("tag")
+            for sample in record(program, "tag_provider").samples
+            if sample.labels["heap"] == "test"}
+    assert tags == {1: "thread", 2: "task", 3: "report", 4: None, 5: "thread"}
+
+
+def test_the_stack_depth_is_the_sessions(program):
+    assert run(program, "stack_depth").stdout == "0\ndone\n"
+    assert record(program, "stack_depth", options=["--depth", 77]).stdout == "77\ndone\n"
+
+
 @pytest.mark.parametrize("unwinder", ["default", "plain"])
 @pytest.mark.parametrize("route", [[], ["in a signal handler"]])
 def test_provided_frames_go_in_the_native_frames_that_hold_their_markers(program, unwinder, route):

@@ -50,8 +50,10 @@ def symbols(path, *options):
 @pytest.mark.parametrize("name", HEADERS)
 def test_a_library_exports_the_functions_of_its_headers_and_nothing_else(name, root):
     library = installed(root, name)
-    expected = {f"{function}@@HEAPTAP_1" for function in public_functions(name)}
-    assert symbols(library, "--dynamic", "--defined-only") - {"HEAPTAP_1"} == expected
+    later = {"heaptap_session_epoch", "heaptap_set_tag_provider", "heaptap_stack_depth"}
+    expected = {f"{function}@@HEAPTAP_{2 if function in later else 1}"
+                for function in public_functions(name)}
+    assert symbols(library, "--dynamic", "--defined-only") - {"HEAPTAP_1", "HEAPTAP_2"} == expected
     assert f"soname: [{name}.1]" in run(tool("readelf"), "--dynamic", library).stdout
 
 

@@ -63,6 +63,16 @@ HEAPTAP_API heaptap_tag heaptap_set_tag(heaptap_tag tag)
     return 0;
 }
 
+HEAPTAP_API heaptap_tag_provider *heaptap_set_tag_provider(heaptap_tag_provider *provider)
+{
+    return NULL;
+}
+
+HEAPTAP_API uint32_t heaptap_stack_depth(void)
+{
+    return 0;
+}
+
 HEAPTAP_API heaptap_frame_provider *heaptap_set_frame_provider(heaptap_frame_provider *provider)
 {
     return NULL;
@@ -73,6 +83,12 @@ HEAPTAP_API int heaptap_countdown_report(struct heaptap_countdown *countdown, ui
                                          const struct heaptap_details *details)
 {
     return -EINVAL;
+}
+
+HEAPTAP_API const uint64_t *heaptap_session_epoch(void)
+{
+    static const uint64_t constant = 0;
+    return &constant;
 }
 
 HEAPTAP_API uint32_t heaptap_register_exact(AHeapInfo *info)

@@ -201,6 +201,34 @@ SCENARIO(stray_marker)
     keep(NULL);
 }
 
+static heaptap_tag task_tag;
+
+static heaptap_tag provide_tag(heaptap_tag thread_tag)
+{
+    return task_tag ? task_tag : thread_tag;
+}
+
+SCENARIO(tag_provider)
+{
+    uint32_t heap = sampled_heap("test");
+
+    heaptap_set_tag(heaptap_tag_named("thread"));
+    REQUIRE(heaptap_set_tag_provider(provide_tag) == NULL);
+    heaptap_report(heap, 1, 1, NULL);
+    task_tag = heaptap_tag_named("task");
+    heaptap_report(heap, 2, 2, NULL);
+    heaptap_report(heap, 3, 3, WITH(.tag = heaptap_tag_named("report")));
+    task_tag = 12345; // no tag
+    heaptap_report(heap, 4, 4, NULL);
+    REQUIRE(heaptap_set_tag_provider(NULL) == provide_tag);
+    heaptap_report(heap, 5, 5, NULL);
+}
+
+SCENARIO(stack_depth)
+{
+    printf("%u\n", heaptap_stack_depth());
+}
+
 SCENARIO(suspend)
 {
     uint32_t heap = sampled_heap("test");

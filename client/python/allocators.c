@@ -1,5 +1,5 @@
 // A hook keeps the context of the allocator that it wraps. So an unsampled call is a subtraction,
-// two tests and a jump, and a thread that runs while the hooks go in gets a pair that matches.
+// three tests and a jump, and a thread that runs while the hooks go in gets a pair that matches.
 #include "client/python/traces.h"
 
 #include "client/python/allocators.h"
@@ -16,13 +16,29 @@ enum { FAMILIES = 3 };
 static PyMemAllocatorEx next[FAMILIES];
 static bool is_hooked[FAMILIES];
 static uint32_t python_heap;
-static THREAD_LOCAL struct heaptap_countdown countdown;
+static const uint64_t *session_epoch;
+
+static THREAD_LOCAL struct {
+    struct heaptap_countdown countdown;
+    uint64_t epoch; // in which the countdown was started
+} sampler;
+
+// The first block after a session starts goes to the core, whatever was left of the countdown.
+INLINE bool ends_countdown(size_t size)
+{
+    uint64_t epoch = __atomic_load_n(session_epoch, __ATOMIC_RELAXED);
+
+    if (likely(epoch == sampler.epoch))
+        return heaptap_countdown_ends(&sampler.countdown, size);
+    sampler.epoch = epoch;
+    sampler.countdown = (struct heaptap_countdown){.left = -1};
+    return true;
+}
 
 // Whether a new block needs more than the next allocator.
 INLINE bool is_of_note(family kind, size_t size)
 {
-    return (kind != PYMEM_DOMAIN_RAW && heaptap_countdown_ends(&countdown, size)) ||
-           unlikely(traces_are_on());
+    return (kind != PYMEM_DOMAIN_RAW && ends_countdown(size)) || unlikely(traces_are_on());
 }
 
 // pymalloc passes large blocks to the raw allocator, where they must not be traced again.
@@ -35,13 +51,13 @@ INLINE void enter(void)
 INLINE void *leave(family kind, void *block, size_t size, const void *caller)
 {
     traces_pauses--;
-    if (kind != PYMEM_DOMAIN_RAW && countdown.left < 0) {
+    if (kind != PYMEM_DOMAIN_RAW && sampler.countdown.left < 0) {
         provider_hold_gil(true);
         if (block)
-            heaptap_countdown_report(&countdown, python_heap, (uintptr_t)block, size,
+            heaptap_countdown_report(&sampler.countdown, python_heap, (uintptr_t)block, size,
                                      &(struct heaptap_details){.caller = caller});
         else
-            countdown = (struct heaptap_countdown){0};
+            sampler.countdown = (struct heaptap_countdown){.left = -1};
         provider_hold_gil(false);
     }
     if (block && traces_are_on())
@@ -75,7 +91,7 @@ OUT_OF_LINE void *reallocate(void *context, void *old, size_t size, family kind,
     if (kind != PYMEM_DOMAIN_RAW) {
         if (block && old)
             AHeapProfile_reportFree(python_heap, (uintptr_t)old);
-        heaptap_countdown_ends(&countdown, size);
+        ends_countdown(size);
     }
     return leave(kind, block, size, caller);
 }
@@ -135,6 +151,7 @@ void allocators_hook(uint32_t heap, bool is_tracemalloc_running)
     PyMemAllocatorEx top[FAMILIES];
 
     python_heap = heap;
+    session_epoch = heaptap_session_epoch();
     for (family kind = 0; kind < (family)FAMILIES; kind++)
         PyMem_GetAllocator(kind, &top[kind]);
 

@@ -7,6 +7,7 @@
 #include "client/python/allocators.h"
 #include "client/python/domains.h"
 #include "client/python/provider.h"
+#include "client/python/tags.h"
 
 MARK_AS_ADAPTER;
 
@@ -104,11 +105,9 @@ static PyObject *tag_named(UNUSED PyObject *module, PyObject *argument)
                                                  : NULL;
 }
 
-static PyObject *set_tag(UNUSED PyObject *module, PyObject *argument)
+static PyObject *context_id(WITHOUT_ARGUMENTS)
 {
-    unsigned tag;
-
-    return PyArg_Parse(argument, "I", &tag) ? PyLong_FromUnsignedLong(heaptap_set_tag(tag)) : NULL;
+    return tags_context_id();
 }
 
 static PyObject *at_exit(WITHOUT_ARGUMENTS)
@@ -146,12 +145,14 @@ static void begin_life(void)
     Py_AtExit(after_shutdown);
 }
 
-static int execute(UNUSED PyObject *module)
+static int execute(PyObject *module)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     static PyMethodDef closer = {"heaptap_at_exit", at_exit, METH_NOARGS};
 
     pthread_once(&once, attach);
+    if (tags_add_to(module) < 0)
+        return -1;
     if (PyInterpreterState_Get() != PyInterpreterState_Main())
         return 0;
 
@@ -185,7 +186,7 @@ static PyMethodDef functions[] = {
      "snapshot(name, /)\n--\n\n"
      "Names this moment in the recording. Returns whether a session took it."},
     {"tag_named", tag_named, METH_O},
-    {"set_tag", set_tag, METH_O},
+    {"context_id", context_id, METH_NOARGS},
     {0},
 };
 

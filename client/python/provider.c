@@ -137,21 +137,20 @@ static PyThreadState *own_state(void)
     return thread && is_on_this_stack(innermost_loop(thread)) ? thread : NULL;
 }
 
-// Returns this thread's state, or NULL. Either way, end_reading() must follow.
-static PyThreadState *begin_reading(void)
+PyThreadState *provider_begin_reading(void)
 {
     readers++;
     return is_open && !Py_IsFinalizing() ? own_state() : NULL;
 }
 
-static void end_reading(void)
+void provider_end_reading(void)
 {
     readers--;
 }
 
 static uint32_t provide(struct heaptap_provided_frame *frames, uint32_t most)
 {
-    PyThreadState *thread = begin_reading();
+    PyThreadState *thread = provider_begin_reading();
     struct cursor cursor = thread ? cursor_start(thread) : (struct cursor){0};
     uint32_t count = 0;
 
@@ -161,13 +160,13 @@ static uint32_t provide(struct heaptap_provided_frame *frames, uint32_t most)
             break;
         frames[count].frame = name(place);
     }
-    end_reading();
+    provider_end_reading();
     return count;
 }
 
 uint32_t provider_take(heaptap_frame *frames, uint32_t most, bool holds_gil)
 {
-    PyThreadState *thread = holds_gil ? PyThreadState_GetUnchecked() : begin_reading();
+    PyThreadState *thread = holds_gil ? PyThreadState_GetUnchecked() : provider_begin_reading();
     struct cursor cursor = thread ? cursor_start(thread) : (struct cursor){0};
     uint32_t depth = 0;
 
@@ -175,7 +174,7 @@ uint32_t provider_take(heaptap_frame *frames, uint32_t most, bool holds_gil)
         if (depth < most)
             frames[depth] = name(place);
     if (!holds_gil)
-        end_reading();
+        provider_end_reading();
     return depth;
 }
 

@@ -18,5 +18,9 @@ void provider_close(void);
 // it runs, which may be a subinterpreter's or another thread's.
 void provider_hold_gil(bool holds);
 
+// Returns the state that this thread runs, or NULL. Either way, the second call must follow.
+PyThreadState *provider_begin_reading(void);
+void provider_end_reading(void);
+
 // Writes the innermost `most` frames, and returns the depth of the whole stack.
 uint32_t provider_take(heaptap_frame *frames, uint32_t most, bool holds_gil);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from daemon import profile_from, read_until
+from daemon import profile_from, read_until, start_daemon, start_session
 from harness import BUILD, HEAPTAP, compile_program, finish, heaptap, missing, record, run, start
 from pythons import FOLDER, INTERPRETERS, Python, line_of, write_script
 
@@ -400,6 +400,34 @@ def test_a_service_can_be_recorded_while_it_runs(python, by):
     request()
 
     assert megabytes(profile_from("report", "out.heaptap"), "handle") == 2
+    assert finish(service).returncode == 0
+
+
+@pytest.mark.parametrize("by", ["exec", "import"])
+def test_a_late_session_misses_nothing_of_a_quiet_service(python, by):
+    script = write_script(f"""
+        import os, sys, threading
+        {f"sys.path.append({str(FOLDER)!r}); import heaptap" if by == "import" else ""}
+        kept = []
+        def handle():
+            return bytes(400)
+        def serve():
+            while os.write(1, b"ready\\n") and os.read(0, 1):
+                kept.append(handle())
+        threading.Thread(target=serve).start()
+    """)
+    start_daemon()
+    service = start(*([HEAPTAP, "exec", "--python"] if by == "exec" else []), python.path, script)
+    read_until(service.stdout, "ready")
+
+    # The last session finds a countdown that is left from one that hardly sampled.
+    for interval in (1, "1G", 1):
+        session = start_session("-p", service.pid, interval=interval)
+        for _ in range(3):
+            print(file=service.stdin, flush=True)
+            read_until(service.stdout, "ready")
+        profile = session.stop()
+        assert interval != 1 or live(profile, "handle") == 3 * (400 + HEADER)
     assert finish(service).returncode == 0
 
 

@@ -1,8 +1,11 @@
 (* Gc.Memprof picks the samples, and stubs.c hands them to the core.
 
-   Memprof's rate is fixed when it starts, and only OCaml code in a domain can start it there. So
-   the core's thread merely notes the interval that it wants, and each domain restarts Memprof when
-   it sees a change: at a sample, or after a minor collection, whichever comes first. *)
+   Memprof's settings are fixed when it starts, and only OCaml code in a domain can start it. So
+   the core's thread merely notes the setting that it wants, and each domain restarts Memprof when
+   it sees a change: at a sample, or after a minor collection, whichever comes first.
+
+   Memprof puts each sample's stack on the program's heap, a word for each call. Nothing here
+   allocates in proportion to a stack, and none is taken deeper than the session keeps. *)
 
 module Memprof = struct
   (* OCaml 5 has its own. In OCaml 4, stopping discards. *)
@@ -16,16 +19,24 @@ type generation = Minor | Major
 type frame = int
 type block = int
 
+(* A return address and its frames, which are several where calls were inlined. stubs.c reads
+   these, and fills the cache. *)
+type call = { address : int; frames : frame array; is_named : bool }
+[@@warning "-unused-field"]
+
+type namer = { cache : call array; look_up : Printexc.raw_backtrace_entry -> call; depth : int }
+[@@warning "-unused-field"]
+
 external switch_on : (unit -> unit) -> bool = "heaptap_ocaml_switch_on"
 external switch_off : unit -> unit = "heaptap_ocaml_switch_off" [@@noalloc]
 
-(* A session's interval in bytes, or else [idle] or [off]. *)
-external wanted_interval : unit -> int = "heaptap_ocaml_wanted_interval" [@@noalloc]
+(* A session's depth and interval in one number, or else [idle] or [off]. *)
+external wanted_setting : unit -> int = "heaptap_ocaml_wanted_setting" [@@noalloc]
 external frame_named : string -> string -> int -> frame = "heaptap_ocaml_frame_named" [@@noalloc]
 
 external report :
-  generation -> Memprof.allocation_source -> size:int -> weight:int -> frame array array ->
-  block option = "heaptap_ocaml_report"
+  namer -> Printexc.raw_backtrace_entry array -> generation -> Memprof.allocation_source ->
+  size:int -> weight:int -> block option = "heaptap_ocaml_report_bytecode" "heaptap_ocaml_report"
 
 external report_promotion : block -> unit = "heaptap_ocaml_report_promotion" [@@noalloc]
 external report_death : block -> unit = "heaptap_ocaml_report_death" [@@noalloc]
@@ -41,21 +52,16 @@ external domains_spawned : unit -> int = "heaptap_ocaml_domains_spawned" [@@noal
 
 let idle = 0
 let off = -1
+let depth_of setting = setting lsr 32
+let interval_of setting = setting land 0xffff_ffff
 let word = Sys.word_size / 8
 
 (* The mean bytes between looks for a session, while there is none. *)
 let idle_interval = 65536
 
-(* One more than stubs.c keeps, so that it can tell when a stack is cut. *)
-let stack_depth = 513
-
 (* ---- Stacks ---- *)
 
-(* A return address and its frames, which are several where calls were inlined. *)
-type call = { address : int; frames : frame array }
-
-let cache_size = 16384
-let new_cache () = Array.make cache_size { address = 0; frames = [||] }
+let cache_size = 16384 (* a power of two *)
 let no_name = "[no debug information]"
 let unnamed = [| frame_named no_name "" 0 |]
 
@@ -65,29 +71,18 @@ let frame_of_slot slot =
   | Some place -> frame_named name place.Printexc.filename place.Printexc.line_number
   | None -> frame_named name "" 0
 
-let look_up entry =
-  match Printexc.backtrace_slots_of_raw_entry entry with
-  | Some slots -> Array.map frame_of_slot slots
-  | None -> unnamed
-
-(* Threads and domains share the cache with no lock: a race only costs another look-up. *)
-let frames_of cache (entry : Printexc.raw_backtrace_entry) =
+let look_up (entry : Printexc.raw_backtrace_entry) =
   let address = (entry :> int) in
-  let index = ((address * 0x1e3779b1) lsr 16) land (cache_size - 1) in
-  let known = cache.(index) in
-  if known.address = address then known.frames
-  else begin
-    let frames = look_up entry in
-    cache.(index) <- { address; frames };
-    frames
-  end
+  match Printexc.backtrace_slots_of_raw_entry entry with
+  | Some slots -> { address; frames = Array.map frame_of_slot slots; is_named = true }
+  | None -> { address; frames = unnamed; is_named = false }
 
-let stack_of cache callstack =
-  let stack = Array.map (frames_of cache) (Printexc.raw_backtrace_entries callstack) in
-  let outermost = Array.length stack - 1 in
-  (* The code that runs each module in turn has no name, and says nothing. *)
-  if outermost > 0 && stack.(outermost) == unnamed then stack.(outermost) <- [||];
-  stack
+let new_namer depth =
+  let nothing = { address = 0; frames = [||]; is_named = false } in
+  { cache = Array.make cache_size nothing; look_up; depth }
+
+(* A cut shows by one frame too many, and the outermost call may be left out. *)
+let calls_needed depth = depth + 2
 
 (* ---- Samples ---- *)
 
@@ -95,21 +90,22 @@ let stack_of cache callstack =
 let size_of { Memprof.size; source; _ } =
   if source = Memprof.Normal || source = Memprof.Marshal then (size + 1) * word else size * word
 
-let report_sample cache step generation allocation =
+let report_sample namer step generation allocation =
   let { Memprof.n_samples; source; callstack; _ } = allocation in
-  report generation source ~size:(size_of allocation) ~weight:(n_samples * step)
-    (stack_of cache callstack)
+  report namer (Printexc.raw_backtrace_entries callstack) generation source
+    ~size:(size_of allocation) ~weight:(n_samples * step)
 
 (* Starts Memprof in this domain, and returns the function that discards the profile. *)
-let start_profile interval ~on_change =
-  let step = if interval = idle then idle_interval else max interval word in
+let start_profile setting ~on_change =
+  let step = if setting = idle then idle_interval else max (interval_of setting) word in
+  let depth = depth_of setting in
   let callstack_size, sample =
-    if interval = idle then (0, fun _ _ -> None)
-    else (stack_depth, report_sample (new_cache ()) step)
+    if setting = idle then (0, fun _ _ -> None)
+    else (calls_needed depth, report_sample (new_namer depth) step)
   in
   let allocate generation allocation =
-    if wanted_interval () = interval then sample generation allocation
-    else (on_change interval; None)
+    if wanted_setting () = setting then sample generation allocation
+    else (on_change setting; None)
   in
   let spawned_before = domains_spawned () in
   let profile =
@@ -131,7 +127,7 @@ let start_profile interval ~on_change =
 type domain = {
   slot : int;
   id : int;
-  mutable interval : int;  (* of the profile that it runs *)
+  mutable setting : int;  (* of the profile that it runs *)
   mutable discard : (unit -> unit) option;  (* None while that profile is its parent's *)
   mutable stops_seen : int;
   mutable is_switching : bool;
@@ -167,7 +163,7 @@ let rec this_domain () =
   | Some domain -> domain
   | None ->
       let domain =
-        { slot = domain_slot (); id; interval = wanted_interval (); discard = None;
+        { slot = domain_slot (); id; setting = wanted_setting (); discard = None;
           stops_seen = -1; is_switching = false }
       in
       remember domain;
@@ -182,26 +178,26 @@ and follow_after_minor_collection id =
 and follow () =
   let domain = this_domain () in
   if not domain.is_switching
-     && (domain.interval <> wanted_interval () || domain.stops_seen <> Atomic.get stops)
+     && (domain.setting <> wanted_setting () || domain.stops_seen <> Atomic.get stops)
   then begin
     domain.is_switching <- true;
-    match switch domain (wanted_interval ()) with
+    match switch domain (wanted_setting ()) with
     | () -> domain.is_switching <- false; follow ()
     | exception error -> domain.is_switching <- false; raise error
   end
 
-and switch domain interval =
-  if domain.interval <> interval && domain.interval <> off then stop_profile domain;
-  domain.interval <- interval;
+and switch domain setting =
+  if domain.setting <> setting && domain.setting <> off then stop_profile domain;
+  domain.setting <- setting;
   domain.stops_seen <- Atomic.get stops;
-  if interval <> off then
-    try domain.discard <- Some (start_profile interval ~on_change)
+  if setting <> off then
+    try domain.discard <- Some (start_profile setting ~on_change)
     with Failure _ -> () (* The profile that it had still runs. *)
 
-and on_change running_interval =
+and on_change running_setting =
   let domain = this_domain () in
   if Option.is_none domain.discard && not domain.is_switching then
-    domain.interval <- running_interval;
+    domain.setting <- running_setting;
   follow ()
 
 (* ---- The interface ---- *)
@@ -214,7 +210,7 @@ let require_memprof () =
 let follow_unseen () = unseen follow ()
 
 let start () =
-  if wanted_interval () = off then begin
+  if wanted_setting () = off then begin
     (* Another domain may have called [stop] since this one last looked. *)
     follow_unseen ();
     require_memprof ();
@@ -224,7 +220,7 @@ let start () =
   follow_unseen ()
 
 let stop () =
-  if wanted_interval () <> off then begin
+  if wanted_setting () <> off then begin
     (* A domain that has never looked does not know that it runs its parent's profile. *)
     follow_unseen ();
     run_postponed_callbacks ();
@@ -247,7 +243,7 @@ let suspend action =
   unseen run_to_completion action
 
 let snapshot name =
-  if wanted_interval () > idle then begin
+  if wanted_setting () > idle then begin
     Gc.full_major ();
     run_postponed_callbacks ()
   end;

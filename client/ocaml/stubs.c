@@ -1,9 +1,11 @@
 // The C half of heaptap.ml, which gives the type of each function.
+#include <alloca.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #define CAML_NAME_SPACE
 #include <caml/alloc.h>
+#include <caml/callback.h>
 #include <caml/memory.h>
 #include <caml/mlvalues.h>
 #include <caml/signals.h>
@@ -15,7 +17,12 @@
 
 enum { MINOR, MAJOR, PROMOTED, GENERATIONS };
 enum { NORMAL, MARSHALLED, CUSTOM, SOURCES };
-enum { OFF = -1, MOST_FRAMES = 512 };
+enum { OFF = -1, DEPTH_SHIFT = 32 };
+enum { USUAL_DEPTH = 512 }; // for when the core cannot say
+
+// The fields of heaptap.ml's records.
+enum { CALL_ADDRESS, CALL_FRAMES, CALL_IS_NAMED };
+enum { NAMER_CACHE, NAMER_LOOK_UP, NAMER_DEPTH };
 
 static const char *const TAG_NAMES[GENERATIONS][SOURCES] = {
     {"minor", "minor.marshalled", "minor.custom"},
@@ -28,28 +35,29 @@ static const uint64_t ENDING = UINT64_C(1) << 63;
 static pthread_once_t set_up_once = PTHREAD_ONCE_INIT;
 static uint32_t heap;
 static heaptap_tag tags[GENERATIONS][SOURCES];
-static heaptap_frame cut_frame;
 
-static _Atomic bool is_on; // releases what set_up() wrote to wanted_interval()
+static _Atomic bool is_on; // releases what set_up() wrote to wanted_setting()
 
 // These guard no other data, so they are relaxed.
-static _Atomic uint64_t session_interval; // or 0; with ENDING once the session has said so
+static _Atomic uint64_t session_setting; // the depth above the interval, or 0; may have ENDING
 static _Atomic uint64_t samples;
 static _Atomic uint64_t domains_spawned;
 
 // ---- Sessions ----------------------------------------------------------------------------------
 
-// Restarting Memprof forgets its blocks, so any that reached this session at the old interval would
+// Restarting Memprof forgets its blocks, so any that reached this session at the old setting would
 // stay live for ever.
 static void on_enable(void *data, const AHeapProfileEnableCallbackInfo *info)
 {
-    uint64_t interval = AHeapProfileEnableCallbackInfo_getSamplingInterval(info);
-    uint64_t before = atomic_load_explicit(&session_interval, memory_order_relaxed) & ~ENDING;
+    uint32_t depth = heaptap_stack_depth();
+    uint64_t setting = (uint64_t)(depth ? depth : USUAL_DEPTH) << DEPTH_SHIFT |
+                       AHeapProfileEnableCallbackInfo_getSamplingInterval(info);
+    uint64_t before = atomic_load_explicit(&session_setting, memory_order_relaxed) & ~ENDING;
 
     (void)data;
-    if (before && before != interval)
+    if (before && before != setting)
         heaptap_free_range(heap, 0, UINT64_MAX);
-    atomic_store_explicit(&session_interval, interval, memory_order_relaxed);
+    atomic_store_explicit(&session_setting, setting, memory_order_relaxed);
 }
 
 // A forked child is disabled and at once enabled, and Memprof must run on through that. So an end
@@ -58,24 +66,24 @@ static void on_disable(void *data, const AHeapProfileDisableCallbackInfo *info)
 {
     (void)data;
     (void)info;
-    atomic_fetch_or_explicit(&session_interval, ENDING, memory_order_relaxed);
+    atomic_fetch_or_explicit(&session_setting, ENDING, memory_order_relaxed);
 }
 
 static void note_refusal(void)
 {
-    uint64_t interval = atomic_load_explicit(&session_interval, memory_order_relaxed);
+    uint64_t setting = atomic_load_explicit(&session_setting, memory_order_relaxed);
 
-    if (interval & ENDING)
-        atomic_compare_exchange_strong_explicit(&session_interval, &interval, 0,
-                                                memory_order_relaxed, memory_order_relaxed);
+    if (setting & ENDING)
+        atomic_compare_exchange_strong_explicit(&session_setting, &setting, 0, memory_order_relaxed,
+                                                memory_order_relaxed);
 }
 
-value heaptap_ocaml_wanted_interval(value unit)
+value heaptap_ocaml_wanted_setting(value unit)
 {
     (void)unit;
     if (!atomic_load_explicit(&is_on, memory_order_acquire))
         return Val_long(OFF);
-    return Val_long(atomic_load_explicit(&session_interval, memory_order_relaxed) & ~ENDING);
+    return Val_long(atomic_load_explicit(&session_setting, memory_order_relaxed) & ~ENDING);
 }
 
 // ---- Domains -----------------------------------------------------------------------------------
@@ -150,7 +158,6 @@ static void set_up(void)
     for (int generation = 0; generation < GENERATIONS; generation++)
         for (int source = 0; source < SOURCES; source++)
             tags[generation][source] = heaptap_tag_named(TAG_NAMES[generation][source]);
-    cut_frame = heaptap_frame_named("[deeper frames]", NULL, 0);
 
     AHeapInfo *info = AHeapInfo_create("ocaml");
     AHeapInfo_setEnabledCallback(info, on_enable, NULL);
@@ -184,42 +191,68 @@ value heaptap_ocaml_frame_named(value function, value file, value line)
         heaptap_frame_named(String_val(function), String_val(file), (uint32_t)Long_val(line)));
 }
 
-// `frames` has room for MOST_FRAMES and the mark of a cut.
-static uint32_t flatten(value stack, heaptap_frame *frames)
+// Threads and domains share the cache with no lock: a race only costs another look-up. A look-up
+// runs OCaml code, so `namer` points to a root.
+static value call_at(const value *namer, value entry)
 {
+    value cache = Field(*namer, NAMER_CACHE);
+    mlsize_t index = (uintnat)entry * 0x9e3779b97f4a7c15 >> 32 & (Wosize_val(cache) - 1);
+    value call = Field(cache, index);
+
+    if (Field(call, CALL_ADDRESS) != entry) {
+        call = caml_callback(Field(*namer, NAMER_LOOK_UP), entry);
+        Store_field(Field(*namer, NAMER_CACHE), index, call);
+    }
+    return call;
+}
+
+static uint32_t name_calls(const value *namer, const value *entries, heaptap_frame *frames,
+                           uint32_t most)
+{
+    mlsize_t calls = Wosize_val(*entries);
     uint32_t count = 0;
 
-    for (mlsize_t call = 0; call < Wosize_val(stack); call++) {
-        value inlined = Field(stack, call);
-        for (mlsize_t i = 0; i < Wosize_val(inlined); i++) {
-            if (count == MOST_FRAMES) {
-                frames[count] = cut_frame;
-                return count + 1;
-            }
-            frames[count++] = (heaptap_frame)Long_val(Field(inlined, i));
-        }
+    for (mlsize_t i = 0; i < calls && count < most; i++) {
+        value call = call_at(namer, Field(*entries, i));
+        value inlined = Field(call, CALL_FRAMES);
+
+        // The code that runs each module in turn has no name, and says nothing.
+        if (i > 0 && i == calls - 1 && !Bool_val(Field(call, CALL_IS_NAMED)))
+            break;
+        for (mlsize_t j = 0; j < Wosize_val(inlined) && count < most; j++)
+            frames[count++] = (heaptap_frame)Long_val(Field(inlined, j));
     }
     return count;
 }
 
 // Blocks move, so an id is a serial number. It also carries the source, for promotion to read.
-value heaptap_ocaml_report(value generation, value source, value size, value weight, value stack)
+value heaptap_ocaml_report(value namer, value entries, value generation, value source, value size,
+                           value weight)
 {
+    CAMLparam2(namer, entries);
     uint64_t origin = Long_val(source) < CUSTOM ? (uint64_t)Long_val(source) : CUSTOM;
     uint64_t id = atomic_fetch_add_explicit(&samples, 1, memory_order_relaxed) * SOURCES + origin;
-    heaptap_frame frames[MOST_FRAMES + 1];
+    uint32_t most = (uint32_t)Long_val(Field(namer, NAMER_DEPTH)) + 1;
+    heaptap_frame *frames = alloca(most * sizeof *frames);
     struct heaptap_details details = {
         .tag = tags[Long_val(generation)][origin],
-        .frame_count = flatten(stack, frames),
+        .frame_count = name_calls(&namer, &entries, frames, most),
         .frames = frames,
         .frames_only = true,
         .weight = (uint64_t)Long_val(weight),
     };
 
     if (heaptap_report(heap, id, (uint64_t)Long_val(size), &details) > 0)
-        return caml_alloc_some(Val_long(id));
+        CAMLreturn(caml_alloc_some(Val_long(id)));
     note_refusal();
-    return Val_none;
+    CAMLreturn(Val_none);
+}
+
+value heaptap_ocaml_report_bytecode(value *arguments, int count)
+{
+    (void)count;
+    return heaptap_ocaml_report(arguments[0], arguments[1], arguments[2], arguments[3],
+                                arguments[4], arguments[5]);
 }
 
 value heaptap_ocaml_report_promotion(value block)

@@ -63,8 +63,8 @@ def lines(*orders):
     return "".join(f"{order}\n" for order in orders)
 
 
-def obey(program, *orders, interval=1, status=0):
-    options = ["--heap", "ocaml", "-o", "run.heaptap"]
+def obey(program, *orders, interval=1, status=0, options=()):
+    options = ["--heap", "ocaml", "-o", "run.heaptap", *options]
     return record(program, stdin=lines(*orders), interval=interval, options=options, status=status)
 
 
@@ -217,12 +217,41 @@ def test_stacks_name_inlined_functions_with_file_and_line(either_puppet):
         assert source[frame.line - 1].endswith(f"(* {name} *)")
 
 
-def test_a_deep_stack_is_cut_and_marked(puppet):
-    profile = obey(puppet, "start", "deep 10000")
-
+def deep_stack(profile):
     [sample] = (s for s in profile.samples if "Ocaml_puppet.short_lived" in s.functions)
-    assert sample.functions.count("Ocaml_puppet.deep") == 511
-    assert sample.functions[512].startswith("[")
+    return list(sample.functions)
+
+
+def cut_at(depth):
+    return ["Ocaml_puppet.short_lived", *["Ocaml_puppet.deep"] * (depth - 1), "[cut: too deep]"]
+
+
+@pytest.mark.parametrize("depth", [None, 1, 32, 4096])
+def test_a_deep_stack_is_cut_and_marked(either_puppet, depth):
+    options = ["--depth", depth] if depth else []
+    profile = obey(either_puppet, "start", "deep 10000", options=options)
+    assert deep_stack(profile) == cut_at(depth or 512)
+
+
+def test_a_stack_that_just_fits_is_not_marked(puppet):
+    def stack(depth):
+        return deep_stack(obey(puppet, "start", "deep 10", options=["--depth", depth]))
+
+    whole = stack(100)
+    assert stack(len(whole)) == whole
+    assert stack(len(whole) - 1) == [*whole[:-1], "[cut: too deep]"]
+
+
+@pytest.mark.parametrize("depth", [32, 512])
+def test_a_sample_costs_the_program_one_copy_of_the_frames_that_are_kept(puppet, depth):
+    orders = ["start", "deep_garbage 1000000"]
+    plain = sum(map(int, run(puppet, stdin=lines(*orders)).stdout.split()[1:3]))
+    profile = obey(puppet, *orders, interval=4096, options=["--depth", depth])
+    profiled = sum(map(int, profile.stdout.split()[1:3]))
+
+    samples = total(profile, "short_lived") / 4096
+    assert samples == pytest.approx(1_000_000 * PAIR / 4096, rel=0.1)
+    assert profiled - plain <= samples * 8 * (depth + 20)
 
 
 # ---- Sessions ----------------------------------------------------------------------------------
@@ -248,6 +277,23 @@ def test_a_running_program_follows_each_session_at_its_interval(either_puppet):
         spread = 0 if interval == 1 else 5 * (20_000 * PAIR * interval) ** 0.5
         assert abs(total(profile, "long_lived", "inuse_space") - 20_000 * PAIR) <= spread
         assert total(profile, "large", "inuse_space") == 0
+    assert finish(process).returncode == 0
+
+
+def test_a_running_program_follows_each_sessions_depth(puppet):
+    start_daemon()
+    process = start(puppet)
+    ask(process, "start")
+
+    def allocate():
+        ask(process, "large 51")
+        return 51 * LARGE
+
+    for depth in (8, 1000):
+        session = start_session("-p", process.pid, "--depth", depth, interval=1)
+        await_interval(session, allocate, "Ocaml_puppet.large", 1)
+        ask(process, "deep 10000")
+        assert deep_stack(session.stop()) == cut_at(depth)
     assert finish(process).returncode == 0
 
 

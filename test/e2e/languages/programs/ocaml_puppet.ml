@@ -35,7 +35,10 @@ let[@inline never] from_c () = drop (Bytes.create 50)
 
 let[@inline always] inner i = drop (i, i) (* inner *)
 let[@inline never] outer i = inner i; drop 0 (* outer *)
-let[@inline never] rec deep depth = if depth = 0 then short_lived 1 else deep (depth - 1); drop 0
+
+let[@inline never] rec deep depth count =
+  if depth = 0 then short_lived count else deep (depth - 1) count;
+  drop 0
 
 let[@inline never] mixed rounds =
   for _ = 1 to rounds do
@@ -86,7 +89,8 @@ let rec obey = function
       keep (unmarshal (Marshal.to_string (List.init (int_of_string count) Fun.id) []))
   | [ "around_suspension" ] -> from_c (); Heaptap.suspend from_c; from_c ()
   | [ "outer" ] -> outer (Sys.opaque_identity 1)
-  | [ "deep"; depth ] -> deep (int_of_string depth)
+  | [ "deep"; depth ] -> deep (int_of_string depth) 1
+  | [ "deep_garbage"; count ] -> counted (fun () -> deep 1000 (int_of_string count))
   | [ "release" ] -> kept := []
   | [ "minor" ] -> Gc.minor ()
   | [ "compact" ] -> Gc.compact ()

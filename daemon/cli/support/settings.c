@@ -92,7 +92,7 @@ const struct option_spec TARGET_OPTIONS[] = {
      "a running process and its descendants, present and\nfuture; it must have loaded libheaptap "
      "already, or\nhave been started by 'heaptap exec'"},
     {"no-children", 0, NULL, option_flag, FIELD(ignores_children),
-     "leave out the target's children and their descendants"},
+     "leave out the descendants of a PID or a command"},
     {"name", 'n', "GLOB", option_texts, FIELD(names),
      "such processes by name, now and as they start"},
     {"all", 0, NULL, option_flag, FIELD(all), "all such processes, now and as they start"},

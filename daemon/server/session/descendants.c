@@ -14,9 +14,11 @@ typedef ARRAY(struct listed_process) process_listing;
 
 static struct known_process *find_pid(const struct descendants *descendants, pid_t pid)
 {
+    struct known_process *known = descendants->known.items;
+
     table_for_each_match (match, &descendants->by_pid, hash_pair((uint64_t)pid, 0))
-        if (descendants->known.items[match.index].pid == pid)
-            return &descendants->known.items[match.index];
+        if (known && known[match.index].pid == pid)
+            return &known[match.index];
     return NULL;
 }
 

@@ -155,6 +155,26 @@ START_TEST(named_frames_read_back_with_no_address)
     profile_destroy(profile);
 }
 
+START_TEST(a_copy_with_another_time_holds_the_same_but_for_that)
+{
+    static uint8_t file[sizeof plain];
+    int fd = written(sample_profile(), &CONTENT);
+    ssize_t size = pread(fd, file, sizeof file, 0);
+    size_t unpacked_size = gunzip_to_plain(fd);
+
+    int copy = file_of_bytes("", 0);
+    FILE *stream = fdopen(dup(copy), "w");
+    ck_assert_int_eq(pprof_copy_with_time(stream, file, size, unpacked_size, 12345), 0);
+    fclose(stream);
+
+    struct profile *profile = loaded(copy);
+    ck_assert_uint_eq(profile->start_time, 12345);
+    ck_assert_uint_eq(profile->sites.count, COUNT_OF(SAMPLES));
+    ck_assert_double_eq(profile->sites.items[0].totals.allocated.bytes, 9000);
+    ck_assert_str_eq(function_at(profile, profile->sites.items[0].node, 1), "Pool::take()");
+    profile_destroy(profile);
+}
+
 START_TEST(several_heaps_get_a_comment_and_one_does_not)
 {
     size_t size =
@@ -371,6 +391,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, only_used_locations_are_written_and_at_their_run_time_addresses);
     tcase_add_test(tests, named_frames_have_addresses_of_their_own_that_are_the_same_in_every_file);
     tcase_add_test(tests, named_frames_read_back_with_no_address);
+    tcase_add_test(tests, a_copy_with_another_time_holds_the_same_but_for_that);
     tcase_add_loop_test(tests, several_heaps_get_a_comment_and_one_does_not, 0, 2);
     tcase_add_test(tests, our_file_reads_back_with_its_labels_frames_and_losses);
     tcase_add_test(tests, a_peak_reads_back_as_a_peak);

@@ -3,20 +3,33 @@
 #include <string.h>
 
 #include "daemon/fleet/shared/clock.h"
-#include "daemon/report/export/pprof.h"
+#include "daemon/fleet/shared/fold.h"
 #include "proto/push.pb-c.h"
 
 // Slewing moves both clocks alike, so they drift apart only by a step or a suspension.
 static const uint64_t LEAST_STEP = SECOND;
 
-static void copy_with_right_time(struct memory_stream *file, const struct push_batch *batch)
+// If the copy fails, the profile goes as it is, and the server judges its time.
+static void correct_time(struct push_batch *batch)
 {
     uint64_t time = clock_time_of_day(batch->time);
+    struct memory_stream copy;
 
-    fwrite(batch->profile, 1, batch->size, memory_stream_open(file));
-    if (time > batch->time_of_day + LEAST_STEP || batch->time_of_day > time + LEAST_STEP)
-        pprof_append_time(file->stream, time);
-    memory_stream_close(file);
+    if (time < batch->time_of_day + LEAST_STEP && batch->time_of_day < time + LEAST_STEP)
+        return;
+
+    int result = pprof_copy_with_time(memory_stream_open(&copy), batch->profile, batch->size,
+                                      batch->unpacked_size, time);
+    memory_stream_close(&copy);
+    if (result < 0) {
+        free(copy.bytes);
+        return;
+    }
+    free(batch->profile);
+    batch->profile = copy.bytes;
+    batch->size = copy.size;
+    batch->unpacked_size = fold_unpacked_size(&copy);
+    batch->time_of_day = time;
 }
 
 static Pyroscope__Label *make_label(const char *pair)
@@ -29,19 +42,18 @@ static Pyroscope__Label *make_label(const char *pair)
     return label;
 }
 
-void request_pack(struct memory_stream *body, const struct push_batch *batch)
+void request_pack(struct memory_stream *body, struct push_batch *batch)
 {
     Pyroscope__PushRequest request = PYROSCOPE__PUSH_REQUEST__INIT;
     Pyroscope__Series series = PYROSCOPE__SERIES__INIT;
     Pyroscope__Sample sample = PYROSCOPE__SAMPLE__INIT;
     ARRAY(Pyroscope__Label *) labels = {0};
-    struct memory_stream file;
 
-    copy_with_right_time(&file, batch);
+    correct_time(batch);
     array_for_each (pair, &batch->labels)
         *array_push(&labels) = make_label(*pair);
 
-    sample.raw_profile = (ProtobufCBinaryData){file.size, (uint8_t *)file.bytes};
+    sample.raw_profile = (ProtobufCBinaryData){batch->size, (uint8_t *)batch->profile};
     series.n_labels = labels.count;
     series.labels = labels.items;
     series.n_samples = 1;
@@ -58,7 +70,6 @@ void request_pack(struct memory_stream *body, const struct push_batch *batch)
         free(*label);
     }
     array_free(&labels);
-    free(file.bytes);
 }
 
 static size_t length_without(const char *text, size_t length, const char *ending)

@@ -20,7 +20,7 @@ struct push_batch {
 
 // Fills `body`, which is closed afterwards. If the clock has been set since the profile was made,
 // the profile gets the time by the new setting.
-void request_pack(struct memory_stream *body, const struct push_batch *batch);
+void request_pack(struct memory_stream *body, struct push_batch *batch);
 
 // The URL of the API on the server at `base`. The caller frees it.
 char *request_url(const char *base);

@@ -29,6 +29,7 @@ static const uint64_t LOG_PERIOD = 60 * SECOND;
 
 struct entry {
     struct push_batch batch;
+    size_t bytes;         // that it counts for in the queue
     unsigned throttlings; // the times that it got 429
     STAILQ_ENTRY(entry) link;
 };
@@ -108,7 +109,7 @@ static void finish_entry(struct sender *sender, struct entry *entry, enum push_o
 {
     count_outcome(sender, outcome, reason);
     sender->figures.queued--;
-    sender->queued_bytes -= entry->batch.size;
+    sender->queued_bytes -= entry->bytes;
     push_batch_free(&entry->batch);
     free(entry);
 }
@@ -159,7 +160,7 @@ static int outcome_of_answer(long status, const char *answer)
 }
 
 // Returns an outcome, or TO_BE_RETRIED. The status is 0 if there was no answer.
-static int attempt(struct sender *sender, const struct push_batch *batch, long *status,
+static int attempt(struct sender *sender, struct push_batch *batch, long *status,
                    struct error *error)
 {
     struct memory_stream body;
@@ -379,7 +380,7 @@ void sender_enqueue(struct sender *sender, struct push_batch batch)
 {
     struct entry *entry = memory_zeroed(1, sizeof *entry);
 
-    entry->batch = batch;
+    *entry = (struct entry){batch, batch.size};
     pthread_mutex_lock(&sender->mutex);
     while (sender->figures.queued >= QUEUE_LENGTH ||
            sender->queued_bytes + batch.size > QUEUE_BYTES)

@@ -458,14 +458,28 @@ int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_
     return writer.status;
 }
 
-// Gzip streams laid end to end are read as one, and of a field that is given twice the last counts.
-int pprof_append_time(FILE *stream, uint64_t time)
+int pprof_copy_with_time(FILE *stream, const void *file, size_t size, size_t unpacked_size,
+                         uint64_t time)
 {
-    struct writer writer = {.stream = stream};
+    uint8_t *plain = memory_zeroed(unpacked_size, 1);
+    z_stream gunzip = {.next_in = (uint8_t *)file,
+                       .avail_in = size,
+                       .next_out = plain,
+                       .avail_out = unpacked_size};
+    struct writer writer = {.stream = stream, .status = -ENOMEM};
+    Pprof__Profile *message = NULL;
 
-    if (!begin_gzip(&writer))
-        return -ENOMEM;
-    PUT(&writer, .time_nanos = (int64_t)time);
-    end_gzip(&writer);
+    if (inflateInit2(&gunzip, GZIP_WINDOW) == Z_OK && inflate(&gunzip, Z_FINISH) == Z_STREAM_END)
+        message = pprof__profile__unpack(NULL, unpacked_size, plain);
+    inflateEnd(&gunzip);
+    free(plain);
+
+    if (message && begin_gzip(&writer)) {
+        writer.status = 0;
+        message->time_nanos = (int64_t)time;
+        put(&writer, message);
+        end_gzip(&writer);
+    }
+    pprof__profile__free_unpacked(message, NULL);
     return writer.status;
 }

@@ -39,5 +39,6 @@ struct pprof_content {
 // Returns 0, or a negative errno if a write failed. The stream stays open.
 int pprof_write(FILE *stream, const struct profile *profile, const struct pprof_content *content);
 
-// Writes what gives a pprof file another time, when it follows that file. It returns the same.
-int pprof_append_time(FILE *stream, uint64_t time);
+// Copies a file that pprof_write() made, and gives it another time. It returns the same.
+int pprof_copy_with_time(FILE *stream, const void *file, size_t size, size_t unpacked_size,
+                         uint64_t time);

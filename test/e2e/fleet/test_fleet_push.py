@@ -8,7 +8,7 @@ import pytest
 import harness
 import pprof
 from daemon import Puppet, start_session, stop_daemon
-from fleet import STEPPED_CLOCK, Fleet, next_round, preloading
+from fleet import STEPPED_CLOCK, Fleet, next_round, preloading, real_pprof
 from harness import compile_program, run, start, tool, wait_until
 from pyroscope import HANG_UP, MOST_SAMPLES, PATH, STALL, TOO_MANY_SERIES, Pyroscope
 
@@ -309,6 +309,9 @@ def test_profiles_have_the_time_of_a_clock_that_was_stepped_while_they_waited(st
     puppet.allocate("site_a", 1, 20)
     wait_until(lambda: store.total("site_a") == 320)
     assert " 0 refused" in stop_daemon(fleet.daemon).stderr
+
+    Path("oldest.pb.gz").write_bytes(min(store.pushes, key=lambda push: push.time).file)
+    assert "at_start" in run(*real_pprof(), "-top", "oldest.pb.gz").stdout
 
 
 def test_https_takes_a_trusted_certificate_and_no_other():

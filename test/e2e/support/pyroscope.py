@@ -34,7 +34,7 @@ TOO_MANY_SERIES = -3
 class Push:
     labels: dict[str, str]
     time: float  # seconds since 1970
-    duration: float
+    file: bytes
     size: int  # before compression
     headers: dict[str, str]
     samples: list[pprof.Sample]  # with the labels of their series
@@ -67,7 +67,8 @@ def _parse(labels: dict[str, str], profile: bytes, headers: dict[str, str]) -> P
     for sample in samples:
         assert list(sample.values) == TYPES and min(sample.values.values()) >= 0, sample
         sample.labels.update(labels)
-    return Push(labels, top[9][-1] / 1e9, top[10][-1] / 1e9, len(plain), headers, samples)
+    [moment] = top[9]  # pprof refuses a file with two times
+    return Push(labels, moment / 1e9, profile, len(plain), headers, samples)
 
 
 class Pyroscope:

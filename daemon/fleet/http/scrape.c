@@ -13,7 +13,7 @@ static sample_list gather(const struct profile *profile, const struct scope *sco
 
     for (uint32_t heap = 0; heap < profile->heaps.count; heap++)
         is_picked[heap] = scope_has_heap(scope, profile, heap);
-    samples_gather(&samples, profile, is_picked);
+    samples_gather(&samples, profile, is_picked, scope->pid != 0);
     free(is_picked);
     return samples;
 }
@@ -88,6 +88,21 @@ static char *quote_glob(const char *text)
     return glob;
 }
 
+// A name is not given as its pids, since a query for a pid shows what it held at its end.
+static void exclude_other_names(struct query *query, const struct profile *profile,
+                                const char *name)
+{
+    bool *is_known = memory_zeroed(profile->strings.count, sizeof *is_known);
+
+    array_for_each (process, &profile->processes) {
+        const char *text = profile_text(profile, process->name);
+        if (!is_known[process->name] && strcmp(text, name) != 0)
+            *array_push(&query->excluded_processes) = quote_glob(text);
+        is_known[process->name] = true;
+    }
+    free(is_known);
+}
+
 int scrape_html(struct memory_stream *body, const struct profile *profile,
                 const struct scope *scope)
 {
@@ -98,15 +113,19 @@ int scrape_html(struct memory_stream *body, const struct profile *profile,
 
     if (glob)
         *array_push(&query.heaps) = glob;
-    for (uint32_t i = 0; i < profile->processes.count && (scope->pid || scope->name); i++)
-        if (scope_has_process(scope, profile, i))
-            *array_push(&query.pids) = profile->processes.items[i].pid;
+    if (scope->pid)
+        *array_push(&query.pids) = scope->pid;
+    if (scope->name)
+        exclude_other_names(&query, profile, scope->name);
 
     int result = selection_make(&selection, profile, &query, &error);
     if (result == 0)
         result = FORMATS[FORMAT_HTML].write(memory_stream_open(body), &selection);
 
     selection_free(&selection);
+    array_for_each (name, &query.excluded_processes)
+        free((char *)*name);
+    array_free(&query.excluded_processes);
     array_free(&query.heaps);
     array_free(&query.pids);
     free(glob);

@@ -27,7 +27,7 @@ static void pack_interval(void *context, const struct collection *round, struct 
     struct interval interval = {round->time, round->time - push->last_time};
     sample_list samples = {0};
 
-    samples_gather(&samples, profile, NULL);
+    samples_gather(&samples, profile, NULL, false);
     delta_base_advance(&push->base, profile, &samples, false);
     batches_send(push->sender, profile, &samples, &push->options->labels, &push->tags, interval);
     array_free(&samples);

@@ -12,18 +12,20 @@ struct keys {
     uint64_t site, family;
 };
 
-void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked)
+void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked,
+                    bool with_shared)
 {
     for (uint32_t i = 0; i < profile->sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[i];
         const struct site_totals *totals = &site->totals;
         uint32_t process = profile->heaps.items[site->heap].process;
         bool is_running = profile->processes.items[process].ending == PROCESS_RUNNING;
+        bool is_in_use = is_running && (with_shared || !site->is_shared);
 
         if (!is_picked || is_picked[site->heap])
             *array_push(samples) = (struct pprof_sample){
                 i, totals->allocated.bytes, totals->allocated.blocks,
-                is_running ? totals->live.bytes : 0, is_running ? totals->live.blocks : 0};
+                is_in_use ? totals->live.bytes : 0, is_in_use ? totals->live.blocks : 0};
     }
 }
 

@@ -18,8 +18,10 @@ struct delta_base {
 };
 
 // Appends the totals of the sites in the heaps that are picked, or in all if `is_picked` is NULL.
-// A process that has ended has nothing in use.
-void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked);
+// A process that has ended has nothing in use. A block that forked processes have in common is in
+// use only in the oldest of them, unless `with_shared`.
+void samples_gather(sample_list *samples, const struct profile *profile, const bool *is_picked,
+                    bool with_shared);
 
 // Subtracts the base from the samples, and makes their old values the new base. The bytes and
 // blocks allocated never come out negative, and a block that changed its tag is not counted again.

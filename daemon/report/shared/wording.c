@@ -15,7 +15,8 @@ const char *wording_subject(const struct selection *selection)
     const struct profile *profile = selection->profile;
     const struct profile_process *first = profile->processes.items;
 
-    if (selection->query->pids.count && selection->processes.count)
+    if ((selection->query->pids.count || selection->query->excluded_processes.count) &&
+        selection->processes.count)
         first = selection->processes.items[0];
     if (profile->processes.count == 0 || !(first->command || first->name))
         return "heap profile";

@@ -81,6 +81,7 @@ def test_a_process_that_ended_keeps_what_it_allocated_and_has_nothing_in_use():
     assert [pprof.total(samples, "site_a", kind) for kind in ("alloc_space", "inuse_space")] == [
         300, 0,
     ]
+    assert not [name for name in fleet.metrics() if name.startswith("heaptap_heap_")]
 
 
 def test_seconds_gives_the_change():
@@ -122,6 +123,9 @@ def test_every_link_of_the_index_works_and_names_stay_text():
     assert f"/pid/{other.pid}/report" in links
     report = fleet.get(f"/pid/{other.pid}/report").body
     assert b"site_b" in report and b"site_a" not in report
+    report = fleet.get("/name/other/report").body
+    assert b"site_b" in report and b"site_a" not in report
+    assert b"other" in re.search(b"<title>(.*?)</title>", report)[1]
 
 
 def test_prometheus_scrapes_the_metrics_and_discovers_the_targets():

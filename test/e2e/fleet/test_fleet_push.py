@@ -67,6 +67,18 @@ def test_a_url_may_have_a_prefix_and_may_name_either_api(store, prefix, ending):
     assert store.total("at_start") == Puppet.START_BYTES and store.pushes[0].service == "shop"
 
 
+def test_a_process_that_ended_has_nothing_in_use(store):
+    store.start()
+    fleet = Fleet("--push", store.url, "--push-every", "1h")
+    brief, lasting = Puppet(), Puppet()
+    brief.allocate("site_a", 1, 300)
+    lasting.allocate("site_a", 1, 20)
+    brief.exit()
+    wait_until(lambda: fleet.metrics()["heaptap_processes"] == 1)
+    stop_daemon(fleet.daemon)
+    assert (store.total("site_a"), store.total("site_a", "inuse_space")) == (320, 20)
+
+
 def test_nothing_is_lost_or_counted_twice_through_errors_and_a_restart(store):
     store.script = [503, 429, 500]
     store.start()

@@ -7,11 +7,12 @@ memtrack_objects = static_library('memtrack',
   pic: true,
 )
 
+memtrack_script = meson.current_source_dir() / 'memtrack.map'
 libheaptap_memtrack = shared_library('heaptap-memtrack',
   link_whole: memtrack_objects,
   link_with: libheaptap,
-  link_args: client_link_args + ['-Wl,--version-script=' + meson.current_source_dir() / 'memtrack.map'],
-  link_depends: 'memtrack.map',
+  link_args: client_link_args + ['-Wl,--version-script=' + memtrack_script],
+  link_depends: memtrack_script,
   version: '1.0.0',
   install: true,
   install_rpath: '$ORIGIN',

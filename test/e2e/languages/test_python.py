@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -372,18 +373,23 @@ def test_a_host_may_start_python_again(python):
             for n in range(3)] == [1, 1, 1]
 
 
+def start_service(python, by, text):
+    if by == "exec":
+        return start(HEAPTAP, "exec", "--python", python.path, write_script(text))
+    setup = f"import sys; sys.path.append({str(FOLDER)!r}); import heaptap"
+    return start(python.path, write_script(setup + textwrap.dedent(text)))
+
+
 @pytest.mark.parametrize("by", ["exec", "import"])
 def test_a_service_can_be_recorded_while_it_runs(python, by):
-    script = write_script(f"""
+    service = start_service(python, by, """
         import sys
-        {f"sys.path.append({str(FOLDER)!r}); import heaptap" if by == "import" else ""}
         kept = []
         def handle():
             kept.append(bytes(1_000_000))
         while print("ready", flush=True) or sys.stdin.readline():
             handle()
     """)
-    service = start(*([HEAPTAP, "exec", "--python"] if by == "exec" else []), python.path, script)
 
     def request():
         print(file=service.stdin, flush=True)
@@ -405,9 +411,8 @@ def test_a_service_can_be_recorded_while_it_runs(python, by):
 
 @pytest.mark.parametrize("by", ["exec", "import"])
 def test_a_late_session_misses_nothing_of_a_quiet_service(python, by):
-    script = write_script(f"""
-        import os, sys, threading
-        {f"sys.path.append({str(FOLDER)!r}); import heaptap" if by == "import" else ""}
+    service = start_service(python, by, """
+        import os, threading
         kept = []
         def handle():
             return bytes(400)
@@ -417,7 +422,6 @@ def test_a_late_session_misses_nothing_of_a_quiet_service(python, by):
         threading.Thread(target=serve).start()
     """)
     start_daemon()
-    service = start(*([HEAPTAP, "exec", "--python"] if by == "exec" else []), python.path, script)
     read_until(service.stdout, "ready")
 
     # The last session finds a countdown that is left from one that hardly sampled.

@@ -128,7 +128,10 @@ if get_option('malloc_shim')
     files(
       'loader/preload.c',
       'malloc/allocator.c',
+      'malloc/exec.c',
+      'malloc/exec_queue.c',
       'malloc/free.c',
+      'malloc/glibc.c',
       'malloc/malloc.c',
       'malloc/mmap.c',
       'malloc/process.c',

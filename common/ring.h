@@ -43,6 +43,30 @@ struct own_mappings {
     } items[MOST_OWN_MAPPINGS];
 };
 
+// A program that the client runs, and that the daemon is to expect a hello from. There are many
+// producers, since threads and children of vfork() share the queue. Either side takes a slot by
+// changing its `ticket` to EXEC_SLOT_BUSY. All of the queue's atomics are sequentially consistent.
+enum { EXEC_SLOTS = 32, EXEC_SLOT_FREE = 0, EXEC_SLOT_BUSY, FIRST_EXEC_TICKET = 1 << 30 };
+
+enum exec_kind {
+    EXEC_DIRECT,  // `pid` is about to call exec
+    EXEC_SPAWNED, // `pid` has come from posix_spawn()
+    EXEC_SHELL,   // system() or popen(), which tell no pid, will start a shell that is hindered
+    EXEC_FAILED,  // the call with `failed_ticket` has returned
+};
+
+// Why the client thinks that the program will not join.
+enum exec_hindrance { EXEC_UNHINDERED, EXEC_LOSES_ENVIRONMENT, EXEC_IS_SANDBOXED, EXEC_IS_CUT_OFF };
+
+struct ring_exec {
+    _Atomic uint32_t ticket;
+    uint32_t failed_ticket;
+    int32_t pid;
+    uint16_t kind, hindrance;
+    char path[432]; // absolute, if that is known
+};
+static_assert(sizeof(struct ring_exec) == 448, "wire size");
+
 // A page that all of a daemon's clients map read-only. The daemon holds a robust futex in it, which
 // the kernel marks the moment that the daemon dies.
 struct lifeline {
@@ -72,12 +96,16 @@ struct ring_status {
     _Atomic uint64_t releasing_from; // or 0; see ring_reserve()
     _Atomic uint32_t
         wait_level; // or 0; a client that may wait does so once its ring holds this much
+    _Atomic uint16_t wants_execs;    // the daemon reads `execs`
+    _Atomic uint16_t has_lost_execs; // set by the client, when it finds no free slot
+    _Atomic uint32_t exec_changes;   // raised by the client, after it has filled one
 
     // Written by the client.
     _Alignas(CACHE_LINE) _Atomic uint64_t reserved; // 0 for a client that reserves nothing
     _Atomic uint64_t forbidden_calls;               // by its seccomp filters, as a call_set
     _Atomic uint32_t sandboxed_children;            // forked, and were forbidden to connect
     struct own_mappings mappings;
+    struct ring_exec execs[EXEC_SLOTS];
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.

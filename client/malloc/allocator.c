@@ -115,12 +115,18 @@ static bool plan(struct redirection *redirection)
     return true;
 }
 
+// An allocator that we do not know may have an operator new that never calls malloc().
+static bool has_own_new(void)
+{
+    return next.may_nest && module_holds(&allocator_module, (void *)library_resolve("_Znwm"));
+}
+
 bool allocator_redirect(void)
 {
     bool is_redirected = redirect(plan);
 
     if (!allocator.symbols)
-        return true;
+        return !has_own_new();
 
     // jemalloc's aligned new reaches the shim unaided, but its sized delete does not.
     if (!is_redirected)

@@ -10,6 +10,7 @@
 #include "client/loader/library.h"
 #include "client/loader/preload.h"
 #include "client/malloc/allocator.h"
+#include "client/malloc/glibc.h"
 #include "client/session/aside.h"
 #include "client/session/sandbox.h"
 
@@ -88,6 +89,7 @@ static void start_core(bool is_first)
     if (module_find(&next, &own) && !module_holds(&own, (void *)library_resolve("malloc")))
         flags |= HELLO_MALLOC_BYPASSED;
     start_up_core(flags, is_first);
+    glibc_redirect();
 }
 
 // It runs before all other constructors, so that the shim sees what they allocate. Only glibc

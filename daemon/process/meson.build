@@ -1,6 +1,7 @@
 daemon_sources += files(
   'descriptor.c',
   'command_line.c',
+  'executable.c',
   'memory_limits.c',
   'pagemap.c',
   'process.c',

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "common/text.h"
+#include "daemon/base/memory.h"
 #include "daemon/process/command_line.h"
 #include "daemon/process/descriptor.h"
 
@@ -205,6 +206,24 @@ bool process_is_in_exec(pid_t pid)
 
     return read_running(pid, &line) && stat_number(&line, STAT_ENVIRONMENT_END) == 0 &&
            process_executable(pid) != 0;
+}
+
+char *process_variable(pid_t pid, const char *name)
+{
+    FILE *stream = fopen(path_of(pid, "environ").text, "re");
+    size_t length = strlen(name);
+    char *entry = NULL;
+    size_t capacity = 0;
+    char *value = NULL;
+
+    if (!stream)
+        return NULL;
+    while (!value && getdelim(&entry, &capacity, '\0', stream) > 0)
+        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+            value = memory_copy_text(entry + length + 1);
+    free(entry);
+    fclose(stream);
+    return value;
 }
 
 bool process_has_mapped(pid_t pid, const char *prefix)

@@ -38,6 +38,9 @@ uint64_t process_start(pid_t pid);
 // Whether exec has yet to lay out its arguments and environment.
 bool process_is_in_exec(pid_t pid);
 
+// The value that a variable had when it started, which the caller frees; or NULL.
+char *process_variable(pid_t pid, const char *name);
+
 // Whether it has mapped a file whose name starts so.
 bool process_has_mapped(pid_t pid, const char *prefix);
 

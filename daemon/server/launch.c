@@ -13,12 +13,13 @@
 #include "daemon/base/temporary_folder.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/server/budget.h"
+#include "daemon/server/session/exec_watch.h"
 #include "daemon/server/session/internal.h"
 #include "daemon/server/signal_relay.h"
 #include "daemon/server/socket/wire.h"
 #include "daemon/server/survivors.h"
 
-static const struct timeval BUDGET_PERIOD = {0, 10000};
+static const struct timeval TICK_PERIOD = {0, 10000};
 
 struct launch {
     struct launch_options *options;
@@ -27,9 +28,9 @@ struct launch {
     struct listener *listener; // NULL once the session has stopped
     struct session *session;
     struct signal_relay *relay; // NULL once the command has ended
+    struct exec_watch *exec_watch;
     struct launch_budget budget;
-    uint64_t start; // ours, as in `struct process`
-    bool has_command_connected;
+    uint64_t start;    // ours, as in `struct process`
     bool is_finishing; // only the session's end is still waited for
 };
 
@@ -94,6 +95,7 @@ static void on_hello(void *context, struct pending_client *pending)
 {
     struct launch *launch = context;
     bool is_command = pending->process.pid == launch->options->command;
+    pid_t own_pid = exec_watch_take_hello(launch->exec_watch, pending->process.pid);
 
     if (pending->version != STREAM_VERSION) {
         session_note_mismatch(launch->session, pending);
@@ -101,10 +103,15 @@ static void on_hello(void *context, struct pending_client *pending)
     }
     if (launch->options->settings->ignores_children && !is_command)
         return;
-    launch->has_command_connected |= is_command;
     session_release_replaced(launch->session, pending);
     if (!session_add_client(launch->session, pending) && is_command)
         launch->result->was_refused = true;
+
+    struct client *client = session_find_client(launch->session, pending->process.pid);
+    if (client) {
+        client->exec_watch = launch->exec_watch;
+        client->own_pid = own_pid;
+    }
 }
 
 // From here on a new process is refused at once, instead of waiting for an answer.
@@ -126,8 +133,7 @@ static void finish(struct launch *launch)
     if (session->state != SESSION_RUNNING)
         return;
 
-    if (!launch->has_command_connected)
-        session_note(session, false, options->if_absent);
+    exec_watch_check(launch->exec_watch, true);
     if (!options->settings->ignores_children)
         survivors_note(session, launch->listener, options->socket.path, launch->start,
                        options->waits_for_all ? "" : "; 'heaptap record --wait-all' follows them");
@@ -136,13 +142,15 @@ static void finish(struct launch *launch)
 }
 
 // A session that reaches its budget ends, and the command runs on.
-static void on_budget_timer(evutil_socket_t fd, short events, void *argument)
+static void on_tick(evutil_socket_t fd, short events, void *argument)
 {
     struct launch *launch = argument;
 
     (void)fd, (void)events;
-    if (launch->session->state == SESSION_RUNNING)
+    if (launch->session->state == SESSION_RUNNING) {
+        exec_watch_check(launch->exec_watch, false);
         budget_enforce_launch(&launch->budget, launch->session);
+    }
     if (launch->session->state != SESSION_RUNNING)
         stop_listening(launch);
 }
@@ -222,14 +230,14 @@ static void run_loop(struct launch *launch)
     struct listener_handlers handlers = {on_hello, NULL, launch};
     struct event *signals =
         event_new(launch->base, options->signals, EV_READ | EV_PERSIST, on_signal, launch);
-    struct event *timer = event_new(launch->base, -1, EV_PERSIST, on_budget_timer, launch);
+    struct event *timer = event_new(launch->base, -1, EV_PERSIST, on_tick, launch);
 
     budget_fit_rings(&launch->budget, launch->session);
     launch->listener =
         listener_create(launch->base, descriptor_take(&options->socket.fd), &handlers);
     launch->relay = signal_relay_create(launch->base, options->command, &options->witness);
     event_add(signals, NULL);
-    event_add(timer, &BUDGET_PERIOD);
+    event_add(timer, &TICK_PERIOD);
     event_base_dispatch(launch->base);
     event_free(timer);
     event_free(signals);
@@ -253,7 +261,10 @@ int launch_serve(struct launch_options *options, struct launch_result *result, s
     int status = session_create(&launch.session, &session_options, options->settings, &owner,
                                 &options->folder, error);
     if (status == 0) {
+        launch.exec_watch = exec_watch_create(launch.session, options->settings->ignores_children);
+        exec_watch_expect_command(launch.exec_watch, options->command, options->program);
         run_loop(&launch);
+        exec_watch_destroy(launch.exec_watch);
         session_destroy(launch.session);
     }
     event_base_free(launch.base);

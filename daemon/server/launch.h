@@ -27,7 +27,7 @@ struct launch_options {
     struct witness witness; // stopped when the command ends
     uint64_t max_memory;    // 0 for the default
     bool waits_for_all;     // the caller must be a subreaper
-    char *if_absent;        // a note for the profile, if the command never connects
+    char *program;          // the absolute path of the command's file, if that is known
 };
 
 struct launch_result {

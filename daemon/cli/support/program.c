@@ -1,18 +1,13 @@
 #include "daemon/cli/support/program.h"
 
-#include <elf.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <link.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
@@ -259,45 +254,15 @@ static char *find_on_path(const char *name)
     }
 }
 
-static const char *explain_elf(int fd)
-{
-    ElfW(Ehdr) header;
-    ElfW(Phdr) segment;
-
-    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
-        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        return NULL;
-    if (header.e_ident[EI_CLASS] != ELFCLASS64)
-        return "is a 32-bit program, and heaptap profiles 64-bit ones";
-
-    for (size_t i = 0; i < header.e_phnum; i++) {
-        off_t offset = (off_t)(header.e_phoff + i * sizeof segment);
-        if (pread(fd, &segment, sizeof segment, offset) > 0 && segment.p_type == PT_INTERP)
-            return NULL;
-    }
-    return "is linked statically, so the malloc shim cannot be loaded into it; link it "
-           "dynamically, or link libheaptap.a and report its allocations";
-}
-
-// Why a program may not have loaded the shim, and what to try. The caller frees it.
-static char *explain_absence(const char *name)
+static char *find_program(const char *name)
 {
     char *path = find_on_path(name);
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    const char *reason = fd < 0 ? NULL : explain_elf(fd);
-    struct stat status;
+    char *folder = path[0] == '/' ? NULL : get_current_dir_name();
+    char *whole = memory_format("%s%s%s", folder ? folder : "", folder ? "/" : "", path);
 
-    if (!reason && stat(path, &status) == 0 &&
-        (status.st_mode & (S_ISUID | S_ISGID) ||
-         getxattr(path, "security.capability", NULL, 0) > 0))
-        reason = "is setuid, setgid or has capabilities, so the loader ignores the malloc shim; "
-                 "profile a copy without them, or run heaptap as the file's owner";
-    if (!reason)
-        reason = "did not load libheaptap; it must be a glibc program that is linked dynamically, "
-                 "and must get past the loader";
-    descriptor_close(fd);
+    free(folder);
     free(path);
-    return memory_format("%s %s", name, reason);
+    return whole;
 }
 
 static void wait_unprofiled(struct launch_options *launch)
@@ -316,10 +281,10 @@ bool program_serve(struct launch_options *launch, const char *name, struct launc
 {
     struct error error;
 
-    launch->if_absent = explain_absence(name);
+    launch->program = find_program(name);
     int status = launch_serve(launch, result, &error);
     private_socket_remove(&launch->socket);
-    free(launch->if_absent);
+    free(launch->program);
     if (status < 0) {
         error_print("%s; the command runs unprofiled", error.text);
         wait_unprofiled(launch);

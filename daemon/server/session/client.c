@@ -6,17 +6,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/presence.h"
 #include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
-#include "daemon/server/session/obstacles.h"
+#include "daemon/server/session/client_notes.h"
+#include "daemon/server/session/exec_watch.h"
 #include "daemon/server/socket/wire.h"
-
-#define EXEC_ADVICE                                                                       \
-    "the new program is not in this profile: it is static or setuid, or lost LD_PRELOAD " \
-    "and " RECORD_VARIABLE " from its environment"
 
 #define JOIN_FAILURE "the process could not join: it had no descriptor or no memory to spare"
 
@@ -60,6 +56,7 @@ static void destroy(struct client *client)
     module_files_close(&client->files);
     intake_destroy(client->intake);
     free(client->buffer);
+    free(client->malloc_note);
     free(client);
 }
 
@@ -110,6 +107,10 @@ int client_accept(struct client **accepted, struct pending_client *pending,
     struct client *client = create(pending, options);
     int memory = shared_ring_create(&client->ring, &options->config->session_id);
 
+    // Only `heaptap record` has its clients wait, and it alone watches what they run.
+    if (memory >= 0)
+        client->ring.status->wants_execs = options->config->may_wait != 0;
+
     // If the config is delivered the process is still alive, so its pid has not been reused.
     int result = memory < 0 ? memory
                             : wire_send(client->socket, options->config, sizeof *options->config,
@@ -128,14 +129,7 @@ int client_accept(struct client **accepted, struct pending_client *pending,
     client->watch_event = watch_descriptor(client, client->watch);
     client->translator = translator_create();
 
-    if (client->hello_flags & HELLO_WITHOUT_UNWINDER)
-        update_add_note(
-            intake_update(client->intake), false,
-            "libunwind could not be loaded, so stacks have one frame; install libunwind8");
-    if (client->hello_flags & HELLO_ALLOCATOR_UNSEEN)
-        update_add_note(intake_update(client->intake), true,
-                        "the allocator's own entry points, such as its operator new, could not be "
-                        "redirected, so only the malloc family is counted");
+    client_note_hello(client);
     *accepted = client;
     return 0;
 }
@@ -193,20 +187,6 @@ static int read_socket(struct client *client, struct error *error)
     return 0;
 }
 
-static void note_departure(struct client *client, uint32_t departure)
-{
-    static const char *const reasons[] = {
-        [DEPARTURE_DAEMON_SILENT] = "the daemon was stopped for too long",
-        [DEPARTURE_SOCKET_LOST] = "the program closed our socket (the ring does not need one)",
-        [DEPARTURE_NO_MEMORY] = "the process could not get memory for it",
-        [DEPARTURE_INVITED_ELSEWHERE] = "another daemon's session took the process",
-        [DEPARTURE_SANDBOX] = "its seccomp filter forbids our socket's calls (the ring makes none)",
-    };
-
-    update_add_note(intake_update(client->intake), true, "profiling stopped early: %s",
-                    departure < COUNT_OF(reasons) ? reasons[departure] : "it overwrote its ring");
-}
-
 void client_read(struct client *client)
 {
     struct ring_status *status = client->ring.status;
@@ -223,7 +203,7 @@ void client_read(struct client *client)
         update_add_note(intake_update(client->intake), true,
                         "profiling stopped early, and the process was dropped: %s", error.text);
     else if (result == 0 && departure != DEPARTURE_NONE)
-        note_departure(client, departure);
+        client_note_departure(client, departure);
     client->is_finished = result < 0 || (result == 0 && (departure || client->has_exited));
 
     if (client->has_exited && client->figures.ending == PROCESS_RUNNING)
@@ -261,24 +241,6 @@ void client_check_state(struct client *client, uint64_t time)
         update_add_note(intake_update(client->intake), true, JOIN_FAILURE);
 }
 
-static call_set forbidden_calls(const struct client *client, unsigned needs)
-{
-    return client->ring.status->forbidden_calls & calls_needed(needs);
-}
-
-// Most programs that replace a profiled one end before client_check_state() can tell.
-static void note_other_name(struct client *client)
-{
-    char name[sizeof client->name];
-
-    if (!client->has_called_exec && !forbidden_calls(client, NEEDED_TO_JOIN) &&
-        !atomic_load_explicit(&client->ring.status->has_called_exit, memory_order_relaxed) &&
-        process_last_name(client->pid, client->start, name, sizeof name) &&
-        strcmp(name, client->name) != 0)
-        update_add_note(intake_update(client->intake), false,
-                        "it ended under the name %s; if it called exec, " EXEC_ADVICE, name);
-}
-
 void client_set_least_widening(struct client *client, uint32_t widening)
 {
     atomic_store_explicit(&client->ring.status->least_widening, widening, memory_order_relaxed);
@@ -292,8 +254,9 @@ bool client_has_backpressure(const struct client *client)
 void client_set_exit_status(struct client *client, int status)
 {
     client->has_exited = true;
-    if (status >= 0 && WIFEXITED(status))
-        note_other_name(client);
+    exec_watch_read(client->exec_watch, client);
+    if (status >= 0 && WIFEXITED(status) && !client->announced_exec)
+        client_note_other_name(client);
 
     if (status < 0) {
         client->figures.ending = PROCESS_ENDED;
@@ -304,18 +267,6 @@ void client_set_exit_status(struct client *client, int status)
         client->figures.ending = PROCESS_EXITED;
         client->figures.ending_code = (uint32_t)WEXITSTATUS(status);
     }
-}
-
-// Notes `consequence` if the process's seccomp filter forbids any call that has one of the needs.
-static void note_sandbox(const struct client *client, struct update *update, unsigned needs,
-                         bool is_loss, const char *consequence)
-{
-    char *calls = obstacle_list_calls(forbidden_calls(client, needs));
-
-    if (calls[0])
-        update_add_note(update, is_loss, "its seccomp filter forbids %s, so %s", calls,
-                        consequence);
-    free(calls);
 }
 
 void client_take_update(struct client *client, struct update *update)
@@ -332,25 +283,7 @@ void client_take_update(struct client *client, struct update *update)
         heap->figures.peak_capacity = atomic_load_explicit(&capacity->peak, memory_order_relaxed);
     }
 
-    if (atomic_load_explicit(&client->ring.status->lost_children, memory_order_relaxed))
-        update_add_note(
-            update, true,
-            "a child that it forked could not reach the daemon, and is missing (as after "
-            "chroot, or with no free descriptor)");
-
-    if (atomic_load_explicit(&client->ring.status->lost_messages, memory_order_relaxed))
-        update_add_note(update, true,
-                        "some of its findings, snapshots or changes of tag were lost");
-
-    note_sandbox(client, update, NEEDED_TO_UNWIND, false,
-                 "stacks that are new from then on are cut");
-    note_sandbox(client, update, NEEDED_TO_LOAD, false,
-                 "programs that start under it have stacks of one frame");
-    note_sandbox(client, update, NEEDED_TO_JOIN, false,
-                 "processes and programs that it starts from then on are left out");
-    if (client->ring.status->sandboxed_children)
-        update_add_note(update, true, "a child that it forked inside its sandbox is missing");
-
+    client_note_losses(client, update);
     if (client->figures.ending == PROCESS_RUNNING)
         update->rss =
             resident_measure(&client->resident, &client->ring.status->mappings, &client->figures);
@@ -358,44 +291,22 @@ void client_take_update(struct client *client, struct update *update)
     update->translator = client->translator;
 }
 
-// Tells the user what they could have profiled, when the session's rules picked none of it.
-static void note_unpicked_heaps(const struct client *client, struct update *update)
-{
-    struct error names = {""};
-
-    for (uint32_t id = 0; id < HEAP_IDS; id++) {
-        const struct intake_heap *heap = intake_find_heap(client->intake, id);
-        if (heap && id != HEAP_MMAP)
-            error_set(&names, 0, "%s%s%s", names.text, names.text[0] ? ", " : "", heap->name);
-    }
-    if (names.text[0])
-        update_add_note(update, false, "--heap and --exclude-heap left none of its heaps: %s",
-                        names.text);
-}
-
 void client_close(struct client *client, uint64_t time, struct update *update)
 {
     atomic_store_explicit(&client->ring.status->is_over, 1, memory_order_relaxed);
     client->figures.end_time = time;
-    if (client->has_called_exec && client->figures.ending != PROCESS_REPLACED) {
+    exec_watch_read(client->exec_watch, client);
+    client->ring.status->wants_execs = 0;
+    if (client->has_called_exec && !client->announced_exec &&
+        client->figures.ending != PROCESS_REPLACED)
+        client_note_exec(client);
+    if (client->has_called_exec || client->announced_exec)
         client->figures.ending = PROCESS_REPLACED;
-        if (forbidden_calls(client, NEEDED_TO_JOIN))
-            note_sandbox(client, intake_update(client->intake), NEEDED_TO_JOIN, true,
-                         "the program that it went on to exec is not in this profile");
-        else
-            update_add_note(intake_update(client->intake), true,
-                            "it called exec, and " EXEC_ADVICE);
-    }
     if (!has_joined(client) && client->figures.ending != PROCESS_RUNNING)
         update_add_note(intake_update(client->intake), true, JOIN_FAILURE);
     client_take_update(client, update);
     update->is_last = true;
 
-    if (update->heaps.count == 0)
-        note_unpicked_heaps(client, update);
-    if (client->hello_flags & HELLO_MALLOC_BYPASSED && intake_figures(client->intake).samples == 0)
-        update_add_note(update, false,
-                        "the program defines its own malloc, which a preload cannot replace; "
-                        "report that allocator's blocks with AHeapProfile_registerHeap");
+    client_note_end(client, update);
     destroy(client);
 }

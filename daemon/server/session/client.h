@@ -41,8 +41,14 @@ struct client {
     uint64_t executable; // as process_executable() had it
     uint64_t last_seen;  // when it was last found joined and running that executable
     bool has_called_exec;
-    int socket; // -1 unless records come over it
-    int watch;  // a pidfd, or -1
+    struct exec_watch *exec_watch;  // or NULL; set with `own_pid` by whoever has the watch
+    pid_t own_pid;                  // as the process sees it
+    uint32_t exec_changes;          // as last read
+    uint32_t announced_exec;        // the ticket of its own call of exec, or 0
+    char *malloc_note;              // what to say if no call of malloc reaches the shim, or NULL
+    uint32_t modules, frames, tags; // how many it has sent
+    int socket;                     // -1 unless records come over it
+    int watch;                      // a pidfd, or -1
     bool has_exited;
     struct event *socket_event, *watch_event;
     char *buffer; // of the socket's bytes

@@ -103,6 +103,7 @@ void session_take_due_snapshot(struct session *session, uint64_t time);
 
 // These add a note about the whole session to its profile.
 void session_note(struct session *session, bool is_loss, const char *text);
+void session_note_absent(struct session *session, const char *program, const char *text);
 void session_note_mismatch(struct session *session, const struct pending_client *pending);
 void session_note_refusal(struct session *session, const struct process *process, int code);
 void session_note_obstacle(struct session *session, const struct process *process,

@@ -1,5 +1,6 @@
 // What a session hands to its archive, and when: updates, notes and snapshots.
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "daemon/base/memory.h"
@@ -84,7 +85,7 @@ void session_take_due_snapshot(struct session *session, uint64_t time)
     }
 }
 
-void session_note(struct session *session, bool is_loss, const char *text)
+static void add_note(struct session *session, bool is_loss, const char *program, const char *text)
 {
     if (!session->pending)
         return;
@@ -92,7 +93,20 @@ void session_note(struct session *session, bool is_loss, const char *text)
     array_for_each (note, &session->pending->notes)
         if (strcmp(note->text, text) == 0)
             return;
-    *array_push(&session->pending->notes) = (struct update_note){memory_copy_text(text), is_loss};
+
+    struct update_note *note = array_push(&session->pending->notes);
+    *note = (struct update_note){memory_copy_text(text), is_loss};
+    snprintf(note->program, sizeof note->program, "%s", program);
+}
+
+void session_note(struct session *session, bool is_loss, const char *text)
+{
+    add_note(session, is_loss, "", text);
+}
+
+void session_note_absent(struct session *session, const char *program, const char *text)
+{
+    add_note(session, true, program, text);
 }
 
 void session_note_mismatch(struct session *session, const struct pending_client *pending)
@@ -101,7 +115,7 @@ void session_note_mismatch(struct session *session, const struct pending_client 
 
     error_set(&note, 0, "%s was not profiled: its libheaptap speaks version %u, and heaptap %u",
               pending->process.name, pending->version, STREAM_VERSION);
-    session_note(session, true, note.text);
+    session_note_absent(session, pending->process.name, note.text);
 }
 
 static const char *explain_refusal(int code)
@@ -133,12 +147,18 @@ void session_note_left_out(struct session *session, const struct process *proces
         if (session->refusal_hashes[i] == hash)
             return;
 
-    if (session->refusals_named < MOST_REFUSALS_NAMED)
+    // A gate needs every name, but a session of the daemon's may meet new names without end.
+    const char *name = process->name;
+    if (session->refusals_named < MOST_REFUSALS_NAMED) {
         session->refusal_hashes[session->refusals_named++] = hash;
-    else
+    } else if (session->options.is_launch) {
+        error_set(&note, 0, "more processes named %s could not be taken in: %s", name, kind);
+    } else {
+        name = "";
         error_set(&note, 0, "more processes than the %d named could not be taken in: %s",
                   MOST_REFUSALS_NAMED, kind);
-    session_note(session, true, note.text);
+    }
+    session_note_absent(session, name, note.text);
 }
 
 void session_note_refusal(struct session *session, const struct process *process, int code)

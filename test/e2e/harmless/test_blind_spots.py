@@ -23,12 +23,17 @@ def test_a_program_may_exit_inside_a_sandbox():
 
 def test_a_short_program_that_is_run_without_the_shim_is_named():
     profile = record(tool("env"), "-i", tool("true"))
-    assert re.search("called exec, (and )?the new program is not in this profile", profile.stderr)
+    assert re.search(r"warning: true \(pid \d+\) is not in this profile", profile.stderr)
 
 
-def test_a_long_program_that_is_run_without_the_shim_is_a_loss():
-    shell = f"exec env -i {tool('sleep')} 4"
-    assert "it called exec, and the new program is not in" in record("sh", "-c", shell).stderr
+def test_a_long_program_that_a_bare_system_call_runs_without_the_shim_is_a_loss():
+    Path("bare.c").write_text("""
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int main(int argc, char **argv) { return syscall(SYS_execve, argv[1], argv + 1, NULL); }
+    """)
+    profile = record(compile_program(Path("bare.c").resolve()), tool("sleep"), 4)
+    assert "it called exec, and the new program is not in" in profile.stderr
 
 
 def test_a_low_file_size_limit_only_makes_the_ring_smaller():

@@ -110,7 +110,8 @@ def test_a_plugin_in_a_namespace_of_its_own_is_unharmed(folder):
 
 
 def test_a_deeply_bound_plugin_counts(folder):
-    assert live(record_unharmed(folder / "load", "deep_binding"), "first") == [1000]
+    """Its thread-local storage takes 1,000 bytes, and so does its call of malloc."""
+    assert live(record_unharmed(folder / "load", "deep_binding"), "first") == [2000]
 
 
 @pytest.mark.parametrize("entries, results", [

@@ -1,0 +1,67 @@
+#include "client/malloc/glibc.h"
+
+#include "client/malloc/exec.h"
+#include "client/malloc/shim.h"
+#include "client/stream/channel.h"
+
+static const char *const MALLOC_FAMILY[] = {
+    "malloc",        "free",           "calloc", "realloc", "memalign",
+    "aligned_alloc", "posix_memalign", "valloc", "pvalloc",
+};
+
+static struct library shim, glibc;
+
+static bool find_libraries(const struct library *library, void *unused)
+{
+    (void)unused;
+    if (library_holds(library, &next))
+        shim = *library;
+    else if (library_find(library, "gnu_get_libc_version"))
+        glibc = *library;
+    return shim.symbols && glibc.symbols;
+}
+
+// Going by address leaves alone what is bound to another library's wrapper or to an old version.
+static uintptr_t target_of(const struct reference *reference)
+{
+    for (const struct replacement *each = EXEC_REPLACEMENTS; each->name; each++)
+        if (*each->original && reference->value == (uintptr_t)*each->original)
+            return (uintptr_t)each->function;
+    return reference->value;
+}
+
+// A plugin that is opened with RTLD_DEEPBIND finds glibc's malloc and not ours, and so does dlsym()
+// with a handle to glibc. A library that lies between us and glibc must go on finding glibc's.
+static void plan_malloc(struct redirection *redirection)
+{
+    for (size_t i = 0; !next.may_nest && i < sizeof MALLOC_FAMILY / sizeof *MALLOC_FAMILY; i++)
+        redirect_definition(redirection, &glibc, library_find(&glibc, MALLOC_FAMILY[i]),
+                            (uintptr_t)library_function(&shim, MALLOC_FAMILY[i]));
+}
+
+static bool plan(struct redirection *redirection)
+{
+    for (const struct replacement *each = EXEC_REPLACEMENTS; each->name; each++) {
+        ElfW(Sym) *symbol = library_find(&glibc, each->name);
+        *each->original = library_function(&glibc, each->name);
+        if (symbol)
+            redirect_definition(redirection, &glibc, symbol, (uintptr_t)each->function);
+    }
+    redirect_references(redirection, target_of);
+    plan_malloc(redirection);
+    return true;
+}
+
+void glibc_redirect(void)
+{
+    const struct ring_status *status = channel_status();
+
+    if (!status || !status->wants_execs || !library_search(find_libraries, NULL))
+        return;
+
+    // Where the symbol table shares a segment with code, as on AArch64, only references can change.
+    if (library_protection(&glibc, glibc.symbols) & PROT_EXEC)
+        redirect_by_name(EXEC_REPLACEMENTS);
+    else
+        redirect(plan);
+}

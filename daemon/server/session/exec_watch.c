@@ -219,6 +219,8 @@ static void note(struct exec_watch *watch, const struct expected *expected, bool
     if (!cause && has_ended && expected->kind == EXECUTABLE_ORDINARY && !expected->is_command) {
         cause = "it ended before it had started, as when it is killed at once or lacks a library";
         is_loss = false;
+    } else if (!cause && expected->kind == EXECUTABLE_UNKNOWN) {
+        cause = "it did not load libheaptap, and may be static; its file could not be read to tell";
     } else if (!cause) {
         cause = "it did not load libheaptap; it must be a glibc program that is linked "
                 "dynamically, and must get past the loader";

@@ -228,6 +228,11 @@ def test_a_static_program_is_named_as_the_command_and_as_an_interpreter():
     assert_unseen("^script .*linked statically")
 
 
+def test_a_static_child_whose_file_is_gone_at_once_is_still_a_loss():
+    record_run("sh", "-c", "./static; rm static")
+    assert_unseen("^static .*(is linked statically|may be static)")
+
+
 def test_a_shell_that_becomes_a_static_program_has_not_leaked():
     record_run("sh", "-c", "exec ./static")
     assert re.search(STATIC, check(NO_VERDICT, "--max-leaked", 0))

@@ -42,6 +42,7 @@ core_sources = files(
   'session/callbacks.c',
   'session/countdown.c',
   'session/heaps.c',
+    'session/heritage.c',
   'session/live_set.c',
   'session/presence.c',
   'session/recorder.c',

@@ -99,6 +99,7 @@ enum record_type {
     RECORD_RETAG,
     RECORD_SNAPSHOT,
     RECORD_FINDING,
+    RECORD_INHERIT,
 };
 
 struct record_header {
@@ -213,6 +214,16 @@ struct record_finding {
     uint32_t frames[]; // of both stacks, and then the text with its NUL
 };
 
+// The first record of a forked child, to a daemon that sets `takes_heirs`. The child starts with
+// the live blocks, in their slots, that its parent had when its stream was `position` bytes long.
+struct record_inherit {
+    struct record_header header;
+    uint32_t slots;  // that the parent had ever taken
+    uint64_t parent; // the seed in its session config; 0 if the child has no blocks of its parent's
+    uint64_t position;
+};
+
+static_assert(sizeof(struct record_inherit) == 24, "wire size");
 static_assert(sizeof(struct record_name) == 8, "wire size");
 static_assert(sizeof(struct record_retag) == 16, "wire size");
 static_assert(sizeof(struct record_snapshot) == 72, "wire size");

@@ -106,6 +106,11 @@ struct ring_status {
     _Atomic uint32_t sandboxed_children;            // forked, and were forbidden to connect
     struct own_mappings mappings;
     struct ring_exec execs[EXEC_SLOTS];
+    _Atomic uint32_t forks;          // raised before each, and so before any later record
+    _Atomic uint32_t lacks_heap_ids; // a heap was refused, as all ids were taken
+
+    // Written by the daemon.
+    _Atomic uint32_t takes_heirs;
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.

@@ -20,10 +20,29 @@ static bool is_open(const AHeapInfo *info)
     return info && !atomic_load_explicit(&info->is_registered, memory_order_relaxed);
 }
 
+static AHeapInfo *create(const char *name)
+{
+    AHeapInfo *info = heaps_create(name);
+
+    session_note_heap_limit();
+    return info;
+}
+
+// A registration that shares an id has no room for callbacks. It may be waiting for one to begin
+// its reports.
+static AHeapInfo *refuse_callback(AHeapInfo *info)
+{
+    if (!info || !atomic_load_explicit(&info->is_shared, memory_order_relaxed))
+        return NULL;
+    heaps_refuse();
+    session_note_heap_limit();
+    return info;
+}
+
 static AHeapInfo *set_on_enable(AHeapInfo *info, enable_callback *callback, void *data)
 {
     if (!is_open(info))
-        return NULL;
+        return refuse_callback(info);
     info->on_enable = callback;
     info->enable_data = data;
     return info;
@@ -32,7 +51,7 @@ static AHeapInfo *set_on_enable(AHeapInfo *info, enable_callback *callback, void
 static AHeapInfo *set_on_disable(AHeapInfo *info, disable_callback *callback, void *data)
 {
     if (!is_open(info))
-        return NULL;
+        return refuse_callback(info);
     info->on_disable = callback;
     info->disable_data = data;
     return info;
@@ -252,7 +271,7 @@ static __attribute__((noinline)) int add_finding(uint32_t heap, const char *text
 struct core own_core = {
     .size = sizeof own_core,
 
-    .create = heaps_create,
+    .create = create,
     .on_enable = set_on_enable,
     .on_disable = set_on_disable,
     .register_heap = register_heap,

@@ -15,6 +15,7 @@ void start_up_before_fork(void)
     bool is_outermost = this_thread.forks++ == 0;
 
     atomic_signal_fence(memory_order_seq_cst);
+    session_before_fork();
     if (is_outermost) {
         store_before_fork();
         unwinder_before_fork();

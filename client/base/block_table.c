@@ -153,11 +153,20 @@ static void grow_columns(struct block_table *table)
         resize_column(columns[grown], 2 * capacity, capacity);
 }
 
+static void set_moving(struct block_table *table, bool is_moving)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    table->is_moving = is_moving;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
 uint32_t block_table_take_new(struct block_table *table)
 {
     if (unlikely(table->taken == table->capacity)) {
         struct blocked_signals signals = system_block_signals();
+        set_moving(table, true);
         grow_columns(table);
+        set_moving(table, false);
         system_unblock_signals(signals);
     }
     return table->taken < table->capacity ? table->taken++ : NO_SLOT;
@@ -168,7 +177,9 @@ void block_table_grow_buckets(struct block_table *table)
 {
     struct blocked_signals signals = system_block_signals();
 
+    set_moving(table, true);
     if (!replace_buckets(table, table->bucket_bits + 1))
         table->grow_at += table->grow_at / 4;
+    set_moving(table, false);
     system_unblock_signals(signals);
 }

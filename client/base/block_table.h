@@ -41,6 +41,7 @@ struct block_table {
     uint32_t count;        // attached blocks
     uint32_t grow_at;
     uint32_t first_unused;
+    bool is_moving; // its arrays, so that a child that is forked now cannot use them
 
     char *details; // detail_size bytes for each slot
     uint32_t detail_size;

@@ -74,12 +74,20 @@ static __attribute__((cold)) bool order_mapping(uint32_t slot, uint64_t size)
     return true;
 }
 
+// Where registrations share an id space, the old block may be another's, and still live.
+static __attribute__((noinline)) void replace_block(uint32_t heap, uint64_t id)
+{
+    blocks_record_free(live_set_detach(&session.live, heap, id));
+    if (atomic_load_explicit(&heaps[heap].is_shared, memory_order_relaxed))
+        blocks_count_lost_sample(heap, 0, session_number());
+}
+
 static inline bool add_sample(struct record_sample *sample, uint32_t heap, uint64_t id)
 {
     struct live_set *live = &session.live;
 
     if (unlikely(live_set_has(live, heap, id)))
-        blocks_record_free(live_set_detach(live, heap, id));
+        replace_block(heap, id);
 
     uint64_t now = poll_if_due();
     uint32_t slot = send_context(now) ? live_set_take(live, heap, id) : NO_SLOT;
@@ -114,8 +122,9 @@ void blocks_abandon_add(void)
 bool blocks_lock(struct guard *guard, uint32_t heap)
 {
     if (unlikely(!session_number())) {
-        session_refresh_if_stale(); // a child of clone() still has its parent's filter
-        return false;
+        session_refresh_if_stale(); // a child of clone() has yet to take up its parent's blocks
+        if (!session_number())
+            return false;
     }
     if (unlikely(!session_lock(guard, heap))) {
         blocks_count_lost_free(heap);

@@ -12,6 +12,30 @@ _Atomic uint64_t heap_rates[HEAP_IDS];
 
 static _Atomic uint32_t created; // relaxed: it only hands out distinct numbers
 
+static _Atomic bool has_refused;
+
+bool heaps_has_refused(void)
+{
+    return has_refused;
+}
+
+void heaps_refuse(void)
+{
+    has_refused = true;
+}
+
+static struct AHeapInfo *share(const char *name)
+{
+    for (uint32_t heap = LAST_PROGRAM_HEAP; heap > 0; heap--) {
+        if (heaps_is_registered(heap) && text_equals(heaps[heap].name, name)) {
+            atomic_store_explicit(&heaps[heap].is_shared, true, memory_order_relaxed);
+            return &heaps[heap];
+        }
+    }
+    heaps_refuse();
+    return NULL;
+}
+
 struct AHeapInfo *heaps_create(const char *name)
 {
     size_t length = name ? strnlen(name, HEAP_NAME_SIZE) : 0;
@@ -21,7 +45,7 @@ struct AHeapInfo *heaps_create(const char *name)
         return NULL;
     do {
         if (count == LAST_PROGRAM_HEAP)
-            return NULL;
+            return share(name);
     } while (!atomic_compare_exchange_weak_explicit(&created, &count, count + 1,
                                                     memory_order_relaxed, memory_order_relaxed));
 

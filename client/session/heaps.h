@@ -14,6 +14,7 @@ struct AHeapInfo {
     char name[HEAP_NAME_SIZE];
     _Atomic bool is_registered; // released once the fields that describe it are final
     _Atomic bool is_exact;      // relaxed
+    _Atomic bool is_shared;     // by later registrations of its name; relaxed
     _Atomic uint64_t capacity;
     bool is_opt_in; // only a rule that names it exactly turns it on
 
@@ -36,8 +37,13 @@ extern HIDDEN struct AHeapInfo heaps[HEAP_IDS];
 // sampler_rate() of each heap's interval, kept apart so that the fast path reads a dense array.
 extern HIDDEN _Atomic uint64_t heap_rates[HEAP_IDS];
 
-// Takes the next of the program's heaps. NULL if there is none, or the name will not do.
+// Takes the next of the program's heaps. When there is none, it returns the last that was
+// registered under this name. NULL if there is none of those either, or the name will not do.
 struct AHeapInfo *heaps_create(const char *name);
+
+// Whether a heap, or its callbacks, had to be refused for want of an id.
+bool heaps_has_refused(void);
+void heaps_refuse(void);
 
 // Describes and registers one of the shim's heaps, before the core starts.
 void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in);

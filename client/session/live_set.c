@@ -81,6 +81,12 @@ void live_set_close(struct live_set *set)
     set->filter = NULL;
 }
 
+void live_set_repair(struct live_set *set)
+{
+    block_table_repair(&set->table);
+    start_level(set, set->level);
+}
+
 void live_set_grow_filter(struct live_set *set)
 {
     struct blocked_signals signals = system_block_signals();

@@ -93,6 +93,9 @@ bool live_set_open(struct live_set *set);
 // It may be zeroed, or closed already.
 void live_set_close(struct live_set *set);
 
+// For a set whose last step was left unfinished, by a thread that a fork did not copy.
+void live_set_repair(struct live_set *set);
+
 void live_set_grow_filter(struct live_set *set);
 
 static inline void live_set_count(const struct live_set *set, uint32_t heap, uint64_t id,

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client/session/heaps.h"
+#include "client/session/heritage.h"
 #include "client/session/presence.h"
 #include "client/session/sampler.h"
 #include "client/session/state.h"
@@ -142,6 +143,7 @@ void session_end(void)
         is_session_id_unchanged())
         clear_session_id();
 
+    session.is_joined = false;
     atomic_store_explicit(&membership.number, 0, memory_order_release);
     apply_rules_to_all();
     live_set_close(&session.live);
@@ -149,14 +151,16 @@ void session_end(void)
     system_unblock_signals(signals);
 }
 
-// Returns 0 or a negative errno. After a failure the caller closes the channel.
-static int join(const char *socket, uint32_t flags)
+// `heritage` is NULL unless the process has just started. Returns 0 or a negative errno. After a
+// failure the caller closes the channel.
+static int join(const char *socket, const struct heritage *heritage)
 {
+    uint32_t flags = heritage ? HELLO_FROM_START : 0;
     int result = socket ? channel_open(&session.channel, socket, process_flags | flags,
                                        session_timeout, &session.config)
                         : -ENOENT;
 
-    if (result == 0 && !live_set_open(&session.live)) {
+    if (result == 0 && !heritage_open_live_set(heritage)) {
         channel_depart(&session.channel, DEPARTURE_NO_MEMORY);
         result = -ENOMEM;
     }
@@ -172,16 +176,19 @@ static int join(const char *socket, uint32_t flags)
     atomic_store(&membership.number, ++sessions_joined);
     apply_rules_to_all();
     session_announce_heaps();
+    session_note_heap_limit();
+    atomic_signal_fence(memory_order_seq_cst);
+    session.is_joined = true;
     return 0;
 }
 
-static void join_from_start(void)
+static void join_from_start(const struct heritage *heritage)
 {
     const char *sockets[PRESENCE_SOCKETS];
     int count = presence_list_waiting(sockets);
 
     for (int i = 0; i < count; i++) {
-        int result = join(sockets[i], HELLO_FROM_START);
+        int result = join(sockets[i], heritage);
         if (result == 0)
             return;
         if (i == 0 && presence_is_recorded())
@@ -190,6 +197,7 @@ static void join_from_start(void)
     }
     if (count == 0)
         channel_close(&session.channel);
+    live_set_close(&session.live);
 }
 
 static void list_heap(uint32_t heap)
@@ -205,37 +213,26 @@ static void note_if_sandboxed(void)
         presence_page.shared.join_error = JOIN_OBSTACLE + OBSTACLE_SANDBOX;
 }
 
-// A thread that the fork left behind may have been moving the live set's arrays. They are then left
-// where they are, and cost nothing until the parent changes its own.
-static void drop_inherited(void)
-{
-    channel_leave_parent(&session.channel);
-    if (!lock_peek(&session.lock))
-        live_set_close(&session.live);
-    live_filter_reject_all();
-    memset(&session, 0, sizeof session);
-}
-
 // Gives a new process, forked or just started, a presence of its own, and joins a session that
 // waits for it. This is not put off until it allocates: by then it may be in a sandbox.
 static void initialise(void)
 {
     membership.pid = system_call(SYS_getpid);
-    drop_inherited();
+    struct heritage heritage = heritage_take();
     lock_acquire(&session.lock, 0);
     presence_create();
     note_if_sandboxed();
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++)
         if (heaps_is_registered(heap))
             list_heap(heap);
-    join_from_start();
+    join_from_start(&heritage);
     atomic_store_explicit(&membership.is_initialised, true, memory_order_release);
     lock_release(&session.lock);
 }
 
 static void accept_invitation(enum inviter inviter)
 {
-    int result = join(presence_socket(inviter), 0);
+    int result = join(presence_socket(inviter), NULL);
 
     presence_page.shared.join_error = result == -EPIPE ? 0 : (uint32_t)-result;
     note_if_sandboxed();
@@ -458,12 +455,28 @@ void session_note_sandbox(void)
                               memory_order_relaxed);
 }
 
+void session_note_heap_limit(void)
+{
+    if (heaps_has_refused() && atomic_load(&membership.number))
+        channel_status()->lacks_heap_ids = 1;
+}
+
+// A process that is invited, and forks before it allocates, must not leave its child out.
+void session_before_fork(void)
+{
+    if (is_initialised())
+        catch_up();
+    if (session_number())
+        channel_status()->forks++;
+}
+
 void session_after_fork(void)
 {
     // For kernels and emulators that ignore MADV_WIPEONFORK.
     memset(&membership, 0, sizeof membership);
     system_after_fork();
     this_thread.name_time = 0;
+    session.is_fork_counted = true;
     if (!this_thread.is_locking) {
         catch_up();
         return;

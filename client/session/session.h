@@ -14,10 +14,12 @@
 // Makes the process visible, and joins a session that is waiting for it.
 void session_start_up(uint32_t hello_flags);
 
-// Call these in the child of a fork, at exit, and after a heap is registered.
+// Call these before a fork and in its child, at exit, and after a heap is registered or refused.
+void session_before_fork(void);
 void session_after_fork(void);
 void session_note_exit(void);
 void session_add_heap(uint32_t heap);
+void session_note_heap_limit(void);
 
 // Tells the daemon, or a later one, what the process's seccomp filters now forbid.
 void session_note_sandbox(void);

@@ -21,7 +21,7 @@ struct membership {
     struct lock start_lock; // for the threads of a child, until it is initialised
 };
 
-// A forked child gets a copy of this, which it drops. It is used under `lock`.
+// A forked child gets a copy of this, of which it keeps only the live set. It is used under `lock`.
 struct session {
     // Every record writes these and the ring's head, so they share a cache line that passes from
     // thread to thread, and what is only read stays out of it.
@@ -38,6 +38,8 @@ struct session {
     char thread_name[THREAD_NAME_SIZE];
 
     struct session_config config;
+    bool is_joined;       // all of the above is set
+    bool is_fork_counted; // in a child: its parent has told the daemon of the fork
 };
 
 extern HIDDEN struct membership membership;

@@ -196,6 +196,10 @@ static bool try_socket(struct channel *channel, const struct record_header *reco
         channel_depart(channel, system_forbidden_calls() & calls_needed(NEEDED_TO_JOIN)
                                     ? DEPARTURE_SANDBOX
                                     : DEPARTURE_SOCKET_LOST);
+    if (result == 0) {
+        channel->ring.head += record->size;
+        atomic_store_explicit(&status->head, channel->ring.head, memory_order_relaxed);
+    }
     return result == 0;
 }
 

@@ -6,7 +6,7 @@
 #include "common/ring.h"
 
 struct channel {
-    struct ring ring;    // of size 0 when records go over the socket
+    struct ring ring;    // of size 0 when records go over the socket; its head moves even so
     uint64_t calm_end;   // up to this position, a record needs no further thought
     uint64_t start_time; // of the hello
     bool may_wait;

@@ -19,6 +19,7 @@ struct translator {
     ARRAY(struct frame) frames;
     ARRAY(uint32_t) tags;
     ARRAY(uint32_t) sites;
+    ARRAY(uint32_t) groups;
 
     // The nodes of the last stack, outermost first. The next usually starts with the same callers.
     ARRAY(uint32_t) path;
@@ -45,6 +46,7 @@ void translator_destroy(struct translator *translator)
     array_free(&translator->frames);
     array_free(&translator->tags);
     array_free(&translator->sites);
+    array_free(&translator->groups);
     array_free(&translator->path);
     free(translator);
 }
@@ -190,22 +192,40 @@ static void add_frame(struct translator *translator, struct update_frame *source
     }
 }
 
-static uint32_t add_site(struct translator *translator, const struct update_site *site,
-                         const uint32_t *frames, struct profile *profile)
+static uint32_t add_site(struct translator *translator, const struct translator *parent,
+                         const struct update_site *site, const uint32_t *frames,
+                         struct profile *profile)
 {
     struct profile_site key = {0};
 
-    if (site->retagged_from != PROFILE_NONE) {
-        key = profile->sites.items[translator->sites.items[site->retagged_from]];
+    if (site->source != SITE_NEW) {
+        const struct translator *owner = site->source == SITE_OF_PARENT ? parent : translator;
+        key = profile->sites.items[owner->sites.items[site->model]];
+        key.is_inherited |= site->source != SITE_RETAGGED;
+        key.is_shared = site->is_shared;
     } else {
         uint32_t root = site->cut ? cut_marker(profile, site->cut) : 0;
-        key.heap = translator->heaps[site->heap];
         key.node = add_stack(translator, root, frames, site->depth, profile);
         key.thread = profile_string(profile, site->thread);
         key.is_cut = site->cut != 0;
     }
-    key.tag = translator->tags.items[site->tag];
+    key.heap = translator->heaps[site->heap];
+    if (site->source == SITE_NEW || site->source == SITE_RETAGGED)
+        key.tag = translator->tags.items[site->tag];
     return profile_site(profile, &key);
+}
+
+static void apply_group(struct translator *translator, const struct update_group *update,
+                        struct profile *profile)
+{
+    const struct profile_site *site = &profile->sites.items[translator->sites.items[update->site]];
+
+    if (update->index == translator->groups.count) {
+        *array_push(&translator->groups) = (uint32_t)profile->groups.count;
+        array_push(&profile->groups);
+    }
+    profile->groups.items[translator->groups.items[update->index]] = (struct profile_group){
+        site->heap, update->is_tag, update->is_tag ? site->tag : site->thread, update->peak};
 }
 
 static void add_finding(struct translator *translator, const struct update_finding *source,
@@ -224,6 +244,9 @@ static void add_finding(struct translator *translator, const struct update_findi
 uint32_t translator_apply(struct translator *translator, struct update *update,
                           struct profile *profile, struct symbolizer *symbolizer)
 {
+    if (update->is_empty)
+        return translator->process;
+
     translator->symbolizer = symbolizer;
     apply_process(translator, update, profile);
     array_for_each (heap, &update->heaps)
@@ -237,11 +260,13 @@ uint32_t translator_apply(struct translator *translator, struct update *update,
 
     size_t first_frame = 0;
     array_for_each (site, &update->sites) {
-        uint32_t index = add_site(translator, site,
+        uint32_t index = add_site(translator, update->parent, site,
                                   site->depth ? &update->stacks.items[first_frame] : NULL, profile);
         *array_push(&translator->sites) = index;
         first_frame += site->depth;
     }
+    array_for_each (group, &update->groups)
+        apply_group(translator, group, profile);
     array_for_each (finding, &update->findings)
         add_finding(translator, finding, update->time, profile);
 
@@ -258,5 +283,7 @@ void translator_renumber(struct translator *translator, const struct renumbering
             translator->heaps[heap] = renumbering->heaps[translator->heaps[heap]];
     array_for_each (site, &translator->sites)
         *site = renumbering->sites[*site];
+    array_for_each (group, &translator->groups)
+        *group = renumbering->groups[*group];
     translator->path.count = 0;
 }

@@ -44,6 +44,9 @@ static void decide(struct judgement *judgement)
         judgement->verdict = VERDICT_PASS;
     } else if (!judgement->has_limit) {
         judgement->reason = "the baseline has no such figure; make it again with --write-baseline";
+    } else if (judgement->metric == METRIC_PEAK && !judgement->row->part->own_peak.is_known) {
+        judgement->reason = "only bounds are known for the peak of these blocks; a recording has "
+                            "the peak of a heap, of each tag and of each thread name";
     } else {
         judgement->reason = judgement->limit.low == judgement->limit.high
                                 ? "the sampling error straddles the limit; record with -i 1"
@@ -106,6 +109,14 @@ void gate_free(struct gate *gate)
     notices_free(&gate->findings);
 }
 
+enum metric gate_ranked_metric(const struct judgement *judgement)
+{
+    const struct heap_part *part = judgement->row->part;
+    bool is_elsewhere = part->own_peak.least.bytes > part->totals[METRIC_PEAK].bytes;
+
+    return judgement->metric == METRIC_PEAK && is_elsewhere ? METRIC_ALLOCATED : judgement->metric;
+}
+
 struct ranking gate_rank_stacks(const struct gate *gate, const struct judgement *judgement,
                                 struct call_tree *tree, size_t limit)
 {
@@ -119,7 +130,7 @@ struct ranking gate_rank_stacks(const struct gate *gate, const struct judgement 
     heap.parts.count = 1;
 
     struct ranking stacks =
-        ranking_of_stacks(tree, &heap, judgement->metric, RANKING_WHOLE_STACKS, limit);
+        ranking_of_stacks(tree, &heap, gate_ranked_metric(judgement), RANKING_WHOLE_STACKS, limit);
     array_free(&part.sites);
     return stacks;
 }

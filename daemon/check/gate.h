@@ -57,3 +57,7 @@ notice_list gate_notices(const struct gate *gate);
 // Each is defined in the file of its name. `rows` is the most stacks to show for a failure.
 void verdict_text_write(FILE *stream, const struct gate *gate, size_t rows);
 void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows);
+
+// The stacks at a tag's or a thread's own peak are not kept, so those that allocated stand for
+// them.
+enum metric gate_ranked_metric(const struct judgement *judgement);

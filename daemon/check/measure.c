@@ -12,14 +12,16 @@ static const double Z_95_SQUARED = 3.8415;
 bool measurements_count_site(const struct measurements *measurements, uint32_t site,
                              enum metric metric)
 {
-    uint32_t node = measurements->profile->sites.items[site].node;
+    const struct profile_site *entry = &measurements->profile->sites.items[site];
+    uint32_t node = entry->node;
 
-    return metric != METRIC_LIVE ||
-           !(measurements->is_suppressed[node] || measurements->is_runtime[node]);
+    return metric != METRIC_LIVE || !(entry->is_inherited || measurements->is_suppressed[node] ||
+                                      measurements->is_runtime[node]);
 }
 
-// A sampled peak is the highest of as many estimates as there were samples, so its lower bound must
-// hold for all of them at once. This is Bernstein's inequality, with the risk shared among them.
+// With no correction, a sampled peak is the highest of as many estimates as there were samples, so
+// its lower bound must hold for all of them at once. This is Bernstein's inequality, with the risk
+// shared among them.
 static double lowest_peak(const struct tally *peak, double samples, double interval)
 {
     double surprise = log(fmax(samples, 1) / ONE_SIDED_RISK);
@@ -49,7 +51,7 @@ static struct estimate estimate_of(const struct profile *profile, const struct h
     }
 
     struct confidence confidence = selection_confidence(&alone, &tally, false);
-    if (metric == METRIC_PEAK)
+    if (metric == METRIC_PEAK && heap->peak_spread == 0)
         confidence.low = lowest_peak(&tally, samples, interval);
     return (struct estimate){rint(tally.bytes), floor(confidence.low), ceil(confidence.high)};
 }
@@ -59,7 +61,9 @@ static struct tally tally_leaks(const struct measurements *measurements, struct 
     struct tally leaked = {0};
 
     array_for_each (site, &row->part->sites) {
-        const struct tally *live = selection_tally(&measurements->selection, *site, METRIC_LIVE);
+        const struct tally *live = selection_held(&measurements->selection, *site);
+        if (measurements->profile->sites.items[*site].is_inherited)
+            continue;
         if (measurements_count_site(measurements, *site, METRIC_LIVE))
             tally_add(&leaked, live);
         else if (measurements->is_runtime[measurements->profile->sites.items[*site].node])
@@ -80,8 +84,12 @@ static void measure_part(struct measurements *measurements, const struct selecte
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
         struct tally tally =
             metric == METRIC_LIVE ? tally_leaks(measurements, row) : part->totals[metric];
+        if (metric == METRIC_PEAK)
+            tally = part->own_peak.least;
         row->of[metric].estimate = estimate_of(selection->profile, part, metric, tally);
     }
+    if (!part->own_peak.is_known)
+        row->of[METRIC_PEAK].estimate.high = ceil(part->own_peak.most);
 }
 
 int measurements_make(struct measurements *measurements, const struct profile *profile,

@@ -38,6 +38,8 @@ static void write_sites(struct printer *printer, const struct judgement *judgeme
         gate_rank_stacks(printer->gate, judgement, &printer->tree, printer->rows);
     const struct tally *total = &printer->tree.nodes.items[0].total;
 
+    if (gate_ranked_metric(judgement) != judgement->metric)
+        terminal_write_title(terminal, "Top call paths", gate_ranked_metric(judgement));
     array_for_each (row, &stacks.rows) {
         terminal_write_figures(terminal, heap, &row->tally, total);
         terminal_write_stack(terminal, &printer->tree, row->id, MOST_FRAMES);

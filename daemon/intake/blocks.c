@@ -5,42 +5,44 @@
 #include "daemon/base/units.h"
 #include "daemon/intake/state.h"
 
-enum {
-    MAX_STACKS = 1 << 26,
-    CACHED_WEIGHTS = 1024,
-    STACK_CUTS = SAMPLE_TOO_DEEP | SAMPLE_UNWIND_FAILED
-};
+enum { MAX_STACKS = 1 << 26, CACHED_WEIGHTS = 1024 };
 
-static const struct tally *weight_as_given(const struct block *block, uint64_t interval)
+static const struct weight *weight_as_given(const struct block *block, uint64_t interval)
 {
-    static _Thread_local struct tally weight;
+    static _Thread_local struct weight weight;
+    struct tally tally = tally_of_sized_sample(block->weight, block->size, interval);
 
-    weight = tally_of_sized_sample(block->weight, block->size, interval);
+    weight = weight_of_weighted_sample(&tally, interval);
     return &weight;
 }
 
-// Programs ask for few sizes, and a weight costs an exponential and several divisions.
-static const struct tally *weight_of(const struct block *block, uint64_t heap_interval)
+static struct weight work_out_weight(const struct block *block, uint64_t interval)
+{
+    if (!block->is_weighted)
+        return weight_of_sample(block->size, interval);
+
+    struct tally tally = tally_of_weighted_sample(block->size, interval);
+    return weight_of_weighted_sample(&tally, interval);
+}
+
+// Programs ask for few sizes, and a weight costs exponentials and several divisions.
+static const struct weight *weight_of(const struct block *block, const struct intake_heap *heap)
 {
     static _Thread_local struct cached_weight {
         uint64_t size, kind;
-        struct tally weight;
+        struct weight weight;
     } cache[CACHED_WEIGHTS];
 
     if (block->weight)
-        return weight_as_given(block, heap_interval);
+        return weight_as_given(block, heap->figures.interval);
 
-    uint64_t interval = heap_interval << block->widening;
+    uint64_t interval = heap->figures.interval << block->widening;
     uint64_t kind = interval << 1 | block->is_weighted;
     struct cached_weight *entry =
         &cache[(block->size + block->size / 1021 + kind) % CACHED_WEIGHTS];
 
-    if (entry->size != block->size || entry->kind != kind) {
-        entry->size = block->size;
-        entry->kind = kind;
-        entry->weight = block->is_weighted ? tally_of_weighted_sample(block->size, interval)
-                                           : tally_of_sample(block->size, interval);
-    }
+    if (entry->size != block->size || entry->kind != kind)
+        *entry = (struct cached_weight){block->size, kind, work_out_weight(block, interval)};
     return &entry->weight;
 }
 
@@ -76,109 +78,6 @@ static struct site *open_site(struct intake *intake, uint32_t index)
     return site;
 }
 
-static uint64_t hash_stack(uint64_t hash, const char *frames, size_t depth)
-{
-    uint64_t words[2];
-
-    for (; depth >= 4; depth -= 4, frames += sizeof words) {
-        memcpy(words, frames, sizeof words);
-        hash = hash_fold(words[0] ^ 0xe7037ed1a0b428db, words[1] ^ hash);
-    }
-    for (; depth > 0; depth--, frames += sizeof(uint32_t)) {
-        uint32_t frame;
-        memcpy(&frame, frames, sizeof frame);
-        hash = hash_fold(frame ^ 0xe7037ed1a0b428db, hash);
-    }
-    return hash_fold(hash, 0x9e3779b97f4a7c15) ^ hash;
-}
-
-int intake_copy_stack(struct intake *intake, const char *frames, size_t depth, uint64_t *identity)
-{
-    uint32_t *copy = array_extend(&intake->update.stacks, depth);
-    int kept = 0;
-
-    memcpy(copy, frames, depth * sizeof *copy);
-    intake->update.stacks.count -= depth;
-    for (size_t i = 0; i < depth; i++) {
-        if (copy[i] == 0 || copy[i] >= intake->frame_identities.count)
-            return -1;
-        if (intake->frame_identities.items[copy[i]]) {
-            *identity = hash_pair(*identity, intake->frame_identities.items[copy[i]]);
-            copy[kept++] = copy[i];
-        }
-    }
-    intake->update.stacks.count += (size_t)kept;
-    return kept;
-}
-
-static uint32_t find_tagged_site(const struct intake *intake, uint64_t identity, uint32_t tag)
-{
-    table_for_each_match (match, &intake->site_index, hash_pair(identity, tag)) {
-        const struct site *site = &intake->sites.items[match.index];
-        if (site->identity == identity && site->tag == tag)
-            return match.index;
-    }
-    return PROFILE_NONE;
-}
-
-static uint32_t push_site(struct intake *intake, uint64_t identity, struct intake_heap *heap,
-                          const struct update_site *description)
-{
-    uint32_t index = (uint32_t)intake->sites.count;
-
-    *array_push(&intake->update.sites) = *description;
-    *array_push(&intake->sites) = (struct site){identity, description->tag, heap};
-    table_add(&intake->site_index, hash_pair(identity, description->tag), index);
-    return index;
-}
-
-static uint32_t add_site(struct intake *intake, const struct record_sample *sample,
-                         const char *frames)
-{
-    uint8_t cut = sample->header.flags & SAMPLE_TOO_DEEP ? SAMPLE_TOO_DEEP
-                                                         : sample->header.flags & STACK_CUTS;
-    uint64_t identity = hash_pair(intake->thread_hash, (uint64_t)sample->heap << 8 | cut);
-
-    int depth = intake_copy_stack(intake, frames, sample->depth, &identity);
-    if (depth < 0)
-        return PROFILE_NONE;
-    uint32_t known = find_tagged_site(intake, identity, sample->tag);
-    if (known != PROFILE_NONE) {
-        intake->update.stacks.count -= (size_t)depth;
-        return known;
-    }
-
-    struct update_site added = {sample->heap, sample->tag, PROFILE_NONE, cut, (uint16_t)depth};
-    memcpy(added.thread, intake->thread, sizeof added.thread);
-    return push_site(intake, identity, intake->heaps[sample->heap], &added);
-}
-
-uint64_t intake_hash_sample(const struct intake *intake, const struct record_sample *sample,
-                            const char *frames)
-{
-    uint64_t kind = (uint64_t)sample->tag << 40 | (uint64_t)sample->heap << 24 |
-                    (uint64_t)sample->depth << 8 | (sample->header.flags & STACK_CUTS);
-    return hash_stack(hash_pair(intake->thread_hash, kind), frames, sample->depth);
-}
-
-static uint32_t find_site(struct intake *intake, const struct record_sample *sample,
-                          const char *frames)
-{
-    uint64_t hash = intake_hash_sample(intake, sample, frames);
-
-    table_for_each_match (match, &intake->alias_index, hash)
-        if (intake->aliases.items[match.index].hash == hash)
-            return intake->aliases.items[match.index].site;
-
-    uint32_t site = add_site(intake, sample, frames);
-    intake->other_memory += MEMORY_PER_ALIAS + sample->depth * sizeof(uint32_t);
-    if (site != PROFILE_NONE) {
-        table_add(&intake->alias_index, hash, (uint32_t)intake->aliases.count);
-        *array_push(&intake->aliases) = (struct alias){hash, site};
-    }
-    return site;
-}
-
 // "above-1.50GiB": a name that can follow the @ of a file name with no quotes.
 static char *threshold_name(double threshold)
 {
@@ -187,25 +86,99 @@ static char *threshold_name(double threshold)
     return memory_format("above-%g%s", strtod(size.text, NULL), unit);
 }
 
-static void raise_heap(struct intake *intake, struct intake_heap *heap, double bytes, uint64_t time)
+static void note_new_peak(struct intake *intake, struct intake_heap *heap, uint64_t time)
 {
-    heap->live_bytes += bytes;
-    if (heap->live_bytes <= heap->peak_bytes)
-        return;
-
-    heap->peak_bytes = heap->live_bytes;
     heap->figures.peak_number++;
     heap->figures.peak_time = intake->options.start_time + time;
-    while (heap->snapshot_threshold > 0 && heap->live_bytes > heap->snapshot_threshold) {
+    while (heap->snapshot_threshold > 0 && heap->gauge.live.bytes > heap->snapshot_threshold) {
         free(intake->snapshot_name);
         intake->snapshot_name = threshold_name(heap->snapshot_threshold);
         heap->snapshot_threshold *= 2;
     }
 }
 
+static void add_to_group(struct intake *intake, uint32_t index, const struct weight *weight,
+                         uint8_t folds)
+{
+    struct group *group = &intake->groups.items[index];
+
+    if (peak_gauge_add(&group->gauge, weight, folds) != PEAK_SAME && !group->has_changed) {
+        group->has_changed = true;
+        *array_push(&intake->changed_groups) = index;
+    }
+}
+
+static inline struct site *add_live(struct intake *intake, const struct block *block,
+                                    const struct weight *weight, uint64_t time)
+{
+    struct site *site = open_site(intake, block->site);
+    struct intake_heap *heap = site->heap;
+
+    tally_add(&site->live, &weight->tally);
+    if (site->ownership == SHARED)
+        heap->shared_bytes += weight->tally.bytes;
+    if (peak_gauge_add(&heap->gauge, weight, block->folds) == PEAK_RAISED)
+        note_new_peak(intake, heap, time);
+    if (heap->thread_count > 1)
+        add_to_group(intake, site->thread_group, weight, block->folds);
+    if (site->tag_group != PROFILE_NONE)
+        add_to_group(intake, site->tag_group, weight, block->folds);
+    return site;
+}
+
+static inline struct site *remove_live(struct intake *intake, const struct block *block,
+                                       const struct weight *weight)
+{
+    struct site *site = open_site(intake, block->site);
+    struct intake_heap *heap = site->heap;
+
+    tally_remove(&site->live, &weight->tally);
+    if (site->ownership == SHARED)
+        heap->shared_bytes -= weight->tally.bytes;
+    peak_gauge_remove(&heap->gauge, weight, block->folds);
+    if (heap->thread_count > 1)
+        peak_gauge_remove(&intake->groups.items[site->thread_group].gauge, weight, block->folds);
+    if (site->tag_group != PROFILE_NONE)
+        peak_gauge_remove(&intake->groups.items[site->tag_group].gauge, weight, block->folds);
+    return site;
+}
+
+static const struct weight *weight_of_known(const struct intake *intake, const struct block *block)
+{
+    return weight_of(block, intake->sites.items[block->site].heap);
+}
+
+void intake_count_block(struct intake *intake, const struct block *block, uint64_t time)
+{
+    add_live(intake, block, weight_of_known(intake, block), time);
+}
+
+void intake_move_block(struct intake *intake, struct block *block, uint32_t site)
+{
+    const struct weight *weight = weight_of_known(intake, block);
+
+    remove_live(intake, block, weight);
+    block->site = site;
+    add_live(intake, block, weight, block->birth);
+}
+
 static bool is_live(const struct intake *intake, uint32_t slot)
 {
     return slot < intake->blocks.count && intake->blocks.items[slot].is_live;
+}
+
+// Call it before a slot changes.
+static inline struct block *open_slot(struct intake *intake, uint32_t slot)
+{
+    if (intake->bequest.unsettled)
+        intake_log_change(intake, slot);
+    return &intake->blocks.items[slot];
+}
+
+// An heir may have blocks that were not passed on to us.
+static const char *unless_heir(const struct intake *intake, const char *fault)
+{
+    return intake->claim.parent ? NULL : fault;
 }
 
 // Whether a new block may have this slot.
@@ -233,32 +206,33 @@ const char *intake_sample(struct intake *intake, const char *bytes, size_t size)
 
     if (!prepare_slot(intake, sample.slot))
         return "a sample in a slot that is not free";
-    uint32_t index = find_site(intake, &sample, bytes + sizeof sample);
+    uint32_t index = intake_find_site(intake, &sample, bytes + sizeof sample);
     if (index == PROFILE_NONE)
         return "a stack with an unknown frame";
 
-    struct block *block = &intake->blocks.items[sample.slot];
-    *block = (struct block){sample.size,
-                            0,
-                            sample.time,
-                            index,
-                            (uint8_t)sample.widening,
-                            sample.header.flags & SAMPLE_WEIGHTED,
-                            true};
+    intake->last_birth = sample.time > intake->last_birth ? sample.time : intake->last_birth + 1;
+    struct block block = {.size = sample.size,
+                          .birth = intake->last_birth,
+                          .site = index,
+                          .widening = (uint8_t)sample.widening,
+                          .is_weighted = sample.header.flags & SAMPLE_WEIGHTED,
+                          .is_live = true};
     if (is_sized) {
-        block->weight = sample.size;
-        memcpy(&block->size, bytes + frames_end, sizeof block->size);
+        block.weight = sample.size;
+        memcpy(&block.size, bytes + frames_end, sizeof block.size);
     }
-    const struct tally *weight = weight_of(block, heap->figures.interval);
-    struct site *site = open_site(intake, index);
-    tally_add(&site->live, weight);
-    tally_add(&site->allocated, weight);
-    site->sizes[size_bucket(block->size)] += weight->blocks;
+    const struct weight *weight = weight_of(&block, heap);
+    intake->random += 0xa0761d6478bd642f;
+    block.folds =
+        weight_draw_folds(weight, hash_fold(intake->random, intake->random ^ 0xe7037ed1a0b428db));
+    *open_slot(intake, sample.slot) = block;
 
+    struct site *site = add_live(intake, &block, weight, sample.time);
+    tally_add(&site->allocated, &weight->tally);
+    site->sizes[size_bucket(block.size)] += weight->tally.blocks;
     if (heap->figures.interval << sample.widening > heap->figures.widest_interval)
         heap->figures.widest_interval = heap->figures.interval << sample.widening;
-    heap->allocated_bytes += weight->bytes;
-    raise_heap(intake, heap, weight->bytes, sample.time);
+    heap->allocated_bytes += weight->tally.bytes;
     intake->samples++;
     return NULL;
 }
@@ -269,27 +243,19 @@ const char *intake_free(struct intake *intake, const char *bytes, size_t size)
 
     memcpy(&record, bytes, sizeof record);
     if (size != sizeof record || !is_live(intake, record.slot))
-        return "the free of a block that is not live";
+        return unless_heir(intake, "the free of a block that is not live");
 
-    struct block *block = &intake->blocks.items[record.slot];
-    struct site *site = open_site(intake, block->site);
-    const struct tally *weight = weight_of(block, site->heap->figures.interval);
+    struct block *block = open_slot(intake, record.slot);
+    if (block->is_lent)
+        intake_hand_over(intake, record.slot);
+
+    const struct weight *weight = weight_of_known(intake, block);
+    struct site *site = remove_live(intake, block, weight);
     uint64_t lifetime = record.time > block->birth ? record.time - block->birth : 0;
-
+    if (site->ownership == OWN)
+        site->lifetimes[lifetime_bucket(lifetime)] += weight->tally.blocks;
     block->is_live = false;
-    tally_remove(&site->live, weight);
-    site->lifetimes[lifetime_bucket(lifetime)] += weight->blocks;
-    site->heap->live_bytes -= weight->bytes;
     return NULL;
-}
-
-static void count_as_live(struct intake *intake, const struct block *block, bool is_added)
-{
-    struct site *site = open_site(intake, block->site);
-    const struct tally *weight = weight_of(block, site->heap->figures.interval);
-
-    (is_added ? tally_add : tally_remove)(&site->live, weight);
-    site->heap->live_bytes += is_added ? weight->bytes : -weight->bytes;
 }
 
 const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
@@ -297,50 +263,55 @@ const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
     struct record_trim record;
 
     memcpy(&record, bytes, sizeof record);
-    if (size != sizeof record || !is_live(intake, record.slot) ||
-        (record.second_size && !prepare_slot(intake, record.second_slot)))
-        return "a trim of a block that is not live";
-    struct block *block = &intake->blocks.items[record.slot];
+    if (size != sizeof record || (record.second_size && !prepare_slot(intake, record.second_slot)))
+        return "a trim that makes no sense";
+    if (!is_live(intake, record.slot))
+        return unless_heir(intake, "a trim of a block that is not live");
+    struct block *block = open_slot(intake, record.slot);
     if (record.size > block->size || record.second_size > block->size - record.size)
         return "a trim that makes a block larger";
 
-    count_as_live(intake, block, false);
+    remove_live(intake, block, weight_of_known(intake, block));
     block->size = record.size;
-    count_as_live(intake, block, true);
+    intake_count_block(intake, block, intake->last_birth);
     if (record.second_size) {
-        struct block *second = &intake->blocks.items[record.second_slot];
+        struct block *second = open_slot(intake, record.second_slot);
         *second = *block;
         second->size = record.second_size;
-        count_as_live(intake, second, true);
+        intake_count_block(intake, second, intake->last_birth);
     }
     return NULL;
 }
 
-// The block counts under its new tag as if it had always had it.
+static void move_allocation(struct intake *intake, const struct block *block, uint32_t index)
+{
+    const struct tally *tally = &weight_of_known(intake, block)->tally;
+    struct site *from = open_site(intake, block->site);
+    struct site *to = open_site(intake, index);
+
+    tally_remove(&from->allocated, tally);
+    from->sizes[size_bucket(block->size)] -= tally->blocks;
+    tally_add(&to->allocated, tally);
+    to->sizes[size_bucket(block->size)] += tally->blocks;
+}
+
+// The block counts as allocated under its new tag.
 const char *intake_retag(struct intake *intake, const char *bytes, size_t size)
 {
     struct record_retag record;
 
     memcpy(&record, bytes, sizeof record);
-    if (size != sizeof record || !is_live(intake, record.slot) || record.tag > intake->tag_count ||
+    if (size != sizeof record || record.tag > intake->tag_count ||
         intake->sites.count == MAX_STACKS)
         return "a change of tag that makes no sense";
+    if (!is_live(intake, record.slot))
+        return unless_heir(intake, "a change of tag that makes no sense");
 
-    struct block *block = &intake->blocks.items[record.slot];
-    struct site *site = open_site(intake, block->site);
-    const struct tally *weight = weight_of(block, site->heap->figures.interval);
-    tally_remove(&site->live, weight);
-    tally_remove(&site->allocated, weight);
-    site->sizes[size_bucket(block->size)] -= weight->blocks;
-
-    uint32_t index = find_tagged_site(intake, site->identity, record.tag);
-    if (index == PROFILE_NONE)
-        index = push_site(intake, site->identity, site->heap,
-                          &(struct update_site){.tag = record.tag, .retagged_from = block->site});
-    block->site = index;
-    site = open_site(intake, index);
-    tally_add(&site->live, weight);
-    tally_add(&site->allocated, weight);
-    site->sizes[size_bucket(block->size)] += weight->blocks;
+    struct block *block = open_slot(intake, record.slot);
+    enum ownership ownership = intake->sites.items[block->site].ownership;
+    uint32_t index = intake_derive_site(intake, intake, block->site, record.tag, ownership);
+    if (ownership == OWN)
+        move_allocation(intake, block, index);
+    intake_move_block(intake, block, index);
     return NULL;
 }

@@ -11,6 +11,7 @@ struct intake *intake_create(const struct intake_options *options)
     struct intake *intake = memory_zeroed(1, sizeof *intake);
 
     intake->options = *options;
+    intake->random = options->seed;
     array_push(&intake->modules)->identity = 1; // generated code
     array_push(&intake->frame_identities);
     return intake;
@@ -18,8 +19,19 @@ struct intake *intake_create(const struct intake_options *options)
 
 void intake_destroy(struct intake *intake)
 {
-    for (int heap = 0; heap < HEAP_IDS; heap++)
-        free(intake->heaps[heap]);
+    if (intake->holders-- > 0)
+        return;
+
+    for (uint32_t id = 0; id < HEAP_IDS; id++)
+        if (!intake_find_heap(intake, id))
+            intake->heaps[id] = NULL;
+    for (uint32_t id = 0; id < HEAP_IDS; id++)
+        free(intake->heaps[id]);
+    intake_drop_family(intake);
+    array_free(&intake->bequest.log);
+    array_free(&intake->groups);
+    array_free(&intake->changed_groups);
+    table_free(&intake->group_index);
     update_clear(&intake->update);
     array_free(&intake->modules);
     array_free(&intake->frame_identities);
@@ -52,6 +64,7 @@ static const char *read_record(struct intake *intake, struct record_header heade
         [RECORD_THREAD] = {intake_thread, sizeof(struct record_thread)},
         [RECORD_MODULE] = {intake_module, sizeof(struct record_module)},
         [RECORD_FRAME] = {intake_frame, sizeof(struct record_frame)},
+        [RECORD_INHERIT] = {intake_inherit, sizeof(struct record_inherit)},
     };
 
     if (header.type >= COUNT_OF(readers) || !readers[header.type].read)
@@ -69,7 +82,8 @@ int intake_read(struct intake *intake, const char *bytes, size_t size, size_t st
     size_t fetched = 0;
     size_t at = 0;
 
-    while (at < starts_before && size - at >= sizeof header && !intake_wants_snapshot(intake) &&
+    intake_notice_forks(intake);
+    while (at < starts_before && size - at >= sizeof header && !intake_is_paused(intake) &&
            !fault) {
         if (at >= fetched)
             fetched = at + intake_prefetch(intake, bytes + at, size - at);
@@ -78,12 +92,19 @@ int intake_read(struct intake *intake, const char *bytes, size_t size, size_t st
             fault = "a record of an impossible size";
         else if (header.size > size - at)
             break;
-        else if (!(fault = read_record(intake, header, bytes + at)))
+        else if (!(fault = read_record(intake, header, bytes + at))) {
             at += header.size;
+            intake->position += header.size;
+        }
     }
 
     *used = at;
     return fault ? error_set(error, EPROTO, "it sent %s", fault) : 0;
+}
+
+bool intake_is_paused(const struct intake *intake)
+{
+    return intake->snapshot_name || intake->awaits_inheritance;
 }
 
 bool intake_wants_snapshot(const struct intake *intake)
@@ -113,6 +134,65 @@ static void copy_totals(struct site_totals *totals, const struct site *site)
         totals->lifetimes[i] = (float)site->lifetimes[i];
 }
 
+static uint64_t load(const _Atomic uint64_t *figure)
+{
+    return atomic_load_explicit(figure, memory_order_relaxed);
+}
+
+void intake_read_status(struct intake *intake, const struct ring_status *status)
+{
+    for (uint32_t id = 0; id < HEAP_IDS; id++) {
+        struct profile_heap *figures = intake->heaps[id] ? &intake->heaps[id]->figures : NULL;
+        if (figures)
+            figures->lost_samples = figures->lost_bytes = figures->lost_frees = figures->capacity =
+                0;
+    }
+    for (uint32_t id = 0; id < HEAP_IDS; id++) {
+        struct profile_heap *figures = intake->heaps[id] ? &intake->heaps[id]->figures : NULL;
+        if (!figures)
+            continue;
+        figures->lost_samples += load(&status->losses[id].samples);
+        figures->lost_bytes += load(&status->losses[id].bytes);
+        figures->lost_frees += load(&status->losses[id].frees);
+        figures->capacity += load(&status->capacities[id].bytes);
+
+        uint64_t peak = load(&status->capacities[id].peak);
+        peak = peak > figures->capacity ? peak : figures->capacity;
+        if (peak > figures->peak_capacity)
+            figures->peak_capacity = peak;
+    }
+    if (status->lacks_heap_ids)
+        update_add_note(&intake->update, true,
+                        "it has registered more than %d heaps, and the later ones are missing, or "
+                        "their callbacks are",
+                        LAST_PROGRAM_HEAP);
+}
+
+static void take_groups(struct intake *intake, struct update *update)
+{
+    array_for_each (index, &intake->changed_groups) {
+        struct group *group = &intake->groups.items[*index];
+        group->has_changed = false;
+        if (group->number == PROFILE_NONE)
+            group->number = intake->groups_sent++;
+        *array_push(&update->groups) = (struct update_group){
+            group->number, group->site, group->is_tag, peak_gauge_read(&group->gauge)};
+    }
+    intake->changed_groups.count = 0;
+}
+
+static void take_heap(const struct intake_heap *heap, struct update *update)
+{
+    struct update_heap *entry = array_push(&update->heaps);
+    struct tally peak = peak_gauge_read(&heap->gauge);
+    double variance = heap->gauge.highest.variance;
+
+    *entry = (struct update_heap){.id = heap->id, .figures = heap->figures};
+    memcpy(entry->name, heap->name, sizeof entry->name);
+    entry->figures.peak_correction = variance > 0 ? peak.excess / variance : 0;
+    entry->figures.peak_spread = variance > 0 ? peak.bytes_variance / variance : 1;
+}
+
 void intake_take_update(struct intake *intake, struct update *update)
 {
     *update = intake->update;
@@ -125,14 +205,12 @@ void intake_take_update(struct intake *intake, struct update *update)
         copy_totals(&next++->totals, &intake->sites.items[*index]);
     }
     intake->changed_sites.count = 0;
+    take_groups(intake, update);
 
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
-        const struct intake_heap *heap = intake->heaps[id];
-        if (heap && heap->figures.interval) {
-            struct update_heap *entry = array_push(&update->heaps);
-            *entry = (struct update_heap){.id = id, .figures = heap->figures};
-            memcpy(entry->name, heap->name, sizeof entry->name);
-        }
+        const struct intake_heap *heap = intake_find_heap(intake, id);
+        if (heap && heap->figures.interval)
+            take_heap(heap, update);
     }
 }
 
@@ -141,11 +219,12 @@ struct intake_figures intake_figures(const struct intake *intake)
     return (struct intake_figures){
         .samples = intake->samples,
         .memory = intake->other_memory + intake->sites.count * MEMORY_PER_SITE +
-                  intake->blocks.count * sizeof(struct block),
+                  (intake->blocks.count - intake->untouched_slots) * sizeof(struct block) +
+                  intake->groups.count * sizeof(struct group),
     };
 }
 
 const struct intake_heap *intake_find_heap(const struct intake *intake, uint32_t heap)
 {
-    return intake->heaps[heap];
+    return intake->heaps[heap] && intake->heaps[heap]->id == heap ? intake->heaps[heap] : NULL;
 }

@@ -7,22 +7,28 @@
 // Every byte is untrusted, and may change while it is being read.
 #pragma once
 
+#include "common/ring.h"
 #include "daemon/base/error.h"
 #include "daemon/intake/module_files.h"
+#include "daemon/intake/peak.h"
 
 struct intake_options {
     uint64_t start_time;        // of the client's hello, in the session's clock
     uint64_t snapshot_above;    // live bytes in one heap; 0 for no such snapshots
     struct module_files *files; // NULL to open none
+    uint64_t seed;
 };
 
 struct intake *intake_create(const struct intake_options *options);
 void intake_destroy(struct intake *intake);
 
 // Reads whole records from `size` bytes, but none that starts at or after `starts_before`, and
-// none after one that makes a snapshot due. Sets `used`. Fails if the stream makes no sense.
+// none once it is paused. Sets `used`. Fails if the stream makes no sense.
 int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
                 size_t *used, struct error *error);
+
+// Whether it reads no more until a snapshot is taken, or an inheritance is settled (inherit.h).
+bool intake_is_paused(const struct intake *intake);
 
 // Whether a snapshot is due before more is read. Either the program has asked for one, or a heap
 // has passed its threshold, which starts at `snapshot_above` and doubles each time.
@@ -34,6 +40,9 @@ char *intake_take_snapshot_name(struct intake *intake);
 // The update being gathered, for others to add to.
 struct update *intake_update(struct intake *intake);
 
+// Takes the heaps' losses and capacities from the client's status.
+void intake_read_status(struct intake *intake, const struct ring_status *status);
+
 // Completes that update with the totals that have changed, and moves it to `update`.
 void intake_take_update(struct intake *intake, struct update *update);
 
@@ -44,11 +53,16 @@ struct intake_figures {
 
 struct intake_figures intake_figures(const struct intake *intake);
 
+// All the registrations of one name.
 struct intake_heap {
+    uint32_t id; // the first of them
     char name[HEAP_NAME_SIZE];
     struct profile_heap figures; // its interval is 0 if the heap is off
-    double live_bytes, peak_bytes, allocated_bytes, snapshot_threshold;
+    struct peak_gauge gauge;
+    double shared_bytes; // of those that are live, the ones that sums count in an older process
+    double allocated_bytes, snapshot_threshold;
+    uint32_t thread_count, first_thread; // of its groups by thread name
 };
 
-// NULL unless the client has announced it.
+// NULL unless the client has announced it, and no earlier id has its name.
 const struct intake_heap *intake_find_heap(const struct intake *intake, uint32_t heap);

@@ -6,19 +6,35 @@
 
 enum { MOST_OPEN_MODULES = 1024 /* in one update */, MOST_FINDINGS = 10000 };
 
+struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const char *name,
+                                    uint64_t interval)
+{
+    for (uint32_t other = 0; other < HEAP_IDS; other++) {
+        struct intake_heap *known = intake->heaps[other];
+        if (known && known->figures.interval == interval && strcmp(known->name, name) == 0)
+            return intake->heaps[id] = known;
+    }
+
+    struct intake_heap *heap = intake->heaps[id] = memory_zeroed(1, sizeof *heap);
+    heap->id = id;
+    memcpy(heap->name, name, strlen(name));
+    heap->figures.interval = heap->figures.widest_interval = interval;
+    heap->snapshot_threshold = (double)intake->options.snapshot_above;
+    return heap;
+}
+
 const char *intake_heap(struct intake *intake, const char *bytes, size_t size)
 {
     struct record_heap record;
 
     memcpy(&record, bytes, sizeof record);
-    if (size != sizeof record || record.heap >= HEAP_IDS || intake->heaps[record.heap] ||
+    if (size != sizeof record || record.heap >= HEAP_IDS || intake->is_announced[record.heap] ||
         record.interval > MAX_INTERVAL || !memchr(record.name, '\0', sizeof record.name))
         return "a heap that makes no sense";
 
-    struct intake_heap *heap = intake->heaps[record.heap] = memory_zeroed(1, sizeof *heap);
-    memcpy(heap->name, record.name, sizeof heap->name);
-    heap->figures.interval = heap->figures.widest_interval = record.interval;
-    heap->snapshot_threshold = (double)intake->options.snapshot_above;
+    intake->is_announced[record.heap] = true;
+    if (!intake->heaps[record.heap])
+        intake_add_heap(intake, record.heap, record.name, record.interval);
     return NULL;
 }
 
@@ -177,7 +193,7 @@ const char *intake_finding(struct intake *intake, const char *bytes, size_t size
     intake->other_memory += MEMORY_PER_FRAME + size;
 
     struct update_finding *finding = array_push(&intake->update.findings);
-    finding->heap = record.heap;
+    finding->heap = intake->heaps[record.heap]->id;
     finding->text = copy_text(bytes + text_start, size - text_start);
     if (!take_stack(intake, bytes + sizeof record, record.depth, &finding->stack) ||
         !take_stack(intake, bytes + other_start, record.other_depth, &finding->other_stack))

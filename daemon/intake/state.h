@@ -1,20 +1,34 @@
 // What the files of the intake share. intake.c reads the stream, blocks.c the records about
-// blocks, and names.c those that define things or stand alone.
+// blocks, and names.c those that define things or stand alone. sites.c finds a block's site, and
+// inherit.c gives a forked child its parent's blocks.
 #pragma once
 
-#include "daemon/intake/intake.h"
+#include "daemon/intake/inherit.h"
 
 // Rough bytes that each costs the daemon: here, in the profile and in the profile's history.
 enum { MEMORY_PER_SITE = 900, MEMORY_PER_FRAME = 100, MEMORY_PER_ALIAS = 32 };
 
+enum ownership { OWN, INHERITED, SHARED };
+
 struct site {
-    uint64_t identity; // of all but its tag
+    uint64_t identity; // of its heap, stack and thread
     uint32_t tag;
-    struct intake_heap *heap;
+    uint8_t ownership;
     bool has_changed;
+    struct intake_heap *heap;
+    uint32_t thread_group, tag_group; // the second is PROFILE_NONE if it has no tag
     uint64_t peak_number;
     struct tally live, allocated, peak;
     double sizes[SIZE_BUCKETS], lifetimes[LIFETIME_BUCKETS];
+};
+
+// The blocks of one heap that have one tag, or are from threads of one name.
+struct group {
+    uint64_t key;    // the tag, or the hash of the name
+    uint32_t site;   // its first
+    uint32_t number; // in updates; PROFILE_NONE until it is in one
+    bool is_tag, has_changed;
+    struct peak_gauge gauge;
 };
 
 // A stack as the client numbers it. Several may be one site: a library can be loaded twice.
@@ -26,11 +40,31 @@ struct alias {
 struct block {
     uint64_t size;
     uint64_t weight; // as its caller gave it, when `size` is known too; otherwise 0
-    uint64_t birth;
+    uint64_t birth;  // no two that a process allocates have the same
     uint32_t site;
     uint8_t widening;
-    bool is_weighted;
+    uint8_t folds : FOLDS;
+    bool is_weighted : 1;
+    bool is_lent : 1; // others of the family may hold it too
     bool is_live;
+};
+
+// What a slot held before the record at `position` changed it.
+struct undo {
+    uint64_t position;
+    uint32_t slot;
+    struct block block;
+};
+
+// What a process keeps for the children that it has forked.
+struct bequest {
+    const _Atomic uint32_t *forks; // the client's count; NULL if it has gone
+    uint32_t forks_seen;
+    uint32_t unsettled; // while there are any, changes are logged
+    ARRAY(struct undo) log;
+    uint64_t log_start;                // the earliest position that it can go back to
+    uint64_t mark_time, mark_position; // what is older than the mark goes when the mark moves
+    uint32_t mark_forks;
 };
 
 struct module {
@@ -42,12 +76,15 @@ struct intake {
     struct intake_options options;
     struct update update;
     uint64_t samples;
+    uint64_t position; // in the stream
+    uint64_t last_birth, random;
     char *snapshot_name; // of a snapshot that is due, or NULL
     uint32_t tag_count;
     uint32_t finding_count;
     uint64_t other_memory; // for all but sites and blocks
 
-    struct intake_heap *heaps[HEAP_IDS];
+    struct intake_heap *heaps[HEAP_IDS]; // several ids may have one
+    bool is_announced[HEAP_IDS];         // an heir has its parent's heaps before that
     ARRAY(struct module) modules;
     ARRAY(uint64_t) frame_identities;
     char thread[THREAD_NAME_SIZE + 1];
@@ -57,8 +94,29 @@ struct intake {
     ARRAY(struct alias) aliases;
     ARRAY(struct site) sites;
     ARRAY(uint32_t) changed_sites;
-    struct table alias_index, site_index;
+    ARRAY(struct group) groups;
+    ARRAY(uint32_t) changed_groups;
+    uint32_t groups_sent;
+    struct table alias_index, site_index, group_index;
+
+    struct record_inherit claim; // as the client made it; its type is 0 if it has made none
+    bool awaits_inheritance;
+    size_t untouched_slots; // of a parent whose blocks were not copied
+    struct bequest bequest;
+    struct family *family; // NULL until it has lent or inherited blocks
+    unsigned holders;      // of the intake, beside its creator
 };
+
+// sites.c
+
+// Returns PROFILE_NONE if a frame is unknown.
+uint32_t intake_find_site(struct intake *intake, const struct record_sample *sample,
+                          const char *frames);
+
+// Finds or adds the site that is like one of `owner`'s, which is `intake` or its parent, but for
+// its tag and its ownership.
+uint32_t intake_derive_site(struct intake *intake, const struct intake *owner, uint32_t model,
+                            uint32_t tag, enum ownership ownership);
 
 // Appends the frames that are the program's to `update.stacks`, and folds their identities into
 // `identity`. Returns how many, or -1 if one is unknown.
@@ -72,10 +130,24 @@ uint64_t intake_hash_sample(const struct intake *intake, const struct record_sam
 // take. It changes nothing, and the records need not be sound.
 size_t intake_prefetch(const struct intake *intake, const char *bytes, size_t size);
 
+// blocks.c. These count a block as live, and move a live one to another site of its heap.
+void intake_count_block(struct intake *intake, const struct block *block, uint64_t time);
+void intake_move_block(struct intake *intake, struct block *block, uint32_t site);
+
+// names.c
+struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const char *name,
+                                    uint64_t interval);
+
+// inherit.c
+void intake_notice_forks(struct intake *intake);
+void intake_log_change(struct intake *intake, uint32_t slot);
+void intake_hand_over(struct intake *intake, uint32_t slot); // before it lets go of a lent block
+void intake_drop_family(struct intake *intake);
+
 // Each returns NULL, or what is wrong with the record. `size` is at least that of its struct.
 typedef const char *record_reader(struct intake *intake, const char *bytes, size_t size);
 
 record_reader intake_sample, intake_free, intake_trim, intake_retag;
 record_reader intake_heap, intake_thread, intake_module, intake_frame, intake_tag,
     intake_named_frame;
-record_reader intake_snapshot, intake_finding;
+record_reader intake_snapshot, intake_finding, intake_inherit;

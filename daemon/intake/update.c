@@ -48,6 +48,7 @@ void update_clear(struct update *update)
     array_free(&update->sites);
     array_free(&update->stacks);
     array_free(&update->totals);
+    array_free(&update->groups);
     array_free(&update->heaps);
     array_free(&update->notes);
     *update = (struct update){0};

@@ -31,12 +31,21 @@ struct update_frame {
     uint32_t line;
 };
 
+enum site_source {
+    SITE_NEW,
+    SITE_RETAGGED,  // it is the client's site `model`, with another tag
+    SITE_TAKEN_UP,  // the same, but inherited and no longer shared
+    SITE_OF_PARENT, // it is the parent's site `model`, inherited
+};
+
 struct update_site {
     uint32_t heap;
     uint32_t tag;
-    uint32_t retagged_from; // an earlier site from which it differs only by tag, or PROFILE_NONE
-    uint8_t cut;            // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
-    uint16_t depth;         // so many of `stacks` are its frames, innermost first
+    uint32_t model;
+    uint8_t source; // an enum site_source
+    bool is_shared;
+    uint8_t cut;    // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
+    uint16_t depth; // so many of `stacks` are its frames, innermost first
     char thread[THREAD_NAME_SIZE + 1];
 };
 
@@ -45,8 +54,16 @@ struct update_totals {
     struct site_totals totals;
 };
 
+// It adds the next group, or replaces an earlier one.
+struct update_group {
+    uint32_t index;
+    uint32_t site; // any of its own
+    bool is_tag;
+    struct tally peak;
+};
+
 struct update_heap {
-    uint32_t id;
+    uint32_t id; // the first that its name had
     char name[HEAP_NAME_SIZE];
     struct profile_heap figures; // but for `process` and `name`
 };
@@ -67,7 +84,9 @@ struct update_note {
 
 struct update {
     struct translator *translator; // whose it is
-    bool is_last;
+    struct translator *parent;     // for sites that are the parent's
+    bool is_last;                  // the translator is not needed after it
+    bool is_empty;                 // it holds nothing else
 
     struct profile_process process; // but for `name` and `command`
     char *name;                     // these two are in the first update only
@@ -82,6 +101,7 @@ struct update {
     frame_list stacks;
     ARRAY(struct update_finding) findings;
     ARRAY(struct update_totals) totals;
+    ARRAY(struct update_group) groups;
     ARRAY(struct update_heap) heaps; // all of them
     ARRAY(struct update_note) notes;
 };

@@ -136,6 +136,7 @@ static void copy_processes(struct merger *merger, const struct source *source)
         struct profile_process process = *old;
         process.name = source->strings[old->name];
         process.command = source->strings[old->command];
+        process.family = old->family ? hash_pair(old->family, source->number) : 0;
         process.start_time += source->delay;
         process.end_time += source->delay;
         if (merger->has_many_hosts && source->profile->host)

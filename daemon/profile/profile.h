@@ -68,6 +68,7 @@ struct profile_process {
     uint64_t end_time; // meaningless while PROCESS_RUNNING
     enum process_ending ending;
     uint32_t ending_code;
+    uint64_t family;         // the same for processes that may hold blocks in common; 0 if unknown
     bool joined_late;        // it ran before the session began: its earlier allocations are unknown
     uint64_t peak_rss;       // the highest resident size seen, in bytes
     uint64_t peak_own_rss;   // the profiler's share of that; 0 if unknown
@@ -92,7 +93,7 @@ struct profile_heap {
     // The highest of many noisy figures is too high. What it is too high by belongs to the sites in
     // proportion to their variances, and this is the bytes per unit of variance.
     double peak_correction;
-    bool is_peak_corrected; // false in a file from before there was a correction
+    double peak_spread; // multiplies those variances; 0 in a file from before the correction
 };
 
 // The peak of the blocks of one heap that have one tag, or are from threads of one name.

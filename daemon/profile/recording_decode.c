@@ -182,6 +182,7 @@ static const char *decode_process(struct profile *profile, const Recording__Proc
         .peak_rss = message->peak_rss,
         .peak_own_rss = message->peak_own_rss,
         .peak_anonymous = message->peak_anonymous,
+        .family = message->family,
         .first_anonymous = message->first_anonymous,
     };
     return NULL;
@@ -193,7 +194,8 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
         return TOO_LARGE;
     if (message->index > profile->heaps.count || message->process >= profile->processes.count ||
         !is_string(profile, message->name) ||
-        !(message->peak_correction >= 0 && message->peak_correction <= RECORDING_MOST_AMOUNT))
+        !(message->peak_correction >= 0 && message->peak_correction <= RECORDING_MOST_AMOUNT) ||
+        !(message->peak_spread >= 0 && message->peak_spread <= RECORDING_MOST_AMOUNT))
         return "a heap is out of range";
 
     if (message->index == profile->heaps.count)
@@ -211,7 +213,7 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
         .capacity = message->capacity,
         .peak_capacity = message->peak_capacity,
         .peak_correction = message->peak_correction,
-        .is_peak_corrected = message->is_peak_corrected,
+        .peak_spread = message->peak_spread,
     };
     return NULL;
 }

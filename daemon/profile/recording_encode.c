@@ -165,7 +165,7 @@ static void encode_processes(struct recording_encoder *encoder, const struct pro
                 .ending = (Recording__Ending)process->ending, .ending_code = process->ending_code,
                 .joined_late = process->joined_late, .peak_rss = process->peak_rss,
                 .peak_own_rss = process->peak_own_rss, .peak_anonymous = process->peak_anonymous,
-                .first_anonymous = process->first_anonymous);
+                .family = process->family, .first_anonymous = process->first_anonymous);
         }
         if (count == MESSAGES || (count && i + 1 == profile->processes.count)) {
             EMIT(encoder, .n_processes = count, .processes = list);
@@ -193,7 +193,7 @@ static void encode_heaps(struct recording_encoder *encoder, const struct profile
                 .lost_samples = heap->lost_samples, .lost_bytes = heap->lost_bytes,
                 .lost_frees = heap->lost_frees, .capacity = heap->capacity,
                 .peak_capacity = heap->peak_capacity, .peak_correction = heap->peak_correction,
-                .is_peak_corrected = heap->is_peak_corrected);
+                .peak_spread = heap->peak_spread);
         }
         if (count == MESSAGES || (count && i + 1 == profile->heaps.count)) {
             EMIT(encoder, .n_heaps = count, .heaps = list);

@@ -62,6 +62,23 @@ struct confidence tally_confidence(double estimate, double variance)
     return (struct confidence){estimate + shift - reach, estimate + shift + reach};
 }
 
+static double excess_of(const struct tally *tally, bool in_blocks)
+{
+    if (!in_blocks)
+        return tally->excess;
+    return tally->bytes > 0 ? tally->excess * tally->blocks / tally->bytes : 0;
+}
+
+struct confidence tally_interval(const struct tally *tally, bool in_blocks)
+{
+    double estimate = in_blocks ? tally->blocks : tally->bytes;
+    double variance = in_blocks ? tally->blocks_variance : tally->bytes_variance;
+
+    return (struct confidence){
+        tally_confidence(estimate, variance).low,
+        tally_confidence(estimate + excess_of(tally, in_blocks), variance).high};
+}
+
 double tally_change_variance(double before, double after, double born)
 {
     // Blocks that were retagged can make `born` too low, or negative.

@@ -1,6 +1,7 @@
 // Estimates made from samples. docs/sampling.md derives the formulas.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 // A sum over sampled blocks. Each block's weights are rounded to a fixed binary fraction, so
@@ -30,6 +31,10 @@ struct tally tally_of_sized_sample(uint64_t weight, uint64_t size, uint64_t inte
 
 // The 95% score interval of an estimate. It has no width when the variance is 0.
 struct confidence tally_confidence(double estimate, double variance);
+
+// The same for a tally's bytes or blocks. A peak's reaches up from the figure before its
+// correction.
+struct confidence tally_interval(const struct tally *tally, bool in_blocks);
 
 // The variance of a change in what is live, from its variance at two moments and that of what was
 // allocated between them. Blocks that were live at both add nothing. It errs on the high side when

@@ -7,23 +7,20 @@
 
 static void add_client(heap_totals_list *rows, const struct client *client)
 {
+    intake_read_status(client->intake, client->ring.status);
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
         const struct intake_heap *heap = intake_find_heap(client->intake, id);
         if (!heap || !heap->figures.interval)
             continue;
 
-        struct ring_losses *losses = &client->ring.status->losses[id];
         struct heap_totals *row = array_push(rows);
         *row = (struct heap_totals){client->name, heap->name, client->pid};
-        row->figures[FIGURE_LIVE] = fmax(heap->live_bytes, 0);
-        row->figures[FIGURE_PEAK] = heap->peak_bytes;
+        row->figures[FIGURE_LIVE] = fmax(heap->gauge.live.bytes - heap->shared_bytes, 0);
+        row->figures[FIGURE_PEAK] = peak_gauge_read(&heap->gauge).bytes;
         row->figures[FIGURE_ALLOCATED] = heap->allocated_bytes;
-        row->figures[FIGURE_LOST_SAMPLES] =
-            (double)atomic_load_explicit(&losses->samples, memory_order_relaxed);
-        row->figures[FIGURE_LOST_BYTES] =
-            (double)atomic_load_explicit(&losses->bytes, memory_order_relaxed);
-        row->figures[FIGURE_LOST_FREES] =
-            (double)atomic_load_explicit(&losses->frees, memory_order_relaxed);
+        row->figures[FIGURE_LOST_SAMPLES] = (double)heap->figures.lost_samples;
+        row->figures[FIGURE_LOST_BYTES] = (double)heap->figures.lost_bytes;
+        row->figures[FIGURE_LOST_FREES] = (double)heap->figures.lost_frees;
     }
 }
 

@@ -8,6 +8,7 @@ daemon_sources += files(
   'session/descendants.c',
   'session/exec_watch.c',
   'session/following.c',
+  'session/heirs.c',
   'session/jobs.c',
   'session/obstacles.c',
   'session/polling.c',

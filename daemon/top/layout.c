@@ -204,7 +204,9 @@ static void draw_sampling(struct layout *layout)
     char *sampling = wording_sampling(heap);
     struct units_text interval =
         wording_uncertainty(&layout->view->now.selection, heap, &heap->totals[METRIC_LIVE], false);
-    char *text = memory_format(" %s · live %s · a sampled peak runs high", sampling, interval.text);
+    struct units_text of_peak =
+        wording_uncertainty(&layout->view->now.selection, heap, &heap->totals[METRIC_PEAK], false);
+    char *text = memory_format(" %s · live %s · peak %s", sampling, interval.text, of_peak.text);
 
     pen.column = heap->is_sampled ? 0 : 1;
     pen_write(&pen, INK_FAINT, heap->is_sampled ? text : sampling);

@@ -50,9 +50,8 @@ void plain_write(FILE *stream, const struct view *view)
         const struct selected_heap *heap = &view->now.selection.heaps.items[i];
         begin_row(stream, view, &view->heaps.items[i], "heap", heap->name);
         fprintf(
-            stream, " (live %s%s)\n",
-            wording_uncertainty(&view->now.selection, heap, &heap->totals[METRIC_LIVE], false).text,
-            heap->is_sampled ? "; a sampled peak runs high" : "");
+            stream, " (live %s)\n",
+            wording_uncertainty(&view->now.selection, heap, &heap->totals[METRIC_LIVE], false).text);
         write_sites(stream, view, heap);
     }
 

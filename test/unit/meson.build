@@ -3,6 +3,7 @@ daemon_unit_tests = [
   'command_line',
   'history',
   'intake',
+  'peak',
   'report',
   'report_names',
   'seccomp',

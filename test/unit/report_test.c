@@ -293,7 +293,7 @@ START_TEST(losses_are_shown_in_every_text_format)
     assert_has(summary(), "100 B incomplete");
 }
 
-START_TEST(a_sampled_peak_is_labelled_and_few_samples_are_warned_of)
+START_TEST(an_uncorrected_peak_is_labelled_and_few_samples_are_warned_of)
 {
     // One sample of 64 bytes stands for 64 / (1 - e^(-1/64)) = 4128 bytes.
     add_heap("h", 4096);
@@ -301,7 +301,7 @@ START_TEST(a_sampled_peak_is_labelled_and_few_samples_are_warned_of)
 
     const char *text = summary();
     assert_has(text, "4.03 KiB -82% +460%");
-    assert_has(text, "a sampled peak runs high");
+    assert_has(text, "not corrected for sampling");
     assert_has(text, "rests on only 1 sample;");
     assert_has(text, "0 B < 12.0 KiB");
 }
@@ -395,7 +395,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_flamegraph_sums_what_it_cannot_keep);
     tcase_add_loop_test(tests, a_very_deep_stack_is_written_in_every_text_format, 0, FORMAT_PPROF);
     tcase_add_loop_test(tests, losses_are_shown_in_every_text_format, 0, FORMAT_PPROF);
-    tcase_add_test(tests, a_sampled_peak_is_labelled_and_few_samples_are_warned_of);
+    tcase_add_test(tests, an_uncorrected_peak_is_labelled_and_few_samples_are_warned_of);
     tcase_add_test(tests, a_large_block_in_a_sampled_heap_does_not_look_exact);
     tcase_add_loop_test(tests, findings_are_shown_in_every_text_format, 0, FORMAT_PPROF);
     tcase_add_test(tests, tags_are_summed_and_can_be_picked);

@@ -57,8 +57,8 @@ typedef void (*AHeapInfo_EnableCallback)(void *data, const AHeapProfileEnableCal
 typedef void (*AHeapInfo_DisableCallback)(void *data, const AHeapProfileDisableCallbackInfo *);
 
 /* Starts to describe a heap, and copies the name. Returns NULL if the name is NULL, empty or too
- * long, or if 255 heaps exist. It allocates nothing, so it is safe before main and inside an
- * allocator. */
+ * long. Once 255 heaps exist, it gives the last one of that name, or NULL. It allocates nothing, so
+ * it is safe before main and inside an allocator. */
 HEAPTAP_API AHeapInfo *AHeapInfo_create(const char *heap_name);
 
 /* Set the functions that are called once when a session starts to profile the heap, and once when

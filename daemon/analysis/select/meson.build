@@ -2,6 +2,8 @@ daemon_sources += files(
   'display_frames.c',
   'filter.c',
   'function_name.c',
+  'holders.c',
+  'own_peak.c',
   'replay.c',
   'selection.c',
 )

@@ -1,4 +1,5 @@
-// The snapshots up to a selection's moment, as the steps that each process's heap took.
+// The snapshots up to a selection's moment, as the steps that each process's heap took. From its
+// end on, a process holds nothing.
 #pragma once
 
 #include "daemon/analysis/select/selection.h"
@@ -15,9 +16,13 @@ typedef ARRAY(struct replay_step) replay_steps;
 struct replay {
     const struct profile *profile;
     replay_steps *of_heaps;
+    ARRAY(struct snapshot_change *) made; // for the ends of processes
 };
 
+// The steps of all parts add up, unless they are with the sites that another process is charged
+// with.
 void replay_init(struct replay *replay, const struct selection *selection);
+void replay_init_with_shared(struct replay *replay, const struct selection *selection);
 void replay_free(struct replay *replay);
 
 // Oldest first.

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/analysis/select/holders.h"
 #include "daemon/analysis/select/numbering.h"
+#include "daemon/analysis/select/own_peak.h"
 #include "daemon/base/memory.h"
 
 static const struct tally NOTHING;
@@ -24,22 +26,32 @@ bool selection_has(const struct selection *selection, enum metric metric)
     return !(selection->profile->lacks & lacks[metric]);
 }
 
+const struct tally *selection_held(const struct selection *selection, uint32_t site)
+{
+    if (selection->past)
+        return selection->past[site] ? &selection->past[site]->live : &NOTHING;
+    return &selection->profile->sites.items[site].totals.live;
+}
+
 const struct tally *selection_tally(const struct selection *selection, uint32_t site,
                                     enum metric metric)
 {
-    if (selection->past) {
-        const struct snapshot_change *state = selection->past[site];
-        if (!state || metric == METRIC_PEAK)
-            return &NOTHING;
-        return metric == METRIC_LIVE ? &state->live : &state->allocated;
-    }
-
     const struct profile_site *entry = &selection->profile->sites.items[site];
-    if (metric != METRIC_PEAK)
-        return metric == METRIC_LIVE ? &entry->totals.live : &entry->totals.allocated;
+
+    if (metric == METRIC_LIVE)
+        return holding_counts(holder_of(selection, entry)->now, entry)
+                   ? selection_held(selection, site)
+                   : &NOTHING;
+    if (selection->past)
+        return metric == METRIC_ALLOCATED && selection->past[site]
+                   ? &selection->past[site]->allocated
+                   : &NOTHING;
+    if (metric == METRIC_ALLOCATED)
+        return &entry->totals.allocated;
     if (selection->profile->lacks & LACKS_PEAK)
         return &NOTHING;
-    return profile_site_peak(selection->profile, entry);
+    return selection->peaks ? &selection->peaks[site]
+                            : profile_site_peak(selection->profile, entry);
 }
 
 double selection_unseen_bytes(const struct selected_heap *heap)
@@ -50,15 +62,15 @@ double selection_unseen_bytes(const struct selected_heap *heap)
 struct confidence selection_confidence(const struct selected_heap *heap, const struct tally *tally,
                                        bool in_blocks)
 {
-    double estimate = in_blocks ? tally->blocks : tally->bytes;
     double unseen = selection_unseen_bytes(heap);
-    struct confidence confidence =
-        tally_confidence(estimate, in_blocks ? tally->blocks_variance : tally->bytes_variance);
+    struct confidence confidence = tally_interval(tally, in_blocks);
 
-    // Unseen blocks are taken to be of the size of those seen, and of one byte if none was.
-    if (in_blocks && unseen > 0 && tally->bytes > 0)
-        unseen = fmax(SELECTION_UNSEEN_SAMPLES, unseen * tally->blocks / tally->bytes);
-    confidence.high = fmax(confidence.high, estimate + unseen);
+    // The variance of a count lies mostly in small blocks, of which a sample may have none.
+    if (in_blocks)
+        confidence.high =
+            tally->blocks + hypot(confidence.high - tally->blocks, unseen / SELECTION_SMALL_BLOCK);
+    else
+        confidence.high = fmax(confidence.high, tally->bytes + unseen);
     return confidence;
 }
 
@@ -117,6 +129,31 @@ static void replay_history(struct selection *selection)
     for (size_t i = 0; i < selection->snapshot_count; i++)
         array_for_each (change, &profile->snapshots.items[i].changes)
             selection->past[change->site] = change;
+}
+
+static void correct_peaks(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    bool has_correction = false;
+
+    array_for_each (heap, &profile->heaps)
+        has_correction |= heap->peak_correction > 0 || heap->peak_spread > 1;
+    if (!has_correction)
+        return;
+
+    selection->peaks = memory_zeroed(profile->sites.count + 1, sizeof *selection->peaks);
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct profile_site *site = &profile->sites.items[i];
+        const struct profile_heap *heap = &profile->heaps.items[site->heap];
+        struct tally *peak = &selection->peaks[i];
+        *peak = *profile_site_peak(profile, site);
+        peak->excess = fmin(heap->peak_correction * peak->bytes_variance, peak->bytes);
+        if (peak->excess > 0)
+            peak->blocks *= 1 - peak->excess / peak->bytes;
+        peak->bytes -= peak->excess;
+        peak->bytes_variance *= fmax(heap->peak_spread, 1);
+        peak->blocks_variance *= fmax(heap->peak_spread, 1);
+    }
 }
 
 static uint64_t greater(uint64_t first, uint64_t second)
@@ -285,7 +322,11 @@ int selection_make(struct selection *selection, const struct profile *profile,
 
     if (is_past)
         replay_history(selection);
+    else
+        correct_peaks(selection);
+    holders_find(selection);
     gather_sites(selection);
+    own_peaks_find(selection);
     array_for_each (heap, &selection->heaps)
         sum_parts(heap);
     qsort(selection->heaps.items, selection->heaps.count, sizeof *selection->heaps.items,
@@ -305,6 +346,8 @@ void selection_free(struct selection *selection)
     }
     array_free(&selection->heaps);
     free((void *)selection->past);
+    free(selection->holders);
+    free(selection->peaks);
     free((void *)selection->heap_of);
     array_free(&selection->processes);
     filter_free(&selection->filter);

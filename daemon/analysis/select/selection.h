@@ -3,7 +3,8 @@
 //
 // Heaps can nest, so there is no total over heaps. Heaps of one name are one selected heap with a
 // part for each process. The parts' live and allocated tallies add up. Their peaks were at
-// different times and do not: the peak of a selected heap is that of its highest part.
+// different times and do not: the peak of a selected heap is that of its highest part. holders.h
+// says whose blocks count as live.
 #pragma once
 
 #include <math.h>
@@ -16,11 +17,31 @@
 // With this many intervals' worth of bytes, the chance of no sample is e^-3, or 5%.
 enum { SELECTION_UNSEEN_SAMPLES = 3 };
 
+// Sampling says little of the number of small blocks. Those that it missed are taken to be no
+// smaller than this.
+enum { SELECTION_SMALL_BLOCK = 16 };
+
+struct own_peak {
+    struct tally least; // if it is known, the peak itself; its blocks may not be counted
+    double most;        // with the sampling error
+    bool is_known;
+};
+
+// Which of a process's live blocks count. Each includes those before it.
+enum holding { HOLDS_NOTHING, HOLDS_OWN, HOLDS_UNSHARED, HOLDS_ALL };
+
+struct holder {
+    enum holding now;           // at the selection's moment
+    enum holding alone;         // the same, were it the only process
+    enum holding while_running; // on a timeline
+};
+
 struct heap_part {
     const struct profile_heap *heap;
     const struct profile_process *process;
     ARRAY(uint32_t) sites;
     struct tally totals[METRIC_COUNT];
+    struct own_peak own_peak; // see own_peak.h
 };
 
 struct selected_heap {
@@ -55,6 +76,8 @@ struct selection {
     ARRAY(struct selected_heap) heaps;    // the largest first
     const struct selected_heap **heap_of; // each heap of the profile; NULL if it is not picked
     const struct snapshot_change **past;  // each site's state at a snapshot; otherwise NULL
+    struct holder *holders;               // for each process of the profile
+    struct tally *peaks; // each site's share, corrected; NULL if no heap has a correction
     // Those that the query picks. One that only forked and ran another program is left out.
     ARRAY(const struct profile_process *) processes;
     struct filter filter;
@@ -75,6 +98,9 @@ bool selection_has(const struct selection *selection, enum metric metric);
 
 const struct tally *selection_tally(const struct selection *selection, uint32_t site,
                                     enum metric metric);
+
+// What a site has live at the moment, whether or not that counts.
+const struct tally *selection_held(const struct selection *selection, uint32_t site);
 
 // The 95% interval of a tally of the heap's. Blocks that got no sample add no variance, so in a
 // sampled heap the upper bound is at least three samples' worth above the estimate.

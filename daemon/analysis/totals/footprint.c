@@ -1,5 +1,7 @@
 #include "daemon/analysis/totals/footprint.h"
 
+#include "daemon/base/memory.h"
+
 // The parts' resident sizes in the last snapshot that has any by the selection's moment.
 static void add_resident(struct footprint *footprint, const struct selection *selection,
                          const struct selected_heap *heap)
@@ -12,13 +14,28 @@ static void add_resident(struct footprint *footprint, const struct selection *se
     if (count == 0)
         return;
 
+    bool *has_heap = memory_zeroed(profile->processes.count, sizeof *has_heap);
+    uint64_t proportional = 0;
+    size_t processes = 0;
+    bool has_shares = false;
+
+    array_for_each (part, &heap->parts)
+        has_heap[part->heap->process] = true;
     array_for_each (rss, &profile->snapshots.items[count - 1].rss) {
-        array_for_each (part, &heap->parts) {
-            if (part->heap->process != rss->process)
-                continue;
-            footprint->resident += rss->bytes;
-            footprint->own_resident += rss->own_bytes;
-        }
+        if (!has_heap[rss->process])
+            continue;
+        processes++;
+        footprint->resident += rss->bytes;
+        footprint->own_resident += rss->own_bytes;
+        proportional += rss->proportional_bytes ? rss->proportional_bytes : rss->bytes;
+        has_shares |= rss->proportional_bytes > 0;
+    }
+    free(has_heap);
+
+    footprint->is_proportional = processes > 1 && has_shares;
+    if (footprint->is_proportional) {
+        footprint->resident = proportional;
+        footprint->own_resident = 0;
     }
 }
 
@@ -34,6 +51,7 @@ struct footprint footprint_of(const struct selection *selection, const struct se
     struct footprint footprint = {false, heap->totals[METRIC_LIVE].bytes};
     add_resident(&footprint, selection, heap);
     array_for_each (part, &heap->parts)
-        footprint.reserved += selection->past ? 0 : part->heap->capacity;
+        if (!selection->past && selection->holders[part->heap->process].now != HOLDS_NOTHING)
+            footprint.reserved += part->heap->capacity;
     return footprint;
 }

@@ -8,6 +8,7 @@ struct footprint {
     double requested;
     uint64_t reserved, resident; // 0 if unknown
     uint64_t own_resident;       // the profiler's share, likewise
+    bool is_proportional;        // it is a sum of PSS, so shared pages count once
 };
 
 struct footprint footprint_of(const struct selection *selection, const struct selected_heap *heap);

@@ -187,8 +187,7 @@ static void add_heap(struct builder *builder, const struct selected_heap *before
         .name = after ? after->name : before->name,
         .before = before,
         .after = after,
-        .least_margin =
-            diff->after->query->in_blocks ? fmin(unseen, SELECTION_UNSEEN_SAMPLES) : unseen,
+        .least_margin = diff->after->query->in_blocks ? unseen / SELECTION_SMALL_BLOCK : unseen,
     };
     heap->precision = precision_of(diff, heap);
     array_push(&heap->nodes);

@@ -74,6 +74,9 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
         json_put_whole(json, "samples", tally->samples);
         json_put_number(json, "low", floor(confidence.low));
         json_put_number(json, "high", ceil(confidence.high));
+        confidence = selection_confidence(heap, tally, true);
+        json_put_number(json, "blocks_low", floor(confidence.low));
+        json_put_number(json, "blocks_high", ceil(confidence.high));
     }
     json_close(json, '}');
 }
@@ -125,6 +128,8 @@ static void put_snapshots(struct exporter *out)
             json_put_whole(json, "bytes", rss->bytes);
             if (rss->own_bytes)
                 json_put_whole(json, "own_bytes", rss->own_bytes);
+            if (rss->proportional_bytes)
+                json_put_whole(json, "pss", rss->proportional_bytes);
             json_close(json, '}');
         }
         json_close(json, ']');
@@ -160,6 +165,8 @@ static void put_site(struct exporter *out, const struct selected_heap *heap, uin
     json_put_whole(&out->json, "stack", call_tree_place(&out->tree, site->node) - 1);
     put_string(out, "thread", site->thread);
     put_string(out, "tag", site->tag);
+    if (site->is_inherited)
+        json_put_flag(&out->json, "inherited", true);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         put_tally(out, heap, metric, selection_tally(out->selection, index, metric));
     json_close(&out->json, '}');

@@ -50,6 +50,10 @@ void html_draft_open_site(struct html_draft *draft, const struct html_site_key *
     json_put_whole(&draft->json, "stack", key->stack);
     json_put_whole(&draft->json, "thread", key->thread);
     json_put_whole(&draft->json, "tag", key->tag);
+    if (key->is_apart)
+        json_put_flag(&draft->json, "isApart", true);
+    if (key->is_shared)
+        json_put_flag(&draft->json, "isShared", true);
 }
 
 bool html_draft_fits(const struct html_draft *draft)

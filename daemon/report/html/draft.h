@@ -25,6 +25,7 @@ struct html_site_key {
     uint32_t heap; // of the selection
     uint32_t process;
     uint32_t stack, thread, tag; // of the page
+    bool is_apart, is_shared;    // as in viewer/data.js
 };
 
 struct html_draft {

@@ -6,7 +6,9 @@
 // heavy over all its stacks. Light threads and tags merge too; processes and heaps never do.
 #include <math.h>
 
+#include "daemon/analysis/select/holders.h"
 #include "daemon/analysis/select/numbering.h"
+#include "daemon/analysis/select/replay.h"
 #include "daemon/analysis/totals/weights.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/draft.h"
@@ -24,6 +26,7 @@ struct source {
     const struct selection *selection;
     const struct profile *profile;
     struct weights weights;
+    struct replay replay;
     uint32_t small_calls, no_stack;
 };
 
@@ -129,8 +132,11 @@ static bool add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
     key.stack = pruned_stack(attempt, index);
     key.thread = pruned_label(attempt, site->thread);
     key.tag = pruned_label(attempt, site->tag);
+    key.is_apart = !holding_counts(holder_of(selection, site)->now, site);
+    key.is_shared = !holding_counts(holder_of(selection, site)->while_running, site);
 
-    uint32_t owner = numbering_of_pair(&attempt->key_parts, key.heap, key.process);
+    uint32_t owner = numbering_of_pair(
+        &attempt->key_parts, key.heap << 2 | key.is_apart << 1 | key.is_shared, key.process);
     uint32_t labels = numbering_of_pair(&attempt->key_parts, key.thread, key.tag);
     uint32_t number = numbering_of_pair(&attempt->key_numbers, key.stack,
                                         numbering_of_pair(&attempt->key_parts, owner, labels));
@@ -154,9 +160,14 @@ static bool gather_sites(struct attempt *attempt)
                     return false;
 
     struct page_site *sites = array_extend(&attempt->sites, attempt->keys.count);
-    for (uint32_t site = 0; site < selection->profile->sites.count; site++)
-        if (attempt->page_site_of[site])
-            merged_sites_add(&sites[attempt->page_site_of[site] - 1].sum, selection, site);
+    for (uint32_t site = 0; site < selection->profile->sites.count; site++) {
+        uint32_t number = attempt->page_site_of[site];
+        if (number)
+            merged_sites_add(&sites[number - 1].sum, selection, site);
+        const struct profile_site *entry = &selection->profile->sites.items[site];
+        if (number && attempt->keys.items[number - 1].is_apart && holding_counts(holder_of(selection, entry)->alone, entry))
+            tally_add(&sites[number - 1].sum.totals[METRIC_LIVE], selection_held(selection, site));
+    }
     return true;
 }
 
@@ -182,6 +193,8 @@ static void write_site(struct html_draft *draft, const struct html_site_key *key
         json_open(json, metric_name(metric), '[');
         if (!tally_is_empty(&sum->totals[metric]))
             html_put_tally(json, &sum->totals[metric]);
+        if (sum->totals[metric].excess > 0 && !tally_is_empty(&sum->totals[metric]))
+            json_put_rounded(json, NULL, sum->totals[metric].excess);
         json_close(json, ']');
     }
     write_histogram(json, "sizes", sum->sizes, SIZE_BUCKETS);
@@ -189,18 +202,21 @@ static void write_site(struct html_draft *draft, const struct html_site_key *key
     json_close(json, '}');
 }
 
-// `past` holds each site's latest change.
-static void replay(struct attempt *attempt, const struct profile_snapshot *snapshot,
-                   const struct snapshot_change **past)
+// `taken` counts the steps of each heap of the profile that are done.
+static void replay(struct attempt *attempt, size_t snapshot, size_t *taken)
 {
-    array_for_each (change, &snapshot->changes) {
-        if (!attempt->page_site_of[change->site])
-            continue;
+    const struct source *source = attempt->source;
 
-        struct page_site *site = &attempt->sites.items[attempt->page_site_of[change->site] - 1];
-        merged_sites_replay(&site->sum, past[change->site], change);
-        past[change->site] = change;
-        site->has_changed = true;
+    for (size_t heap = 0; heap < source->profile->heaps.count; heap++) {
+        const replay_steps *steps = &source->replay.of_heaps[heap];
+        for (; taken[heap] < steps->count && steps->items[taken[heap]].snapshot == snapshot;
+             taken[heap]++) {
+            const struct replay_step *step = &steps->items[taken[heap]];
+            struct page_site *site =
+                &attempt->sites.items[attempt->page_site_of[step->after->site] - 1];
+            merged_sites_replay(&site->sum, step->before, step->after);
+            site->has_changed = true;
+        }
     }
 }
 
@@ -217,6 +233,7 @@ static void write_moment(struct attempt *attempt, const struct profile_snapshot 
         json_put_whole(json, NULL, rss->process);
         json_put_whole(json, NULL, rss->bytes);
         json_put_whole(json, NULL, rss->own_bytes);
+        json_put_whole(json, NULL, rss->proportional_bytes);
     }
     json_close(json, ']');
 
@@ -237,19 +254,19 @@ static void write_history(struct attempt *attempt)
 {
     const struct source *source = attempt->source;
     const struct profile_snapshot *snapshots = source->profile->snapshots.items;
-    const struct snapshot_change **past = memory_zeroed(source->profile->sites.count, sizeof *past);
+    size_t *taken = memory_zeroed(source->profile->heaps.count + 1, sizeof *taken);
 
     json_open(&attempt->draft->json, "moments", '[');
     write_moment(attempt, &(struct profile_snapshot){0});
     for (size_t i = 0; i < source->selection->snapshot_count && html_draft_fits(attempt->draft);
          i++) {
-        replay(attempt, &snapshots[i], past);
+        replay(attempt, i, taken);
         write_moment(attempt, &snapshots[i]);
     }
     if (!source->selection->past)
         write_moment(attempt, &(struct profile_snapshot){.time = source->selection->time});
     json_close(&attempt->draft->json, ']');
-    free((void *)past);
+    free(taken);
 }
 
 static void write_findings(struct attempt *attempt)
@@ -311,9 +328,11 @@ void html_put_sites(struct json_writer *json, const struct selection *selection)
     struct source source = {.selection = selection, .profile = selection->profile};
 
     weights_make(&source.weights, selection);
+    replay_init_with_shared(&source.replay, selection);
     source.small_calls = frames_label(&source.weights.frames, HTML_SMALL_CALLS);
     source.no_stack = frames_label(&source.weights.frames, "[no stack]");
 
     html_write_fitting(json, draft_sites, &source);
     weights_free(&source.weights);
+    replay_free(&source.replay);
 }

@@ -75,22 +75,41 @@ char *wording_metric(const struct selection *selection, enum metric metric)
     return text;
 }
 
+// The filtered sites may have held more at another time than at the heap's peak.
+static void add_own_peak(char **text, const struct selected_heap *heap)
+{
+    double least = 0;
+    double most = 0;
+
+    array_for_each (part, &heap->parts) {
+        least = fmax(least, part->own_peak.least.bytes);
+        most = fmax(most, part->own_peak.is_known ? least : part->own_peak.most);
+    }
+    if (most <= heap->totals[METRIC_PEAK].bytes)
+        return;
+    phrase_add(text, "", "their own peak was %s", units_bytes(least).text);
+    if (most > least)
+        phrase_add(text, " ", "to %s", units_bytes(most).text);
+}
+
 char *wording_peak(const struct selection *selection, const struct selected_heap *heap)
 {
     const struct heap_part *part = &heap->parts.items[0];
     char *text = memory_copy_text("");
 
+    if (query_filters_sites(selection->query))
+        add_own_peak(&text, heap);
     if (heap->totals[METRIC_PEAK].blocks == 0)
         return text;
 
     if (part->heap->peak_time)
-        phrase_add(&text, " ", "at %s", units_time(part->heap->peak_time).text);
+        phrase_add(&text, "; the heap's was ", "at %s", units_time(part->heap->peak_time).text);
     if (heap->parts.count > 1)
         phrase_add(&text, " ", "in %s (pid %u), the highest of %zu",
                    profile_text(selection->profile, part->process->name), part->process->pid,
                    heap->parts.count);
-    if (heap->is_sampled)
-        phrase_add(&text, "; ", "a sampled peak runs high");
+    if (heap->is_sampled && part->heap->peak_spread == 0)
+        phrase_add(&text, "; ", "not corrected for sampling");
     return text;
 }
 
@@ -105,7 +124,8 @@ char *wording_footprint(const struct selection *selection, const struct selected
     if (footprint.reserved)
         phrase_add(&text, " · ", "%s reserved", units_bytes((double)footprint.reserved).text);
     if (footprint.resident)
-        phrase_add(&text, " · ", "%s resident (RSS)", units_bytes((double)footprint.resident).text);
+        phrase_add(&text, " · ", "%s resident (%s)", units_bytes((double)footprint.resident).text,
+                   footprint.is_proportional ? "PSS" : "RSS");
     if (footprint.is_at_peak)
         phrase_add(&text, ", ", "each at its highest");
     if (footprint.own_resident)
@@ -253,8 +273,7 @@ char *wording_diff_heap(const struct diff *diff, const struct diff_heap *heap)
         return text;
 
     char *after = wording_sampling(heap->after);
-    phrase_add(&text, " → ", "%s%s", after,
-               diff->after->metric == METRIC_PEAK ? "; a sampled peak runs high" : "");
+    phrase_add(&text, " → ", "%s", after);
     free(after);
     return text;
 }

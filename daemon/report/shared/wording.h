@@ -18,7 +18,7 @@ char *wording_sampling(const struct selected_heap *heap);
 // "at the peak", "still live at the end", "allocated in the first 90.0 s"
 char *wording_metric(const struct selection *selection, enum metric metric);
 
-// When and where a heap's peak was, and that a sampled one runs high. It may be empty.
+// When and where a heap's peak was, and the filtered sites' own peak. It may be empty.
 char *wording_peak(const struct selection *selection, const struct selected_heap *heap);
 
 // "12.0 MiB requested · 16.0 MiB reserved · 21.5 MiB resident (RSS)". It is empty if the profile

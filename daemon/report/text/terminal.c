@@ -138,15 +138,21 @@ static void write_total(const struct terminal *terminal, const struct selected_h
     bool is_left_over = metric == METRIC_LIVE && selection->is_after_run;
     struct units_text blocks = units_count(total->blocks);
     char bytes[sizeof(struct units_text)];
+    size_t width = TOTAL_WIDTH;
 
     snprintf(bytes, sizeof bytes, "%10s", units_bytes(total->bytes).text);
     fprintf(terminal->stream, "  %-11s", is_left_over ? "still live" : metric_name(metric));
     terminal_write(terminal, STYLE_BOLD, bytes);
     terminal_write_uncertainty(terminal, heap, total, false);
     fprintf(terminal->stream, "%11s block%s", blocks.text, strcmp(blocks.text, "1") ? "s" : "");
+    if (selection_precision(selection, heap, total) == PRECISION_SAMPLED && total->samples) {
+        struct units_text interval = wording_uncertainty(selection, heap, total, true);
+        fputc(' ', terminal->stream);
+        width += 1 + write_clipped(terminal, STYLE_FAINT, interval.text, SIZE_MAX);
+    }
     if (metric == METRIC_PEAK) {
         char *remark = wording_peak(selection, heap);
-        if (strlen(remark) > TERMINAL_WIDTH - TOTAL_WIDTH)
+        if (strlen(remark) > TERMINAL_WIDTH - width)
             fprintf(terminal->stream, "\n%*s", TOTAL_INDENT, "");
         write_aside(terminal, remark);
     }
@@ -156,10 +162,15 @@ static void write_total(const struct terminal *terminal, const struct selected_h
 static void write_footprint(const struct terminal *terminal, const struct selected_heap *heap)
 {
     char *text = wording_footprint(terminal->selection, heap);
+    char *aside = strlen(text) + TOTAL_INDENT + 2 > TERMINAL_WIDTH ? strstr(text, "; ") : NULL;
 
+    if (aside)
+        *aside = '\0';
     if (*text)
         fprintf(terminal->stream, "  %-11s%*s%s\n", "footprint",
                 10 - (int)(strstr(text, " requested") - text), "", text);
+    if (aside)
+        fprintf(terminal->stream, "%*s %s\n", TOTAL_INDENT, "", aside + 1);
     free(text);
 }
 

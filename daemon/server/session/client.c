@@ -78,9 +78,11 @@ static struct client *create(struct pending_client *pending, const struct client
     *client = (struct client){
         .pid = process->pid,
         .start = process->start,
+        .seed = options->config->seed,
         .figures.pid = (uint32_t)process->pid,
         .figures.parent_pid = (uint32_t)process->parent,
         .figures.start_time = options->time,
+        .figures.family = options->config->seed,
         .figures.joined_late = !(pending->hello_flags & HELLO_FROM_START),
         .executable = process_executable(process->pid),
         .last_seen = options->time,
@@ -90,8 +92,8 @@ static struct client *create(struct pending_client *pending, const struct client
         .watch = watch_if_affordable(process->pid),
         .options = *options,
     };
-    client->intake = intake_create(
-        &(struct intake_options){options->time, options->snapshot_above, &client->files});
+    client->intake = intake_create(&(struct intake_options){options->time, options->snapshot_above,
+                                                            &client->files, options->config->seed});
     module_files_open(&client->files, client->pid, pending->rights, options->owner);
     process_memory(client->pid, &client->figures.first_anonymous);
     memcpy(client->name, process->name, sizeof client->name);
@@ -108,8 +110,10 @@ int client_accept(struct client **accepted, struct pending_client *pending,
     int memory = shared_ring_create(&client->ring, &options->config->session_id);
 
     // Only `heaptap record` has its clients wait, and it alone watches what they run.
-    if (memory >= 0)
+    if (memory >= 0) {
         client->ring.status->wants_execs = options->config->may_wait != 0;
+        client->ring.status->takes_heirs = 1;
+    }
 
     // If the config is delivered the process is still alive, so its pid has not been reused.
     int result = memory < 0 ? memory
@@ -134,7 +138,7 @@ int client_accept(struct client **accepted, struct pending_client *pending,
     return 0;
 }
 
-// Each of these returns 0 when it has read all there is, 1 when a snapshot is due, or a negative
+// Each of these returns 0 when it has read all there is, 1 when the intake is paused, or a negative
 // errno.
 static int read_ring(struct client *client, struct error *error)
 {
@@ -153,7 +157,7 @@ static int read_ring(struct client *client, struct error *error)
         int result = intake_read(client->intake, bytes, size, starts_before, &used, error);
         ring_consume(ring, used);
         client->bytes_read += used;
-        if (result < 0 || intake_wants_snapshot(client->intake))
+        if (result < 0 || intake_is_paused(client->intake))
             return result < 0 ? result : 1;
         if (used == 0)
             return error_set(error, EPROTO, "it published part of a record");
@@ -170,7 +174,7 @@ static int read_socket(struct client *client, struct error *error)
         client->buffered -= used;
         client->bytes_read += used;
         memmove(client->buffer, client->buffer + used, client->buffered);
-        if (result < 0 || intake_wants_snapshot(client->intake))
+        if (result < 0 || intake_is_paused(client->intake))
             return result < 0 ? result : 1;
         if (client->socket < 0 || client->bytes_read >= SOCKET_READ_LIMIT)
             break;
@@ -271,17 +275,8 @@ void client_set_exit_status(struct client *client, int status)
 
 void client_take_update(struct client *client, struct update *update)
 {
+    intake_read_status(client->intake, client->ring.status);
     intake_take_update(client->intake, update);
-    array_for_each (heap, &update->heaps) {
-        struct ring_losses *losses = &client->ring.status->losses[heap->id];
-        heap->figures.lost_samples = atomic_load_explicit(&losses->samples, memory_order_relaxed);
-        heap->figures.lost_bytes = atomic_load_explicit(&losses->bytes, memory_order_relaxed);
-        heap->figures.lost_frees = atomic_load_explicit(&losses->frees, memory_order_relaxed);
-
-        struct ring_capacity *capacity = &client->ring.status->capacities[heap->id];
-        heap->figures.capacity = atomic_load_explicit(&capacity->bytes, memory_order_relaxed);
-        heap->figures.peak_capacity = atomic_load_explicit(&capacity->peak, memory_order_relaxed);
-    }
 
     client_note_losses(client, update);
     if (client->figures.ending == PROCESS_RUNNING)

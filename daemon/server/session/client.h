@@ -24,6 +24,7 @@ struct client_options {
 struct client {
     pid_t pid;
     uint64_t start; // as in `struct process`
+    uint64_t seed;  // in its session config, by which its children name it
     struct intake *intake;
 
     // Set by client_read().
@@ -61,7 +62,7 @@ struct client {
 int client_accept(struct client **client, struct pending_client *pending,
                   const struct client_options *options);
 
-// Takes in what the process has reported so far, but stops early when a snapshot is due.
+// Takes in what the process has reported so far, but stops early when the intake is paused.
 void client_read(struct client *client);
 
 // Finishes a client that never joined, or that called exec and has not said hello again. It also

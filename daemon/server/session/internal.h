@@ -26,6 +26,14 @@ struct session_options {
     void *context;
 };
 
+// What is kept of a client that has gone, for children that have yet to claim its blocks.
+struct estate {
+    uint64_t seed;
+    struct intake *intake;
+    struct translator *translator;
+    struct profile_process figures;
+};
+
 struct session {
     struct session_options options;
     enum session_state state;
@@ -40,6 +48,7 @@ struct session {
     ARRAY(struct waiter *) waiters; // control requests that are owed a reply
 
     ARRAY(struct client *) clients;
+    ARRAY(struct estate) estates;
     uint32_t least_widening;
     bool keeps_arguments; // of command lines
     bool is_fine;         // some heap is sampled so finely that records come fast
@@ -95,6 +104,14 @@ void session_trace_hello(struct session *session, const struct process *process)
 // Names the descendants that have not been heard of since the last search began.
 void session_note_missing(struct session *session);
 
+// heirs.c. The first two are for a client whose intake has a claim.
+bool session_heir_may_wait(const struct session *session, const struct client *heir);
+void session_settle_heir(struct session *session, struct client *heir);
+
+// For a client that is about to be closed. Returns whether its translator is still needed.
+bool session_keep_estate(struct session *session, struct client *client);
+void session_tend_estates(struct session *session, uint64_t time); // drops all, if it is ending
+
 // jobs.c
 
 // Hands the archive all that the clients have reported. Takes `name`, which may be NULL.
@@ -123,8 +140,10 @@ void session_note_left_out(struct session *session, const struct process *proces
 bool session_add_client(struct session *session, struct pending_client *pending);
 struct client *session_find_client(const struct session *session, pid_t pid);
 
-// Returns the most bytes that one client had waiting, which sets the time of the next read.
-uint64_t session_read_clients(struct session *session);
+// The first returns the bytes read. The second returns the most that one client had waiting, which
+// sets the time of the next read. Unless it `is_urgent`, a new child may be left for later.
+uint64_t session_read_client(struct session *session, struct client *client, bool is_urgent);
+uint64_t session_read_clients(struct session *session, bool is_urgent);
 void session_tend_rings(struct session *session); // once in each CHECK_PERIOD
 void session_schedule_read(struct session *session, uint64_t most_bytes);
 

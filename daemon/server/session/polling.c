@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/intake/inherit.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/server/session/internal.h"
 
@@ -23,14 +24,19 @@ static void take_wanted_snapshot(struct session *session, char *name)
     free(name);
 }
 
-// Returns the bytes read.
-static uint64_t read_client(struct session *session, struct client *client)
+// NOLINTNEXTLINE(misc-no-recursion): see session_settle_heir()
+uint64_t session_read_client(struct session *session, struct client *client, bool is_urgent)
 {
     uint64_t total = 0;
 
     for (;;) {
         client_read(client);
         total += client->bytes_read;
+        if (intake_claim(client->intake) &&
+            (is_urgent || !session_heir_may_wait(session, client))) {
+            session_settle_heir(session, client);
+            continue;
+        }
         if (!intake_wants_snapshot(client->intake))
             return total;
         take_wanted_snapshot(session, intake_take_snapshot_name(client->intake));
@@ -43,7 +49,7 @@ static uint64_t read_client(struct session *session, struct client *client)
 
 void session_release(struct session *session, struct client *client)
 {
-    read_client(session, client);
+    session_read_client(session, client, true);
 
     struct intake_figures figures = intake_figures(client->intake);
     enum process_ending ending = client->figures.ending;
@@ -54,7 +60,11 @@ void session_release(struct session *session, struct client *client)
     array_for_each (entry, &session->clients)
         if (*entry == client)
             *entry = session->clients.items[--session->clients.count];
-    client_close(client, session_time(session), array_push(&session->pending->updates));
+
+    bool has_heirs = session_keep_estate(session, client);
+    struct update *update = array_push(&session->pending->updates);
+    client_close(client, session_time(session), update);
+    update->is_last = !has_heirs;
 
     // A command or a server may start thousands of processes. Named snapshots for all their ends
     // would crowd out the user's own.
@@ -67,13 +77,13 @@ void session_release(struct session *session, struct client *client)
         session_submit(session, JOB_SNAPSHOT, memory_format("end-%d", pid));
 }
 
-uint64_t session_read_clients(struct session *session)
+uint64_t session_read_clients(struct session *session, bool is_urgent)
 {
     uint64_t most = 0;
 
     for (size_t i = session->clients.count; i-- > 0;) {
         struct client *client = session->clients.items[i];
-        uint64_t bytes = read_client(session, client);
+        uint64_t bytes = session_read_client(session, client, is_urgent);
         most = bytes > most ? bytes : most;
         if (client->is_finished)
             session_release(session, client);
@@ -110,7 +120,7 @@ void session_tend_rings(struct session *session)
 
 static void on_client_event(void *context, struct client *client)
 {
-    read_client(context, client);
+    session_read_client(context, client, false);
     if (client->is_finished)
         session_release(context, client);
 }
@@ -164,6 +174,7 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         return has_gone;
     }
 
+    intake_watch_forks(client->intake, &client->ring.status->forks);
     client_set_least_widening(client, session->least_widening);
     client->ring.status->wait_level = (uint32_t)ring_share(session);
     *array_push(&session->clients) = client;
@@ -188,7 +199,11 @@ void session_release_replaced(struct session *session, const struct pending_clie
 
     if (!client)
         return;
-    read_client(session, client);
+
+    // An heir is left paused, since it needs no blocks if it has called exec.
+    client_read(client);
+    if (!intake_claim(client->intake))
+        session_read_client(session, client, true);
     if (client->start != pending->process.start)
         client_set_exit_status(client,
                                process_exit_status(client->pid, client->start, client->watch));

@@ -9,7 +9,7 @@
 static void on_timer(evutil_socket_t fd, short events, void *argument)
 {
     struct session *session = argument;
-    uint64_t most_bytes = session_read_clients(session);
+    uint64_t most_bytes = session_read_clients(session, false);
     uint64_t time = session_time(session);
 
     (void)fd, (void)events;
@@ -20,6 +20,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
     if (time >= session->next_check) {
         session->next_check = time + CHECK_PERIOD + session->clients.count * GAP_PER_CLIENT;
         session_tend_rings(session);
+        session_tend_estates(session, time);
         array_for_each (client, &session->clients)
             client_check_state(*client, time);
         if (!session->options.is_launch && session_has_outlived_targets(session)) {
@@ -122,6 +123,7 @@ void session_destroy(struct session *session)
     targets_free(&session->targets);
     rights_free(&session->owner);
     array_free(&session->clients);
+    array_free(&session->estates);
     array_free(&session->invitees);
     array_free(&session->waiters);
     free(session->file_label);
@@ -137,7 +139,7 @@ void session_request(struct session *session, enum job_kind kind, const char *na
     if (kind == JOB_DUMP)
         snapshot_name =
             name[0] ? memory_copy_text(name) : memory_format("dump-%u", ++session->dumps);
-    session_read_clients(session);
+    session_read_clients(session, true);
     session->pending->on_result = on_result;
     session->pending->waiter = waiter;
     session_submit(session, kind, snapshot_name);
@@ -170,6 +172,7 @@ void session_stop(struct session *session, const char *reason)
         client->has_exited |= !process_is_alive(client->pid, client->start);
         session_release(session, client);
     }
+    session_tend_estates(session, 0);
     if (session->processes_seen == 0 && !session->has_losses && !session->options.is_launch)
         session_note(session, false,
                      "no process joined the session: a process joins at its next allocation, and "

@@ -101,7 +101,7 @@ def test_a_sampled_figure_gets_a_verdict_only_clear_of_the_limit():
         assert "-i 1" in check(f"run {limit}", NO_VERDICT)
 
 
-def test_a_sampled_peak_that_runs_high_is_no_failure():
+def test_the_luckiest_of_many_sampled_peaks_is_no_failure():
     """The heap holds 64 KiB a thousand times, and the highest of those estimates is far above."""
     Path("steady.c").write_text("""
         #include <stdlib.h>
@@ -116,7 +116,7 @@ def test_a_sampled_peak_that_runs_high_is_no_failure():
     program = compile_program(Path("steady.c").resolve())
     heaptap("record", "-i", 4096, "--seed", 1, "-o", "a.heaptap", "--", program)
     (peak,) = checks("a.heaptap --max-peak 64k", NO_VERDICT)
-    assert peak["measured"]["bytes"] > 1.5 * 65536
+    assert peak["measured"]["bytes"] < 1.5 * 65536 < peak["measured"]["high"]
 
 
 def test_a_program_that_ran_another_has_not_leaked():

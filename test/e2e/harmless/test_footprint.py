@@ -13,7 +13,8 @@ KIB, MIB = 1 << 10, 1 << 20
 
 
 def ring_bytes(pid):
-    sizes = re.findall(r"heaptap-ring.*?\nRss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.S)
+    mappings = Path(f"/proc/{pid}/smaps").read_text()
+    sizes = re.findall(r"heaptap-ring.*?\nRss: +(\d+)", mappings, re.S)
     return sum(map(int, sizes)) * KIB
 
 
@@ -23,7 +24,8 @@ def test_a_ring_that_was_filled_is_given_back_and_loses_nothing_later():
         puppet.churn("site_a", 200_000, 1)
         wait_until(lambda: 0 < ring_bytes(puppet.pid) <= 400 * KIB)
     puppet.exit()
-    folded = heaptap("report", "out.heaptap", "--metric", "allocated", "--format", "folded", "-o", "-")
+    folded = heaptap("report", "out.heaptap", "--metric", "allocated", "--format", "folded",
+                     "-o", "-")
     assert sum(int(line.split()[-1]) for line in folded.stdout.splitlines()
                if line.startswith("main;") and "site_a" in line) == 600_000
 

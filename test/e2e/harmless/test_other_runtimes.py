@@ -41,7 +41,8 @@ def assert_runs_idle_and_recorded(program):
 
 
 def assert_left_out(profile, name, reason):
-    assert re.search(rf"warning: {name} \(pid \d+\) could not be taken in: {reason}", profile.stderr)
+    warning = rf"warning: {name} \(pid \d+\) could not be taken in: {reason}"
+    assert re.search(warning, profile.stderr)
 
 
 @pytest.mark.parametrize("command", REPLACING_MALLOC)
@@ -86,7 +87,7 @@ def test_a_musl_program_runs_and_is_named():
                     "its C library is not glibc")
 
 
-@pytest.mark.skipif(not OLD_GLIBC.exists(), reason="./dev test fetches an old glibc with micromamba")
+@pytest.mark.skipif(not OLD_GLIBC.exists(), reason="./dev test gets an old glibc by micromamba")
 def test_a_program_with_an_older_glibc_of_its_own_runs_and_is_named():
     libraries = OLD_GLIBC / "lib64"
     program = build(
@@ -104,7 +105,8 @@ def test_the_shim_asks_the_loader_for_nothing_that_may_be_missing():
 
 
 def test_a_session_on_a_process_that_stood_aside_gives_the_cause():
-    Path("a.c").write_text('#include <stdio.h>\nint main(void) { puts("up"); fflush(0); getchar(); }')
+    Path("a.c").write_text('#include <stdio.h>\n'
+                           'int main(void) { puts("up"); fflush(0); getchar(); }')
     process = start(HEAPTAP, "exec", compile_program(Path("a.c"), compiler="musl-gcc"))
     read_line(process.stdout)
     start_daemon()

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from harness import TRANSPORTS, compile_program, record
@@ -32,3 +34,23 @@ def test_mappings_are_followed_through_partial_unmaps_and_moves(transport, alloc
 
 def test_mappings_are_left_out_unless_asked_for():
     assert record(compile_program("mappings.c")).heaps == {"libc.malloc"}
+
+
+def test_an_unmap_counts_when_it_is_a_tail_call_from_a_destructor():
+    Path("a.c").write_text("""
+        #include <pthread.h>
+        #include <sys/mman.h>
+        static pthread_key_t key;
+        static void release(void *scratch) { munmap(scratch, 65536); }
+        static void *work(void *unused) {
+            pthread_setspecific(key, mmap(0, 65536, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+            return unused;
+        }
+        int main(void) {
+            pthread_t thread;
+            pthread_key_create(&key, release);
+            return pthread_create(&thread, 0, work, 0) || pthread_join(thread, 0);
+        }""")
+    profile = record(compile_program(Path("a.c")), options=["--mmap"])
+    assert profile.total("mmap@work", "alloc_space") == UNIT
+    assert profile.total("mmap@work", "inuse_space") == 0

@@ -539,6 +539,7 @@ def test_two_processes_with_one_pid_stay_apart_in_one_session():
     second.free("site_a")
 
     profile = reuse.root.stop(session)
-    assert (live(profile), profile.total("site_a", "alloc_space")) == (100, 107)
-    assert live(profile, "at_start") == 2 * Puppet.START_BYTES
+    assert (live(profile), profile.total("site_a", "alloc_space")) == (0, 107)
+    assert live(profile, "at_start") == Puppet.START_BYTES
+    assert profile.total("at_start", "alloc_space") == 2 * Puppet.START_BYTES
     assert "2 processes" in profile.stderr

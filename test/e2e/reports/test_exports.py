@@ -93,7 +93,8 @@ def test_json_has_the_sites_stacks_and_timeline():
 
     malloc, arena = document["heaps"]
     (part,) = malloc["parts"]
-    assert [step["live_bytes"] for step in part["timeline"]] == [3400, 400]
+    assert [step["live_bytes"] for step in part["timeline"]] == [3400, 0]
+    assert part["live"]["bytes"] == 400
     assert malloc["peak"]["low"] < malloc["peak"]["bytes"] == 6400 < malloc["peak"]["high"]
     assert stack_of(document, part["sites"][0]) == [
         {"function": "grow", "module": "/bin/shop", "file": "pool.h", "line": 20, "inlined": True},

@@ -194,7 +194,7 @@ def test_filters_pick_a_process_a_thread_and_a_tag(page):
 def test_the_timeline_picks_a_moment_a_range_and_the_peak(page):
     assert page.evaluate('document.querySelector("#timeline .snapshot").textContent') == "warm"
     page.hover(second(page, 3))
-    assert page.text("#tooltip").startswith("3.00 s (warm) · 294 KiB live · RSS 3.00 MiB")
+    assert page.text("#tooltip").startswith("3.00 s (warm) · 294 KiB live · RSS, summed 3.00 MiB")
     page.click(second(page, 3))
     assert page.text("#headline").startswith(f"{30 + 200 + 64} KiB live at 3.00 s (warm)")
 

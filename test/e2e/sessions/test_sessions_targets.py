@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from daemon import Puppet, start_daemon, start_session
-from harness import HEAPTAP, TRANSPORTS, wait_until
+from daemon import Puppet, profile_from, start_daemon, start_session
+from harness import HEAPTAP, TRANSPORTS, heaptap, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +18,11 @@ def live_by_pid(profile):
     for sample in profile.samples:
         totals[int(sample.labels["pid"])] += sample.values["inuse_space"]
     return totals
+
+
+def live_alone(session, pid):
+    heaptap("dump", session.id, "-o", "dump.heaptap")
+    return live_by_pid(profile_from("report", "dump.heaptap", "--pid", pid))[pid]
 
 
 def test_pids_pick_those_processes_and_no_other():
@@ -60,7 +65,8 @@ def test_all_takes_every_process_even_one_that_has_come_and_gone():
     brief = Puppet(name="brief")
     brief.exit()
     early.allocate("site_a", 1, 100)
-    assert live_by_pid(session.stop()) == {early.pid: 100, brief.pid: Puppet.START_BYTES}
+    wait_until(lambda: live_by_pid(session.dump()) == {early.pid: 100, brief.pid: 0})
+    assert live_alone(session, brief.pid) == Puppet.START_BYTES
 
 
 def test_a_process_that_starts_after_the_session_is_left_alone():
@@ -69,7 +75,7 @@ def test_a_process_that_starts_after_the_session_is_left_alone():
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
-def test_a_forked_child_that_matches_joins_with_an_empty_profile(transport):
+def test_a_forked_child_that_matches_joins_and_frees_only_its_own_copy(transport):
     puppet = Puppet()
     parent = puppet.pid
     session = start_session("-n", "puppet", "--transport", transport)
@@ -80,7 +86,8 @@ def test_a_forked_child_that_matches_joins_with_an_empty_profile(transport):
     puppet.allocate("site_b", 1, 50)
     puppet.exit_child()
     puppet.allocate("site_a", 1, 100)
-    assert live_by_pid(session.stop()) == {parent: 400, child: 50}
+    assert live_alone(session, child) == 50
+    assert live_by_pid(session.stop()) == {parent: 400, child: 0}
 
 
 def test_a_forked_child_that_is_left_out_can_have_a_session_of_its_own():

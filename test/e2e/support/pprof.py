@@ -51,6 +51,9 @@ def _message(data: bytes) -> Fields:
     while at < len(data):
         key, at = _varint(data, at)
         value: Any
+        if key & 7 == 1:  # eight bytes, which only recordings have
+            at += 8
+            continue
         value, at = _varint(data, at)
         if key & 7 == 2:
             value, at = data[at:at + value], at + value

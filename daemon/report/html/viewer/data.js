@@ -6,7 +6,10 @@
 /** @typedef {"peak" | "live" | "allocated"} Metric */
 /** @typedef {{text: string, isWarning: boolean}} Notice */
 
-/** @typedef {number[]} Tally Bytes, blocks, and the standard error of each. It may be empty. */
+/**
+ * @typedef {number[]} Tally Bytes, blocks, and the standard error of each. A peak may then have the
+ *     bytes that its correction took off. It may be empty.
+ */
 
 /**
  * The blocks of one heap and process that share a stack, a thread and a tag.
@@ -16,6 +19,8 @@
  * @property {number} stack
  * @property {number} thread A string.
  * @property {number} tag A string.
+ * @property {boolean} [isApart] What it has live at the end counts only in a view of its process.
+ * @property {boolean} [isShared] The same, at the other moments.
  * @property {Tally} peak
  * @property {Tally} live
  * @property {Tally} allocated
@@ -30,7 +35,7 @@
  * @property {string} name
  * @property {number[]} changes Since the moment before: each is a site, then its whole live and
  *     allocated tallies.
- * @property {number[]} rss Triples of a process, its resident bytes, and heaptap's share of them.
+ * @property {number[]} rss Fours of a process, its RSS, heaptap's share of that, and its PSS or 0.
  */
 
 /**

@@ -38,14 +38,13 @@ function describeTime() {
 }
 
 /** @param {Heap} heap */
-function describePeak({ parts, precision }) {
+function describePeak({ parts }) {
   const peaking = parts.find(({ process }) => process === shownProcess("peak"));
   const isChoice = parts.length > 1 && view.process === UNSET;
 
   return joinClauses(
     isChoice && `in ${PROFILE.processes[parts[0].process]}, the highest of ${parts.length}`,
     peaking && peaking.peakTime > 0 && `at ${formatTime(peaking.peakTime)}`,
-    precision === "sampled" && "a sampled peak runs high",
   );
 }
 

@@ -7,6 +7,7 @@
  * @property {number} amount In the view's unit. In a scene of changes, the change.
  * @property {number} other The same in the other unit.
  * @property {number} variance Of `amount`.
+ * @property {number} excess What a peak's correction took off `amount`.
  * @property {number} before What a change started from.
  * @property {number} width The room to give it: never negative, and growth does not cancel shrinkage.
  */
@@ -23,7 +24,7 @@
  */
 
 /** @type {Sum} */
-const NOTHING = { amount: 0, other: 0, variance: 0, before: 0, width: 0 };
+const NOTHING = { amount: 0, other: 0, variance: 0, excess: 0, before: 0, width: 0 };
 
 /**
  * Wraps a computation so that it runs again only when one of its inputs is another.
@@ -53,6 +54,7 @@ function addTo(sum, added) {
   sum.amount += added.amount;
   sum.other += added.other;
   sum.variance += added.variance;
+  sum.excess += added.excess;
   sum.before += added.before;
   sum.width += added.width;
   return sum;
@@ -143,6 +145,19 @@ function statesAt(moment) {
 }
 
 /**
+ * The same, without the live blocks that a sum over processes leaves out.
+ * @param {number} moment
+ * @returns {{live: Tally, allocated: Tally}[]}
+ */
+function countedStatesAt(moment) {
+  const flag = moment === UNSET || moment === LAST_MOMENT ? "isApart" : "isShared";
+
+  return statesAt(moment).map((state, index) =>
+    view.process === UNSET && PROFILE.sites[index][flag] ? { live: [], allocated: state.allocated } : state,
+  );
+}
+
+/**
  * @param {Tally} [tally]
  * @returns {Sum}
  */
@@ -150,8 +165,9 @@ function readTally(tally = []) {
   const column = view.unit === "bytes" ? 0 : 1;
   const amount = tally[column] ?? 0;
   const variance = (tally[column + 2] ?? 0) ** 2;
+  const excess = tally[4] ? (tally[4] * amount) / (tally[0] || 1) : 0;
 
-  return { amount, other: tally[1 - column] ?? 0, variance, before: 0, width: Math.max(amount, 0) };
+  return { amount, other: tally[1 - column] ?? 0, variance, excess, before: 0, width: Math.max(amount, 0) };
 }
 
 /**
@@ -162,7 +178,8 @@ function readTally(tally = []) {
  */
 function subtract(before, after, variance) {
   const amount = after.amount - before.amount;
-  return { amount, other: after.other - before.other, variance, before: before.amount, width: Math.abs(amount) };
+  const other = after.other - before.other;
+  return { amount, other, variance, excess: 0, before: before.amount, width: Math.abs(amount) };
 }
 
 /**
@@ -196,11 +213,11 @@ function chooseMeasure() {
     return (site) => readTally(site.peak);
   }
 
-  const last = statesAt(view.at);
+  const last = countedStatesAt(view.at);
   if (view.from === UNSET) {
     return (_, index) => readTally(last[index]?.[metric]);
   }
-  const first = statesAt(view.from);
+  const first = countedStatesAt(view.from);
   return (_, index) => measureRange(first[index], last[index]);
 }
 
@@ -242,8 +259,8 @@ function makeScene() {
 
   PROFILE.sites.forEach((site, index) => {
     if (isShown(site)) {
-      const { amount, other, variance, before, width } = measure(site, index);
-      samples.push({ amount, other, variance, before, width, site, path: paths[index] });
+      const { amount, other, variance, excess, before, width } = measure(site, index);
+      samples.push({ amount, other, variance, excess, before, width, site, path: paths[index] });
     }
   });
   if (isChange) {

@@ -11,7 +11,8 @@ let drag = null;
 
 /** The live amount of the filtered sites at each moment. */
 function sumLive() {
-  const isShown = PROFILE.sites.map(siteFilter("live"));
+  const isPicked = siteFilter("live");
+  const isShown = PROFILE.sites.map((site) => isPicked(site) && !(site.isShared && view.process === UNSET));
   const column = view.unit === "bytes" ? 0 : 1;
   const last = new Float64Array(PROFILE.sites.length);
   let sum = 0;
@@ -24,26 +25,34 @@ function sumLive() {
     }
     return Math.max(sum, 0);
   });
-  amounts[LAST_MOMENT] = sumMetric("live").amount;
+  if (LAST_MOMENT < 2 || PROFILE.moments[LAST_MOMENT].time > PROFILE.moments[LAST_MOMENT - 1].time) {
+    amounts[LAST_MOMENT] = sumMetric("live").amount;
+  }
   return amounts;
 }
 
 /** @param {Metric} metric */
 function sumMetric(metric) {
-  return addUp(PROFILE.sites.filter(siteFilter(metric)).map((site) => readTally(site[metric])));
+  const isCounted = (/** @type {Site} */ site) => metric !== "live" || !site.isApart || view.process !== UNSET;
+  return addUp(PROFILE.sites.filter(siteFilter(metric)).filter(isCounted).map((site) => readTally(site[metric])));
 }
 
 /**
- * The resident size of the shown processes at each moment; 0 where it is unknown.
- * @param {1 | 2} column The whole, or heaptap's share.
+ * The resident size of the shown processes at each moment, and heaptap's share; 0 where unknown.
+ * Several processes add up by their PSS, in which a shared page counts once.
  */
-function sumRss(column) {
+function sumResident() {
   const all = PROFILE.heaps[view.heap].parts.map(({ process }) => process);
   const shown = new Set(view.process === UNSET ? all : [view.process]);
+  const sum = (/** @type {(sizes: number[]) => number} */ pick) =>
+    PROFILE.moments.map(({ rss }) =>
+      rss.reduce((total, process, at) => (at % 4 || !shown.has(process) ? total : total + pick(rss.slice(at + 1, at + 4))), 0),
+    );
 
-  return PROFILE.moments.map(({ rss }) =>
-    rss.reduce((sum, bytes, at) => (at % 3 === column && shown.has(rss[at - column]) ? sum + bytes : sum), 0),
-  );
+  if (shown.size > 1 && sum(([, , pss]) => pss).some(Boolean)) {
+    return { rss: sum(([rss, , pss]) => pss || rss), ownRss: sum(() => 0), rssName: "PSS" };
+  }
+  return { rss: sum(([rss]) => rss), ownRss: sum(([, own]) => own), rssName: shown.size > 1 ? "RSS, summed" : "RSS" };
 }
 
 const timelineSeries = remembered(
@@ -53,8 +62,7 @@ const timelineSeries = remembered(
     const peaking = PROFILE.metrics.peak && parts.find(({ process }) => process === shownProcess("peak"));
     return {
       live: sumLive(),
-      rss: sumRss(1),
-      ownRss: sumRss(2),
+      ...sumResident(),
       peak: peaking ? { time: peaking.peakTime, amount: sumMetric("peak").amount } : null,
       isOneProcess: parts.length === 1 || view.process !== UNSET,
     };
@@ -89,7 +97,7 @@ function makeLabel(x, y, className, text) {
 }
 
 function drawCurves() {
-  const { live, rss, peak, isOneProcess } = timelineSeries();
+  const { live, rss, rssName, peak, isOneProcess } = timelineSeries();
   const mostRss = Math.max(...rss);
   const mostLive = Math.max(...live, peak?.amount ?? 0);
   const sharesScale = view.unit === "bytes" && mostRss <= MOST_RSS_TO_SHARE_SCALE * mostLive;
@@ -119,7 +127,7 @@ function drawCurves() {
   ];
   if (mostRss > 0) {
     shapes.push(makeLabel(end + 6, rssTop + 4, "", formatAmount(mostRss, "bytes")));
-    shapes.push(makeLabel(end + 6, rssTop + 17, "", isOneProcess ? "RSS" : "RSS, summed"));
+    shapes.push(makeLabel(end + 6, rssTop + 17, "", rssName));
   }
   return summit ? [...shapes, ...drawPeak(summit[0], summit[1])] : shapes;
 }
@@ -224,16 +232,12 @@ function pressTimeline(event) {
 /** @param {PointerEvent} event */
 function moveOverTimeline(event) {
   const moment = momentUnder(event);
-  const { live, rss, ownRss, isOneProcess } = timelineSeries();
+  const { live, rss, ownRss, rssName } = timelineSeries();
   const share = ownRss[moment] > 0 ? ` (${formatAmount(ownRss[moment], "bytes")} of it heaptap's)` : "";
-  const resident = rss[moment] > 0 && `RSS ${formatAmount(rss[moment], "bytes")}${share}`;
+  const resident = rss[moment] > 0 && `${rssName} ${formatAmount(rss[moment], "bytes")}${share}`;
   const figures = joinClauses(formatMoment(moment), `${formatAmount(live[moment], view.unit)} live`, resident);
-  const hints = [
-    isOneProcess ? "" : "This includes what ended processes never freed.",
-    "Click for this moment; drag for what grew.",
-  ];
 
-  showTooltip([make("div", "", figures), ...hints.map((hint) => make("div", "faint", hint))], event);
+  showTooltip([make("div", "", figures), make("div", "faint", "Click for this moment; drag for what grew.")], event);
   if (drag && drag.to !== moment) {
     drag.to = moment;
     showTimeline();

@@ -3,7 +3,7 @@
    formatEnds, formatMarkedFigure, joinClauses */
 
 const Z_95 = 1.959964;
-const UNSEEN_SAMPLES = 3;
+const SMALL_BLOCK = 16;
 
 /** @param {(string | false | undefined)[]} clauses */
 function joinClauses(...clauses) {
@@ -96,7 +96,7 @@ function formatEnds({ unit }, { before, amount }) {
  * @param {Sum} sum
  */
 function marginOf({ heap, unit }, { variance }) {
-  const least = PROFILE.isDiff || unit === "bytes" ? heap.unseen : UNSEEN_SAMPLES;
+  const least = PROFILE.isDiff || unit === "bytes" ? heap.unseen : heap.unseen / SMALL_BLOCK;
   return heap.precision === "sampled" ? Math.max(Z_95 * Math.sqrt(variance), least) : 0;
 }
 
@@ -118,13 +118,24 @@ function formatMarkedFigure(scene, sum) {
 }
 
 /**
+ * One end of a score interval.
+ * @param {number} amount
+ * @param {number} variance
+ * @param {1 | -1} side
+ */
+function scoreBound(amount, variance, side) {
+  const shift = (Z_95 ** 2 * variance) / amount / 2;
+  return amount + shift + side * Math.hypot(Z_95 * Math.sqrt(variance), shift);
+}
+
+/**
  * The 95% interval: a score interval for an amount, and a symmetric one for a change.
  * @param {Scene} scene
  * @param {Sum} sum
  */
 function formatUncertainty(scene, sum) {
   const { heap, unit } = scene;
-  const { amount, other, variance } = sum;
+  const { amount, excess, variance } = sum;
 
   if (heap.precision !== "sampled") {
     return heap.precision;
@@ -136,13 +147,12 @@ function formatUncertainty(scene, sum) {
     return unit === "bytes" ? `< ${formatAmount(heap.unseen, unit)}` : "no samples";
   }
 
-  const unseen = unit === "blocks" && other > 0 ? Math.max(UNSEEN_SAMPLES, (heap.unseen * amount) / other) : heap.unseen;
-  const spread = (Z_95 * Math.sqrt(variance)) / amount;
-  const shift = spread ** 2 / 2;
-  const reach = Math.hypot(spread, shift);
-  const above = 100 * Math.max(reach + shift, unseen / amount);
+  const reach = scoreBound(amount + excess, variance, 1) - amount;
+  const rise = unit === "blocks" ? Math.hypot(reach, heap.unseen / SMALL_BLOCK) : Math.max(reach, heap.unseen);
+  const above = (100 * rise) / amount;
   if (above > 25) {
-    return `-${(100 * (reach - shift)).toFixed(0)}% +${Math.min(above, 1e6).toFixed(0)}%`;
+    const below = 100 * (1 - scoreBound(amount, variance, -1) / amount);
+    return `-${below.toFixed(0)}% +${Math.min(above, 1e6).toFixed(0)}%`;
   }
   return `±${Math.max(above, 0.1).toFixed(above < 9.95 ? 1 : 0)}%`;
 }

@@ -1,0 +1,109 @@
+#include "daemon/analysis/select/holders.h"
+
+#include <string.h>
+
+#include "daemon/analysis/select/numbering.h"
+#include "daemon/base/memory.h"
+
+static bool has_ended(const struct selection *selection, const struct profile_process *process)
+{
+    return process->ending != PROCESS_RUNNING &&
+           (selection->query->moment != MOMENT_SNAPSHOT || process->end_time <= selection->time);
+}
+
+// Such a file does not say whether its process had ended.
+static bool is_from_pprof(const struct selection *selection, const struct profile_process *process)
+{
+    return selection->profile->lacks & LACKS_VARIANCE && process->peak_rss == 0;
+}
+
+// The pid in a moment named end-PID, or 0.
+static uint32_t pid_of_moment(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    const char prefix[] = "end-";
+
+    if (selection->query->moment != MOMENT_SNAPSHOT)
+        return 0;
+    const char *name =
+        profile_text(profile, profile->snapshots.items[selection->query->snapshot].name);
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? strtoul(name + strlen(prefix), NULL, 10)
+                                                      : 0;
+}
+
+// One that was replaced by exec has not ended as its user sees it.
+static bool is_end_wanted(const struct selection *selection, const struct profile_process *process)
+{
+    if (process->pid == pid_of_moment(selection))
+        return process->ending != PROCESS_REPLACED || selection->query->pids.count;
+    return process->ending != PROCESS_REPLACED && selection->query->pids.count;
+}
+
+// Whether the process is the first of its family to be given to `families`.
+static bool is_eldest(struct numbering *families, const struct profile_process *process)
+{
+    size_t known = families->keys.count;
+    return numbering_of(families, process->family) >= known;
+}
+
+// The profile knows which of a family's running processes is charged with each block. That serves
+// a sum over all of them. In any other sum, the eldest's blocks stand for those that they share.
+static enum holding choose(bool is_whole_and_running, bool is_first)
+{
+    if (is_whole_and_running)
+        return HOLDS_UNSHARED;
+    return is_first ? HOLDS_ALL : HOLDS_OWN;
+}
+
+static void find_on_timeline(struct selection *selection, bool is_whole)
+{
+    struct numbering families = {0};
+
+    array_for_each (process, &selection->processes)
+        selection->holders[*process - selection->profile->processes.items].while_running =
+            choose(is_whole, is_eldest(&families, *process));
+    numbering_free(&families);
+}
+
+static void find_at_moment(struct selection *selection, bool is_whole)
+{
+    struct numbering families = {0};
+    bool have_all_ended = true;
+    bool shows_an_end = false;
+
+    array_for_each (process, &selection->processes) {
+        have_all_ended &= has_ended(selection, *process) || is_from_pprof(selection, *process);
+        shows_an_end |= has_ended(selection, *process) && is_end_wanted(selection, *process);
+    }
+    bool shows_all_ends = have_all_ended || selection->is_after_run;
+
+    array_for_each (each, &selection->processes) {
+        const struct profile_process *process = *each;
+        struct holder *holder = &selection->holders[process - selection->profile->processes.items];
+        bool is_over = has_ended(selection, process);
+
+        // What a run never freed is judged in the process that allocated it.
+        bool has_run = selection->is_after_run && is_over && process->ending != PROCESS_KILLED;
+        holder->alone = has_run ? HOLDS_OWN : HOLDS_ALL;
+        if (is_over && !shows_all_ends && !is_end_wanted(selection, process))
+            continue;
+
+        holder->now =
+            choose(is_whole && !shows_all_ends && !shows_an_end, is_eldest(&families, process));
+        if (holder->now > holder->alone)
+            holder->now = holder->alone;
+    }
+    numbering_free(&families);
+}
+
+void holders_find(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    bool is_whole = true;
+
+    selection->holders = memory_zeroed(profile->processes.count + 1, sizeof *selection->holders);
+    array_for_each (process, &profile->processes)
+        is_whole &= filter_wants_process(selection->query, profile, process);
+    find_on_timeline(selection, is_whole);
+    find_at_moment(selection, is_whole);
+}

@@ -1,0 +1,23 @@
+// Whose live blocks count in a selection.
+//
+// A process that has ended holds nothing, unless what it held at its end is what was asked for. A
+// block that forked processes have in common counts once.
+#pragma once
+
+#include "daemon/analysis/select/selection.h"
+
+// Sets `holders`, once the processes are picked.
+void holders_find(struct selection *selection);
+
+static inline bool holding_counts(enum holding holding, const struct profile_site *site)
+{
+    if (!site->is_inherited)
+        return holding >= HOLDS_OWN;
+    return holding >= (site->is_shared ? HOLDS_ALL : HOLDS_UNSHARED);
+}
+
+static inline const struct holder *holder_of(const struct selection *selection,
+                                             const struct profile_site *site)
+{
+    return &selection->holders[selection->profile->heaps.items[site->heap].process];
+}

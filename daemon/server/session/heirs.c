@@ -1,0 +1,110 @@
+// When a forked child gets its parent's blocks, and how a parent that has gone is kept for it.
+//
+// Most children go on to exec, and copying the blocks for them would be wasted. So a child's stream
+// is left unread for a moment, until it is clear that it is staying.
+#include "daemon/intake/inherit.h"
+#include "daemon/server/session/internal.h"
+
+enum { MOST_UNREAD = 128 << 10 };
+
+static const uint64_t GRACE = 50 * MILLISECOND;
+
+static struct client *find_parent(const struct session *session, const struct client *heir)
+{
+    uint64_t seed = intake_claim(heir->intake)->parent;
+
+    // A parent is older, so no chain of them is a circle.
+    array_for_each (client, &session->clients)
+        if ((*client)->seed == seed && (*client)->figures.start_time < heir->figures.start_time)
+            return *client;
+    return NULL;
+}
+
+static struct estate find_estate(const struct session *session, uint64_t seed)
+{
+    array_for_each (estate, &session->estates)
+        if (estate->seed == seed)
+            return *estate;
+    return (struct estate){0};
+}
+
+// A socket that is left unread would wake the loop without end.
+bool session_heir_may_wait(const struct session *session, const struct client *heir)
+{
+    const struct client *parent = find_parent(session, heir);
+
+    return !(parent && intake_has_long_log(parent->intake)) && heir->ring.size &&
+           heir->ring.head - heir->ring.tail < MOST_UNREAD &&
+           session_time(session) - heir->figures.start_time < GRACE && !heir->has_exited;
+}
+
+static void inherit(struct session *session, struct client *heir, struct client *parent,
+                    const struct estate *estate)
+{
+    struct update *update = intake_update(heir->intake);
+    bool has_parent = intake_claim(heir->intake)->parent;
+
+    // The archive must have the parent's sites before it meets the heir's copies.
+    if (parent && intake_update(parent->intake)->sites.count > 0)
+        client_take_update(parent, array_push(&session->pending->updates));
+
+    bool is_known = intake_inherit_from(heir->intake, estate->intake);
+    heir->figures.joined_late = !is_known || estate->figures.joined_late;
+    if (is_known)
+        heir->figures.family = estate->figures.family;
+    update->parent = estate->translator;
+    if (!is_known && has_parent)
+        update_add_note(update, false, "the blocks that it inherited are not known");
+
+    // And those copies before the parent's translator goes.
+    if (update->sites.count > 0)
+        client_take_update(heir, array_push(&session->pending->updates));
+}
+
+static struct estate estate_of(const struct client *client)
+{
+    return (struct estate){client->seed, client->intake, client->translator, client->figures};
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a parent may be an heir too, and is always older
+void session_settle_heir(struct session *session, struct client *heir)
+{
+    struct client *parent = find_parent(session, heir);
+
+    if (parent && intake_is_before(parent->intake, intake_claim(heir->intake)->position))
+        session_read_client(session, parent, true);
+
+    struct estate estate =
+        parent ? estate_of(parent) : find_estate(session, intake_claim(heir->intake)->parent);
+    if (heir->figures.ending == PROCESS_REPLACED && !intake_has_heirs(heir->intake))
+        intake_forgo(heir->intake, estate.intake);
+    else
+        inherit(session, heir, parent, &estate);
+}
+
+bool session_keep_estate(struct session *session, struct client *client)
+{
+    intake_leave(client->intake, client->figures.ending != PROCESS_RUNNING);
+    if (!intake_has_heirs(client->intake))
+        return false;
+    intake_hold(client->intake);
+    *array_push(&session->estates) = estate_of(client);
+    return true;
+}
+
+void session_tend_estates(struct session *session, uint64_t time)
+{
+    array_for_each (client, &session->clients)
+        intake_expire_forks((*client)->intake, time);
+
+    for (size_t i = session->estates.count; i-- > 0;) {
+        struct estate *estate = &session->estates.items[i];
+        intake_expire_forks(estate->intake, time);
+        if (session->state == SESSION_RUNNING && intake_has_heirs(estate->intake))
+            continue;
+        *array_push(&session->pending->updates) =
+            (struct update){estate->translator, .is_last = true, .is_empty = true};
+        intake_destroy(estate->intake);
+        *estate = session->estates.items[--session->estates.count];
+    }
+}

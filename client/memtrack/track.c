@@ -39,8 +39,8 @@ static uint32_t add_domain(unsigned domain)
     uint32_t count = count_domains();
 
     snprintf(name, sizeof name, "domain.%u", domain);
-    uint32_t heap = count < MOST_DOMAINS ? heaptap_register_exact(AHeapInfo_create(name)) : 0;
-    if (heap) {
+    uint32_t heap = heaptap_register_exact(AHeapInfo_create(name));
+    if (heap && count < MOST_DOMAINS) {
         domains[count].number = domain;
         domains[count].heap = heap;
         heaptap_configure(heap, &(struct heaptap_options){.depth = current_depth()});

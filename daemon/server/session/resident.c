@@ -68,7 +68,7 @@ void resident_measure_share(struct resident_gauge *gauge, pid_t pid, size_t proc
     uint64_t start = units_now();
 
     if (process_count < 2)
-        gauge->pss = 0;
+        gauge->pss = gauge->next_pss = 0;
     if (process_count < 2 || start < gauge->next_pss)
         return;
     gauge->pss = process_pss(pid, &gauge->rss_with_pss);

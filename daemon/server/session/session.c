@@ -166,6 +166,8 @@ void session_stop(struct session *session, const char *reason)
     session->ended_because = memory_copy_text(reason);
     evtimer_del(session->timer);
     session_note_invitees(session);
+    array_for_each (client, &session->clients)
+        resident_measure_share(&(*client)->resident, (*client)->pid, session->clients.count);
     session_note_missing(session);
     while (session->clients.count > 0) {
         struct client *client = session->clients.items[session->clients.count - 1];

@@ -13,8 +13,7 @@ static const struct {
     const char *name, *help;
 } HEAP_METRICS[FIGURE_COUNT] = {
     [FIGURE_LIVE] = {"heaptap_heap_live_bytes", "Estimated bytes that are live."},
-    [FIGURE_PEAK] = {"heaptap_heap_peak_bytes",
-                     "The estimated peak of live bytes."},
+    [FIGURE_PEAK] = {"heaptap_heap_peak_bytes", "The estimated peak of live bytes."},
     [FIGURE_ALLOCATED] = {"heaptap_heap_allocated_bytes_total", "Estimated bytes allocated."},
     [FIGURE_LOST_SAMPLES] = {"heaptap_heap_lost_samples_total",
                              "Samples that could not be recorded."},

@@ -84,6 +84,20 @@ def test_a_process_that_ended_keeps_what_it_allocated_and_has_nothing_in_use():
     assert not [name for name in fleet.metrics() if name.startswith("heaptap_heap_")]
 
 
+def test_the_report_of_a_name_counts_nothing_live_in_those_that_ended():
+    fleet = Fleet()
+    brief, lasting, _ = Puppet(), Puppet(), Puppet(name="other")
+    brief.allocate("site_a", 1, 300)
+    lasting.allocate("site_a", 1, 20)
+    brief.exit()
+    wait_until(lambda: fleet.metrics()["heaptap_processes"] == 2)
+
+    page = fleet.get("/name/puppet/report").body
+    sites = json.loads(re.search(b'type="application/json">(.*?)</script>', page, re.DOTALL)[1])
+    live = sum(site["live"][0] for site in sites["sites"] if not site.get("isApart"))
+    assert live == 20 + Puppet.START_BYTES
+
+
 def test_seconds_gives_the_change():
     fleet = Fleet()
     puppet = Puppet()

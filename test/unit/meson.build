@@ -1,6 +1,7 @@
 # Each NAME_test.c defines add_tests() and becomes a program of its own.
 daemon_unit_tests = [
   'command_line',
+  'growth',
   'history',
   'intake',
   'peak',

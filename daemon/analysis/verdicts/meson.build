@@ -5,6 +5,8 @@ daemon_sources += files(
   'growth.c',
   'notices.c',
   'suspects.c',
+  'tracks.c',
   'trends.c',
+  'turnover.c',
   'unseen.c',
 )

@@ -92,7 +92,7 @@ static void add_late_joiners(notice_list *notices, const struct profile *profile
     if (count)
         add_about(notices, profile, first, count - 1, false,
                   "profiling began after the program did; earlier allocations are not in this "
-                  "profile");
+                  "profile, so replacing them raises its live figures");
 }
 
 char *notices_describe_ending(const struct profile *profile, const struct profile_process *process)

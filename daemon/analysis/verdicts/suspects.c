@@ -1,297 +1,155 @@
 #include "daemon/analysis/verdicts/suspects.h"
 
-#include <math.h>
+#include <string.h>
 
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/ranking.h"
-#include "daemon/base/memory.h"
+#include "daemon/analysis/verdicts/turnover.h"
 #include "daemon/base/units.h"
 
-enum { FEWEST_SNAPSHOTS = 6, FEWEST_CHANGES = 3 };
+// A track that rose by so many times its noise is weighed on its own, even if it has stopped.
+static const double LEAST_DEVIATIONS = 3;
 
-static const uint64_t SHORTEST_RUN = 2 * SECOND;
-
-// The shares of a run that are put down to starting up and to shutting down.
-static const double START_UP = 0.2;
-static const double SHUT_DOWN = 0.05;
-
-// The sites of one stack, which differ in thread or tag, or several stacks together.
-struct track {
-    uint32_t node, site, stacks;
-    bool is_shared;   // by stacks that are judged only with the others that end in their line
-    float largest;    // the live bytes of `site`
-    float final_live; // at the selection's moment
-    struct tally live;
-    struct growth_series series;
+// One process's tracks, sorted into those that rose and the rest.
+struct sorting {
+    riser_list risers;
+    track_list lines; // the sums of the tracks that end in one line, and are not risers alone
+    struct track rest;
 };
 
-typedef ARRAY(struct track) track_list;
-
-struct site_state {
-    const struct snapshot_change *last; // as far as the history has been read
-    uint32_t changes, stack;
-    uint32_t track; // plus one; 0 for a site that is not followed
-};
-
-struct stack {
-    uint32_t changes, track;
-};
-
-typedef ARRAY(struct stack) stack_list;
-
-struct search {
-    struct trends *trends;
-    const struct selection *selection;
-    const struct heap_part *part;
-    // For each level: the time that it begins at, and how many snapshots there are by then.
-    uint64_t times[GROWTH_LEVELS];
-    size_t counts[GROWTH_LEVELS];
-    size_t first; // the process's first snapshot
-    struct site_state *sites;
-    track_list tracks;
-};
-
-static size_t snapshots_by(const struct profile *profile, uint64_t time)
+// A leak under a recursive caller is spread over stacks of a few blocks each.
+static void sort_tracks(struct sorting *sorting, const struct tracks *tracks)
 {
-    size_t count = 0;
+    struct grouping lines = {tracks->tree, 0};
+    struct numbering numbers = {0};
 
-    while (count < profile->snapshots.count && profile->snapshots.items[count].time <= time)
-        count++;
-    return count;
-}
-
-// Returns false if the process's history is too short to judge.
-static bool plan_periods(struct search *search)
-{
-    const struct profile *profile = search->selection->profile;
-    const struct profile_process *process = search->part->process;
-    bool has_ended =
-        process->ending != PROCESS_RUNNING && process->end_time <= search->selection->time;
-    uint64_t end = has_ended ? process->end_time : search->selection->time;
-    uint64_t start = process->start_time;
-
-    // A file that was rotated has no history before its first snapshot.
-    if (profile->snapshots.items[0].time > start + SHORTEST_RUN)
-        start = profile->snapshots.items[0].time;
-    if (end < start || end - start < SHORTEST_RUN)
-        return false;
-
-    double span = (double)(end - start);
-    double period = span * (1 - START_UP - (has_ended ? SHUT_DOWN : 0)) / GROWTH_PERIODS;
-    for (int i = 0; i < GROWTH_LEVELS; i++) {
-        uint64_t time = start + (uint64_t)ceil(span * START_UP + period * i);
-        search->counts[i] = snapshots_by(profile, time);
-        if (search->counts[i] == 0)
-            search->counts[i] = 1;
-        search->times[i] = profile->snapshots.items[search->counts[i] - 1].time;
-    }
-
-    search->first = start ? snapshots_by(profile, start - 1) : 0;
-    return search->counts[GROWTH_PERIODS] >= search->counts[0] + FEWEST_SNAPSHOTS &&
-           search->times[GROWTH_PERIODS - 1] > search->times[0];
-}
-
-static const struct snapshot_change *state_of(const struct search *search, uint32_t site)
-{
-    static const struct snapshot_change nothing;
-    return search->sites[site].last ? search->sites[site].last : &nothing;
-}
-
-static void join_track(struct track *track, const struct track *part)
-{
-    if (part->largest >= track->largest) {
-        track->largest = part->largest;
-        track->node = part->node;
-        track->site = part->site;
-    }
-    track->final_live += part->final_live;
-}
-
-// Finds the last state of each site that ever had something live, and counts its changes. If only
-// the sites that end with live blocks were followed, a heap that replaces its blocks would seem to
-// grow.
-static void find_last_changes(struct search *search)
-{
-    for (size_t i = search->first; i < search->counts[GROWTH_PERIODS]; i++) {
-        array_for_each (change, &search->selection->profile->snapshots.items[i].changes) {
-            struct site_state *state = &search->sites[change->site];
-            if (change->live.bytes > 0 || state->last) {
-                state->last = change;
-                state->changes++;
-            }
-        }
-    }
-}
-
-// Returns each of the part's stacks, numbered by `grouping`. The caller frees the array.
-static stack_list count_stack_changes(struct search *search, struct grouping *grouping)
-{
-    const struct profile_site *sites = search->selection->profile->sites.items;
-    stack_list stacks = {0};
-
-    array_for_each (site, &search->part->sites) {
-        struct site_state *state = &search->sites[*site];
-        if (!state->last)
+    array_for_each (track, &tracks->all) {
+        if (!track->is_pooled && growth_is_sustained(&track->series, &tracks->times)) {
+            *array_push(&sorting->risers) = (struct riser){track, true};
             continue;
-        state->stack =
-            grouping_index(grouping, call_tree_place(&search->trends->tree, sites[*site].node));
-        numbered_item(&stacks, state->stack)->changes += state->changes;
-    }
-    return stacks;
-}
-
-// A stack that seldom changed cannot be a suspect alone, and most are such, so those that end in
-// one line share a track.
-static void choose_tracks(struct search *search)
-{
-    struct grouping whole = {&search->trends->tree, RANKING_WHOLE_STACKS};
-    struct grouping lines = {&search->trends->tree, 0};
-    stack_list stacks = count_stack_changes(search, &whole);
-
-    for (size_t i = 0; i < stacks.count; i++)
-        if (stacks.items[i].changes < FEWEST_CHANGES)
-            stacks.items[i].track = grouping_index(&lines, whole.nodes.items[i]);
-    while (search->tracks.count < lines.nodes.count)
-        array_push(&search->tracks)->is_shared = true;
-
-    array_for_each (stack, &stacks) {
-        if (stack->changes >= FEWEST_CHANGES) {
-            stack->track = (uint32_t)search->tracks.count;
-            array_push(&search->tracks);
         }
-        search->tracks.items[stack->track].stacks++;
+        uint32_t number =
+            numbering_of_pair(&numbers, grouping_index(&lines, track->node), track->is_hidden);
+        struct track *line = numbered_item(&sorting->lines, number);
+        line->is_hidden = track->is_hidden;
+        track_join(line, track);
     }
 
-    array_for_each (site, &search->part->sites) {
-        struct site_state *state = &search->sites[*site];
-        if (!state->last || state->stack >= stacks.count)
-            continue;
-        struct track own = {
-            .node = whole.nodes.items[state->stack],
-            .site = *site,
-            .largest = (float)state->last->live.bytes,
-            .final_live = (float)selection_tally(search->selection, *site, METRIC_LIVE)->bytes,
-        };
-        uint32_t track = stacks.items[state->stack].track;
-        join_track(&search->tracks.items[track], &own);
-        *state = (struct site_state){.track = track + 1};
+    array_for_each (line, &sorting->lines) {
+        bool is_sustained = growth_is_sustained(&line->series, &tracks->times);
+        if (is_sustained ||
+            growth_rise(&line->series).bytes > LEAST_DEVIATIONS * growth_noise(&line->series))
+            *array_push(&sorting->risers) = (struct riser){line, is_sustained};
+        else
+            track_join(&sorting->rest, line);
     }
-
-    array_free(&stacks);
+    numbering_free(&numbers);
     grouping_free(&lines);
-    grouping_free(&whole);
 }
 
-static struct track *track_of(const struct search *search, uint32_t site)
+// A forked child joins at its start, and yet has the blocks that its parent had before the session.
+static bool has_unseen_blocks(const struct profile *profile, const struct profile_process *process)
 {
-    uint32_t number = search->sites[site].track;
-    return number ? &search->tracks.items[number - 1] : NULL;
-}
+    uint32_t parent = process->parent_pid;
 
-static void add_births(struct growth_level *born, const struct tally *before,
-                       const struct tally *after)
-{
-    born->bytes += (float)fmax(0, after->bytes - before->bytes);
-    born->blocks += (float)fmax(0, after->blocks - before->blocks);
-    born->variance += (float)fmax(0, after->bytes_variance - before->bytes_variance);
-}
-
-static void replay(struct search *search, size_t index)
-{
-    array_for_each (change, &search->selection->profile->snapshots.items[index].changes) {
-        struct track *track = track_of(search, change->site);
-        if (!track)
-            continue;
-
-        const struct snapshot_change *before = state_of(search, change->site);
-        if (index >= search->counts[0])
-            add_births(&track->series.born, &before->allocated, &change->allocated);
-        tally_add(&track->live, &change->live);
-        tally_remove(&track->live, &before->live);
-        search->sites[change->site].last = change;
-    }
-}
-
-static void lower_levels(const struct search *search, size_t index, int level)
-{
-    array_for_each (change, &search->selection->profile->snapshots.items[index].changes) {
-        struct track *track = track_of(search, change->site);
-        if (track && track->live.bytes < track->series.levels[level].bytes)
-            track->series.levels[level] = growth_level_of(&track->live);
-    }
-}
-
-static void measure_levels(struct search *search)
-{
-    size_t next = search->first;
-
-    for (int level = 0; level < GROWTH_LEVELS; level++) {
-        for (; next < search->counts[level]; next++) {
-            replay(search, next);
-            if (level > 0)
-                lower_levels(search, next, level - 1);
+    for (size_t i = (size_t)(process - profile->processes.items);
+         i-- > 0 && !process->joined_late;) {
+        const struct profile_process *older = &profile->processes.items[i];
+        if (older->pid == process->pid && older->ending == PROCESS_REPLACED)
+            return false;
+        if (older->pid == parent) {
+            process = older;
+            parent = older->parent_pid;
         }
-        array_for_each (track, &search->tracks)
-            track->series.levels[level] = growth_level_of(&track->live);
     }
+    return process->joined_late;
 }
 
-static bool add_if_growing(const struct search *search, const struct track *track)
+static void add_suspect(struct trends *trends, const struct track *track,
+                        const struct growth_times *times, const struct profile_process *process)
 {
-    if (!growth_is_sustained(&track->series))
-        return false;
+    const struct growth_series *series = &track->series;
+    int onset = growth_onset(series);
 
-    struct leak_suspect *suspect = array_push(&search->trends->suspects);
+    // The last level is no trough, so a rate leaves it out unless the rise is short.
+    int last = onset ? GROWTH_PERIODS : GROWTH_PERIODS - 1;
+    uint64_t from = growth_time_of_level(times, onset);
+    double time = fmax(1, (double)(growth_time_of_level(times, last) - from));
+
+    struct leak_suspect *suspect = array_push(&trends->suspects);
     *suspect = (struct leak_suspect){
         .node = track->node,
         .site = track->site,
         .stacks = track->stacks,
-        .process = search->part->process,
-        .growth = growth_rise(&track->series),
-        .from = search->times[0],
-        .to = search->times[GROWTH_PERIODS],
-        .is_freed_later = track->final_live < track->series.levels[GROWTH_PERIODS].bytes / 2,
+        .process = process,
+        .growth = growth_between(series, onset, last),
+        .onset = onset,
+        .from = from,
+        .to = growth_time_of_level(times, GROWTH_PERIODS),
+        .is_freed_later = track->final_live < series->levels[GROWTH_PERIODS].bytes / 2,
     };
-    suspect->rate = suspect->growth.bytes * (double)SECOND /
-                    (double)(search->times[GROWTH_PERIODS - 1] - search->times[0]);
+    suspect->rate = suspect->growth.bytes * (double)SECOND / time;
     for (int i = 0; i < GROWTH_LEVELS; i++)
-        suspect->points[i] = track->series.levels[i].bytes;
-    return true;
+        suspect->points[i] = series->levels[i].bytes;
 }
 
-// A leak under a recursive caller is spread over stacks of a few blocks each.
-static void judge_tracks(const struct search *search)
+static void add_cleared(struct cleared_stacks *cleared, const struct track *track)
 {
-    struct grouping lines = {&search->trends->tree, 0};
-    track_list pooled = {0};
+    double bytes = growth_between(&track->series, 0, GROWTH_PERIODS).bytes;
 
-    array_for_each (track, &search->tracks) {
-        if (!track->is_shared && add_if_growing(search, track))
-            continue;
-        struct track *pool = numbered_item(&pooled, grouping_index(&lines, track->node));
-        join_track(pool, track);
-        growth_series_add(&pool->series, &track->series);
-        pool->stacks += track->stacks;
+    cleared->count++;
+    cleared->bytes += bytes;
+    if (bytes >= cleared->largest) {
+        cleared->largest = bytes;
+        cleared->node = track->node;
+    }
+}
+
+static void note_memory(struct late_memory *kept, const struct tracks *tracks,
+                        const struct profile_process *process)
+{
+    struct late_memory memory = {process, tracks->memory.levels[0].bytes,
+                                 tracks->memory.levels[GROWTH_PERIODS].bytes,
+                                 turnover_memory_is_flat(tracks)};
+    bool grew_more = memory.after - memory.before > kept->after - kept->before;
+
+    if (!kept->process || (memory.is_flat == kept->is_flat ? grew_more : kept->is_flat))
+        *kept = memory;
+}
+
+static void judge_part(struct trends *trends, const struct tracks *tracks,
+                       const struct heap_part *part)
+{
+    const struct profile *profile = trends->tree.selection->profile;
+    struct sorting sorting = {0};
+
+    // Any other heap may leak into a reserve, or into memory that is not the process's.
+    bool shows_in_memory = strcmp(profile_text(profile, part->heap->name), "libc.malloc") == 0;
+
+    sort_tracks(&sorting, tracks);
+    if (has_unseen_blocks(profile, part->process)) {
+        if (growth_rise(&sorting.rest.series).bytes > 0)
+            *array_push(&sorting.risers) = (struct riser){&sorting.rest};
+        turnover_judge_late(&sorting.risers, tracks);
+        note_memory(&trends->late, tracks, part->process);
+    } else {
+        turnover_judge_whole(&sorting.risers, &sorting.rest.series);
     }
 
-    array_for_each (pool, &pooled)
-        add_if_growing(search, pool);
-    array_free(&pooled);
-    grouping_free(&lines);
-}
-
-static void search_part(struct search *search)
-{
-    array_for_each (site, &search->part->sites)
-        search->sites[*site] = (struct site_state){0};
-    find_last_changes(search);
-    choose_tracks(search);
-    measure_levels(search);
-    judge_tracks(search);
-
-    array_for_each (site, &search->part->sites)
-        search->sites[*site].track = 0;
-    search->tracks.count = 0;
+    array_for_each (riser, &sorting.risers) {
+        if (!riser->is_sustained || riser->track->is_hidden)
+            continue;
+        bool is_inferred = riser->cause == RISE_WITHOUT_MEMORY && shows_in_memory;
+        if (riser->cause == RISE_GROWTH)
+            add_suspect(trends, riser->track, &tracks->times, part->process);
+        else if (riser->cause == RISE_TURNOVER || is_inferred)
+            add_cleared(&trends->turnover, riser->track);
+        else
+            add_cleared(&trends->undecided, riser->track);
+        trends->may_hide_leak |= is_inferred;
+    }
+    array_free(&sorting.risers);
+    array_free(&sorting.lines);
 }
 
 static int compare_suspects(const void *left, const void *right)
@@ -305,24 +163,21 @@ static int compare_suspects(const void *left, const void *right)
 void suspects_find(struct trends *trends, const struct selected_heap *heap)
 {
     const struct profile *profile = trends->tree.selection->profile;
-    struct search search = {trends, trends->tree.selection};
+    struct tracks tracks = {&trends->tree};
 
     trends->growth_basis = profile->snapshots.count ? TREND_TOO_SHORT : TREND_NO_DATA;
     if (profile->snapshots.count == 0)
         return;
 
-    search.sites = memory_zeroed(profile->sites.count + 1, sizeof *search.sites);
     array_for_each (part, &heap->parts) {
-        search.part = part;
-        if (plan_periods(&search)) {
+        if (tracks_follow(&tracks, part)) {
             trends->growth_basis = TREND_KNOWN;
-            search_part(&search);
+            judge_part(trends, &tracks, part);
         }
     }
 
     if (trends->suspects.count)
         qsort(trends->suspects.items, trends->suspects.count, sizeof *trends->suspects.items,
               compare_suspects);
-    array_free(&search.tracks);
-    free(search.sites);
+    tracks_free(&tracks);
 }

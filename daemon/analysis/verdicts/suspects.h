@@ -1,7 +1,7 @@
-// Finds leak suspects: follows each stack through the snapshots, and has growth.h judge it.
+// Finds leak suspects: the tracks that keep rising (growth.h), and not by turnover (turnover.h).
 #pragma once
 
 #include "daemon/analysis/verdicts/trends.h"
 
-// Sets the trends' suspects and their basis.
+// Sets all that the trends say of growth.
 void suspects_find(struct trends *trends, const struct selected_heap *heap);

@@ -21,9 +21,24 @@ struct leak_suspect {
     const struct profile_process *process;
     double rate;                  // bytes a second
     struct tally growth;          // over the time that `rate` was measured
-    double points[GROWTH_LEVELS]; // its live bytes, evenly spaced from `from` to `to`
+    double points[GROWTH_LEVELS]; // its live bytes, evenly spaced from start-up to `to`
+    int onset;                    // the point at `from`
     uint64_t from, to;
     bool is_freed_later; // most of it was freed between `to` and the selection's moment
+};
+
+// Stacks whose live bytes keep rising, and that are no suspects.
+struct cleared_stacks {
+    uint32_t count;
+    uint32_t node;         // in the trends' tree: the innermost frame of the one that gained most
+    double largest, bytes; // what that one gained, and what all did
+};
+
+// The anonymous memory of a process that the session joined late.
+struct late_memory {
+    const struct profile_process *process; // NULL if there is no such process
+    double before, after;                  // 0 if unknown
+    bool is_flat;
 };
 
 // The stacks that end in one line and the same callers, whose blocks mostly live under 1 ms.
@@ -43,6 +58,10 @@ struct trends {
     struct call_tree tree; // names the frames; it has parents, but no totals and no child links
     enum trend_basis growth_basis, churn_basis;
     ARRAY(struct leak_suspect) suspects; // the fastest first
+    struct cleared_stacks turnover;      // their blocks took the place of others
+    struct cleared_stacks undecided;     // they may have, or may be leaks
+    struct late_memory late;             // of several processes, the one that grew most
+    bool may_hide_leak;                  // some turnover is known only from the process's memory
     ARRAY(struct churn_site) churners;   // the most blocks first
 };
 

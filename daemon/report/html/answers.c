@@ -2,6 +2,7 @@
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/parts.h"
+#include "daemon/report/shared/growth_wording.h"
 #include "daemon/report/shared/wording.h"
 
 enum { MOST_ANSWERS = 3, CALLERS = 2 };
@@ -52,9 +53,12 @@ static void write_answer(struct json_writer *json, const struct call_tree *tree,
     json_close(json, '}');
 }
 
-static void begin_list(struct json_writer *json, const char *key)
+// Frees the explanation, which may be NULL.
+static void begin_list(struct json_writer *json, const char *key, char *explanation)
 {
     json_open(json, key, '{');
+    if (explanation)
+        json_put_and_free(json, "explanation", explanation);
     json_open(json, "rows", '[');
 }
 
@@ -80,7 +84,7 @@ static void write_holders(struct json_writer *json, const struct selection *sele
     call_tree_init(&tree, selection, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
     struct ranking ranking = ranking_of_stacks(&tree, heap, metric, CALLERS, MOST_ANSWERS);
 
-    begin_list(json, "peak");
+    begin_list(json, "peak", NULL);
     array_for_each (row, &ranking.rows) {
         double percent = percent_of(selection_amount(selection, &row->tally),
                                     selection_amount(selection, &heap->totals[metric]));
@@ -101,14 +105,16 @@ static void write_holders(struct json_writer *json, const struct selection *sele
 
 static void write_suspects(struct json_writer *json, const struct trends *trends)
 {
-    begin_list(json, "growth");
+    char *why_none = wording_no_suspects(trends);
+
+    begin_list(json, "growth", wording_turnover(trends));
     for (size_t i = 0; i < trends->suspects.count && i < MOST_ANSWERS; i++) {
         const struct leak_suspect *suspect = &trends->suspects.items[i];
         struct answer answer = {
             .node = suspect->node,
             .has_many_callers = suspect->stacks > 1,
             .figure = memory_copy_text(wording_rate(suspect->rate).text),
-            .detail = memory_format("%s → %s%s", units_bytes(suspect->points[0]).text,
+            .detail = memory_format("%s → %s%s", units_bytes(suspect->points[suspect->onset]).text,
                                     units_bytes(suspect->points[GROWTH_LEVELS - 1]).text,
                                     suspect->is_freed_later ? ", then freed" : ""),
             .from = suspect->from,
@@ -117,12 +123,13 @@ static void write_suspects(struct json_writer *json, const struct trends *trends
         };
         write_answer(json, &trends->tree, answer);
     }
-    end_list(json, trends->suspects.count, wording_no_suspects(trends));
+    end_list(json, trends->suspects.count, why_none);
+    free(why_none);
 }
 
 static void write_churners(struct json_writer *json, const struct trends *trends)
 {
-    begin_list(json, "churn");
+    begin_list(json, "churn", NULL);
     for (size_t i = 0; i < trends->churners.count && i < MOST_ANSWERS; i++) {
         const struct churn_site *churner = &trends->churners.items[i];
         struct answer answer = {

@@ -1,3 +1,4 @@
 daemon_sources += files(
+  'growth_wording.c',
   'wording.c',
 )

@@ -233,15 +233,6 @@ const char *wording_lifetime(uint64_t bound)
     return bound >= MILLISECOND / 10 ? "100 µs" : "10 µs";
 }
 
-const char *wording_no_suspects(const struct trends *trends)
-{
-    if (trends->growth_basis == TREND_NO_DATA)
-        return "cannot tell: this profile has no snapshots";
-    if (trends->growth_basis == TREND_TOO_SHORT)
-        return "too short to tell: that takes a process that runs for at least 2 s";
-    return "none: no site's live bytes kept rising";
-}
-
 const char *wording_no_churn(const struct trends *trends)
 {
     if (trends->churn_basis == TREND_KNOWN)

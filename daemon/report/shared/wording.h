@@ -50,7 +50,6 @@ const char *wording_precision(enum precision precision);
 const char *wording_lifetime(uint64_t bound);
 
 // What to say in place of an empty list, as a clause with no full stop.
-const char *wording_no_suspects(const struct trends *trends);
 const char *wording_no_churn(const struct trends *trends);
 
 // "live bytes, 10.0 s → 42.0 s" and "sampled every 4.00 KiB on average".

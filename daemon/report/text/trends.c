@@ -1,8 +1,11 @@
 // The text report's answers to what keeps growing and what churns.
 #include <math.h>
+#include <string.h>
 
+#include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
+#include "daemon/report/shared/growth_wording.h"
 #include "daemon/report/shared/wording.h"
 #include "daemon/report/text/parts.h"
 
@@ -22,10 +25,10 @@ static void write_sparkline(const struct terminal *terminal, const struct leak_s
 static void write_course(const struct terminal *terminal, const struct selected_heap *heap,
                          const struct leak_suspect *suspect)
 {
-    char *text = memory_format("%*s%s at %s, %s at %s", TERMINAL_FIGURES_WIDTH, "",
-                               units_bytes(suspect->points[0]).text, units_time(suspect->from).text,
-                               units_bytes(suspect->points[GROWTH_LEVELS - 1]).text,
-                               units_time(suspect->to).text);
+    char *text = memory_format(
+        "%*s%s at %s, %s at %s", TERMINAL_FIGURES_WIDTH, "",
+        units_bytes(suspect->points[suspect->onset]).text, units_time(suspect->from).text,
+        units_bytes(suspect->points[GROWTH_LEVELS - 1]).text, units_time(suspect->to).text);
 
     if (suspect->is_freed_later)
         phrase_add(&text, ", ", "then freed");
@@ -77,6 +80,22 @@ static void write_churner(const struct terminal *terminal, const struct trends *
                                                       wording_lifetime(site->median_lifetime)));
 }
 
+// Breaks the text between words, and frees it.
+static void write_paragraph(const struct terminal *terminal, char *text)
+{
+    for (const char *rest = text; *rest;) {
+        size_t length = escape_fitting(rest, TERMINAL_WIDTH - DETAIL_INDENT);
+        const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
+
+        if (space)
+            length = (size_t)(space - rest);
+        terminal_write_faint_line(terminal,
+                                  memory_format("%*s%.*s", DETAIL_INDENT, "", (int)length, rest));
+        rest += length + (space != NULL);
+    }
+    free(text);
+}
+
 // Returns how many rows to write.
 static size_t begin_table(const struct terminal *terminal, const char *title, size_t count,
                           const char *why_none)
@@ -85,7 +104,7 @@ static size_t begin_table(const struct terminal *terminal, const char *title, si
 
     terminal_write_subheading(terminal, title);
     if (count == 0)
-        terminal_write_faint_line(terminal, memory_format("%*s%s", DETAIL_INDENT, "", why_none));
+        write_paragraph(terminal, memory_copy_text(why_none));
     return count < limit ? count : limit;
 }
 
@@ -95,11 +114,14 @@ void text_write_trends(const struct terminal *terminal, const struct selected_he
 
     trends_make(&trends, terminal->selection, heap);
 
+    char *why_none = wording_no_suspects(&trends);
     size_t rows = begin_table(terminal, "Leak suspects: live bytes that keep rising",
-                              trends.suspects.count, wording_no_suspects(&trends));
+                              trends.suspects.count, why_none);
     for (size_t i = 0; i < rows; i++)
         write_suspect(terminal, &trends, heap, &trends.suspects.items[i]);
     terminal_write_more(terminal, trends.suspects.count - rows);
+    write_paragraph(terminal, wording_turnover(&trends));
+    free(why_none);
 
     rows = begin_table(terminal, "Churn: blocks freed within 1 ms, against all blocks allocated",
                        trends.churners.count, wording_no_churn(&trends));

@@ -39,7 +39,7 @@ function makeLeads(question) {
  * @param {Answers} answers
  * @param {Partial<View>} evidence The figures that show what a row claims.
  */
-function makeCard(id, title, { rows, remark }, evidence) {
+function makeCard(id, title, { rows, remark, explanation }, evidence) {
   const lines = rows.map(({ names, labels, place, figure, detail, share, from = 0, to = 0 }) => {
     const range = to > from ? { from: momentNearest(from), at: momentNearest(to) } : {};
     const line = makeButton(
@@ -58,6 +58,9 @@ function makeCard(id, title, { rows, remark }, evidence) {
   remark = joinClauses(remark, isFiltered && "unfiltered");
   const note = Object.assign(make(rows.length > 0 ? "span" : "p", "faint", remark), { title: remark });
   const card = rows.length > 0 ? [make("h2", "", title, note), ...lines] : [make("h2", "", title), note, ...makeLeads(id)];
+  if (explanation) {
+    card.push(make("p", "faint explanation", explanation));
+  }
   return Object.assign(make("section", "card", ...card), { id });
 }
 

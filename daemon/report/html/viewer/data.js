@@ -50,7 +50,7 @@
  * @property {number} [to]
  */
 
-/** @typedef {{rows: Answer[], remark: string}} Answers */
+/** @typedef {{rows: Answer[], remark: string, explanation?: string}} Answers */
 /** @typedef {{text: string, time: number, heap: number, process: number, stack: number, otherStack: number}} Finding */
 /** @typedef {{process: number, peakTime: number, capacity: number, peakCapacity: number}} Part */
 

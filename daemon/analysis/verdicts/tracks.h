@@ -1,0 +1,34 @@
+// Follows the stacks of one process's heap, and the process's memory, through the snapshots.
+#pragma once
+
+#include "daemon/analysis/totals/call_tree.h"
+#include "daemon/analysis/verdicts/growth.h"
+
+// The sites of one stack, which differ in thread or tag, or several stacks together.
+struct track {
+    uint32_t node, site, stacks;
+    bool is_pooled;   // its stacks are judged only with the others that end in their line
+    bool is_hidden;   // it is inherited or filtered out, and serves only to explain the others
+    float largest;    // the live bytes of `site`
+    float final_live; // at the selection's moment
+    float old_frees;  // blocks that were freed after a good part of the run
+    struct growth_series series;
+};
+
+typedef ARRAY(struct track) track_list;
+
+// Set the tree and zero the rest. One serves for many processes in turn.
+struct tracks {
+    struct call_tree *tree;
+    track_list all;
+    struct growth_times times;
+    struct growth_series memory; // the process's anonymous memory; zero if unknown
+    struct site_state *sites;    // private
+};
+
+// Returns false if the process's history is too short to judge. The profile must have a snapshot.
+bool tracks_follow(struct tracks *tracks, const struct heap_part *part);
+void tracks_free(struct tracks *tracks);
+
+// Adds one track's blocks to another's.
+void track_join(struct track *track, const struct track *part);

@@ -1,0 +1,78 @@
+#include "daemon/report/shared/growth_wording.h"
+
+#include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/base/units.h"
+
+// "the process's memory is flat at 61.0 MiB"
+static void add_memory(char **text, const char *separator, const struct trends *trends)
+{
+    const struct late_memory *memory = &trends->late;
+
+    if (trends->tree.selection->processes.count > 1)
+        phrase_add(text, separator, "the memory of pid %u", memory->process->pid);
+    else
+        phrase_add(text, separator, "the process's memory");
+
+    if (memory->before == 0)
+        phrase_add(text, " ", "is unknown");
+    else if (memory->is_flat)
+        phrase_add(text, " ", "is flat at %s", units_bytes(memory->after).text);
+    else
+        phrase_add(text, " ", "went from %s to %s", units_bytes(memory->before).text,
+                   units_bytes(memory->after).text);
+}
+
+char *wording_no_suspects(const struct trends *trends)
+{
+    if (trends->growth_basis == TREND_NO_DATA)
+        return memory_copy_text("cannot tell: this profile has no snapshots");
+    if (trends->growth_basis == TREND_TOO_SHORT)
+        return memory_copy_text(
+            "too short to tell: that takes a process that runs for at least 2 s");
+
+    const char *verdict = "none: no site's live bytes kept rising";
+    if (trends->undecided.count)
+        verdict = "cannot tell growth from turnover";
+    else if (trends->turnover.count)
+        verdict = "none: what rose is turnover";
+
+    char *text = memory_copy_text(verdict);
+    if (trends->late.process)
+        add_memory(&text, "; ", trends);
+    return text;
+}
+
+// "add_entry and 2 more gained 9.00 MiB"
+static void add_gain(char **text, const struct trends *trends, const struct cleared_stacks *stacks)
+{
+    phrase_add(text, " ", "%s", call_tree_function(&trends->tree, stacks->node)->short_name);
+    if (stacks->count > 1)
+        phrase_add(text, " ", "and %s more", units_count(stacks->count - 1).text);
+    phrase_add(text, " ", "gained %s", units_bytes(stacks->bytes).text);
+}
+
+char *wording_turnover(const struct trends *trends)
+{
+    char *text = memory_copy_text("");
+
+    if (trends->turnover.count) {
+        phrase_add(&text, " ", "Turnover:");
+        add_gain(&text, trends, &trends->turnover);
+        phrase_add(&text, " ", "in place of older blocks.");
+    }
+    if (trends->may_hide_leak)
+        phrase_add(&text, " ",
+                   "A leak looks the same while it needs no new memory, and a longer session would "
+                   "show it.");
+    if (trends->undecided.count) {
+        phrase_add(&text, " ", "Undecided:");
+        add_gain(&text, trends, &trends->undecided);
+        phrase_add(&text, ", ", "by a leak or in place of older blocks.");
+    }
+    if (trends->late.process)
+        phrase_add(&text, " ",
+                   "The session cannot see the frees of blocks from before it, so the live figure "
+                   "rises until those are all replaced.");
+    return text;
+}

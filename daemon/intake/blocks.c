@@ -7,7 +7,8 @@
 
 enum { MAX_STACKS = 1 << 26, CACHED_WEIGHTS = 1024 };
 
-static const struct weight *weight_as_given(const struct block *block, uint64_t interval)
+static __attribute__((noinline)) const struct weight *weight_as_given(const struct block *block,
+                                                                      uint64_t interval)
 {
     static _Thread_local struct weight weight;
     struct tally tally = tally_of_sized_sample(block->weight, block->size, interval);
@@ -16,7 +17,8 @@ static const struct weight *weight_as_given(const struct block *block, uint64_t 
     return &weight;
 }
 
-static struct weight work_out_weight(const struct block *block, uint64_t interval)
+static __attribute__((noinline)) struct weight work_out_weight(const struct block *block,
+                                                               uint64_t interval)
 {
     if (!block->is_weighted)
         return weight_of_sample(block->size, interval);
@@ -26,7 +28,8 @@ static struct weight work_out_weight(const struct block *block, uint64_t interva
 }
 
 // Programs ask for few sizes, and a weight costs exponentials and several divisions.
-static const struct weight *weight_of(const struct block *block, const struct intake_heap *heap)
+static inline const struct weight *weight_of(const struct block *block,
+                                             const struct intake_heap *heap)
 {
     static _Thread_local struct cached_weight {
         uint64_t size, kind;
@@ -63,7 +66,7 @@ static int lifetime_bucket(uint64_t nanoseconds)
 
 // Call it before a site's totals change. If the heap has peaked since they last did, what is live
 // now is the site's share of that peak. So a new peak itself costs nothing per site.
-static struct site *open_site(struct intake *intake, uint32_t index)
+static inline struct site *open_site(struct intake *intake, uint32_t index)
 {
     struct site *site = &intake->sites.items[index];
 
@@ -86,7 +89,8 @@ static char *threshold_name(double threshold)
     return memory_format("above-%g%s", strtod(size.text, NULL), unit);
 }
 
-static void note_new_peak(struct intake *intake, struct intake_heap *heap, uint64_t time)
+static __attribute__((noinline)) void note_new_peak(struct intake *intake, struct intake_heap *heap,
+                                                    uint64_t time)
 {
     heap->figures.peak_number++;
     heap->figures.peak_time = intake->options.start_time + time;
@@ -189,7 +193,8 @@ static bool prepare_slot(struct intake *intake, uint32_t slot)
     return slot < intake->blocks.count && !is_live(intake, slot);
 }
 
-const char *intake_sample(struct intake *intake, const char *bytes, size_t size)
+__attribute__((flatten)) const char *intake_sample(struct intake *intake, const char *bytes,
+                                                   size_t size)
 {
     struct record_sample sample;
 
@@ -237,7 +242,8 @@ const char *intake_sample(struct intake *intake, const char *bytes, size_t size)
     return NULL;
 }
 
-const char *intake_free(struct intake *intake, const char *bytes, size_t size)
+__attribute__((flatten)) const char *intake_free(struct intake *intake, const char *bytes,
+                                                 size_t size)
 {
     struct record_free record;
 

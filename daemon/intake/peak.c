@@ -52,20 +52,30 @@ struct weight weight_of_weighted_sample(const struct tally *tally, uint64_t inte
 static const double IS_IN_FOLD[1 << FOLDS][FOLDS] = ALL_SETS(IN_FOLD);
 static const double IS_IN_REST[1 << FOLDS][FOLDS] = ALL_SETS(IN_REST);
 
-static inline void change(struct peak_gauge *restrict gauge, const struct weight *weight,
-                          uint8_t folds, double sign)
+static inline void change_folds(struct peak_gauge *restrict gauge, const struct weight *weight,
+                                uint8_t folds, double sign)
 {
     double in_fold = sign * weight->in_fold;
     double in_rest = sign * weight->in_rest;
 
+#pragma GCC unroll 4
     for (int i = 0; i < FOLDS; i++) {
         gauge->fold[i] += in_fold * IS_IN_FOLD[folds][i];
         gauge->rest[i] += in_rest * IS_IN_REST[folds][i];
     }
-    gauge->live.bytes += sign * weight->tally.bytes;
     gauge->live.variance += sign * weight->tally.bytes_variance;
     gauge->live.fold_variance += sign * weight->fold_variance;
-    gauge->live.samples += sign;
+}
+
+// Until now every block was in every fold.
+static __attribute__((noinline)) void start_folds(struct peak_gauge *gauge)
+{
+    gauge->has_folds = true;
+    gauge->folds_at_highest = gauge->highest.bytes;
+    for (int i = 0; i < FOLDS; i++) {
+        gauge->fold[i] = gauge->rest[i] = gauge->live.bytes;
+        gauge->highest_rest[i] = gauge->fold_then[i] = gauge->highest.bytes;
+    }
 }
 
 static double mean(const double values[FOLDS])
@@ -77,19 +87,34 @@ static double mean(const double values[FOLDS])
     return sum / FOLDS;
 }
 
-enum peak_change peak_gauge_add(struct peak_gauge *gauge, const struct weight *weight,
-                                uint8_t folds)
+static inline enum peak_change add_to_folds(struct peak_gauge *gauge, const struct weight *weight,
+                                            uint8_t folds)
 {
     enum peak_change result = PEAK_SAME;
 
-    change(gauge, weight, folds, 1);
+    if (!gauge->has_folds)
+        start_folds(gauge);
+    change_folds(gauge, weight, folds, 1);
+#pragma GCC unroll 4
     for (int i = 0; i < FOLDS; i++) {
-        if (gauge->rest[i] > gauge->highest_rest[i]) {
+        if (__builtin_expect(gauge->rest[i] > gauge->highest_rest[i], 0)) {
             gauge->highest_rest[i] = gauge->rest[i];
             gauge->fold_then[i] = gauge->fold[i];
             result = PEAK_CORRECTED;
         }
     }
+    return result;
+}
+
+enum peak_change peak_gauge_add(struct peak_gauge *gauge, const struct weight *weight,
+                                uint8_t folds)
+{
+    enum peak_change result = PEAK_SAME;
+
+    if (gauge->has_folds || weight->later_chance < 65536 || weight->tally.bytes_variance > 0)
+        result = add_to_folds(gauge, weight, folds);
+    gauge->live.bytes += weight->tally.bytes;
+    gauge->live.samples++;
     if (gauge->live.bytes <= gauge->highest.bytes)
         return result;
     gauge->highest = gauge->live;
@@ -99,7 +124,11 @@ enum peak_change peak_gauge_add(struct peak_gauge *gauge, const struct weight *w
 
 void peak_gauge_remove(struct peak_gauge *gauge, const struct weight *weight, uint8_t folds)
 {
-    change(gauge, weight, folds, -1);
+    gauge->live.bytes -= weight->tally.bytes;
+    gauge->live.samples--;
+    if (!gauge->has_folds)
+        return;
+    change_folds(gauge, weight, folds, -1);
     gauge->live.freed_variance += weight->tally.bytes_variance;
 }
 

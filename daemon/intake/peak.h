@@ -29,6 +29,9 @@ static inline uint8_t weight_draw_folds(const struct weight *weight, uint64_t ra
 {
     unsigned folds = 0;
 
+    if (weight->later_chance == 65536)
+        return (1 << FOLDS) - 1;
+#pragma GCC unroll 4
     for (unsigned i = 0; i < FOLDS; i++, random >>= 16)
         folds |= (unsigned)((random & 0xffff) <
                             (folds ? weight->later_chance : weight->first_chances[i]))
@@ -38,6 +41,7 @@ static inline uint8_t weight_draw_folds(const struct weight *weight, uint64_t ra
 
 // It starts zeroed.
 struct peak_gauge {
+    bool has_folds; // they are kept from the first block that could have been missed
     double fold[FOLDS], rest[FOLDS];
     double highest_rest[FOLDS], fold_then[FOLDS];
     struct peak_reading {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/archive/translator.h"
-#include "daemon/intake/intake.h"
+#include "daemon/intake/inherit.h"
 #include "daemon/profile/history.h"
 #include "daemon/profile/recording_format.h"
 #include "test/fuzz/fuzz.h"
@@ -15,7 +15,7 @@ enum { PIECE_SIZE = 512, SNAPSHOT_ABOVE = 1 << 20 };
 
 struct pipeline {
     struct intake *intake;
-    struct translator *translator;
+    struct translator *translator, *parent;
     struct symbolizer *symbolizer;
     struct profile *profile;
     struct recording_writer *writer;
@@ -27,6 +27,7 @@ static void archive_update(struct pipeline *pipeline)
     struct update update;
 
     intake_take_update(pipeline->intake, &update);
+    update.parent = pipeline->parent;
     translator_apply(pipeline->translator, &update, profile, pipeline->symbolizer);
     update_clear(&update);
 
@@ -50,8 +51,31 @@ static void send_stream(struct pipeline *pipeline, const char *bytes, size_t siz
         bytes += used;
         size -= used;
         free(intake_take_snapshot_name(pipeline->intake));
+        if (intake_claim(pipeline->intake))
+            intake_forgo(pipeline->intake, pipeline->intake);
         archive_update(pipeline);
     } while (result == 0 && used > 0 && size > 0);
+}
+
+// A child that was forked halfway through the stream outlives its parent.
+static void add_heir(const struct pipeline *parent, size_t size)
+{
+    struct record_inherit claim = {record_header_for(RECORD_INHERIT, sizeof claim), UINT32_MAX, 1,
+                                   size / 2};
+    struct pipeline heir = *parent;
+    struct error error;
+    size_t used;
+
+    heir.intake = intake_create(&(struct intake_options){0});
+    heir.translator = translator_create();
+    heir.parent = parent->translator;
+    REQUIRE(intake_read(heir.intake, (const char *)&claim, sizeof claim, 1, &used, &error) == 0);
+    REQUIRE(intake_inherit_from(heir.intake, parent->intake));
+    archive_update(&heir);
+    intake_leave(parent->intake, true);
+    archive_update(&heir);
+    translator_destroy(heir.translator);
+    intake_destroy(heir.intake);
 }
 
 static void read_back(int file, const struct profile *written, size_t choice)
@@ -81,8 +105,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         .profile = profile_create(),
         .writer = recording_writer_create(file),
     };
+    _Atomic uint32_t forks = 2; // the stream itself may settle one
 
+    intake_watch_forks(pipeline.intake, &forks);
     send_stream(&pipeline, (const char *)bytes, size);
+    add_heir(&pipeline, size);
     read_back(file, pipeline.profile, size / RECORD_ALIGNMENT);
 
     recording_writer_destroy(pipeline.writer);

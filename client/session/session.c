@@ -19,70 +19,7 @@ static _Atomic bool is_started; // released by session_start_up()
 static uint32_t process_flags;
 static uint32_t sessions_joined;
 
-static void publish_capacity(uint32_t heap)
-{
-    struct ring_capacity *shared = &channel_status()->capacities[heap];
-    uint64_t bytes = atomic_load(&heaps[heap].capacity);
-
-    atomic_store_explicit(&shared->bytes, bytes, memory_order_relaxed);
-    if (bytes > atomic_load_explicit(&shared->peak, memory_order_relaxed))
-        atomic_store_explicit(&shared->peak, bytes, memory_order_relaxed);
-}
-
-// Sequentially consistent with join(), so that one of the two publishes the new value.
-void session_set_capacity(uint32_t heap, uint64_t bytes)
-{
-    atomic_store(&heaps[heap].capacity, bytes);
-    if (atomic_load(&membership.number))
-        publish_capacity(heap);
-}
-
-static void apply_rules(uint32_t heap)
-{
-    uint32_t number = session_number();
-
-    heaps_apply(heap, session.config.rules, number ? session.config.rule_count : 0, number);
-    session.has_unannounced_heaps = number != 0;
-    if (number)
-        publish_capacity(heap);
-}
-
-static void apply_rules_to_all(void)
-{
-    for (uint32_t heap = 1; heap < HEAP_IDS; heap++)
-        if (heaps[heap].is_listed)
-            apply_rules(heap);
-    presence_announce_change();
-}
-
-static bool announce_heaps(void)
-{
-    for (uint32_t heap = 1; heap < HEAP_IDS; heap++) {
-        if (!heaps[heap].is_listed || heaps[heap].is_announced)
-            continue;
-
-        struct record_heap record = {record_header_for(RECORD_HEAP, sizeof record), heap,
-                                     heaps_interval(heap)};
-        memcpy(record.name, heaps[heap].name, sizeof record.name);
-        if (!channel_send(&session.channel, &record.header))
-            return false;
-        heaps[heap].is_announced = true;
-    }
-    session.has_unannounced_heaps = false;
-    return true;
-}
-
-// A record that was sent twice would make the daemon drop the process, so this and the next are not
-// to be abandoned.
-bool session_announce_heaps(void)
-{
-    struct blocked_signals signals = system_block_signals();
-    bool is_sent = announce_heaps();
-
-    system_unblock_signals(signals);
-    return is_sent;
-}
-
+// A free that was sent twice would make the daemon drop the process, so signals wait.
 static void send_deferred_frees(uint64_t now)
 {
     struct blocked_signals signals = system_block_signals();
@@ -145,7 +82,7 @@ void session_end(void)
 
     session.is_joined = false;
     atomic_store_explicit(&membership.number, 0, memory_order_release);
-    apply_rules_to_all();
+    session_apply_rules();
     live_set_close(&session.live);
     channel_close(&session.channel);
     system_unblock_signals(signals);
@@ -174,7 +111,7 @@ static int join(const char *socket, const struct heritage *heritage)
     atomic_store_explicit(&membership.max_depth, session.config.max_depth, memory_order_relaxed);
     atomic_store_explicit(&membership.next_seed, session.config.seed, memory_order_relaxed);
     atomic_store(&membership.number, ++sessions_joined);
-    apply_rules_to_all();
+    session_apply_rules();
     session_announce_heaps();
     session_note_heap_limit();
     atomic_signal_fence(memory_order_seq_cst);
@@ -200,13 +137,6 @@ static void join_from_start(const struct heritage *heritage)
     live_set_close(&session.live);
 }
 
-static void list_heap(uint32_t heap)
-{
-    heaps[heap].is_listed = true;
-    presence_add_heap(heaps[heap].name);
-    apply_rules(heap);
-}
-
 static void note_if_sandboxed(void)
 {
     if (presence_is_own() && system_forbidden_calls() & calls_needed(NEEDED_TO_JOIN))
@@ -224,7 +154,7 @@ static void initialise(void)
     note_if_sandboxed();
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++)
         if (heaps_is_registered(heap))
-            list_heap(heap);
+            session_list_heap(heap);
     join_from_start(&heritage);
     atomic_store_explicit(&membership.is_initialised, true, memory_order_release);
     lock_release(&session.lock);
@@ -437,7 +367,7 @@ void session_add_heap(uint32_t heap)
         return;
 
     if (!heaps[heap].is_listed) {
-        list_heap(heap);
+        session_list_heap(heap);
         presence_announce_change();
     }
     if (session_number())
@@ -453,12 +383,6 @@ void session_note_sandbox(void)
     if (session_number())
         atomic_store_explicit(&channel_status()->forbidden_calls, system_forbidden_calls(),
                               memory_order_relaxed);
-}
-
-void session_note_heap_limit(void)
-{
-    if (heaps_has_refused() && atomic_load(&membership.number))
-        channel_status()->lacks_heap_ids = 1;
 }
 
 // A process that is invited, and forks before it allocates, must not leave its child out.

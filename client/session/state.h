@@ -1,4 +1,5 @@
-// The session's state. Only session.c and the files that implement blocks.h may include this.
+// The session's state. Only the files that implement session.h, heritage.h and blocks.h may
+// include this.
 #pragma once
 
 #include "client/base/lock.h"
@@ -50,6 +51,8 @@ extern HIDDEN uint64_t session_timeout;
 
 // These need the lock.
 void session_end(void);
+void session_list_heap(uint32_t heap);
+void session_apply_rules(void);
 bool session_announce_heaps(void);
 
 // Sends the frees that were waiting for room, and checks the channel.

@@ -1,5 +1,7 @@
 """A limit on a peak judges all the blocks that it is about, at the time when they peaked."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import compile_program, heaptap
@@ -46,3 +48,12 @@ def test_a_name_is_one_heap_however_often_it_is_registered(arguments):
 def test_what_is_lost_for_want_of_an_id_is_a_warning_and_no_verdict(arguments):
     assert "warning" in record(*arguments).stderr
     assert statuses([], "1M") == [2]
+
+
+def test_a_merged_file_keeps_the_peaks_of_tags():
+    record("in_turn")
+    Path("r.heaptap").rename("first.heaptap")
+    record("pools", 3)
+    Path("r.heaptap").rename("second.heaptap")
+    heaptap("merge", "second.heaptap", "first.heaptap", "-o", "r.heaptap")
+    assert statuses(["--tag", "a1"], 29999, 30000) == [1, 0]

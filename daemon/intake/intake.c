@@ -161,6 +161,9 @@ void intake_read_status(struct intake *intake, const struct ring_status *status)
         if (peak > figures->peak_capacity)
             figures->peak_capacity = peak;
     }
+    for (uint32_t id = 0; id < HEAP_IDS; id++)
+        if (intake->heaps[id] && !intake->heaps[id]->figures.first_capacity)
+            intake->heaps[id]->figures.first_capacity = intake->heaps[id]->figures.capacity;
     if (status->lacks_heap_ids)
         update_add_note(&intake->update, true,
                         "it has registered more than %d heaps, and the later ones are missing, or "

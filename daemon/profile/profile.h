@@ -83,12 +83,13 @@ struct profile_heap {
     uint64_t interval;        // as asked for; 1 is exact and 0 unknown
     uint64_t widest_interval; // greater than `interval` if sampling was coarsened for a while
     uint64_t peak_time;
-    uint64_t peak_number;   // counts the times that its live bytes set a record
-    uint64_t lost_samples;  // allocations that were sampled but could not be recorded
-    uint64_t lost_bytes;    // what those stood for
-    uint64_t lost_frees;    // frees not recorded: up to so many samples are wrongly live
-    uint64_t capacity;      // bytes that its allocator last said it had reserved; 0 if unknown
-    uint64_t peak_capacity; // the most that it said
+    uint64_t peak_number;    // counts the times that its live bytes set a record
+    uint64_t lost_samples;   // allocations that were sampled but could not be recorded
+    uint64_t lost_bytes;     // what those stood for
+    uint64_t lost_frees;     // frees not recorded: up to so many samples are wrongly live
+    uint64_t capacity;       // bytes that its allocator last said it had reserved; 0 if unknown
+    uint64_t peak_capacity;  // the most that it said
+    uint64_t first_capacity; // what it first said in the session
 
     // The highest of many noisy figures is too high. What it is too high by belongs to the sites in
     // proportion to their variances, and this is the bytes per unit of variance.

@@ -212,6 +212,7 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
         .lost_frees = message->lost_frees,
         .capacity = message->capacity,
         .peak_capacity = message->peak_capacity,
+        .first_capacity = message->first_capacity,
         .peak_correction = message->peak_correction,
         .peak_spread = message->peak_spread,
     };

@@ -12,7 +12,7 @@
 #include "test/unit/unit.h"
 
 enum { RUNS = 1000, STEPS = 100, INTERVAL = 4096, BLOCK = 1024, LARGE_BLOCK = 10 << 20 };
-enum site { LEAK, VALUES, KEYS, FILLER, SITES };
+enum site { LEAK, VALUES, KEYS, FILLER, SECOND_LEAK, SITES };
 enum order { AT_RANDOM, OLDEST_FIRST };
 
 // Blocks that were born before the session have a negative time.
@@ -226,6 +226,12 @@ static void late_leak(void)
     steady_leak();
 }
 
+static void late_leak_beside_another(void)
+{
+    late_leak();
+    keep(SECOND_LEAK, some_blocks(), BLOCK, 0, 1);
+}
+
 static void late_leak_in_bursts(void)
 {
     add_block(FILLER, BLOCK, BEFORE, NEVER);
@@ -279,11 +285,12 @@ static const struct shape {
     SHAPE(queue_of_large_blocks, 0, 1),
     SHAPE(late_random_cache, 0, 0),
     SHAPE(late_fifo_cache, 0, 0),
-    SHAPE(late_fifo_cache_beside_unseen_growth, 0, 60),
+    SHAPE(late_fifo_cache_beside_unseen_growth, 0, 45),
     SHAPE(late_leak, 1, 0),
+    SHAPE(late_leak_beside_another, 3, 0),
     SHAPE(late_leak_in_bursts, 3, 0),
     SHAPE(late_leak_beside_a_random_cache, 1, 1),
-    SHAPE(late_leak_beside_a_fifo_cache, 35, 1),
+    SHAPE(late_leak_beside_a_fifo_cache, 26, 1),
 };
 
 static void add_step(struct profile *profile, int step, double memory)
@@ -305,7 +312,7 @@ static void add_step(struct profile *profile, int step, double memory)
 
 static struct profile *simulate(void (*make)(void))
 {
-    static const char *const names[] = {"leak", "values", "keys", "filler"};
+    static const char *const names[] = {"leak", "values", "keys", "filler", "second_leak"};
     struct profile *profile = profile_create();
     double memory = 4 << 20;
 
@@ -345,7 +352,8 @@ static struct verdict judge(struct profile *profile, struct query query)
                               .has_turnover = trends.turnover.count > 0,
                               .is_undecided = trends.undecided.count > 0};
     array_for_each (suspect, &trends.suspects) {
-        *(suspect->site == LEAK ? &verdict.has_leak : &verdict.has_other) = true;
+        verdict.has_leak |= suspect->site == LEAK;
+        verdict.has_other |= suspect->site != LEAK && suspect->site != SECOND_LEAK;
         verdict.rate += suspect->site == LEAK ? suspect->rate : 0;
     }
     trends_free(&trends);
@@ -430,6 +438,16 @@ START_TEST(flat_memory_does_not_clear_a_heap_that_may_have_a_reserve)
     ck_assert(verdict.is_undecided && !verdict.has_turnover && !verdict.has_other);
 }
 
+START_TEST(a_capacity_that_rose_bears_out_a_leak_outside_the_process)
+{
+    struct profile *profile = simulate(slow_fifo_cache);
+
+    profile->heaps.items[0].name = profile_string(profile, "device");
+    profile->heaps.items[0].first_capacity = 8000 * BLOCK;
+    profile->heaps.items[0].capacity = (8000 + 4000 * _i) * BLOCK;
+    ck_assert(judge(profile, (struct query){0}).has_other == _i);
+}
+
 START_TEST(the_rss_serves_for_anonymous_memory_and_without_either_nobody_is_accused)
 {
     struct profile *profile = simulate(late_leak);
@@ -485,6 +503,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, flat_memory_does_not_clear_a_heap_that_may_have_a_reserve);
     tcase_add_loop_test(
         tests, the_rss_serves_for_anonymous_memory_and_without_either_nobody_is_accused, 0, 2);
+    tcase_add_loop_test(tests, a_capacity_that_rose_bears_out_a_leak_outside_the_process, 0, 2);
     tcase_add_test(tests, a_child_of_a_late_process_is_late_too);
     tcase_add_loop_test(tests, blocks_that_are_filtered_out_or_inherited_still_explain_turnover, 0,
                         2);

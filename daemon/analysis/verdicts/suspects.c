@@ -93,16 +93,10 @@ static void add_suspect(struct trends *trends, const struct track *track,
         suspect->points[i] = series->levels[i].bytes;
 }
 
-static void add_cleared(struct cleared_stacks *cleared, const struct track *track)
+static void add_cleared(cleared_list *cleared, const struct track *track)
 {
-    double bytes = growth_between(&track->series, 0, GROWTH_PERIODS).bytes;
-
-    cleared->count++;
-    cleared->bytes += bytes;
-    if (bytes >= cleared->largest) {
-        cleared->largest = bytes;
-        cleared->node = track->node;
-    }
+    *array_push(cleared) = (struct cleared_stack){
+        track->node, growth_between(&track->series, 0, GROWTH_PERIODS).bytes};
 }
 
 static void note_memory(struct late_memory *kept, const struct tracks *tracks,
@@ -160,6 +154,20 @@ static int compare_suspects(const void *left, const void *right)
     return order_by_amount(first->rate, second->rate, first->site, second->site);
 }
 
+static int compare_cleared(const void *left, const void *right)
+{
+    const struct cleared_stack *first = left;
+    const struct cleared_stack *second = right;
+
+    return order_by_amount(first->gain, second->gain, first->node, second->node);
+}
+
+static void sort_cleared(cleared_list *cleared)
+{
+    if (cleared->count)
+        qsort(cleared->items, cleared->count, sizeof *cleared->items, compare_cleared);
+}
+
 void suspects_find(struct trends *trends, const struct selected_heap *heap)
 {
     const struct profile *profile = trends->tree.selection->profile;
@@ -179,5 +187,7 @@ void suspects_find(struct trends *trends, const struct selected_heap *heap)
     if (trends->suspects.count)
         qsort(trends->suspects.items, trends->suspects.count, sizeof *trends->suspects.items,
               compare_suspects);
+    sort_cleared(&trends->turnover);
+    sort_cleared(&trends->undecided);
     tracks_free(&tracks);
 }

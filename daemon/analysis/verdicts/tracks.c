@@ -283,6 +283,20 @@ static void measure(const struct search *search)
     tracks->memory.born.variance = (float)memory.bytes_variance;
 }
 
+// Snapshots do not keep the capacity, so only its first and last values are known.
+static double capacity_rise(const struct search *search)
+{
+    const struct profile_heap *heap = search->part->heap;
+    const struct growth_times *times = &search->tracks->times;
+    double judged = (double)(growth_time_of_level(times, GROWTH_PERIODS - 1) - times->of_points[0]);
+    uint64_t start = search->part->process->start_time;
+
+    if (search->selection->past || !heap->first_capacity || times->of_points[LAST_POINT] <= start)
+        return 0;
+    return ((double)heap->capacity - (double)heap->first_capacity) * judged /
+           (double)(times->of_points[LAST_POINT] - start);
+}
+
 bool tracks_follow(struct tracks *tracks, const struct heap_part *part)
 {
     struct search search = {tracks, tracks->tree->selection, part};
@@ -298,6 +312,7 @@ bool tracks_follow(struct tracks *tracks, const struct heap_part *part)
     assign_sites(&search);
     search.live = memory_zeroed(tracks->all.count + 1, sizeof *search.live);
     measure(&search);
+    tracks->capacity_rise = capacity_rise(&search);
 
     array_for_each (site, &search.sites)
         tracks->sites[*site] = (struct site_state){0};

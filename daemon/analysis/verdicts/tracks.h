@@ -23,6 +23,7 @@ struct tracks {
     track_list all;
     struct growth_times times;
     struct growth_series memory; // the process's anonymous memory; zero if unknown
+    double capacity_rise;        // the heap's, at its mean pace, from the first period to the last
     struct site_state *sites;    // private
 };
 

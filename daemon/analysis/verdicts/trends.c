@@ -135,5 +135,7 @@ void trends_free(struct trends *trends)
 {
     call_tree_free(&trends->tree);
     array_free(&trends->suspects);
+    array_free(&trends->turnover);
+    array_free(&trends->undecided);
     array_free(&trends->churners);
 }

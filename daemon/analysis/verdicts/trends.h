@@ -27,12 +27,13 @@ struct leak_suspect {
     bool is_freed_later; // most of it was freed between `to` and the selection's moment
 };
 
-// Stacks whose live bytes keep rising, and that are no suspects.
-struct cleared_stacks {
-    uint32_t count;
-    uint32_t node;         // in the trends' tree: the innermost frame of the one that gained most
-    double largest, bytes; // what that one gained, and what all did
+// A stack whose live bytes keep rising, and that is no suspect.
+struct cleared_stack {
+    uint32_t node; // in the trends' tree: the innermost frame
+    double gain;   // in bytes
 };
+
+typedef ARRAY(struct cleared_stack) cleared_list; // the greatest gain first
 
 // The anonymous memory of a process that the session joined late.
 struct late_memory {
@@ -58,8 +59,8 @@ struct trends {
     struct call_tree tree; // names the frames; it has parents, but no totals and no child links
     enum trend_basis growth_basis, churn_basis;
     ARRAY(struct leak_suspect) suspects; // the fastest first
-    struct cleared_stacks turnover;      // their blocks took the place of others
-    struct cleared_stacks undecided;     // they may have, or may be leaks
+    cleared_list turnover;               // their blocks took the place of others
+    cleared_list undecided;              // they may have, or may be leaks
     struct late_memory late;             // of several processes, the one that grew most
     bool may_hide_leak;                  // some turnover is known only from the process's memory
     ARRAY(struct churn_site) churners;   // the most blocks first

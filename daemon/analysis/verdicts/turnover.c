@@ -59,21 +59,25 @@ static struct tally gain_of_circle(const riser_list *risers, enum circle circle,
     return sum;
 }
 
-static double most_memory(const struct tally *gain, double variance)
+static double usual_memory(const struct tally *gain)
 {
-    return gain->bytes + BLOCK_OVERHEAD * fmax(gain->blocks, 0) +
-           2.5 * sqrt(fmax(gain->bytes_variance + variance, 0));
+    return gain->bytes + BLOCK_OVERHEAD * fmax(gain->blocks, 0);
 }
 
-// Supposes that the growth is all the circle's. A member has then grown if the others cannot have
-// taken so much that under half of its own gain is left. The more that a circle leaves out, the
-// better it must account for the growth.
+static double margin(const struct tally *gain, double variance)
+{
+    return 3 * sqrt(fmax(gain->bytes_variance + variance, 0));
+}
+
+// Supposes that the growth is all the circle's. A member has then grown if the others leave half of
+// its gain or more, and not by chance. The more that a circle leaves out, the better it must
+// account for the growth.
 static void blame_circle(riser_list *risers, enum circle circle, double growth, double variance)
 {
-    static const double most_growth[] = {3, 1.3, 1.15};
+    static const double most_growth[] = {3, 1.25, 1.1};
     struct tally all = gain_of_circle(risers, circle, growth);
 
-    if (growth > most_growth[circle] * most_memory(&all, variance))
+    if (growth > most_growth[circle] * (usual_memory(&all) + margin(&all, variance)))
         return;
     array_for_each (riser, risers) {
         struct tally own = gain_of(riser);
@@ -81,17 +85,20 @@ static void blame_circle(riser_list *risers, enum circle circle, double growth, 
                                .blocks = all.blocks - own.blocks,
                                .bytes_variance = all.bytes_variance - own.bytes_variance};
         if (is_in_circle(riser, circle, growth) && own.bytes >= LEAST_SHARE * growth &&
-            growth - most_memory(&others, variance) >= own.bytes / 2)
+            growth - usual_memory(&others) >= fmax(own.bytes / 2, margin(&others, variance)))
             riser->cause = RISE_GROWTH;
     }
 }
 
-static double gain_of_growing(const riser_list *risers)
+static struct tally gain_of_growing(const riser_list *risers)
 {
-    double sum = 0;
+    struct tally sum = {0};
 
-    array_for_each (riser, risers)
-        sum += riser->cause == RISE_GROWTH ? gain_of(riser).bytes : 0;
+    array_for_each (riser, risers) {
+        struct tally gain = gain_of(riser);
+        if (riser->cause == RISE_GROWTH)
+            tally_add(&sum, &gain);
+    }
     return sum;
 }
 
@@ -135,7 +142,7 @@ void turnover_judge_whole(riser_list *risers, const struct growth_series *rest)
             riser->cause = RISE_GROWTH;
     blame_circle(risers, CIRCLE_FITTING, all.bytes - replaced, variance + kept.bytes_variance);
 
-    double unexplained = all.bytes - replaced - gain_of_growing(risers);
+    double unexplained = all.bytes - replaced - gain_of_growing(risers).bytes;
     array_for_each (riser, risers)
         if (riser->cause != RISE_GROWTH && unexplained < gain_of(riser).bytes / 2)
             riser->cause = RISE_TURNOVER;
@@ -152,16 +159,24 @@ bool turnover_memory_is_flat(const struct tracks *tracks)
 
 void turnover_judge_late(riser_list *risers, const struct tracks *tracks)
 {
-    double growth = turnover_memory_is_flat(tracks) ? 0 : growth_rise(&tracks->memory).bytes;
+    // A heap's own word comes first, since its memory need not be the process's.
+    bool by_capacity = tracks->capacity_rise > 0;
+    double growth = tracks->capacity_rise;
 
-    if (!(tracks->memory.levels[0].bytes > 0))
+    if (!by_capacity && !(tracks->memory.levels[0].bytes > 0))
         return;
-    if (growth_is_sustained(&tracks->memory, &tracks->times))
+    if (!by_capacity && !turnover_memory_is_flat(tracks))
+        growth = growth_rise(&tracks->memory).bytes;
+    if (by_capacity || growth_is_sustained(&tracks->memory, &tracks->times))
         for (enum circle circle = CIRCLE_ALL; circle <= CIRCLE_FITTING; circle++)
             blame_circle(risers, circle, growth, 0);
 
-    double unexplained = growth - gain_of_growing(risers);
-    array_for_each (riser, risers)
+    struct tally growing = gain_of_growing(risers);
+    array_for_each (riser, risers) {
+        bool frees = frees_old_blocks(riser);
+        double unexplained =
+            growth - (frees ? usual_memory(&growing) + margin(&growing, 0) : growing.bytes);
         if (riser->cause != RISE_GROWTH && unexplained < gain_of(riser).bytes / 2)
-            riser->cause = frees_old_blocks(riser) ? RISE_TURNOVER : RISE_WITHOUT_MEMORY;
+            riser->cause = frees ? RISE_TURNOVER : RISE_WITHOUT_MEMORY;
+    }
 }

@@ -4,6 +4,8 @@
 #include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
 
+enum { NAMED_TURNOVER = 2, NAMED_UNDECIDED = 4 };
+
 // "the process's memory is flat at 61.0 MiB"
 static void add_memory(char **text, const char *separator, const struct trends *trends)
 {
@@ -43,13 +45,30 @@ char *wording_no_suspects(const struct trends *trends)
     return text;
 }
 
-// "add_entry and 2 more gained 9.00 MiB"
-static void add_gain(char **text, const struct trends *trends, const struct cleared_stacks *stacks)
+// "add_entry (from store) gained 9.00 MiB, add_key (from store) 1.00 MiB, and 2 more 80.0 KiB"
+static void add_gains(char **text, const struct trends *trends, const cleared_list *stacks,
+                      size_t most_named)
 {
-    phrase_add(text, " ", "%s", call_tree_function(&trends->tree, stacks->node)->short_name);
-    if (stacks->count > 1)
-        phrase_add(text, " ", "and %s more", units_count(stacks->count - 1).text);
-    phrase_add(text, " ", "gained %s", units_bytes(stacks->bytes).text);
+    double rest = 0;
+
+    for (size_t i = 0; i < stacks->count; i++) {
+        const struct cleared_stack *stack = &stacks->items[i];
+        uint32_t caller = call_tree_caller(&trends->tree, stack->node);
+        if (i >= most_named) {
+            rest += stack->gain;
+            continue;
+        }
+        phrase_add(text, i ? ", " : " ", "%s",
+                   call_tree_function(&trends->tree, stack->node)->short_name);
+        if (caller)
+            phrase_add(text, " ", "(from %s)",
+                       call_tree_function(&trends->tree, caller)->short_name);
+        phrase_add(text, i ? " " : " gained ", "%s", units_bytes(stack->gain).text);
+    }
+    if (stacks->count > most_named)
+        phrase_add(text, ", ", "and %zu more %s", stacks->count - most_named,
+                   units_bytes(rest).text);
+    phrase_add(text, "", ".");
 }
 
 char *wording_turnover(const struct trends *trends)
@@ -57,18 +76,16 @@ char *wording_turnover(const struct trends *trends)
     char *text = memory_copy_text("");
 
     if (trends->turnover.count) {
-        phrase_add(&text, " ", "Turnover:");
-        add_gain(&text, trends, &trends->turnover);
-        phrase_add(&text, " ", "in place of older blocks.");
+        phrase_add(&text, " ", "Turnover, where new blocks replaced older ones:");
+        add_gains(&text, trends, &trends->turnover, NAMED_TURNOVER);
     }
     if (trends->may_hide_leak)
         phrase_add(&text, " ",
                    "A leak looks the same while it needs no new memory, and a longer session would "
                    "show it.");
     if (trends->undecided.count) {
-        phrase_add(&text, " ", "Undecided:");
-        add_gain(&text, trends, &trends->undecided);
-        phrase_add(&text, ", ", "by a leak or in place of older blocks.");
+        phrase_add(&text, " ", "Either a leak or turnover:");
+        add_gains(&text, trends, &trends->undecided, NAMED_UNDECIDED);
     }
     if (trends->late.process)
         phrase_add(&text, " ",

@@ -1,4 +1,5 @@
 // The text report's answers to what keeps growing and what churns.
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -87,6 +88,9 @@ static void write_paragraph(const struct terminal *terminal, char *text)
         size_t length = escape_fitting(rest, TERMINAL_WIDTH - DETAIL_INDENT);
         const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
 
+        // A number stays with its unit.
+        if (space && space > rest && isdigit((unsigned char)space[-1]))
+            space = memrchr(rest, ' ', (size_t)(space - rest));
         if (space)
             length = (size_t)(space - rest);
         terminal_write_faint_line(terminal,

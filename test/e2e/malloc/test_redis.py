@@ -3,8 +3,10 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from daemon import read_until, socket_path, start_daemon, start_session
-from harness import HEAPTAP, finish, heaptap, run, start, tool, wait_until
+from harness import HEAPTAP, compile_program, finish, heaptap, run, start, tool, wait_until
 
 REQUESTS = 20_000
 WRAPPERS = ["zmalloc", "zmalloc_usable", "ztrymalloc_usable", "zcalloc"]
@@ -15,14 +17,15 @@ VALUE_SIZE = 1000
 
 
 class Redis:
-    def __init__(self):
+    def __init__(self, env=None):
         # The server is this program under another name. The package that adds the name also starts
         # a system service.
         program = Path("redis-server").resolve()
         program.symlink_to(tool("redis-check-rdb"))
         self.socket = socket_path().with_name("redis")
         self.process = start(
-            HEAPTAP, "exec", "--", program, "--port", 0, "--unixsocket", self.socket, "--save", ""
+            HEAPTAP, "exec", "--", program, "--port", 0, "--unixsocket", self.socket, "--save", "",
+            env=env,
         )
         read_until(self.process.stdout, "eady to accept connections")
 
@@ -32,9 +35,9 @@ class Redis:
     def info(self, field):
         return re.search(rf"^{field}:(\S+)", self.ask("info"), re.MULTILINE)[1]
 
-    def start_load(self, test):
+    def start_load(self, test, requests=REQUESTS):
         return start(
-            tool("redis-benchmark"), "-s", self.socket, "-q", "-t", test, "-n", REQUESTS,
+            tool("redis-benchmark"), "-s", self.socket, "-q", "-t", test, "-n", requests,
             "-d", VALUE_SIZE, "-r", 100_000_000, "-c", 4, "-P", 16,
         )
 
@@ -76,3 +79,19 @@ def test_redis_serves_through_three_sessions_whose_growth_agrees_with_its_own():
     assert int(redis.ask("dbsize")) > 0.99 * 3 * REQUESTS
     redis.ask("shutdown", "nosave")
     assert finish(redis.process).returncode == 0
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-random"])
+@pytest.mark.parametrize("leaks", [False, True])
+def test_a_full_redis_that_is_joined_late_has_no_suspect_but_a_planted_leak(policy, leaks):
+    library = compile_program("planted_leak.c", "-shared", "-fPIC")
+    redis = Redis({"LD_PRELOAD": library} if leaks else None)
+    redis.ask("config", "set", "maxmemory-policy", policy)
+    redis.ask("config", "set", "maxmemory", "100mb")
+    redis.start_load("set", requests=10**9)
+    wait_until(lambda: int(redis.info("evicted_keys")) > 10_000)
+
+    heaptap("record", "-p", redis.process.pid, "-d", "4s", "--seed", 1, "-o", "redis.heaptap")
+    report = heaptap("report", "redis.heaptap").stdout
+    assert re.findall(r"iB/s .* (\w+)  \S+$", report, re.M) == ["planted_leak"] * leaks, report
+    assert ("the process's memory is flat" in report) != leaks, report

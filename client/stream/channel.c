@@ -190,16 +190,17 @@ static bool is_over(void)
 
 static bool try_socket(struct channel *channel, const struct record_header *record)
 {
+    // A child that another thread forks meanwhile must not name a position that the daemon is past.
+    channel->ring.head += record->size;
     int result = socket_send(&carrier, record, record->size);
 
     if (result < 0 && result != -EAGAIN)
         channel_depart(channel, system_forbidden_calls() & calls_needed(NEEDED_TO_JOIN)
                                     ? DEPARTURE_SANDBOX
                                     : DEPARTURE_SOCKET_LOST);
-    if (result == 0) {
-        channel->ring.head += record->size;
-        atomic_store_explicit(&status->head, channel->ring.head, memory_order_relaxed);
-    }
+    if (result < 0)
+        channel->ring.head -= record->size;
+    atomic_store_explicit(&status->head, channel->ring.head, memory_order_relaxed);
     return result == 0;
 }
 

@@ -203,6 +203,7 @@ static uint32_t add_site(struct translator *translator, const struct translator 
         key = profile->sites.items[owner->sites.items[site->model]];
         key.is_inherited |= site->source != SITE_RETAGGED;
         key.is_shared = site->is_shared;
+        key.is_bequeathed = site->is_bequeathed;
     } else {
         uint32_t root = site->cut ? cut_marker(profile, site->cut) : 0;
         key.node = add_stack(translator, root, frames, site->depth, profile);

@@ -88,6 +88,12 @@ static void measure_part(struct measurements *measurements, const struct selecte
             tally = part->own_peak.least;
         row->of[metric].estimate = estimate_of(selection->profile, part, metric, tally);
     }
+
+    // Any one of many processes could fail by luck, but all must pass.
+    struct tally doubted = part->own_peak.least;
+    doubted.bytes_variance *= heap->peak_doubt;
+    row->of[METRIC_PEAK].estimate.low =
+        estimate_of(selection->profile, part, METRIC_PEAK, doubted).low;
     if (!part->own_peak.is_known)
         row->of[METRIC_PEAK].estimate.high = ceil(part->own_peak.most);
 }

@@ -277,6 +277,11 @@ const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
     if (record.size > block->size || record.second_size > block->size - record.size)
         return "a trim that makes a block larger";
 
+    // A block is charged as a whole. If most of it is gone here, another holder takes it up.
+    if (block->is_lent && record.size + record.second_size < block->size / 2) {
+        intake_hand_over(intake, record.slot);
+        block->is_lent = false;
+    }
     remove_live(intake, block, weight_of_known(intake, block));
     block->size = record.size;
     intake_count_block(intake, block, intake->last_birth);

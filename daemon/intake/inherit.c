@@ -6,7 +6,7 @@
 #include "daemon/base/units.h"
 #include "daemon/intake/state.h"
 
-enum { LONGEST_LOG = 1 << 21, MOST_UNCHECKED_SLOTS = 1 << 26 };
+enum { LONGEST_LOG = 1 << 20, MOST_UNCHECKED_SLOTS = 1 << 26 };
 
 static const uint64_t CLAIM_PERIOD = 3 * SECOND;
 
@@ -136,36 +136,43 @@ void intake_drop_family(struct intake *intake)
 }
 
 // A block keeps its slot and its birth in every heir.
+static bool holds(const struct intake *intake, uint32_t slot, uint64_t birth)
+{
+    return slot < intake->blocks.count && intake->blocks.items[slot].is_live &&
+           intake->blocks.items[slot].birth == birth;
+}
+
 static struct intake *find_other_holder(const struct intake *intake, uint32_t slot)
 {
-    uint64_t birth = intake->blocks.items[slot].birth;
-
-    array_for_each (member, &intake->family->members) {
-        const struct block *block =
-            slot < (*member)->blocks.count ? &(*member)->blocks.items[slot] : NULL;
-        if (*member != intake && block && block->is_live && block->birth == birth)
+    array_for_each (member, &intake->family->members)
+        if (*member != intake && holds(*member, slot, intake->blocks.items[slot].birth))
             return *member;
-    }
     return NULL;
 }
 
 void intake_hand_over(struct intake *intake, uint32_t slot)
 {
-    if (intake->sites.items[intake->blocks.items[slot].site].ownership == SHARED)
+    enum ownership ownership = intake->sites.items[intake->blocks.items[slot].site].ownership;
+
+    if (ownership == SHARED)
         return;
+    if (intake->has_ended)
+        ownership = BEQUEATHED;
 
     struct intake *next = find_other_holder(intake, slot);
     struct block *block = next ? &next->blocks.items[slot] : NULL;
     if (block && next->sites.items[block->site].ownership == SHARED)
         intake_move_block(next, block,
                           intake_derive_site(next, next, block->site,
-                                             next->sites.items[block->site].tag, INHERITED));
+                                             next->sites.items[block->site].tag,
+                                             ownership == OWN ? INHERITED : ownership));
 }
 
 void intake_leave(struct intake *intake, bool has_ended)
 {
     intake_notice_forks(intake);
     intake->bequest.forks = NULL;
+    intake->has_ended = has_ended;
     if (!intake->family)
         return;
     leave_members(intake);
@@ -220,7 +227,7 @@ static void copy_heaps(struct intake *heir, const struct intake *parent)
 {
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
         const struct intake_heap *old = intake_find_heap(parent, id);
-        if (old)
+        if (old && old->position < heir->claim.position)
             intake_add_heap(heir, id, old->name, old->figures.interval)->figures.widest_interval =
                 old->figures.widest_interval;
     }
@@ -240,30 +247,47 @@ static void copy_blocks(struct intake *heir, const struct intake *parent)
             heir->blocks.items[bequest->log.items[i].slot] = bequest->log.items[i].block;
 }
 
+static enum ownership find_ownership(struct intake *heir, const struct intake *parent,
+                                     uint32_t slot)
+{
+    struct intake *holder = find_other_holder(heir, slot);
+
+    if (holder) {
+        holder->blocks.items[slot].is_lent = true;
+        return SHARED;
+    }
+    return parent->has_ended && holds(parent, slot, heir->blocks.items[slot].birth) ? BEQUEATHED
+                                                                                    : INHERITED;
+}
+
 // Until now each block names one of the parent's sites.
 static void adopt_blocks(struct intake *heir, const struct intake *parent)
 {
-    uint32_t(*sites)[2] = memory_zeroed(parent->sites.count + 1, sizeof *sites); // plus 1
+    uint32_t(*sites)[SHARED + 1] = memory_zeroed(parent->sites.count + 1, sizeof *sites); // plus 1
 
     for (uint32_t slot = 0; slot < heir->blocks.count; slot++) {
         struct block *block = &heir->blocks.items[slot];
         if (!block->is_live)
             continue;
 
-        struct intake *holder = find_other_holder(heir, slot);
-        uint32_t *site = &sites[block->site][holder != NULL];
-        if (holder)
-            holder->blocks.items[slot].is_lent = true;
+        enum ownership ownership = find_ownership(heir, parent, slot);
+        uint32_t *site = &sites[block->site][ownership];
         if (!*site)
             *site = 1 + intake_derive_site(heir, parent, block->site,
-                                           parent->sites.items[block->site].tag,
-                                           holder ? SHARED : INHERITED);
+                                           parent->sites.items[block->site].tag, ownership);
         block->site = *site - 1;
         block->is_lent = true;
         intake_count_block(heir, block, 0);
     }
     free(sites);
     free(intake_take_snapshot_name(heir)); // the parent has passed those thresholds already
+}
+
+struct inheritance_size intake_size_up(const struct intake *parent)
+{
+    return (struct inheritance_size){parent->blocks.count,
+                                     parent->blocks.count * sizeof(struct block) +
+                                         parent->sites.count * MEMORY_PER_SITE};
 }
 
 bool intake_inherit_from(struct intake *heir, struct intake *parent)

@@ -16,9 +16,15 @@ void intake_watch_forks(struct intake *intake, const _Atomic uint32_t *forks);
 // What a forked child has claimed and is paused for, or NULL.
 const struct record_inherit *intake_claim(const struct intake *intake);
 
+// What an heir of it would cost, at most.
+struct inheritance_size {
+    uint64_t blocks, memory;
+};
+
+struct inheritance_size intake_size_up(const struct intake *parent);
+
 // Both settle the claim. `parent` may be NULL, and has been read as far as it can be. The first
-// returns false if the parent's blocks at the fork are no longer known. The second is for a child
-// that has gone on to exec, and copies nothing.
+// returns false if the parent's blocks at the fork are no longer known. The second copies nothing.
 bool intake_inherit_from(struct intake *heir, struct intake *parent);
 void intake_forgo(struct intake *heir, struct intake *parent);
 

@@ -223,7 +223,8 @@ struct intake_figures intake_figures(const struct intake *intake)
         .samples = intake->samples,
         .memory = intake->other_memory + intake->sites.count * MEMORY_PER_SITE +
                   (intake->blocks.count - intake->untouched_slots) * sizeof(struct block) +
-                  intake->groups.count * sizeof(struct group),
+                  intake->groups.count * sizeof(struct group) +
+                  intake->bequest.log.count * sizeof(struct undo),
     };
 }
 

@@ -55,7 +55,8 @@ struct intake_figures intake_figures(const struct intake *intake);
 
 // All the registrations of one name.
 struct intake_heap {
-    uint32_t id; // the first of them
+    uint32_t id;       // the first of them
+    uint64_t position; // in the stream, when it was announced; 0 if it was inherited
     char name[HEAP_NAME_SIZE];
     struct profile_heap figures; // its interval is 0 if the heap is off
     struct peak_gauge gauge;

@@ -17,6 +17,7 @@ struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const ch
 
     struct intake_heap *heap = intake->heaps[id] = memory_zeroed(1, sizeof *heap);
     heap->id = id;
+    heap->position = intake->is_announced[id] ? intake->position : 0;
     memcpy(heap->name, name, strlen(name));
     heap->figures.interval = heap->figures.widest_interval = interval;
     heap->snapshot_threshold = (double)intake->options.snapshot_above;

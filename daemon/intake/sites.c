@@ -105,7 +105,8 @@ uint32_t intake_derive_site(struct intake *intake, const struct intake *owner, u
 {
     const struct site *old = &owner->sites.items[model];
     struct site key = {old->identity, tag, ownership, .heap = intake->heaps[old->heap->id]};
-    struct update_site added = {old->heap->id, tag, model, SITE_OF_PARENT, ownership == SHARED};
+    struct update_site added = {
+        old->heap->id, tag, model, SITE_OF_PARENT, ownership == SHARED, ownership == BEQUEATHED};
     uint32_t known = find_equal_site(intake, &key);
 
     if (known != PROFILE_NONE)

@@ -8,7 +8,7 @@
 // Rough bytes that each costs the daemon: here, in the profile and in the profile's history.
 enum { MEMORY_PER_SITE = 900, MEMORY_PER_FRAME = 100, MEMORY_PER_ALIAS = 32 };
 
-enum ownership { OWN, INHERITED, SHARED };
+enum ownership { OWN, INHERITED, BEQUEATHED, SHARED }; // as in struct profile_site
 
 struct site {
     uint64_t identity; // of its heap, stack and thread
@@ -100,7 +100,7 @@ struct intake {
     struct table alias_index, site_index, group_index;
 
     struct record_inherit claim; // as the client made it; its type is 0 if it has made none
-    bool awaits_inheritance;
+    bool awaits_inheritance, has_ended;
     size_t untouched_slots; // of a parent whose blocks were not copied
     struct bequest bequest;
     struct family *family; // NULL until it has lent or inherited blocks

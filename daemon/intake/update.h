@@ -43,7 +43,7 @@ struct update_site {
     uint32_t tag;
     uint32_t model;
     uint8_t source; // an enum site_source
-    bool is_shared;
+    bool is_shared, is_bequeathed;
     uint8_t cut;    // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
     uint16_t depth; // so many of `stacks` are its frames, innermost first
     char thread[THREAD_NAME_SIZE + 1];

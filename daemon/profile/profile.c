@@ -138,13 +138,13 @@ uint32_t profile_site(struct profile *profile, const struct profile_site *key)
         const struct profile_site *known = &profile->sites.items[match.index];
         if (known->heap == key->heap && known->node == key->node && known->thread == key->thread &&
             known->tag == key->tag && known->is_inherited == key->is_inherited &&
-            known->is_shared == key->is_shared)
+            known->is_shared == key->is_shared && known->is_bequeathed == key->is_bequeathed)
             return match.index;
     }
 
     *array_push(&profile->sites) =
-        (struct profile_site){key->heap,   key->node,         key->thread,   key->tag,
-                              key->is_cut, key->is_inherited, key->is_shared};
+        (struct profile_site){key->heap,   key->node,         key->thread,    key->tag,
+                              key->is_cut, key->is_inherited, key->is_shared, key->is_bequeathed};
     return index_last(&profile->site_index, hash, profile->sites.count);
 }
 

@@ -131,6 +131,8 @@ struct profile_site {
     bool is_inherited;
     // They are inherited, and an older process holds them too. Sums count them there.
     bool is_shared;
+    // They are inherited, and an older process held them until it ended.
+    bool is_bequeathed;
     bool changed; // since the last snapshot; kept by profile_set_totals()
     struct site_totals totals;
 };

@@ -239,6 +239,7 @@ static const char *decode_sites(struct profile *profile, const Recording__Sites 
         struct profile_site key = {heap, node, thread, tag, node && CELL(table, is_cut, row)};
         key.is_inherited = CELL(table, is_inherited, row);
         key.is_shared = key.is_inherited && CELL(table, is_shared, row);
+        key.is_bequeathed = key.is_inherited && CELL(table, is_bequeathed, row);
         if (profile_site(profile, &key) != index)
             return "a site is repeated";
     }

@@ -34,7 +34,7 @@ struct recording_encoder {
     ARRAY(struct profile_heap) heaps;
     ARRAY(struct profile_group) groups;
 
-    uint64_t columns[7][ROWS];
+    uint64_t columns[8][ROWS];
     struct totals_columns totals;
 };
 
@@ -250,13 +250,14 @@ static void encode_sites(struct recording_encoder *encoder, const struct profile
         columns[4][count] = site->is_cut;
         columns[5][count] = site->is_inherited;
         columns[6][count] = site->is_shared;
+        columns[7][count] = site->is_bequeathed;
     }
 
-    Recording__Sites table =
-        MESSAGE(sites, .count = count, COLUMN(heap, columns[0], count),
-                COLUMN(node, columns[1], count), COLUMN(thread, columns[2], count),
-                COLUMN(tag, columns[3], count), COLUMN(is_cut, columns[4], count),
-                COLUMN(is_inherited, columns[5], count), COLUMN(is_shared, columns[6], count));
+    Recording__Sites table = MESSAGE(
+        sites, .count = count, COLUMN(heap, columns[0], count), COLUMN(node, columns[1], count),
+        COLUMN(thread, columns[2], count), COLUMN(tag, columns[3], count),
+        COLUMN(is_cut, columns[4], count), COLUMN(is_inherited, columns[5], count),
+        COLUMN(is_shared, columns[6], count), COLUMN(is_bequeathed, columns[7], count));
     EMIT(encoder, .sites = &table);
 }
 

@@ -43,6 +43,8 @@ bool budget_enforce(struct server *server)
     uint64_t used = memory_in_use();
     struct error text;
 
+    array_for_each (each, &server->sessions)
+        (*each)->room_for_heirs = used < threshold ? threshold - used : 0;
     if (used < threshold)
         server->coarsened_at = 0;
     struct session *session = used < threshold ? NULL : find_largest(server);
@@ -146,6 +148,7 @@ void budget_enforce_launch(struct launch_budget *budget, struct session *session
 
     allow_for_shortage(budget, used, session->least_widening > 0);
     used += memory_to_come(session);
+    session->room_for_heirs = used < budget->present / 2 ? budget->present / 2 - used : 0;
     uint32_t widening = widening_for(used, budget->present);
     bool is_wider = widening > session->least_widening;
     if (widening != session->least_widening)

@@ -49,9 +49,9 @@ void plain_write(FILE *stream, const struct view *view)
     for (size_t i = 0; i < view->heaps.count; i++) {
         const struct selected_heap *heap = &view->now.selection.heaps.items[i];
         begin_row(stream, view, &view->heaps.items[i], "heap", heap->name);
-        fprintf(
-            stream, " (live %s)\n",
-            wording_uncertainty(&view->now.selection, heap, &heap->totals[METRIC_LIVE], false).text);
+        fprintf(stream, " (live %s)\n",
+                wording_uncertainty(&view->now.selection, heap, &heap->totals[METRIC_LIVE], false)
+                    .text);
         write_sites(stream, view, heap);
     }
 

@@ -39,42 +39,62 @@ static bool is_end_wanted(const struct selection *selection, const struct profil
     return process->ending != PROCESS_REPLACED && selection->query->pids.count;
 }
 
-// Whether the process is the first of its family to be given to `families`.
-static bool is_eldest(struct numbering *families, const struct profile_process *process)
+// A comparison with a snapshot must not take what was gone by then for growth. In a session on
+// running processes, the same goes for those that came and went later.
+static bool is_comparable(const struct selection *selection, const struct profile_process *process)
 {
-    size_t known = families->keys.count;
-    return numbering_of(families, process->family) >= known;
+    const struct query *query = selection->query;
+
+    return !query->is_compared ||
+           (process->end_time > query->compared_time &&
+            (selection->is_after_run || process->start_time <= query->compared_time));
 }
 
-// The profile knows which of a family's running processes is charged with each block. That serves
-// a sum over all of them. In any other sum, the eldest's blocks stand for those that they share.
-static enum holding choose(bool is_whole_and_running, bool is_first)
+struct families {
+    struct numbering numbers;
+    ARRAY(bool) are_as_charged;
+};
+
+// The profile charges each block to one of a family's running processes, and that serves a sum over
+// all of them. In any other sum the eldest's blocks stand for those that the others got from it.
+// Call it for the processes that count, the oldest first.
+static enum holding choose(struct families *families, const struct profile_process *process,
+                           bool is_as_charged)
 {
-    if (is_whole_and_running)
+    uint32_t number = numbering_of(&families->numbers, process->family);
+    bool is_eldest = number == families->are_as_charged.count;
+
+    if (is_eldest)
+        *array_push(&families->are_as_charged) = is_as_charged;
+    if (families->are_as_charged.items[number])
         return HOLDS_UNSHARED;
-    return is_first ? HOLDS_ALL : HOLDS_OWN;
+    return is_eldest ? HOLDS_ALL : HOLDS_UNCLAIMED;
+}
+
+static void families_free(struct families *families)
+{
+    numbering_free(&families->numbers);
+    array_free(&families->are_as_charged);
 }
 
 static void find_on_timeline(struct selection *selection, bool is_whole)
 {
-    struct numbering families = {0};
+    struct families families = {0};
 
     array_for_each (process, &selection->processes)
         selection->holders[*process - selection->profile->processes.items].while_running =
-            choose(is_whole, is_eldest(&families, *process));
-    numbering_free(&families);
+            choose(&families, *process, is_whole);
+    families_free(&families);
 }
 
 static void find_at_moment(struct selection *selection, bool is_whole)
 {
-    struct numbering families = {0};
-    bool have_all_ended = true;
-    bool shows_an_end = false;
+    struct families families = {0};
+    bool have_all_ended =
+        selection->query->moment != MOMENT_SNAPSHOT || selection->processes.count == 1;
 
-    array_for_each (process, &selection->processes) {
+    array_for_each (process, &selection->processes)
         have_all_ended &= has_ended(selection, *process) || is_from_pprof(selection, *process);
-        shows_an_end |= has_ended(selection, *process) && is_end_wanted(selection, *process);
-    }
     bool shows_all_ends = have_all_ended || selection->is_after_run;
 
     array_for_each (each, &selection->processes) {
@@ -85,15 +105,15 @@ static void find_at_moment(struct selection *selection, bool is_whole)
         // What a run never freed is judged in the process that allocated it.
         bool has_run = selection->is_after_run && is_over && process->ending != PROCESS_KILLED;
         holder->alone = has_run ? HOLDS_OWN : HOLDS_ALL;
-        if (is_over && !shows_all_ends && !is_end_wanted(selection, process))
+        if (is_over && !(shows_all_ends && is_comparable(selection, process)) &&
+            !is_end_wanted(selection, process))
             continue;
 
-        holder->now =
-            choose(is_whole && !shows_all_ends && !shows_an_end, is_eldest(&families, process));
+        holder->now = choose(&families, process, is_whole && !is_over);
         if (holder->now > holder->alone)
             holder->now = holder->alone;
     }
-    numbering_free(&families);
+    families_free(&families);
 }
 
 void holders_find(struct selection *selection)

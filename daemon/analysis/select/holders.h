@@ -13,7 +13,9 @@ static inline bool holding_counts(enum holding holding, const struct profile_sit
 {
     if (!site->is_inherited)
         return holding >= HOLDS_OWN;
-    return holding >= (site->is_shared ? HOLDS_ALL : HOLDS_UNSHARED);
+    if (site->is_shared)
+        return holding >= HOLDS_ALL;
+    return holding >= (site->is_bequeathed ? HOLDS_UNSHARED : HOLDS_UNCLAIMED);
 }
 
 static inline const struct holder *holder_of(const struct selection *selection,

@@ -30,7 +30,9 @@ struct query {
     enum metric metric;
     bool in_blocks;
     enum moment moment;
-    size_t snapshot; // its index, with MOMENT_SNAPSHOT
+    size_t snapshot;  // its index, with MOMENT_SNAPSHOT
+    bool is_compared; // with a snapshot of the same profile, at this time
+    uint64_t compared_time;
     glob_list heaps, threads, tags;
     ARRAY(uint32_t) pids;
     glob_list excluded_processes;     // by name

@@ -231,14 +231,53 @@ static int compare_parts(const void *left, const void *right)
     const struct heap_part *first = left;
     const struct heap_part *second = right;
 
-    return order_by_amount(first->totals[METRIC_PEAK].bytes, second->totals[METRIC_PEAK].bytes,
-                           (uintptr_t)first->heap, (uintptr_t)second->heap);
+    return order_by_amount(first->rank, second->rank, (uintptr_t)first->heap,
+                           (uintptr_t)second->heap);
 }
 
-static void sum_parts(struct selected_heap *heap)
+// What a child inherited is one more noisy reading of its parent's heap, and the highest of many
+// would bring back the bias of an uncorrected peak. So a child whose own blocks are lost in that
+// noise does not outrank its eldest.
+static void rank_parts(const struct selection *selection, struct selected_heap *heap)
 {
+    struct numbering families = {0};
+    ARRAY(double) eldest_peaks = {0};
+
+    array_for_each (part, &heap->parts) {
+        struct tally own = {0};
+        const struct tally *peak = &part->totals[METRIC_PEAK];
+        uint32_t family = numbering_of(&families, part->process->family);
+        if (family == eldest_peaks.count)
+            *array_push(&eldest_peaks) = peak->bytes;
+
+        array_for_each (site, &part->sites)
+            if (!selection->profile->sites.items[*site].is_inherited)
+                tally_add(&own, selection_tally(selection, *site, METRIC_PEAK));
+        bool is_lost = own.bytes * own.bytes < peak->bytes_variance - own.bytes_variance;
+        part->rank = is_lost ? fmin(peak->bytes, eldest_peaks.items[family]) : peak->bytes;
+    }
+    numbering_free(&families);
+    array_free(&eldest_peaks);
+}
+
+// The risk of 5% is shared among the parts whose peaks could be the highest.
+static void doubt_peak(struct selected_heap *heap)
+{
+    double least = tally_interval(&heap->totals[METRIC_PEAK], false).low;
+    double rivals = 0;
+
+    array_for_each (part, &heap->parts)
+        rivals += tally_interval(&part->totals[METRIC_PEAK], false).high >= least;
+    heap->peak_doubt = 1 + 2 * log(fmax(rivals, 1)) / (1.96 * 1.96);
+    heap->totals[METRIC_PEAK].bytes_variance *= heap->peak_doubt;
+}
+
+static void sum_parts(const struct selection *selection, struct selected_heap *heap)
+{
+    rank_parts(selection, heap);
     qsort(heap->parts.items, heap->parts.count, sizeof *heap->parts.items, compare_parts);
     heap->totals[METRIC_PEAK] = heap->parts.items[0].totals[METRIC_PEAK];
+    doubt_peak(heap);
 
     array_for_each (part, &heap->parts) {
         tally_add(&heap->totals[METRIC_LIVE], &part->totals[METRIC_LIVE]);
@@ -328,7 +367,7 @@ int selection_make(struct selection *selection, const struct profile *profile,
     gather_sites(selection);
     own_peaks_find(selection);
     array_for_each (heap, &selection->heaps)
-        sum_parts(heap);
+        sum_parts(selection, heap);
     qsort(selection->heaps.items, selection->heaps.count, sizeof *selection->heaps.items,
           compare_heaps);
     array_for_each (heap, &selection->heaps)

@@ -27,8 +27,9 @@ struct own_peak {
     bool is_known;
 };
 
-// Which of a process's live blocks count. Each includes those before it.
-enum holding { HOLDS_NOTHING, HOLDS_OWN, HOLDS_UNSHARED, HOLDS_ALL };
+// Which of a process's live blocks count. Each includes those before it. Inherited blocks are
+// unclaimed if no older process holds them, or did at its end.
+enum holding { HOLDS_NOTHING, HOLDS_OWN, HOLDS_UNCLAIMED, HOLDS_UNSHARED, HOLDS_ALL };
 
 struct holder {
     enum holding now;           // at the selection's moment
@@ -41,6 +42,7 @@ struct heap_part {
     const struct profile_process *process;
     ARRAY(uint32_t) sites;
     struct tally totals[METRIC_COUNT];
+    double rank;              // among the parts, by peak
     struct own_peak own_peak; // see own_peak.h
 };
 
@@ -51,6 +53,9 @@ struct selected_heap {
     uint64_t interval;        // the widest that was asked for; 1 is exact and 0 unknown
     uint64_t widest_interval; // the widest that was used
     uint64_t lost_samples, lost_bytes, lost_frees;
+    // The highest of several sampled peaks is less sure than one. This multiplies a peak's
+    // variance.
+    double peak_doubt;
     bool is_sampled;  // for at least a while
     bool has_losses;  // of samples or frees
     bool has_figures; // one of its totals is not empty

@@ -81,11 +81,23 @@ static int select_alike(struct side *before, struct side *after, struct error *e
                      before->operand, after->operand);
 }
 
+static void compare_with(struct side *side, const struct side *other)
+{
+    side->query.is_compared = side->input.profile == other->input.profile &&
+                              other->query.moment == MOMENT_SNAPSHOT &&
+                              side->query.moment != MOMENT_SNAPSHOT;
+    if (side->query.is_compared)
+        side->query.compared_time =
+            other->input.profile->snapshots.items[other->query.snapshot].time;
+}
+
 static int compare(struct side *before, struct side *after, const struct outputs *outputs,
                    struct error *error)
 {
     struct diff diff = {&before->selection, &after->selection, before->operand, after->operand};
 
+    compare_with(before, after);
+    compare_with(after, before);
     int result = input_spare(&before->input, outputs, error);
     if (result == 0)
         result = input_spare(&after->input, outputs, error);

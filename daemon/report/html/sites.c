@@ -165,7 +165,8 @@ static bool gather_sites(struct attempt *attempt)
         if (number)
             merged_sites_add(&sites[number - 1].sum, selection, site);
         const struct profile_site *entry = &selection->profile->sites.items[site];
-        if (number && attempt->keys.items[number - 1].is_apart && holding_counts(holder_of(selection, entry)->alone, entry))
+        if (number && attempt->keys.items[number - 1].is_apart &&
+            holding_counts(holder_of(selection, entry)->alone, entry))
             tally_add(&sites[number - 1].sum.totals[METRIC_LIVE], selection_held(selection, site));
     }
     return true;

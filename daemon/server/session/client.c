@@ -221,18 +221,24 @@ static bool has_joined(const struct client *client)
            intake_figures(client->intake).samples > 0;
 }
 
+void client_notice_exec(struct client *client)
+{
+    uint64_t executable = client->has_exited ? 0 : process_executable(client->pid);
+
+    client->has_called_exec |= executable && client->executable && executable != client->executable;
+}
+
 // A program that follows exec may be slow to start, and still say hello.
 void client_check_state(struct client *client, uint64_t time)
 {
     const uint64_t joining_limit = 2 * SECOND;
     const uint64_t starting_limit = 30 * SECOND;
-    uint64_t executable = process_executable(client->pid);
 
     errno = 0;
     if (client->watch < 0 && !process_is_alive(client->pid, client->start) && errno != EMFILE &&
         errno != ENFILE)
         client->has_exited = true;
-    client->has_called_exec |= executable && client->executable && executable != client->executable;
+    client_notice_exec(client);
     if (has_joined(client) && !client->has_called_exec)
         client->last_seen = time;
     if (client->has_exited || client->is_finished ||

@@ -65,6 +65,9 @@ int client_accept(struct client **client, struct pending_client *pending,
 // Takes in what the process has reported so far, but stops early when the intake is paused.
 void client_read(struct client *client);
 
+// Sets `has_called_exec` if the process now runs another executable.
+void client_notice_exec(struct client *client);
+
 // Finishes a client that never joined, or that called exec and has not said hello again. It also
 // checks on a process that has no pidfd, as on kernels before 5.3 or when descriptors are scarce.
 void client_check_state(struct client *client, uint64_t time);

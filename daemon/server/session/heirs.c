@@ -3,9 +3,14 @@
 // Most children go on to exec, and copying the blocks for them would be wasted. So a child's stream
 // is left unread for a moment, until it is clear that it is staying.
 #include "daemon/intake/inherit.h"
+#include "daemon/server/session/exec_watch.h"
 #include "daemon/server/session/internal.h"
 
 enum { MOST_UNREAD = 128 << 10 };
+
+// A copy holds up the loop for some tens of nanoseconds a block. Only a few large ones are made for
+// children that have exited already.
+enum { MOST_BLOCKS_FOR_A_PASSING_CHILD = 1 << 17, MOST_PASSING_HEIRS = 8 };
 
 static const uint64_t GRACE = 50 * MILLISECOND;
 
@@ -66,6 +71,33 @@ static struct estate estate_of(const struct client *client)
     return (struct estate){client->seed, client->intake, client->translator, client->figures};
 }
 
+// The new program may not say hello, and an exec that was announced may yet fail.
+static bool is_replaced(struct client *client)
+{
+    exec_watch_read(client->exec_watch, client);
+    client_notice_exec(client);
+    return client->figures.ending == PROCESS_REPLACED || client->has_called_exec ||
+           (client->has_exited && client->announced_exec);
+}
+
+// Returns why the heir is not to have its parent's blocks, or NULL.
+static const char *find_objection(struct session *session, struct client *heir,
+                                  const struct intake *parent)
+{
+    struct inheritance_size size = parent ? intake_size_up(parent) : (struct inheritance_size){0};
+
+    if (size.blocks > MOST_BLOCKS_FOR_A_PASSING_CHILD && heir->has_exited &&
+        heir->figures.ending != PROCESS_KILLED && !intake_has_heirs(heir->intake) &&
+        session->passing_heirs++ >= MOST_PASSING_HEIRS)
+        return "it was one of many children that ended at once, so the blocks that it inherited "
+               "are left out";
+    if (size.memory > session->room_for_heirs)
+        return "the blocks that it inherited are left out, to keep within heaptap's memory budget "
+               "(--max-memory)";
+    session->room_for_heirs -= size.memory;
+    return NULL;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): a parent may be an heir too, and is always older
 void session_settle_heir(struct session *session, struct client *heir)
 {
@@ -76,15 +108,40 @@ void session_settle_heir(struct session *session, struct client *heir)
 
     struct estate estate =
         parent ? estate_of(parent) : find_estate(session, intake_claim(heir->intake)->parent);
-    if (heir->figures.ending == PROCESS_REPLACED && !intake_has_heirs(heir->intake))
+    if (is_replaced(heir) && !intake_has_heirs(heir->intake)) {
         intake_forgo(heir->intake, estate.intake);
-    else
+        return;
+    }
+
+    const char *objection = find_objection(session, heir, estate.intake);
+    if (objection) {
+        intake_forgo(heir->intake, estate.intake);
+        heir->figures.joined_late = true;
+        update_add_note(intake_update(heir->intake), false, "%s", objection);
+    } else {
         inherit(session, heir, parent, &estate);
+    }
+}
+
+// Otherwise the blocks would be nobody's for a moment.
+void session_settle_heirs_of(struct session *session, struct client *parent)
+{
+    array_for_each (client, &session->clients) {
+        if (!intake_has_heirs(parent->intake))
+            return;
+        if ((*client)->figures.start_time > parent->figures.start_time &&
+            intake_is_before((*client)->intake, 1))
+            session_read_client(session, *client, false);
+
+        const struct record_inherit *claim = intake_claim((*client)->intake);
+        if (claim && claim->parent == parent->seed)
+            session_read_client(session, *client, true);
+    }
 }
 
 bool session_keep_estate(struct session *session, struct client *client)
 {
-    intake_leave(client->intake, client->figures.ending != PROCESS_RUNNING);
+    intake_leave(client->intake, client->figures.ending != PROCESS_RUNNING || is_replaced(client));
     if (!intake_has_heirs(client->intake))
         return false;
     intake_hold(client->intake);

@@ -49,6 +49,8 @@ struct session {
 
     ARRAY(struct client *) clients;
     ARRAY(struct estate) estates;
+    uint64_t room_for_heirs; // in the memory budget, for copies of their parents' blocks
+    unsigned passing_heirs;
     uint32_t least_widening;
     bool keeps_arguments; // of command lines
     bool is_fine;         // some heap is sampled so finely that records come fast
@@ -108,7 +110,9 @@ void session_note_missing(struct session *session);
 bool session_heir_may_wait(const struct session *session, const struct client *heir);
 void session_settle_heir(struct session *session, struct client *heir);
 
-// For a client that is about to be closed. Returns whether its translator is still needed.
+// For a client that is about to be closed. The second returns whether its translator is still
+// needed.
+void session_settle_heirs_of(struct session *session, struct client *parent);
 bool session_keep_estate(struct session *session, struct client *client);
 void session_tend_estates(struct session *session, uint64_t time); // drops all, if it is ending
 

@@ -13,10 +13,14 @@ SIZE = 10000
 MIB = 1 << 20
 
 
+def program():
+    return compile_program("heirs.c", libheaptap=True)
+
+
 def record(scenario, *options):
     """Returns the first line that the program printed."""
     result = heaptap("record", "-i", 1, "--wait-all", "-o", "r.heaptap", *options, "--",
-                     compile_program("heirs.c"), scenario)
+                     program(), scenario)
     assert "warning" not in re.sub(".*(killed by|SIGKILL).*", "", result.stderr)
     return result.stdout.partition("\n")[0]
 
@@ -75,6 +79,32 @@ def test_other_threads_may_be_in_the_middle_of_a_record():
         assert through("load", "live", "--pid", child["pid"]) == 50 * SIZE
 
 
+def test_what_only_a_killed_child_still_held_is_live_at_the_end():
+    record("parent_frees_and_child_is_killed")
+    assert through("load", "live") == 100 * SIZE
+
+
+def test_heaps_that_are_registered_after_the_fork_stay_apart():
+    record("each_adds_a_heap", "--heap", "*.pool")
+    peaks = {heap["name"]: heap["peak"]["bytes"] for heap in exported()["heaps"]}
+    assert peaks == {"parent.pool": 100, "child.pool": 5000}
+
+
+def test_children_do_not_raise_the_sampled_peak_of_their_parents_heap():
+    peaks = []
+    for seed in range(1, 9):
+        heaptap("record", "--seed", seed, "-o", "r.heaptap", program(), "forks_from_a_steady_heap")
+        peaks.append(exported()["heaps"][0]["peak"]["bytes"])
+        assert heaptap("check", "r.heaptap", "--max-peak", "1050k", status=None).returncode != 1
+    assert sum(peaks) / len(peaks) == pytest.approx(MIB, rel=0.08)
+
+
+def test_copies_for_children_stay_within_the_memory_budget():
+    result = heaptap("record", "-i", 1, "--max-memory", "100M", "-o", "r.heaptap", program(),
+                     "more_workers_than_there_is_room_for")
+    assert "inherited are left out" in result.stderr and "ended early" not in result.stderr
+
+
 def test_a_child_that_goes_on_to_exec_is_given_no_copy():
     record("goes_on_to_exec")
     parts = exported()["heaps"][0]["parts"]
@@ -89,7 +119,7 @@ def test_a_child_that_goes_on_to_exec_is_given_no_copy():
 def test_a_sum_counts_a_block_once_for_as_long_as_any_process_holds_it():
     start_daemon()
     session = start_session("-n", "heirs")
-    server = start(HEAPTAP, "exec", compile_program("heirs.c"), "three_workers")
+    server = start(HEAPTAP, "exec", program(), "three_workers")
     print(file=server.stdin, flush=True)
     workers = sorted({int(read_line(server.stdout)) for _ in range(4)} - {server.pid})
 
@@ -125,7 +155,7 @@ def test_a_sum_counts_a_block_once_for_as_long_as_any_process_holds_it():
 
 def test_a_process_that_has_ended_holds_nothing_unless_its_end_is_asked_for():
     start_daemon()
-    server = start(HEAPTAP, "exec", compile_program("heirs.c"), "a_child_for_each_request")
+    server = start(HEAPTAP, "exec", program(), "a_child_for_each_request")
     wait_until(lambda: listing("ps"))
     session = start_session("-p", server.pid)
     for _ in range(10):
@@ -141,3 +171,20 @@ def test_a_process_that_has_ended_holds_nothing_unless_its_end_is_asked_for():
     server.stdin.close()
     wait_until(session.ended_because)
     assert profile_from("stop", session.id).total("serve", "inuse_space") == 10 * MIB
+
+
+def test_the_dead_do_not_pass_for_growth_when_the_last_process_ends():
+    start_daemon()
+    server = start(HEAPTAP, "exec", program(), "a_child_for_each_request")
+    wait_until(lambda: listing("ps"))
+    session = start_session("-p", server.pid, "-o", "r.heaptap")
+    for request in range(6):
+        print(file=server.stdin, flush=True)
+        read_line(server.stdout)
+        if request == 2:
+            wait_until(lambda: session.dump("--name", "early").total("serve", "inuse_space") == 0)
+    server.stdin.close()
+    wait_until(session.ended_because)
+
+    assert through("serve", "live", file=f"r.heaptap@end-{server.pid}") == 0
+    assert "serve" not in heaptap("diff", "r.heaptap@early", "r.heaptap").stdout

@@ -1,5 +1,6 @@
 // Forks children that keep, free and pass on their parent's blocks.
 #include <fcntl.h>
+#include <heaptap/heap_profile.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -117,6 +118,60 @@ SCENARIO(goes_on_to_exec)
         await_success(child);
     }
     drop(0, BLOCKS);
+}
+
+SCENARIO(parent_frees_and_child_is_killed)
+{
+    int go[2];
+
+    load();
+    REQUIRE(pipe(go) == 0);
+    pid_t child = fork();
+    if (child == 0 && read(go[0], &(char){0}, 1) == 1)
+        raise(SIGKILL);
+    drop(0, BLOCKS);
+    REQUIRE(write(go[1], "", 1) == 1);
+    waitpid(child, NULL, 0);
+}
+
+// The two new heaps get the same id.
+SCENARIO(each_adds_a_heap)
+{
+    pid_t child = fork();
+    uint32_t heap =
+        AHeapProfile_registerHeap(AHeapInfo_create(child ? "parent.pool" : "child.pool"));
+
+    AHeapProfile_reportAllocation(heap, 1, child ? 100 : 5000);
+    if (child == 0)
+        _exit(usleep(100000));
+    await_success(child);
+}
+
+SCENARIO(forks_from_a_steady_heap)
+{
+    static void *slots[16384];
+
+    for (int i = 0; i < 16384 * 60; i++) {
+        free(slots[i % 16384]);
+        slots[i % 16384] = keep(malloc(64));
+        if (i % 16384 == 16383) {
+            pid_t child = fork();
+            if (child == 0)
+                _exit(0);
+            await_success(child);
+        }
+    }
+}
+
+SCENARIO(more_workers_than_there_is_room_for)
+{
+    for (int i = 0; i < 300000; i++)
+        later();
+    for (int i = 0; i < 24; i++)
+        if (fork() == 0)
+            _exit(usleep(500000));
+    while (wait(NULL) > 0)
+        continue;
 }
 
 static void *churn(void *unused)

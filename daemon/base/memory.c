@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -68,4 +70,22 @@ void memory_stream_close(struct memory_stream *memory)
     if (memory->stream)
         checked(fclose(memory->stream) == 0 ? memory->bytes : NULL);
     memory->stream = NULL;
+}
+
+// calloc() would write to every page that it has used before.
+void *memory_untouched(size_t count, size_t size)
+{
+    size_t page = (size_t)getpagesize();
+    size_t length = count * size;
+    if (length < 4 * page)
+        return memory_zeroed(count, size);
+
+    char *block = memory_resize(NULL, count, size);
+    size_t head = -(uintptr_t)block % page;
+    size_t whole = (length - head) / page * page;
+    memset(block, 0, head);
+    if (madvise(block + head, whole, MADV_DONTNEED) < 0)
+        whole = 0;
+    memset(block + head + whole, 0, length - head - whole);
+    return block;
 }

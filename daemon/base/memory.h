@@ -7,6 +7,10 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 __attribute__((returns_nonnull)) void *memory_zeroed(size_t count, size_t size);
+
+// The same, for a large array of which little may be used: its pages are not resident until then.
+__attribute__((returns_nonnull)) void *memory_untouched(size_t count, size_t size);
+
 __attribute__((returns_nonnull)) void *memory_resize(void *block, size_t count, size_t size);
 __attribute__((returns_nonnull)) char *memory_copy_text(const char *text);
 __attribute__((returns_nonnull, format(printf, 1, 2))) char *memory_format(const char *format, ...);

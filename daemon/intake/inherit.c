@@ -206,7 +206,7 @@ static void make_slots(struct intake *heir, const struct intake *parent)
     heir->awaits_inheritance = false;
     if (!heir->claim.parent || slots == 0)
         return;
-    heir->blocks.items = memory_zeroed(slots, sizeof *heir->blocks.items);
+    heir->blocks.items = memory_untouched(slots, sizeof *heir->blocks.items);
     heir->blocks.count = heir->blocks.capacity = slots;
 }
 

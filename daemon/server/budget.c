@@ -93,6 +93,7 @@ void budget_fit_rings(const struct launch_budget *budget, struct session *sessio
 {
     uint32_t *size = &session->config.ring_size;
 
+    session->room_for_heirs = budget->limit / 2;
     while (*size > SMALL_RING / 8 && *size > budget->limit / 128)
         *size /= 2;
 }

@@ -250,6 +250,19 @@ static void late_leak_beside_a_fifo_cache(void)
     steady_leak();
 }
 
+static void late_leak_of_buffers_that_are_never_filled(void)
+{
+    const int count = (int)between(150, 600);
+    const int size = (int)log_between(16 << 10, 1 << 20);
+
+    run.is_late = true;
+    for (int i = 0; i < count; i++) {
+        double birth = drand48();
+        add_block(LEAK, size, birth, NEVER);
+        run.memory[(int)(birth * STEPS)] -= size - 4096;
+    }
+}
+
 static void late_fifo_cache_beside_unseen_growth(void)
 {
     double growth = some_blocks() * BLOCK;
@@ -289,6 +302,7 @@ static const struct shape {
     SHAPE(late_leak, 1, 0),
     SHAPE(late_leak_beside_another, 3, 0),
     SHAPE(late_leak_in_bursts, 3, 0),
+    SHAPE(late_leak_of_buffers_that_are_never_filled, 3, 0),
     SHAPE(late_leak_beside_a_random_cache, 1, 1),
     SHAPE(late_leak_beside_a_fifo_cache, 26, 1),
 };

@@ -241,23 +241,24 @@ static int compare_parts(const void *left, const void *right)
 static void rank_parts(const struct selection *selection, struct selected_heap *heap)
 {
     struct numbering families = {0};
-    ARRAY(double) eldest_peaks = {0};
+    double *eldest_peaks = memory_zeroed(heap->parts.count, sizeof *eldest_peaks);
 
     array_for_each (part, &heap->parts) {
         struct tally own = {0};
         const struct tally *peak = &part->totals[METRIC_PEAK];
+        size_t known = families.keys.count;
         uint32_t family = numbering_of(&families, part->process->family);
-        if (family == eldest_peaks.count)
-            *array_push(&eldest_peaks) = peak->bytes;
+        if (family == known)
+            eldest_peaks[family] = peak->bytes;
 
         array_for_each (site, &part->sites)
             if (!selection->profile->sites.items[*site].is_inherited)
                 tally_add(&own, selection_tally(selection, *site, METRIC_PEAK));
         bool is_lost = own.bytes * own.bytes < peak->bytes_variance - own.bytes_variance;
-        part->rank = is_lost ? fmin(peak->bytes, eldest_peaks.items[family]) : peak->bytes;
+        part->rank = is_lost ? fmin(peak->bytes, eldest_peaks[family]) : peak->bytes;
     }
     numbering_free(&families);
-    array_free(&eldest_peaks);
+    free(eldest_peaks);
 }
 
 // The risk of 5% is shared among the parts whose peaks could be the highest.

@@ -8,6 +8,8 @@ static const double LEAST_OLD_FREES = 0.02;
 // What an allocator may add to each block.
 static const double BLOCK_OVERHEAD = 16;
 
+static const double PAGE_BYTES = 4096;
+
 // A track must make up this share of the growth for the growth to vouch for it.
 static const double LEAST_SHARE = 0.05;
 
@@ -148,6 +150,28 @@ void turnover_judge_whole(riser_list *risers, const struct growth_series *rest)
             riser->cause = RISE_TURNOVER;
 }
 
+// A large block that is never filled takes only the page that the allocator writes its header in.
+// If no other riser accounts for the growth, the one that fits it at a page a block has caused it.
+static void blame_untouched(riser_list *risers, double growth)
+{
+    struct riser *suspect = NULL;
+
+    array_for_each (riser, risers) {
+        struct tally gain = gain_of(riser);
+        double pages = gain.blocks * PAGE_BYTES;
+        if (riser->cause == RISE_GROWTH)
+            return;
+        if (frees_old_blocks(riser) || pages >= gain.bytes / 2 || growth < pages * 0.75 ||
+            growth > pages * 2.5)
+            continue;
+        if (suspect)
+            return;
+        suspect = riser;
+    }
+    if (suspect)
+        suspect->cause = RISE_GROWTH;
+}
+
 bool turnover_memory_is_flat(const struct tracks *tracks)
 {
     double before = tracks->memory.levels[0].bytes;
@@ -170,13 +194,17 @@ void turnover_judge_late(riser_list *risers, const struct tracks *tracks)
     if (by_capacity || growth_is_sustained(&tracks->memory, &tracks->times))
         for (enum circle circle = CIRCLE_ALL; circle <= CIRCLE_FITTING; circle++)
             blame_circle(risers, circle, growth, 0);
+    if (!by_capacity && growth_is_sustained(&tracks->memory, &tracks->times))
+        blame_untouched(risers, growth_rise(&tracks->memory).bytes);
 
     struct tally growing = gain_of_growing(risers);
     array_for_each (riser, risers) {
         bool frees = frees_old_blocks(riser);
         double unexplained =
             growth - (frees ? usual_memory(&growing) + margin(&growing, 0) : growing.bytes);
-        if (riser->cause != RISE_GROWTH && unexplained < gain_of(riser).bytes / 2)
+        struct tally gain = gain_of(riser);
+        double least = frees ? gain.bytes : fmin(gain.bytes, gain.blocks * PAGE_BYTES);
+        if (riser->cause != RISE_GROWTH && unexplained < least / 2)
             riser->cause = frees ? RISE_TURNOVER : RISE_WITHOUT_MEMORY;
     }
 }

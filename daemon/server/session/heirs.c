@@ -124,7 +124,7 @@ void session_settle_heir(struct session *session, struct client *heir)
 }
 
 // Otherwise the blocks would be nobody's for a moment.
-void session_settle_heirs_of(struct session *session, struct client *parent)
+static void settle_heirs_of(struct session *session, struct client *parent)
 {
     array_for_each (client, &session->clients) {
         if (!intake_has_heirs(parent->intake))
@@ -137,6 +137,17 @@ void session_settle_heirs_of(struct session *session, struct client *parent)
         if (claim && claim->parent == parent->seed)
             session_read_client(session, *client, true);
     }
+}
+
+void session_settle_family(struct session *session, struct client *client)
+{
+    settle_heirs_of(session, client);
+
+    // Which blocks it alone held at its death depends on what the others had freed by then.
+    array_for_each (other, &session->clients)
+        if (client->figures.ending == PROCESS_KILLED &&
+            (*other)->figures.family == client->figures.family)
+            session_read_client(session, *other, false);
 }
 
 bool session_keep_estate(struct session *session, struct client *client)

@@ -112,7 +112,7 @@ void session_settle_heir(struct session *session, struct client *heir);
 
 // For a client that is about to be closed. The second returns whether its translator is still
 // needed.
-void session_settle_heirs_of(struct session *session, struct client *parent);
+void session_settle_family(struct session *session, struct client *client);
 bool session_keep_estate(struct session *session, struct client *client);
 void session_tend_estates(struct session *session, uint64_t time); // drops all, if it is ending
 

@@ -50,7 +50,7 @@ uint64_t session_read_client(struct session *session, struct client *client, boo
 void session_release(struct session *session, struct client *client)
 {
     session_read_client(session, client, true);
-    session_settle_heirs_of(session, client);
+    session_settle_family(session, client);
 
     struct intake_figures figures = intake_figures(client->intake);
     enum process_ending ending = client->figures.ending;

@@ -39,6 +39,12 @@ static void plan_malloc(struct redirection *redirection)
                             (uintptr_t)library_function(&shim, MALLOC_FAMILY[i]));
 }
 
+static bool plan_malloc_alone(struct redirection *redirection)
+{
+    plan_malloc(redirection);
+    return true;
+}
+
 static bool plan(struct redirection *redirection)
 {
     for (const struct replacement *each = EXEC_REPLACEMENTS; each->name; each++) {
@@ -56,8 +62,14 @@ void glibc_redirect(void)
 {
     const struct ring_status *status = channel_status();
 
-    if (!status || !status->wants_execs || !library_search(find_libraries, NULL))
+    if (!library_search(find_libraries, NULL))
         return;
+
+    // A session may come later, when a plugin has been bound already.
+    if (!status || !status->wants_execs) {
+        redirect(plan_malloc_alone);
+        return;
+    }
 
     // Where the symbol table shares a segment with code, as on AArch64, only references can change.
     if (library_protection(&glibc, glibc.symbols) & PROT_EXEC)

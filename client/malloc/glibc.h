@@ -1,5 +1,5 @@
-// Under `heaptap record`, points some of glibc's own functions at the shim's. A process that is not
-// being recorded is left as it is.
+// Points glibc's own entries for the malloc family at the shim's. Under `heaptap record` it does the
+// same for the functions that start programs.
 #pragma once
 
 // Call it once, after the core has started.

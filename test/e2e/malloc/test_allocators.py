@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, compile_program, missing, record, run, tool
+from daemon import read_line, start_daemon, start_session
+from harness import BUILD, HEAPTAP, compile_program, missing, record, run, start, tool
 
 LIBRARIES = {"jemalloc": "jemalloc", "tcmalloc": "tcmalloc_minimal", "mimalloc": "mimalloc"}
 SHIM = BUILD / "client/libheaptap-malloc.so"
@@ -202,3 +203,24 @@ def test_an_allocator_preloaded_before_the_shim_is_left_alone(built):
     program = built("allocator_forms.cc", *linking("jemalloc"))
     profile = record(*preloading(library("jemalloc"), SHIM), program, BLOCKS)
     assert figures(profile, "form_mallocx_free") == (0, 0, 0)
+
+
+def test_a_late_session_sees_calls_through_a_handle_to_libc():
+    Path("a.c").write_text("""
+        #include <dlfcn.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        int main(void) {
+            void *libc = dlopen("libc.so.6", RTLD_NOW);
+            void *(*take)(size_t) = dlsym(libc, "malloc");
+            void (*give)(void *) = dlsym(libc, "free");
+            for (char line; write(1, "\\n", 1) == 1 && read(0, &line, 1) == 1;)
+                give(malloc(5000)), take(700);
+        }""")
+    start_daemon()
+    program = start(HEAPTAP, "exec", compile_program(Path("a.c"), "-O0"))
+    read_line(program.stdout)
+    session = start_session("-p", program.pid)
+    print(file=program.stdin, flush=True)
+    read_line(program.stdout)
+    assert session.stop().total("main", "inuse_space") == 700

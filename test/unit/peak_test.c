@@ -224,10 +224,28 @@ START_TEST(the_interval_of_a_count_of_blocks_holds)
     ck_assert_double_ge(held, 0.93);
 }
 
+START_TEST(the_interval_holds_for_blocks_that_are_rarely_missed)
+{
+    const int count = (const int[]){3, 10, 100, 1000}[_i];
+
+    for (uint64_t size = 2 * (uint64_t)INTERVAL; size < 12 * (uint64_t)INTERVAL; size += 128) {
+        struct tally weight = tally_of_sample(size, INTERVAL);
+        double miss = exp(-(double)size / INTERVAL);
+        struct tally sum = {0};
+        double held = 0;
+        for (int seen = 0; seen <= count; seen++, tally_add(&sum, &weight))
+            if (holds(selection_confidence(&HEAP, &sum, false), (double)size * count))
+                held += exp(lgamma(count + 1) - lgamma(seen + 1) - lgamma(count - seen + 1) +
+                            seen * log1p(-miss) + (count - seen) * log(miss));
+        ck_assert_msg(held >= 0.91, "%d blocks of %d B: %.3f", count, (int)size, held);
+    }
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_peak_is_right_on_average_and_its_interval_holds, 0,
                         COUNT_OF(SHAPES));
+    tcase_add_loop_test(tests, the_interval_holds_for_blocks_that_are_rarely_missed, 0, 4);
     tcase_add_test(tests, an_exact_peak_is_not_corrected);
     tcase_add_loop_test(tests, the_interval_of_a_count_of_blocks_holds, 0, COUNT_OF(SIZES));
 }

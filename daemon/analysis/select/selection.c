@@ -65,6 +65,13 @@ struct confidence selection_confidence(const struct selected_heap *heap, const s
     double unseen = selection_unseen_bytes(heap);
     struct confidence confidence = tally_interval(tally, in_blocks);
 
+    // Blocks of a few intervals are rarely missed, and misses come in whole blocks. The variance is
+    // their size squared for each miss that is expected.
+    double size = tally->blocks > 0 ? tally->bytes / tally->blocks : 0;
+    if (!in_blocks && size > (double)heap->widest_interval &&
+        tally->bytes_variance > 0.025 * size * size)
+        confidence.high += 0.75 * size;
+
     // The variance of a count lies mostly in small blocks, of which a sample may have none.
     if (in_blocks)
         confidence.high =

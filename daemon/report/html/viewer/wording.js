@@ -135,7 +135,7 @@ function scoreBound(amount, variance, side) {
  */
 function formatUncertainty(scene, sum) {
   const { heap, unit } = scene;
-  const { amount, excess, variance } = sum;
+  const { amount, other, excess, variance } = sum;
 
   if (heap.precision !== "sampled") {
     return heap.precision;
@@ -148,7 +148,9 @@ function formatUncertainty(scene, sum) {
   }
 
   const reach = scoreBound(amount + excess, variance, 1) - amount;
-  const rise = unit === "blocks" ? Math.hypot(reach, heap.unseen / SMALL_BLOCK) : Math.max(reach, heap.unseen);
+  const size = other > 0 ? amount / other : 0;
+  const miss = 3 * size > heap.unseen && variance > 0.025 * size ** 2 ? 0.75 * size : 0;
+  const rise = unit === "blocks" ? Math.hypot(reach, heap.unseen / SMALL_BLOCK) : Math.max(reach + miss, heap.unseen);
   const above = (100 * rise) / amount;
   if (above > 25) {
     const below = 100 * (1 - scoreBound(amount, variance, -1) / amount);

@@ -126,7 +126,7 @@ sealed_object = custom_target('sealed-object',
 libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c', install: true)
 
 if get_option('malloc_shim')
-  shim_library = static_library('shim',
+  shim_library = static_library('shim', hook_sources,
     files(
       'loader/preload.c',
       'malloc/allocator.c',

@@ -17,6 +17,8 @@ enum {
     JOIN = NEEDED_TO_JOIN,
     UNWIND = NEEDED_TO_UNWIND,
     THREAD = NEEDED_FOR_CALLBACKS,
+    PROC = NEEDED_TO_WRITE_THROUGH_PROC,
+    EXECUTABLE = PROT_READ | PROT_EXEC,
     WRITABLE = PROT_READ | PROT_WRITE,
     ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS,
 };
@@ -30,7 +32,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(ppoll), JOIN},
     {CALL(fcntl), 0, {[1] = IS(F_DUPFD_CLOEXEC)}},
     {CALL(fstat), FOUND | JOIN},
-    {CALL(close), FOUND | JOIN},
+    {CALL(close), FOUND | JOIN | PROC},
     {CALL(getpid), FOUND | JOIN | THREAD},
     {CALL(prlimit64), FOUND, {IS(0), [2] = IS(0)}},
     {CALL(prlimit64), 0, {IS(0), [3] = IS(0)}},
@@ -38,7 +40,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(geteuid), FOUND},
     {CALL(newfstatat), FOUND},
     {CALL(mkdirat), FOUND},
-    {CALL(openat), FOUND},
+    {CALL(openat), FOUND | PROC},
     {CALL(fchmod), FOUND},
     {CALL(flock), FOUND},
     {CALL(write), FOUND},
@@ -81,6 +83,11 @@ const struct call_form CALL_FORMS[] = {
     {CALL(tgkill), THREAD, {[2] = IS(0)}},
     {CALL(exit), THREAD},
     {CALL(restart_syscall), THREAD},
+
+    {CALL(mmap), NEEDED_TO_HOOK, {MAPPING(EXECUTABLE, ANONYMOUS)}},
+    {CALL(mprotect), NEEDED_TO_UNPROTECT_CODE, {[2] = IS(WRITABLE | EXECUTABLE)}},
+    {CALL(mprotect), NEEDED_TO_UNPROTECT_CODE, {[2] = IS(EXECUTABLE)}},
+    {CALL(pwrite64), PROC},
 };
 
 const unsigned CALL_FORM_COUNT = sizeof CALL_FORMS / sizeof *CALL_FORMS;

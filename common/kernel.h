@@ -21,6 +21,11 @@ enum call_need {
     NEEDED_TO_BLOCK_SIGNALS = 16,
     NEEDED_FOR_CLOCK = 32,
     NEEDED_TO_LOAD = 64, // a library, which starts the C library's allocator
+
+    // Code can be written to in either of two ways.
+    NEEDED_TO_HOOK = 128,
+    NEEDED_TO_UNPROTECT_CODE = 256,
+    NEEDED_TO_WRITE_THROUGH_PROC = 512,
 };
 
 // Marks an argument that always has this value. One without the mark varies.
@@ -36,7 +41,7 @@ struct call_form {
 // A set of forms has bit N for CALL_FORMS[N]. Such sets pass between releases, so new forms go at
 // the end.
 typedef uint64_t call_set;
-enum { MOST_CALL_FORMS = 56 };
+enum { MOST_CALL_FORMS = 60 };
 
 extern const struct call_form CALL_FORMS[];
 extern const unsigned CALL_FORM_COUNT;

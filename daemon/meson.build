@@ -1,5 +1,5 @@
 # Each folder adds its files to daemon_sources and its libraries to daemon_deps.
-daemon_sources = [common_sources, proto_sources, proto_headers]
+daemon_sources = [common_sources, hook_sources, proto_sources, proto_headers]
 daemon_deps = [protobuf_dep, dependency('threads'), cc.find_library('m')]
 
 subdir('base')
@@ -10,6 +10,7 @@ subdir('report')
 subdir('check')
 subdir('top')
 subdir('process')
+subdir('attach')
 subdir('intake')
 subdir('archive')
 subdir('server')

@@ -4,8 +4,7 @@
 #include <link.h>
 #include <stdint.h>
 
-#define OWN_NOTE_NAME "heaptap"
-enum { NOTE_CORE = 1, NOTE_ADAPTER };
+#include "common/attach.h"
 
 // Put this in a module that holds none of the program's code, to keep its frames out of stacks.
 #define MARK_AS_ADAPTER                                  \

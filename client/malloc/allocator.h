@@ -8,3 +8,6 @@
 // Call it once, after shim_prepare() and before the program runs. It changes nothing
 // unless it can change everything, and returns false if an allocator is left unseen.
 bool allocator_redirect(void);
+
+// Whether the shim's exports lead straight to an allocator that never calls glibc's.
+bool allocator_stands_in_for_glibc(void);

@@ -1,13 +1,10 @@
 #include "client/malloc/glibc.h"
 
+#include "client/malloc/allocator.h"
 #include "client/malloc/exec.h"
 #include "client/malloc/shim.h"
+#include "client/malloc/wrappers.h"
 #include "client/stream/channel.h"
-
-static const char *const MALLOC_FAMILY[] = {
-    "malloc",        "free",           "calloc", "realloc", "memalign",
-    "aligned_alloc", "posix_memalign", "valloc", "pvalloc",
-};
 
 static struct library shim, glibc;
 
@@ -34,9 +31,18 @@ static uintptr_t target_of(const struct reference *reference)
 // with a handle to glibc. A library that lies between us and glibc must go on finding glibc's.
 static void plan_malloc(struct redirection *redirection)
 {
-    for (size_t i = 0; !next.may_nest && i < sizeof MALLOC_FAMILY / sizeof *MALLOC_FAMILY; i++)
-        redirect_definition(redirection, &glibc, library_find(&glibc, MALLOC_FAMILY[i]),
-                            (uintptr_t)library_function(&shim, MALLOC_FAMILY[i]));
+    for (size_t row = 0; row < FAMILY_ENTRIES; row++) {
+        const char *name = ENTRY_POINTS[row].name;
+        uintptr_t replacement = (uintptr_t)library_function(&shim, name);
+        if (next.may_nest && !allocator_stands_in_for_glibc())
+            return;
+
+        if (next.may_nest) {
+            *WRAPPERS[row].original = library_function(&glibc, name);
+            replacement = (uintptr_t)WRAPPERS[row].function;
+        }
+        redirect_definition(redirection, &glibc, library_find(&glibc, name), replacement);
+    }
 }
 
 static bool plan_malloc_alone(struct redirection *redirection)

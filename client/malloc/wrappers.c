@@ -1,5 +1,5 @@
-// Each shape below is the body of a wrapper; entry_points.h says which function has which shape.
-// A block is judged after the call, since some sizes are known only then.
+// Each shape below is the body of a wrapper; common/entry_points.h says which function has which
+// shape. A block is judged after the call, since some sizes are known only then.
 #include "client/malloc/wrappers.h"
 
 #include <string.h>
@@ -10,15 +10,20 @@
 #define STEP static inline __attribute__((always_inline)) uintptr_t
 
 struct call {
-    entry_point *original;
+    wrapped_function *original;
     uintptr_t a, b, c, d, e;
     void *caller;
 };
 
-static inline size_t product(size_t count, size_t size)
+static inline uintptr_t argument(struct call call, int number)
 {
-    size_t bytes;
-    return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+    return (uintptr_t[]){0, call.a, call.b, call.c}[number];
+}
+
+static inline size_t size_of(struct call call, int size, int count)
+{
+    size_t bytes = argument(call, size);
+    return count && __builtin_mul_overflow(bytes, argument(call, count), &bytes) ? SIZE_MAX : bytes;
 }
 
 static __attribute__((noinline)) uintptr_t count_slowly(uintptr_t block, size_t size, void *caller)
@@ -60,7 +65,6 @@ STEP shape_NEW(struct call call, size_t size)
     return count(call, forward(call), size);
 }
 
-// As posix_memalign(): it stores the block at `a` and returns an int that is 0 on success.
 STEP shape_STORE(struct call call, size_t size)
 {
     uintptr_t error = forward_guarded(call);
@@ -70,15 +74,14 @@ STEP shape_STORE(struct call call, size_t size)
     return error;
 }
 
-// It returns a string, which is a new block if the detail is true.
-STEP shape_STRING(struct call call, bool is_new)
+STEP shape_STRING(struct call call, uintptr_t buffer)
 {
     uintptr_t text = forward_guarded(call);
-    return text && is_new ? count(call, text, strlen((char *)text) + 1) : text;
+    return text && !buffer ? count(call, text, strlen((char *)text) + 1) : text;
 }
 
 // If the allocator passes the block on to another wrapper, that finds it gone from the live set.
-STEP shape_FREE(struct call call, __attribute__((unused)) int detail)
+STEP shape_FREE(struct call call, __attribute__((unused)) size_t size)
 {
     if (call.a)
         shim_free((void *)call.a);
@@ -94,14 +97,13 @@ STEP shape_REALLOCATE(struct call call, size_t size)
     return count(call, moved, size);
 }
 
-// As reallocf(): the old block is freed even if the call fails.
 STEP shape_REPLACE(struct call call, size_t size)
 {
     shim_settle(shim_detach((void *)call.a), true);
     return shape_ALLOCATE(call, size);
 }
 
-// As xallocx(): it resizes in place, by up to `c` bytes more, and returns the usable size.
+// It may add up to `c` bytes more.
 STEP shape_RESIZE(struct call call, size_t size)
 {
     struct detached old = shim_detach((void *)call.a);
@@ -113,37 +115,38 @@ STEP shape_RESIZE(struct call call, size_t size)
     return usable;
 }
 
-// The call goes where it would have gone, which may be through another preload to the shim.
-STEP shape_INNER(struct call call, __attribute__((unused)) int detail)
-{
-    return forward_guarded(call);
-}
-
-#define ENTRY(shape, name, detail)                                                                \
-    static entry_point *original_##name;                                                          \
+#define WRAPPER(name, body)                                                                       \
+    static wrapped_function *original_##name;                                                     \
     static uintptr_t wrap_##name(uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d, uintptr_t e) \
     {                                                                                             \
-        return shape_##shape((struct call){original_##name, a, b, c, d, e, CALLER}, detail);      \
+        struct call call = {original_##name, a, b, c, d, e, CALLER};                              \
+        return body;                                                                              \
     }
-#include "client/malloc/entry_points.h"
-#undef ENTRY
 
-#define ROLE_OF_ALLOCATE ROLE_ALLOCATES
-#define ROLE_OF_NEW ROLE_ALLOCATES
-#define ROLE_OF_STORE ROLE_ALLOCATES
-#define ROLE_OF_STRING ROLE_ALLOCATES
-#define ROLE_OF_FREE ROLE_RELEASES
-#define ROLE_OF_REALLOCATE ROLE_RELEASES
-#define ROLE_OF_REPLACE ROLE_RELEASES
-#define ROLE_OF_RESIZE ROLE_RELEASES
-#define ROLE_OF_INNER ROLE_INNER
+#define ENTRY(shape, name, size, count) \
+    WRAPPER(name, shape_##shape(call, size_of(call, size, count)))
+#include "common/entry_points.h"
+#undef ENTRY
 
 const struct wrapper WRAPPERS[] = {
-#define ENTRY(shape, name, detail) {#name, ROLE_OF_##shape, wrap_##name, &original_##name},
-#include "client/malloc/entry_points.h" // NOLINT(readability-duplicate-include)
+#define ENTRY(shape, name, size, count) {wrap_##name, &original_##name},
+#include "common/entry_points.h" // NOLINT(readability-duplicate-include)
 #undef ENTRY
 };
-const size_t WRAPPER_COUNT = sizeof WRAPPERS / sizeof *WRAPPERS;
+
+// The call goes where it would have gone, which may be through another preload to the shim.
+WRAPPER(inner_malloc, forward_guarded(call))
+WRAPPER(inner_aligned_alloc, forward_guarded(call))
+WRAPPER(inner_memalign, forward_guarded(call))
+WRAPPER(inner_posix_memalign, forward_guarded(call))
+
+const struct inner_wrapper INNER_WRAPPERS[] = {
+    {"malloc", {wrap_inner_malloc, &original_inner_malloc}},
+    {"aligned_alloc", {wrap_inner_aligned_alloc, &original_inner_aligned_alloc}},
+    {"memalign", {wrap_inner_memalign, &original_inner_memalign}},
+    {"posix_memalign", {wrap_inner_posix_memalign, &original_inner_posix_memalign}},
+    {0},
+};
 
 static void *(*unguarded_malloc)(size_t size);
 

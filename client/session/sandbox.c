@@ -10,8 +10,8 @@
 #include "client/session/session.h"
 #include "common/seccomp.h"
 
-// In the top byte of a limit that is ours. The rest is the set.
-static const uint64_t MARK = UINT64_C(0x68) << MOST_CALL_FORMS;
+// In the top bits of a limit that is ours. The rest is the set.
+static const uint64_t MARK = UINT64_C(6) << MOST_CALL_FORMS;
 static const call_set ALL_CALLS = (UINT64_C(1) << MOST_CALL_FORMS) - 1;
 
 static const uint64_t QUIET_TIMEOUT = MILLISECONDS(2000);

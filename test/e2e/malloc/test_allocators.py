@@ -199,10 +199,12 @@ def test_no_block_seems_to_leak_when_mprotect_is_refused(built, allocator):
     assert max(profile.total(form, "inuse_space") for form in profile.stdout.split()) == SIZE
 
 
-def test_an_allocator_preloaded_before_the_shim_is_left_alone(built):
-    program = built("allocator_forms.cc", *linking("jemalloc"))
-    profile = record(*preloading(library("jemalloc"), SHIM), program, BLOCKS)
-    assert figures(profile, "form_mallocx_free") == (0, 0, 0)
+@each_allocator
+def test_each_form_counts_once_with_an_allocator_preloaded_before_the_shim(built, allocator):
+    program = built("allocator_forms.cc", *linking(allocator))
+    prefix = preloading(library(allocator), SHIM)
+    assert_exact(record(*prefix, program, BLOCKS))
+    assert_unbiased(*prefix, program)
 
 
 def test_a_late_session_sees_calls_through_a_handle_to_libc():

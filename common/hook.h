@@ -39,7 +39,7 @@ struct hook_spec {
     uint8_t route;
     uint8_t heap;   // an index in the list's `heaps`, or MALLOC_HOOKS
     uint32_t entry; // 1 plus its row in entry_points.h, or 0 for a function that the user named
-    uint32_t unused;
+    uint32_t custom_index; // which of those it is; only the command reads this
 };
 
 enum { MOST_HOOKS = 224, MOST_HOOKED_HEAPS = 12, MALLOC_HOOKS = MOST_HOOKED_HEAPS };

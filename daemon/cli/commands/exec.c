@@ -18,6 +18,9 @@ static int run(const struct command *command, int argc, char **argv)
     char **operands = options_parse(command, groups, argc, argv);
     if (!operands[0])
         options_refuse(command, "there is no command to run");
+    if (custom_allocators_are_given(&preloads.allocators))
+        options_refuse(command, "an allocator is hooked only while a session runs, so give "
+                                "--allocator to 'heaptap record -p' instead");
     if (endpoint_find_paths(&paths, remote.socket, &error) < 0 ||
         program_preload(&preloads, &error) < 0)
         return command_fail(command, &error);

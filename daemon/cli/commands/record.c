@@ -133,6 +133,7 @@ static int run(const struct command *command, int argc, char **argv)
                      ? record_command(command, &record, operands)
                      : record_running(command, &record.remote, &record.settings, &record.outputs);
     free(record.default_output);
+    custom_allocators_free(&record.preloads.allocators);
     settings_free(&record.settings);
     outputs_free(&record.outputs);
     return status;

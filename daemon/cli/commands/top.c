@@ -150,6 +150,7 @@ static int run(const struct command *command, int argc, char **argv)
         status = show(source);
     else
         error_print("%s", error.text);
+    custom_allocators_free(&preloads.allocators);
     settings_free(&settings);
     return status;
 }

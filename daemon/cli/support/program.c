@@ -105,6 +105,10 @@ const struct option_spec PRELOAD_OPTIONS[] = {
      "add Python's objects and arrays as heaps, and its\nframes to all stacks"},
     {"ucx", 0, NULL, option_flag, offsetof(struct preloads, has_ucx),
      "add the heap ucx: what UCX allocates, by name"},
+    {"allocator", 0, "SPEC", custom_allocators_parse, offsetof(struct preloads, allocators),
+     "add a heap for the program's own allocator, as "
+     "in\n'pool=pool_take(_,size),pool_give(_,block)'; "
+     "an\nargument is size, count, block or _"},
     {0},
 };
 

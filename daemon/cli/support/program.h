@@ -1,6 +1,7 @@
 // The program that `record`, `exec` and `top` run: finding it, and starting it with the shim.
 #pragma once
 
+#include "daemon/attach/custom_allocators.h"
 #include "daemon/base/options.h"
 #include "daemon/server/launch.h"
 
@@ -10,6 +11,7 @@ enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 struct preloads {
     bool has_python;
     bool has_ucx;
+    struct custom_allocators allocators;
 };
 
 extern const struct option_spec PRELOAD_OPTIONS[]; // their target is a `struct preloads`

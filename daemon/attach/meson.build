@@ -1,3 +1,4 @@
 daemon_sources += files(
   'custom_allocators.c',
+  'python.c',
 )

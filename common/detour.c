@@ -58,7 +58,7 @@ static bool sweep(struct planner *planner)
         enum flow flow = instruction_flow(&next);
         uint64_t target = at + next.length + (uint64_t)next.immediate;
         if (has_target(flow) && target < REACH)
-            planner->marks[target] |= IS_TARGET;
+            planner->marks[target] |= flow == FLOW_CALL && target == 0 ? 0 : IS_TARGET;
 
         is_dead &= instruction_is_padding(&next);
         for (size_t i = at; is_dead && i < at + next.length && i < REACH; i++)
@@ -67,10 +67,10 @@ static bool sweep(struct planner *planner)
     }
 }
 
-// Whether a branch lands after the entry and before `end`.
+// Whether a branch lands before `end`. Even a loop to the very entry would look like a new call.
 static bool is_entered(const struct planner *planner, size_t end)
 {
-    for (size_t i = planner->entry + 1; i < end; i++)
+    for (size_t i = 0; i < end; i++)
         if (planner->marks[i] & IS_TARGET)
             return true;
     return false;

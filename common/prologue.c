@@ -96,13 +96,16 @@ static void use_register(struct effect *effect, const struct instruction *instru
         effect->writes |= set;
 }
 
-static bool is_in_frame(const struct prologue *prologue, const struct instruction *instruction)
+// Whether all of a store lies below what has been pushed.
+static bool is_in_frame(const struct prologue *prologue, const struct instruction *instruction,
+                        bool is_byte)
 {
     int64_t base = instruction->base == RSP ? prologue->depth : prologue->frame_at;
+    int size = is_byte ? 1 : instruction->is_wide ? 8 : instruction->is_16_bit ? 2 : 4;
 
     return (instruction->base == RSP || (instruction->base == RBP && prologue->frame_at)) &&
            instruction->index == NONE && !instruction->has_other_prefix &&
-           base - instruction->displacement > prologue->last_push;
+           base - instruction->displacement - size >= prologue->last_push;
 }
 
 static bool apply(struct prologue *prologue, register_set reads, register_set writes)
@@ -138,7 +141,8 @@ static bool step_with_operands(struct prologue *prologue, const struct instructi
     if (instruction->index != NONE)
         effect.reads |= (register_set)(1 << instruction->index);
     return (effect.operand == READ ||
-            (effect.operand == WRITTEN && is_in_frame(prologue, instruction))) &&
+            (effect.operand == WRITTEN &&
+             is_in_frame(prologue, instruction, effect.is_operand_a_byte))) &&
            apply(prologue, effect.reads, effect.writes);
 }
 
@@ -160,7 +164,7 @@ bool prologue_step(struct prologue *prologue, const struct instruction *instruct
 
     if (instruction->is_vector || instruction->map > MAP_0F)
         return false;
-    if (instruction_is_padding(instruction) || (!is_plain && opcode == 0x1e)) // endbr64
+    if (instruction_is_padding(instruction))
         return opcode != 0xcc;
     if (is_plain && opcode >> 3 == 0x50 >> 3)
         return !instruction->is_16_bit && push(prologue, instruction->opcode_register);

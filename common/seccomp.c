@@ -128,13 +128,16 @@ static bool allows(struct trial *trial, size_t at, struct machine machine, int d
     return false;
 }
 
+bool seccomp_allows(const struct sock_filter *program, size_t length, const struct call_form *form)
+{
+    return allows(&(struct trial){program, length, form}, 0, (struct machine){0}, 0);
+}
+
 call_set seccomp_find_forbidden(const struct sock_filter *program, size_t length)
 {
     call_set forbidden = 0;
 
-    for (unsigned i = 0; i < CALL_FORM_COUNT; i++) {
-        struct trial trial = {program, length, &CALL_FORMS[i]};
-        forbidden |= (call_set)!allows(&trial, 0, (struct machine){0}, 0) << i;
-    }
+    for (unsigned i = 0; i < CALL_FORM_COUNT; i++)
+        forbidden |= (call_set)!seccomp_allows(program, length, &CALL_FORMS[i]) << i;
     return forbidden;
 }

@@ -7,4 +7,5 @@ daemon_sources += files(
   'process.c',
   'registry.c',
   'rights.c',
+  'status.c',
 )

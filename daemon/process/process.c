@@ -331,6 +331,14 @@ pid_t process_own_pid(pid_t pid)
     return count ? (pid_t)pids[count - 1] : pid;
 }
 
+bool process_is_in_first_user_namespace(void)
+{
+    static const ino_t FIRST = 0xEFFFFFFD; // fixed by the kernel
+    struct stat status;
+
+    return stat("/proc/self/ns/user", &status) < 0 || status.st_ino == FIRST;
+}
+
 int process_watch(pid_t pid)
 {
     int fd = (int)syscall(SYS_pidfd_open, pid, 0);

@@ -69,6 +69,9 @@ uint64_t process_pss(pid_t pid, uint64_t *rss);
 uint64_t process_pid_namespace(pid_t pid);
 pid_t process_own_pid(pid_t pid);
 
+// Whether our own capabilities are the host's.
+bool process_is_in_first_user_namespace(void);
+
 // A descriptor that becomes readable when the process ends, or a negative errno.
 int process_watch(pid_t pid);
 

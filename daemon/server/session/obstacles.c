@@ -1,7 +1,6 @@
 #include "daemon/server/session/obstacles.h"
 
-#include "daemon/base/memory.h"
-#include "daemon/base/phrase.h"
+#include "daemon/attach/attach_calls.h"
 
 const char *obstacle_explain(uint32_t obstacle)
 {
@@ -22,19 +21,5 @@ const char *obstacle_explain(uint32_t obstacle)
 
 char *obstacle_list_calls(call_set calls)
 {
-    enum { MOST_NAMED = 4 };
-    char *text = memory_copy_text("");
-    unsigned count = 0;
-
-    for (unsigned i = 0; i < CALL_FORM_COUNT; i++) {
-        if (!(calls >> i & 1))
-            continue;
-        if (++count <= MOST_NAMED)
-            phrase_add(&text, ", ", "%s", CALL_FORMS[i].name);
-        for (unsigned later = i + 1; later < CALL_FORM_COUNT; later++)
-            calls &= ~((call_set)(CALL_FORMS[later].number == CALL_FORMS[i].number) << later);
-    }
-    if (count > MOST_NAMED)
-        phrase_add(&text, " and ", "%u more", count - MOST_NAMED);
-    return text;
+    return attach_calls_list((struct forbidden_calls){.client = calls});
 }

@@ -6,6 +6,8 @@
 #include "daemon/symbols/debuginfod.h"
 #include "daemon/symbols/elf_file.h"
 
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
 struct debug_folders {
     ARRAY(char *) paths;           // in the order of search
     struct debuginfod *debuginfod; // asked last; NULL keeps the search to the local disk

@@ -84,11 +84,22 @@ static char *qualified_name(struct unit_set *units, struct declaration scope)
     return name;
 }
 
+static const char *symbol_of(const struct declaration *declaration)
+{
+    return declaration->linkage_name ? declaration->linkage_name : declaration->name;
+}
+
+const char *dwarf_frames_symbol(struct unit_set *units, const Dwarf_Die *die)
+{
+    struct declaration declaration = find_declaration(units, die);
+    return symbol_of(&declaration);
+}
+
 static void name_frame(struct source_frame *frame, struct unit_set *units, const Dwarf_Die *die)
 {
     struct declaration declaration = find_declaration(units, die);
 
-    frame->symbol = declaration.linkage_name ? declaration.linkage_name : declaration.name;
+    frame->symbol = symbol_of(&declaration);
     if (declaration.name && !has_mangled_name(&declaration))
         frame->function = qualified_name(units, declaration);
 }

@@ -16,3 +16,6 @@ struct source_frame {
 // Writes up to MOST_FRAMES frames, outermost first, and returns how many. The caller frees their
 // `function` and `file`.
 size_t dwarf_frames_find(struct unit_set *units, uint64_t address, struct source_frame *frames);
+
+// The `symbol` of a function's DIE, or of an inlined call's; or NULL.
+const char *dwarf_frames_symbol(struct unit_set *units, const Dwarf_Die *die);

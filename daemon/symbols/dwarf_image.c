@@ -20,6 +20,7 @@ enum {
 
 static const char *const section_names[SECTION_COUNT] = {
     [SECTION_INFO] = "info",       [SECTION_LINE] = "line",
+    [SECTION_LOC] = "loc",         [SECTION_LOCLISTS] = "loclists",
     [SECTION_ABBREV] = "abbrev",   [SECTION_ADDR] = "addr",
     [SECTION_ARANGES] = "aranges", [SECTION_LINE_STR] = "line_str",
     [SECTION_RANGES] = "ranges",   [SECTION_RNGLISTS] = "rnglists",
@@ -87,7 +88,7 @@ static struct dwarf_image *read_sections(const struct elf_file *file, const char
         struct section_reader *reader = &image->sections[i];
         section_reader_open(reader, file,
                             image->outline.names[FIRST_HEADER + i] + strlen(".debug_"));
-        if (i == SECTION_INFO || i == SECTION_LINE || section_reader_load(reader, reader->size))
+        if (i < SECTION_ABBREV || section_reader_load(reader, reader->size))
             present(image, i, reader->bytes, reader->size);
     }
     return image;

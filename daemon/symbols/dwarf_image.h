@@ -2,8 +2,8 @@
 //
 // Given the file itself, libdw would read and decompress every section at once, and would open and
 // map other files that the DWARF names. Given an image, it sees only the sections that we use. The
-// two largest, SECTION_INFO and SECTION_LINE, are filled from the front on request: load what libdw
-// will read before calling it.
+// largest, those before SECTION_ABBREV, are filled from the front on request: load what libdw will
+// read before calling it.
 #pragma once
 
 #include <elfutils/libdw.h>
@@ -13,6 +13,8 @@
 enum dwarf_section {
     SECTION_INFO,
     SECTION_LINE,
+    SECTION_LOC,
+    SECTION_LOCLISTS,
     SECTION_ABBREV,
     SECTION_ADDR,
     SECTION_ARANGES,

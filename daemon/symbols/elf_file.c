@@ -140,3 +140,24 @@ Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Sh
     }
     return NULL;
 }
+
+static bool is_terminated(const Elf_Data *names)
+{
+    return names && names->d_buf && names->d_size &&
+           ((const char *)names->d_buf)[names->d_size - 1] == '\0';
+}
+
+Elf_Data *elf_file_symbols(const struct elf_file *file, unsigned section_type, Elf_Data **names)
+{
+    for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section, &header) || header.sh_type != section_type)
+            continue;
+
+        Elf_Data *symbols = elf_getdata(section, NULL);
+        *names = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL);
+        if (symbols && is_terminated(*names) && elf_file_is_unchanged(file))
+            return symbols;
+    }
+    return NULL;
+}

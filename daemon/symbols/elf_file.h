@@ -29,5 +29,8 @@ bool elf_file_read(const struct elf_file *file, uint64_t offset, void *bytes, si
 // The first section of that name that has contents, or NULL.
 Elf_Scn *elf_file_section(const struct elf_file *file, const char *name, GElf_Shdr *header);
 
+// Its SHT_SYMTAB or SHT_DYNSYM, with names that end in a NUL; or NULL. `file` may be NULL.
+Elf_Data *elf_file_symbols(const struct elf_file *file, unsigned section_type, Elf_Data **names);
+
 // Writes a build id as hex. The caller frees it.
 char *elf_build_id_text(const unsigned char *bytes, size_t size);

@@ -44,25 +44,12 @@ static struct symbol_table *index_symbols(Elf_Data *symbols, const Elf_Data *nam
     return table;
 }
 
-static bool is_terminated(const Elf_Data *names)
-{
-    return names && names->d_buf && names->d_size &&
-           ((const char *)names->d_buf)[names->d_size - 1] == '\0';
-}
-
 struct symbol_table *symbol_table_read(const struct elf_file *file, unsigned section_type)
 {
-    for (Elf_Scn *section = NULL; file && (section = elf_nextscn(file->elf, section));) {
-        GElf_Shdr header;
-        if (!gelf_getshdr(section, &header) || header.sh_type != section_type)
-            continue;
+    Elf_Data *names;
+    Elf_Data *symbols = elf_file_symbols(file, section_type, &names);
 
-        Elf_Data *symbols = elf_getdata(section, NULL);
-        Elf_Data *names = elf_getdata(elf_getscn(file->elf, header.sh_link), NULL);
-        if (symbols && is_terminated(names) && elf_file_is_unchanged(file))
-            return index_symbols(symbols, names);
-    }
-    return NULL;
+    return symbols ? index_symbols(symbols, names) : NULL;
 }
 
 void symbol_table_destroy(struct symbol_table *table)

@@ -29,7 +29,7 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
 
     for (size_t i = 0; options && i < options->debug_folder_count; i++)
         *array_push(&symbolizer->folders.paths) = memory_copy_text(options->debug_folders[i]);
-    *array_push(&symbolizer->folders.paths) = memory_copy_text("/usr/lib/debug");
+    *array_push(&symbolizer->folders.paths) = memory_copy_text(SYSTEM_DEBUG_FOLDER);
     symbolizer->folders.debuginfod = options ? options->debuginfod : NULL;
     return symbolizer;
 }

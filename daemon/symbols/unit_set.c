@@ -52,7 +52,7 @@ static void read_listed_ranges(struct unit_set *units)
     range_index_sort(&units->listed);
 }
 
-static bool read_root(struct unit_set *units, Dwarf_Off offset, Dwarf_Die *root, Dwarf_Off *next)
+bool unit_set_read_root(struct unit_set *units, Dwarf_Off offset, Dwarf_Die *root, Dwarf_Off *next)
 {
     Dwarf *dwarf = dwarf_image_dwarf(units->image);
     size_t header_size;
@@ -66,7 +66,7 @@ static void scan_ranges(struct unit_set *units)
 {
     Dwarf_Die root;
 
-    for (Dwarf_Off offset = 0, next; read_root(units, offset, &root, &next); offset = next)
+    for (Dwarf_Off offset = 0, next; unit_set_read_root(units, offset, &root, &next); offset = next)
         for (struct die_ranges ranges = {&root}; die_ranges_next(&ranges);)
             range_index_add(&units->scanned, ranges.start, ranges.end, offset);
     range_index_sort(&units->scanned);
@@ -163,7 +163,7 @@ struct unit *unit_set_find(struct unit_set *units, uint64_t address)
 
     Dwarf_Die root;
     Dwarf_Off next;
-    if (!range || !read_root(units, range->value, &root, &next))
+    if (!range || !unit_set_read_root(units, range->value, &root, &next))
         return NULL;
 
     Dwarf_Attribute attribute;
@@ -184,4 +184,10 @@ bool unit_set_follow(struct unit_set *units, Dwarf_Die *die, unsigned name, Dwar
     if (may_leave_unit && !dwarf_image_load_all(units->image, SECTION_INFO))
         return false;
     return dwarf_formref_die(&attribute, target);
+}
+
+void unit_set_load_locations(struct unit_set *units)
+{
+    dwarf_image_load_all(units->image, SECTION_LOC);
+    dwarf_image_load_all(units->image, SECTION_LOCLISTS);
 }

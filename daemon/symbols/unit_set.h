@@ -25,3 +25,9 @@ struct unit *unit_set_owner(struct unit_set *units, Dwarf_Die *die);
 
 // Finds the DIE that an attribute of `die` refers to, and loads it if need be.
 bool unit_set_follow(struct unit_set *units, Dwarf_Die *die, unsigned name, Dwarf_Die *target);
+
+// Loads the unit at an offset in .debug_info, which is 0 for the first, and does not index it.
+bool unit_set_read_root(struct unit_set *units, Dwarf_Off offset, Dwarf_Die *root, Dwarf_Off *next);
+
+// Call this before asking libdw where a variable is.
+void unit_set_load_locations(struct unit_set *units);

@@ -74,6 +74,7 @@ static int record_command(const struct command *command, struct record *record, 
 
     if (check_outputs(&record->outputs, argv[0], &error) < 0)
         return command_fail(command, &error);
+    launch->settings = &record->settings.message;
     int status = program_start(launch, &record->preloads, argv, &error);
     if (status != 0) {
         error_print("%s", error.text);
@@ -81,7 +82,6 @@ static int record_command(const struct command *command, struct record *record, 
     }
 
     const char *live_output = choose_file(record, argv[0], launch->command);
-    launch->settings = &record->settings.message;
     launch->folder = record->settings.folder;
     if (!program_serve(launch, argv[0], &result))
         return EXIT_OWN_FAILURE;

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/attach/custom_launch.h"
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/server/signal_relay.h"
@@ -218,30 +219,6 @@ static int start_child(struct launch_options *launch, char **argv, struct inheri
     return describe_failure(argv[0], code, error);
 }
 
-int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
-                  struct error *error)
-{
-    struct inheritance old = {descriptor_raise_limit()};
-
-    launch->socket = (struct private_socket){.fd = -1};
-    if (!descriptor_are_free(LEAST_DESCRIPTORS)) {
-        error_set(error, EMFILE,
-                  "cannot profile %s: that takes %d free descriptors; raise 'ulimit -n'", argv[0],
-                  LEAST_DESCRIPTORS);
-        return EXIT_OWN_FAILURE;
-    }
-    if (program_preload(preloads, error) < 0 || private_socket_open(&launch->socket, error) < 0)
-        return EXIT_OWN_FAILURE;
-    setenv(RECORD_VARIABLE, launch->socket.path, 1);
-    if (launch->waits_for_all)
-        prctl(PR_SET_CHILD_SUBREAPER, 1);
-
-    int status = start_child(launch, argv, &old, error);
-    if (status != 0)
-        private_socket_remove(&launch->socket);
-    return status;
-}
-
 static char *find_on_path(const char *name)
 {
     const char *folders = getenv("PATH");
@@ -267,6 +244,48 @@ static char *find_program(const char *name)
     free(folder);
     free(path);
     return whole;
+}
+
+// An outer `record` may have left the variable. A command that cannot run fails later, as usual.
+static int prepare_hooks(const struct launch_options *launch,
+                         const struct custom_allocators *allocators, const char *name,
+                         struct error *error)
+{
+    text_list debug_folders = {(const char **)launch->settings->debug_folders,
+                               launch->settings->n_debug_folders};
+    char *path = find_program(name);
+
+    unsetenv(HOOKS_VARIABLE);
+    int result = custom_allocators_are_given(allocators) && access(path, X_OK) == 0
+                     ? custom_launch_prepare(allocators, path, &debug_folders, error)
+                     : 0;
+    free(path);
+    return result;
+}
+
+int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
+                  struct error *error)
+{
+    struct inheritance old = {descriptor_raise_limit()};
+
+    launch->socket = (struct private_socket){.fd = -1};
+    if (!descriptor_are_free(LEAST_DESCRIPTORS)) {
+        error_set(error, EMFILE,
+                  "cannot profile %s: that takes %d free descriptors; raise 'ulimit -n'", argv[0],
+                  LEAST_DESCRIPTORS);
+        return EXIT_OWN_FAILURE;
+    }
+    if (prepare_hooks(launch, &preloads->allocators, argv[0], error) < 0 ||
+        program_preload(preloads, error) < 0 || private_socket_open(&launch->socket, error) < 0)
+        return EXIT_OWN_FAILURE;
+    setenv(RECORD_VARIABLE, launch->socket.path, 1);
+    if (launch->waits_for_all)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    int status = start_child(launch, argv, &old, error);
+    if (status != 0)
+        private_socket_remove(&launch->socket);
+    return status;
 }
 
 static void wait_unprofiled(struct launch_options *launch)

@@ -27,8 +27,9 @@ void program_refuse_preloads(const struct command *command, const struct preload
 int program_execute(char **argv, struct error *error);
 
 // Starts it as a profiled child, with this process's signal mask and handling as they were, and
-// sets the launch's socket, command, signals and witness. Returns 0 or an exit status. From then on
-// a full disk or a closed pipe is an error to report, and raises no signal that could end us.
+// sets the launch's socket, command, signals and witness; its settings must be there already.
+// Returns 0 or an exit status. From then on a full disk or a closed pipe is an error to report, and
+// raises no signal that could end us.
 int program_start(struct launch_options *launch, const struct preloads *preloads, char **argv,
                   struct error *error);
 

@@ -1,0 +1,162 @@
+#include "daemon/attach/functions/wanted_name.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "daemon/analysis/select/function_name.h"
+#include "daemon/base/memory.h"
+#include "daemon/symbols/demangle.h"
+
+enum { LONGEST_COMPARED = 128, FAR = 1000, TELLING_LETTERS = 3 };
+
+static const char *last_component(const char *name)
+{
+    const char *colon = strrchr(name, ':');
+    return colon ? colon + 1 : name;
+}
+
+struct wanted_name wanted_name_create(const char *text)
+{
+    char *shortened = function_name_shorten(text);
+    const char *last = last_component(shortened);
+    int length = 0;
+
+    // An operator is mangled as a code.
+    while (!strstr(text, "operator") &&
+           (isalnum((unsigned char)last[length]) || last[length] == '_'))
+        length++;
+    struct wanted_name name = {text, memory_format("%.*s", length, last)};
+    free(shortened);
+    return name;
+}
+
+void wanted_name_free(struct wanted_name *name)
+{
+    free(name->identifier);
+    for (size_t i = 0; i < MOST_NEAR_NAMES; i++)
+        free(name->near[i].text);
+}
+
+// What follows `start` in `text`, whatever spaces either has; or NULL.
+static const char *skip_start(const char *text, const char *start)
+{
+    for (;; text++, start++) {
+        text += strspn(text, " ");
+        start += strspn(start, " ");
+        if (!*start)
+            return text;
+        if (*text != *start)
+            return NULL;
+    }
+}
+
+static bool matches_demangled(const struct wanted_name *name, const char *symbol)
+{
+    char *whole = demangle(symbol);
+    char *shortened = function_name_shorten(whole);
+    const char *rest = skip_start(whole, name->text);
+    const char *short_rest = skip_start(shortened, name->text);
+
+    // What has a scope after its parameters is declared inside the function, as a lambda is.
+    bool matches = (rest && (!*rest || (*rest == '(' && !strstr(rest, ")::")))) ||
+                   (short_rest && !*short_rest);
+    free(shortened);
+    free(whole);
+    return matches;
+}
+
+static bool has_suffix(const char *symbol, const char *word)
+{
+    return strstr(symbol + demangle_stem_length(symbol), word);
+}
+
+bool wanted_name_is_clone(const char *symbol)
+{
+    return has_suffix(symbol, ".constprop") || has_suffix(symbol, ".isra") ||
+           has_suffix(symbol, ".part") || has_suffix(symbol, ".specialized");
+}
+
+enum name_match wanted_name_match(const struct wanted_name *name, const char *symbol)
+{
+    size_t length = strlen(name->text);
+    bool starts_so = strncmp(symbol, name->text, length) == 0;
+    bool may_match = demangle_is_mangled(symbol) && strstr(symbol, name->identifier);
+
+    // Nothing calls a cold part: its function jumps there.
+    if ((!starts_so && !may_match) || has_suffix(symbol, ".cold"))
+        return MATCH_NONE;
+    if (starts_so && !symbol[length])
+        return MATCH_FUNCTION;
+    if ((starts_so && demangle_stem_length(symbol) == length) ||
+        (may_match && matches_demangled(name, symbol)))
+        return wanted_name_is_clone(symbol) ? MATCH_CLONE : MATCH_FUNCTION;
+    return MATCH_NONE;
+}
+
+// Levenshtein's, whatever the case; or FAR if it is more than `limit`.
+static unsigned edit_distance(const char *left, const char *right, unsigned limit)
+{
+    size_t height = strlen(left), width = strlen(right);
+    unsigned row[LONGEST_COMPARED + 1];
+
+    if (width > LONGEST_COMPARED || height > width + limit || width > height + limit)
+        return FAR;
+    for (unsigned j = 0; j <= width; j++)
+        row[j] = j;
+    for (size_t i = 0; i < height; i++) {
+        unsigned diagonal = row[0]++;
+        for (size_t j = 0; j < width; j++) {
+            unsigned changed =
+                diagonal + (tolower((unsigned char)left[i]) != tolower((unsigned char)right[j]));
+            unsigned skipped = 1 + (row[j] < row[j + 1] ? row[j] : row[j + 1]);
+            diagonal = row[j + 1];
+            row[j + 1] = changed < skipped ? changed : skipped;
+        }
+    }
+    return row[width] <= limit ? row[width] : FAR;
+}
+
+static unsigned distance_from(const struct wanted_name *name, const char *other)
+{
+    unsigned limit = 1 + (unsigned)strlen(last_component(name->text)) / 4;
+    unsigned distance = edit_distance(name->text, other, limit);
+
+    if (distance != FAR)
+        return distance;
+    if (*name->identifier && strcmp(last_component(other), name->identifier) == 0)
+        return 1;
+    return strlen(name->text) > TELLING_LETTERS && strstr(other, name->text) ? limit + 1 : FAR;
+}
+
+// Demangling every symbol of a large program would take seconds.
+static bool is_worth_demangling(const struct wanted_name *name, const char *symbol)
+{
+    size_t length = strlen(name->identifier);
+    size_t part = length < TELLING_LETTERS ? length : (length + 1) / 2;
+
+    return memmem(symbol, strlen(symbol), name->identifier, part) ||
+           strstr(symbol, name->identifier + length - part);
+}
+
+void wanted_name_consider(struct wanted_name *name, const char *symbol)
+{
+    if (demangle_is_mangled(symbol) && !is_worth_demangling(name, symbol))
+        return;
+
+    char *whole = demangle(symbol);
+    struct near_name candidate = {function_name_shorten(whole)};
+    candidate.distance = distance_from(name, candidate.text);
+    free(whole);
+
+    for (size_t i = 0; i < MOST_NEAR_NAMES && candidate.text && candidate.distance != FAR; i++) {
+        struct near_name kept = name->near[i];
+        if (kept.text && strcmp(kept.text, candidate.text) == 0)
+            break;
+        if (!kept.text || candidate.distance < kept.distance) {
+            name->near[i] = candidate;
+            candidate = kept;
+        }
+    }
+    free(candidate.text);
+}

@@ -28,8 +28,8 @@ enum { DESCRIPTORS_NEEDED = MOST_ATTACH_FILES + 2 };
 // Root in a container has no use for sudo.
 static const char *way_to_trace(const struct access_facts *facts)
 {
-    return facts->is_root ? "heaptap lacks CAP_SYS_PTRACE here, so run it on the host, or give the "
-                            "container that capability (docker run --cap-add SYS_PTRACE)"
+    return facts->is_root ? "run heaptap on the host, or give it CAP_SYS_PTRACE here "
+                            "(docker run --cap-add SYS_PTRACE)"
                           : USE_SUDO;
 }
 

@@ -78,11 +78,13 @@ static int move_beside(pid_t pid, int fd, struct error *error)
         return 0;
 
     int space = process_open(pid, "ns/net", O_RDONLY);
-    int result = space < 0 ? -errno : move_into(space, fd);
-    descriptor_close(space);
-
-    if (result == -ENOENT || result == -ESRCH)
+    if (space < 0 && (errno == ENOENT || errno == ESRCH))
         return error_set(error, ESRCH, "it has ended");
+    if (space < 0)
+        return error_set(error, errno, "cannot open its network namespace: %m");
+
+    int result = move_into(space, fd);
+    close(space);
     if (result == -EPERM || result == -EACCES)
         return error_set(error, EPERM,
                          "it is in another network namespace, and entering that takes "

@@ -1,6 +1,8 @@
 # Each NAME_test.c defines add_tests() and becomes a program of its own.
 daemon_unit_tests = [
+  'access',
   'command_line',
+  'filters',
   'growth',
   'history',
   'intake',

@@ -106,7 +106,8 @@ static char *suggest_names(const struct custom_search *search, struct wanted_nam
         array_for_each (symbol, &module->file.functions)
             wanted_name_consider(name, symbol->name);
     for (size_t i = 0; i < MOST_NEAR_NAMES && name->near[i].text; i++)
-        phrase_add(&text, " or ", "%s", name->near[i].text);
+        if (name->near[i].distance == name->near[0].distance)
+            phrase_add(&text, " or ", "%s", name->near[i].text);
     return text;
 }
 

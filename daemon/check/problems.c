@@ -29,6 +29,9 @@ static const char *problem_with_figure(const struct selection *selection,
 {
     const struct profile_heap *heap = row->part->heap;
 
+    if (heap->lacks_frees && metric != METRIC_ALLOCATED)
+        return "its frees are not known; give --allocator a function that frees, or pick other "
+               "heaps with --heap";
     if (!selection_has(selection, metric))
         return selection->query->moment == MOMENT_SNAPSHOT
                    ? "a snapshot has no peak; leave out the @"

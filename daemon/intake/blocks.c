@@ -118,6 +118,8 @@ static inline struct site *add_live(struct intake *intake, const struct block *b
     struct site *site = open_site(intake, block->site);
     struct intake_heap *heap = site->heap;
 
+    if (heap->figures.lacks_frees)
+        return site;
     tally_add(&site->live, &weight->tally);
     if (site->ownership == SHARED)
         heap->shared_bytes += weight->tally.bytes;
@@ -136,6 +138,8 @@ static inline struct site *remove_live(struct intake *intake, const struct block
     struct site *site = open_site(intake, block->site);
     struct intake_heap *heap = site->heap;
 
+    if (heap->figures.lacks_frees)
+        return site;
     tally_remove(&site->live, &weight->tally);
     if (site->ownership == SHARED)
         heap->shared_bytes -= weight->tally.bytes;
@@ -258,7 +262,7 @@ __attribute__((flatten)) const char *intake_free(struct intake *intake, const ch
     const struct weight *weight = weight_of_known(intake, block);
     struct site *site = remove_live(intake, block, weight);
     uint64_t lifetime = record.time > block->birth ? record.time - block->birth : 0;
-    if (site->ownership == OWN)
+    if (site->ownership == OWN && !site->heap->figures.lacks_frees)
         site->lifetimes[lifetime_bucket(lifetime)] += weight->tally.blocks;
     block->is_live = false;
     return NULL;

@@ -153,7 +153,7 @@ void intake_read_status(struct intake *intake, const struct ring_status *status)
             continue;
         figures->lost_samples += load(&status->losses[id].samples);
         figures->lost_bytes += load(&status->losses[id].bytes);
-        figures->lost_frees += load(&status->losses[id].frees);
+        figures->lost_frees += figures->lacks_frees ? 0 : load(&status->losses[id].frees);
         figures->capacity += load(&status->capacities[id].bytes);
 
         uint64_t peak = load(&status->capacities[id].peak);

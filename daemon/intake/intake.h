@@ -7,16 +7,23 @@
 // Every byte is untrusted, and may change while it is being read.
 #pragma once
 
+#include "common/hook.h"
 #include "common/ring.h"
 #include "daemon/base/error.h"
 #include "daemon/intake/module_files.h"
 #include "daemon/intake/peak.h"
+
+struct heap_names {
+    char items[MOST_HOOKED_HEAPS][HEAP_NAME_SIZE];
+    size_t count;
+};
 
 struct intake_options {
     uint64_t start_time;        // of the client's hello, in the session's clock
     uint64_t snapshot_above;    // live bytes in one heap; 0 for no such snapshots
     struct module_files *files; // NULL to open none
     uint64_t seed;
+    const struct heap_names *without_frees; // or NULL; it must outlive the intake
 };
 
 struct intake *intake_create(const struct intake_options *options);

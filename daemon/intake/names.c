@@ -21,6 +21,10 @@ struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const ch
     memcpy(heap->name, name, strlen(name));
     heap->figures.interval = heap->figures.widest_interval = interval;
     heap->snapshot_threshold = (double)intake->options.snapshot_above;
+
+    const struct heap_names *without_frees = intake->options.without_frees;
+    for (size_t i = 0; without_frees && i < without_frees->count; i++)
+        heap->figures.lacks_frees |= strcmp(without_frees->items[i], name) == 0;
     return heap;
 }
 

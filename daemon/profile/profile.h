@@ -95,6 +95,8 @@ struct profile_heap {
     // proportion to their variances, and this is the bytes per unit of variance.
     double peak_correction;
     double peak_spread; // multiplies those variances; 0 in a file from before the correction
+
+    bool lacks_frees; // so only what it allocated is known, and its other totals stay 0
 };
 
 // The peak of the blocks of one heap that have one tag, or are from threads of one name.

@@ -215,6 +215,7 @@ static const char *decode_heap(struct profile *profile, const Recording__Heap *m
         .first_capacity = message->first_capacity,
         .peak_correction = message->peak_correction,
         .peak_spread = message->peak_spread,
+        .lacks_frees = message->lacks_frees,
     };
     return NULL;
 }

@@ -193,7 +193,8 @@ static void encode_heaps(struct recording_encoder *encoder, const struct profile
                 .lost_samples = heap->lost_samples, .lost_bytes = heap->lost_bytes,
                 .lost_frees = heap->lost_frees, .capacity = heap->capacity,
                 .peak_capacity = heap->peak_capacity, .peak_correction = heap->peak_correction,
-                .peak_spread = heap->peak_spread, .first_capacity = heap->first_capacity);
+                .peak_spread = heap->peak_spread, .first_capacity = heap->first_capacity,
+                .lacks_frees = heap->lacks_frees);
         }
         if (count == MESSAGES || (count && i + 1 == profile->heaps.count)) {
             EMIT(encoder, .n_heaps = count, .heaps = list);

@@ -68,7 +68,8 @@ static int write_pprof(FILE *stream, const struct selection *selection)
 
     array_for_each (heap, &shown.heaps)
         array_for_each (part, &heap->parts)
-            gather_samples(&samples, &shown, part, is_peak ? METRIC_PEAK : METRIC_LIVE);
+            if (!is_peak || !heap->lacks_frees)
+                gather_samples(&samples, &shown, part, is_peak ? METRIC_PEAK : METRIC_LIVE);
     gather_comments(&comments, &shown);
 
     struct pprof_content content = {
@@ -76,6 +77,7 @@ static int write_pprof(FILE *stream, const struct selection *selection)
         .sample_count = samples.count,
         .default_type = default_type(&shown),
         .inuse_is_peak = is_peak,
+        .lacks_inuse = shown.lacks_frees,
         .comments = (const char *const *)comments.items,
         .comment_count = comments.count,
     };

@@ -21,6 +21,8 @@ static void add_client(heap_totals_list *rows, const struct client *client)
         row->figures[FIGURE_LOST_SAMPLES] = (double)heap->figures.lost_samples;
         row->figures[FIGURE_LOST_BYTES] = (double)heap->figures.lost_bytes;
         row->figures[FIGURE_LOST_FREES] = (double)heap->figures.lost_frees;
+        if (heap->figures.lacks_frees)
+            row->figures[FIGURE_LIVE] = row->figures[FIGURE_PEAK] = NAN;
     }
 }
 

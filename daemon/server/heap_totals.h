@@ -19,7 +19,7 @@ struct heap_totals {
     const char *name; // of the process
     const char *heap;
     pid_t pid;
-    double figures[FIGURE_COUNT];
+    double figures[FIGURE_COUNT]; // NAN where the heap has no such figure
 };
 
 typedef ARRAY(struct heap_totals) heap_totals_list;

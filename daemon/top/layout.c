@@ -147,8 +147,9 @@ static struct pen draw_headings(struct layout *layout, bool is_sorted)
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
         bool is_marked = is_sorted && column == view->order;
         bool is_mean = column == COLUMN_RATE && view->now.profile->is_finished;
+        bool is_allocated = is_sorted && column == COLUMN_LIVE && view->heap->lacks_frees;
         snprintf(title, sizeof title, "%s%s%s", is_marked ? "▾" : "", is_mean ? "MEAN " : "",
-                 COLUMN_FORMATS[column].title);
+                 is_allocated ? "ALLOCATED" : COLUMN_FORMATS[column].title);
         if (has_column(view, column))
             pen_write_right(&pen, is_marked ? INK_ACCENT : INK_BOLD, title,
                             COLUMN_FORMATS[column].width);
@@ -178,15 +179,20 @@ static void draw_share(struct pen *pen, double share)
 static void draw_figures(struct pen *pen, const struct view *view, const struct selected_heap *heap,
                          const struct activity *row, double share)
 {
+    // The heaps share their headings, so there the columns are always of what is live.
+    bool has_only_rate =
+        row->lacks_frees && row == &view->heaps.items[heap - view->now.selection.heaps.items];
     struct units_text interval =
-        wording_uncertainty(&view->now.selection, heap, &row->totals[METRIC_LIVE], false);
+        wording_uncertainty(&view->now.selection, heap, activity_amount(row), false);
 
     for (enum column column = 0; column < COLUMN_COUNT; column++) {
+        bool is_known = !has_only_rate || column == COLUMN_RATE;
         if (has_column(view, column))
-            pen_write_right(pen, row->values[column] > 0 ? INK_PLAIN : INK_FAINT,
-                            view_figure(row, column).text, COLUMN_FORMATS[column].width);
+            pen_write_right(pen, is_known && row->values[column] > 0 ? INK_PLAIN : INK_FAINT,
+                            is_known ? view_figure(row, column).text : "-",
+                            COLUMN_FORMATS[column].width);
         if (column == COLUMN_LIVE && screen_width() >= WIDTH_FOR_UNCERTAINTY)
-            pen_write_right(pen, INK_FAINT, interval.text, UNCERTAINTY_WIDTH);
+            pen_write_right(pen, INK_FAINT, has_only_rate ? "" : interval.text, UNCERTAINTY_WIDTH);
     }
     pen->column += 2;
     draw_share(pen, share);
@@ -201,17 +207,21 @@ static void draw_sampling(struct layout *layout)
 {
     const struct selected_heap *heap = layout->view->heap;
     struct pen pen = next_line(layout, false);
-    char *sampling = wording_sampling(heap);
-    struct units_text interval =
-        wording_uncertainty(&layout->view->now.selection, heap, &heap->totals[METRIC_LIVE], false);
-    struct units_text of_peak =
-        wording_uncertainty(&layout->view->now.selection, heap, &heap->totals[METRIC_PEAK], false);
-    char *text = memory_format(" %s · live %s · peak %s", sampling, interval.text, of_peak.text);
+    const struct selection *selection = &layout->view->now.selection;
+    const struct tally *totals = heap->totals;
+    char *text = wording_sampling(heap);
 
-    pen.column = heap->is_sampled ? 0 : 1;
-    pen_write(&pen, INK_FAINT, heap->is_sampled ? text : sampling);
+    if (heap->lacks_frees)
+        phrase_add(&text, " · ", "allocated %s %s",
+                   units_bytes(totals[METRIC_ALLOCATED].bytes).text,
+                   wording_uncertainty(selection, heap, &totals[METRIC_ALLOCATED], false).text);
+    else if (heap->is_sampled)
+        phrase_add(&text, " · ", "live %s · peak %s",
+                   wording_uncertainty(selection, heap, &totals[METRIC_LIVE], false).text,
+                   wording_uncertainty(selection, heap, &totals[METRIC_PEAK], false).text);
+    pen.column = 1;
+    pen_write(&pen, INK_FAINT, text);
     free(text);
-    free(sampling);
 }
 
 static void draw_heaps(struct layout *layout)

@@ -8,9 +8,13 @@ enum { MOST_SITES = 5 };
 static void begin_row(FILE *stream, const struct view *view, const struct activity *row,
                       const char *kind, const char *name)
 {
-    fprintf(stream, "%7.1fs  live %10s  peak %10s  rate %12s  blocks %10s  %s ",
-            (double)view->now.selection.time / SECOND, view_figure(row, COLUMN_LIVE).text,
-            view_figure(row, COLUMN_PEAK).text, view_figure(row, COLUMN_RATE).text,
+    fprintf(stream, "%7.1fs  ", (double)view->now.selection.time / SECOND);
+    if (row->lacks_frees)
+        fprintf(stream, "allocated %22s", view_figure(row, COLUMN_LIVE).text);
+    else
+        fprintf(stream, "live %10s  peak %10s", view_figure(row, COLUMN_LIVE).text,
+                view_figure(row, COLUMN_PEAK).text);
+    fprintf(stream, "  rate %12s  blocks %10s  %s ", view_figure(row, COLUMN_RATE).text,
             view_figure(row, COLUMN_BLOCKS).text, kind);
     escape_write(stream, ESCAPE_TERMINAL, name);
 }
@@ -48,10 +52,10 @@ void plain_write(FILE *stream, const struct view *view)
 
     for (size_t i = 0; i < view->heaps.count; i++) {
         const struct selected_heap *heap = &view->now.selection.heaps.items[i];
-        begin_row(stream, view, &view->heaps.items[i], "heap", heap->name);
-        fprintf(stream, " (live %s)\n",
-                wording_uncertainty(&view->now.selection, heap, &heap->totals[METRIC_LIVE], false)
-                    .text);
+        const struct activity *row = &view->heaps.items[i];
+        begin_row(stream, view, row, "heap", heap->name);
+        fprintf(stream, " (%s %s)\n", row->lacks_frees ? "allocated" : "live",
+                wording_uncertainty(&view->now.selection, heap, activity_amount(row), false).text);
         write_sites(stream, view, heap);
     }
 

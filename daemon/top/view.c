@@ -72,6 +72,8 @@ void view_rebuild(struct view *view)
     view->heap = view->heap_name ? selection_find_heap(selection, view->heap_name) : NULL;
     if (!view->heap && selection->heaps.count > 0)
         view->heap = &selection->heaps.items[0];
+    if (view->heap && !view->has_chosen_order)
+        view->order = view->heap->metric == METRIC_PEAK ? COLUMN_PEAK : COLUMN_LIVE;
     view->heaps = activity_of_heaps(view_span(view));
     if (view->heap)
         view->rows = activity_of_frames(view_span(view), view->heap, &view->path, view->order,
@@ -100,8 +102,6 @@ void view_show(struct view *view, struct profile *profile)
 
     view->now.profile = profile;
     selection_make(&view->now.selection, profile, &EVERYTHING, &error); // it cannot fail for this
-    if (!view->has_chosen_order && view->now.selection.metric == METRIC_PEAK)
-        view->order = COLUMN_PEAK;
     view_rebuild(view);
 }
 
@@ -146,6 +146,8 @@ struct units_text view_figure(const struct activity *row, enum column column)
 {
     struct units_text result;
 
+    if (column == COLUMN_PEAK && row->lacks_frees)
+        return (struct units_text){"-"};
     if (column == COLUMN_BLOCKS)
         return units_count(row->values[column]);
     snprintf(result.text, sizeof result.text, "%.28s%s", units_bytes(row->values[column]).text,

@@ -23,6 +23,8 @@ bool selection_has(const struct selection *selection, enum metric metric)
 
     if (metric == METRIC_PEAK && selection->query->moment == MOMENT_SNAPSHOT)
         return false;
+    if (metric != METRIC_ALLOCATED && selection->lacks_frees)
+        return false;
     return !(selection->profile->lacks & lacks[metric]);
 }
 
@@ -112,6 +114,20 @@ static enum metric usual_metric(const struct selection *selection)
         (is_whole_run || !selection_has(selection, METRIC_LIVE)))
         return METRIC_PEAK;
     return selection_has(selection, METRIC_LIVE) ? METRIC_LIVE : METRIC_ALLOCATED;
+}
+
+static bool all_lack_frees(const struct profile *profile, const struct query *query)
+{
+    bool has_heap = false;
+
+    array_for_each (heap, &profile->heaps) {
+        if (!filter_globs_allow(&query->heaps, profile_text(profile, heap->name)))
+            continue;
+        if (!heap->lacks_frees)
+            return false;
+        has_heap = true;
+    }
+    return has_heap;
 }
 
 static int choose_metric(struct selection *selection, struct error *error)
@@ -296,12 +312,19 @@ static void sum_parts(const struct selection *selection, struct selected_heap *h
         heap->lost_samples += part->heap->lost_samples;
         heap->lost_bytes += part->heap->lost_bytes;
         heap->lost_frees += part->heap->lost_frees;
+        heap->lacks_frees |= part->heap->lacks_frees;
     }
 
+    heap->metric = heap->lacks_frees ? METRIC_ALLOCATED : selection->metric;
     heap->is_sampled = heap->widest_interval > 1;
     heap->has_losses = heap->lost_samples || heap->lost_frees;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         heap->has_figures |= !tally_is_empty(&heap->totals[metric]);
+}
+
+static double size_of(const struct selected_heap *heap, enum metric metric)
+{
+    return heap->totals[heap->lacks_frees ? METRIC_ALLOCATED : metric].bytes;
 }
 
 static int compare_heaps(const void *left, const void *right)
@@ -310,8 +333,8 @@ static int compare_heaps(const void *left, const void *right)
     const struct selected_heap *second = right;
 
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (first->totals[metric].bytes != second->totals[metric].bytes)
-            return first->totals[metric].bytes > second->totals[metric].bytes ? -1 : 1;
+        if (size_of(first, metric) != size_of(second, metric))
+            return size_of(first, metric) > size_of(second, metric) ? -1 : 1;
     return strcmp(first->name, second->name);
 }
 
@@ -348,6 +371,7 @@ int selection_make(struct selection *selection, const struct profile *profile,
         .time = profile->duration,
         .snapshot_count = is_past ? query->snapshot + 1 : profile->snapshots.count,
         .is_after_run = !is_past && profile->is_launch && profile->is_finished,
+        .lacks_frees = all_lack_frees(profile, query),
         .heap_of = memory_zeroed(profile->heaps.count, sizeof *selection->heap_of),
     };
 

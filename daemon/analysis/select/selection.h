@@ -56,9 +56,11 @@ struct selected_heap {
     // The highest of several sampled peaks is less sure than one. This multiplies a peak's
     // variance.
     double peak_doubt;
-    bool is_sampled;  // for at least a while
-    bool has_losses;  // of samples or frees
-    bool has_figures; // one of its totals is not empty
+    bool is_sampled;    // for at least a while
+    bool has_losses;    // of samples or frees
+    bool has_figures;   // one of its totals is not empty
+    bool lacks_frees;   // in some part, so only what it allocated is known
+    enum metric metric; // the one to show: the selection's, if the heap has that
 };
 
 // How far a figure can be trusted.
@@ -75,6 +77,7 @@ struct selection {
     enum metric metric;    // the one to show, where only one is shown
     uint64_t time;         // of the moment
     size_t snapshot_count; // up to and including the moment
+    bool lacks_frees;      // as every heap that the query names does
     bool is_after_run;     // the moment is the end of a command that the session started
     uint64_t peak_rss;     // the highest of its processes'
     uint64_t peak_own_rss; // the profiler's share of that
@@ -100,6 +103,12 @@ const struct selected_heap *selection_find_heap(const struct selection *selectio
                                                 const char *name);
 
 bool selection_has(const struct selection *selection, enum metric metric);
+
+static inline bool selection_heap_has(const struct selection *selection,
+                                      const struct selected_heap *heap, enum metric metric)
+{
+    return selection_has(selection, metric) && (metric == METRIC_ALLOCATED || !heap->lacks_frees);
+}
 
 const struct tally *selection_tally(const struct selection *selection, uint32_t site,
                                     enum metric metric);

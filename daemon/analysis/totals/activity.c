@@ -12,15 +12,16 @@ struct builder {
     struct numbering keys;
 };
 
-static void set_values(struct activity *row, struct span span)
+static void set_values(struct activity *row, struct span span, const struct selected_heap *heap)
 {
     uint64_t time = span.now->time - span.before->time;
     double allocated = fmax(row->totals[METRIC_ALLOCATED].bytes - row->allocated_before, 0);
 
-    row->values[COLUMN_LIVE] = row->totals[METRIC_LIVE].bytes;
+    row->lacks_frees = heap->lacks_frees;
+    row->values[COLUMN_LIVE] = activity_amount(row)->bytes;
     row->values[COLUMN_PEAK] = row->totals[METRIC_PEAK].bytes;
     row->values[COLUMN_RATE] = time ? allocated * SECOND / (double)time : 0;
-    row->values[COLUMN_BLOCKS] = row->totals[METRIC_LIVE].blocks;
+    row->values[COLUMN_BLOCKS] = activity_amount(row)->blocks;
 }
 
 activity_list activity_of_heaps(struct span span)
@@ -32,7 +33,7 @@ activity_list activity_of_heaps(struct span span)
         struct activity *row = array_push(&rows);
         memcpy(row->totals, heap->totals, sizeof row->totals);
         row->allocated_before = before ? before->totals[METRIC_ALLOCATED].bytes : 0;
-        set_values(row, span);
+        set_values(row, span, heap);
     }
     return rows;
 }
@@ -141,7 +142,7 @@ activity_list activity_of_frames(struct span span, const struct selected_heap *h
     }
     numbering_free(&builder.keys);
     array_for_each (row, &builder.rows)
-        set_values(row, span);
+        set_values(row, span, heap);
     if (builder.rows.count > 0)
         qsort_r(builder.rows.items, builder.rows.count, sizeof(struct activity), compare_rows,
                 &order);

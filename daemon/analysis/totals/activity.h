@@ -15,6 +15,7 @@ struct activity {
     struct tally totals[METRIC_COUNT];
     double allocated_before;     // in bytes, by the start of the span
     double values[COLUMN_COUNT]; // the rate is in bytes a second, and the blocks are live ones
+    bool lacks_frees; // so what it allocated takes the place of what is live, and it has no peak
 
     // A heap's row has none of these.
     uint64_t key;
@@ -25,6 +26,12 @@ struct activity {
 };
 
 typedef ARRAY(struct activity) activity_list;
+
+// The tally behind COLUMN_LIVE and COLUMN_BLOCKS.
+static inline const struct tally *activity_amount(const struct activity *row)
+{
+    return &row->totals[row->lacks_frees ? METRIC_ALLOCATED : METRIC_LIVE];
+}
 
 // The frames that have been opened, from the allocation site outwards.
 struct opened_frame {

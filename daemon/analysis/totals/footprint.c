@@ -43,6 +43,8 @@ struct footprint footprint_of(const struct selection *selection, const struct se
 {
     const struct heap_part *highest = &heap->parts.items[0];
 
+    if (heap->lacks_frees)
+        return (struct footprint){0};
     if (selection->metric != METRIC_LIVE && selection_has(selection, METRIC_PEAK))
         return (struct footprint){true, heap->totals[METRIC_PEAK].bytes,
                                   highest->heap->peak_capacity, highest->process->peak_rss,

@@ -84,9 +84,9 @@ struct ranking ranking_of_tags(const struct selection *selection, const struct s
     struct ranking ranking = {0};
     struct numbering tags = {0};
 
-    for (size_t i = 0; i < selection_summed_parts(heap, selection->metric); i++) {
+    for (size_t i = 0; i < selection_summed_parts(heap, heap->metric); i++) {
         array_for_each (site, &heap->parts.items[i].sites) {
-            const struct tally *tally = selection_tally(selection, *site, selection->metric);
+            const struct tally *tally = selection_tally(selection, *site, heap->metric);
             uint32_t tag = selection->profile->sites.items[*site].tag;
             if (selection_amount(selection, tally) != 0)
                 add_to_row(&ranking, numbering_of(&tags, tag), tag, tally);

@@ -101,14 +101,13 @@ static double variance_of(const struct selection *selection, uint32_t site, enum
     return selection->query->in_blocks ? tally->blocks_variance : tally->bytes_variance;
 }
 
-static double amount_of(const struct selection *selection, uint32_t site)
+static double amount_of(const struct selection *selection, uint32_t site, enum metric metric)
 {
-    return selection_amount(selection, selection_tally(selection, site, selection->metric));
+    return selection_amount(selection, selection_tally(selection, site, metric));
 }
 
-static double variance_within_run(const struct diff *diff, uint32_t site)
+static double variance_within_run(const struct diff *diff, uint32_t site, enum metric metric)
 {
-    enum metric metric = diff->after->metric;
     double before = variance_of(diff->before, site, metric);
     double after = variance_of(diff->after, site, metric);
     double born = variance_of(diff->after, site, METRIC_ALLOCATED) -
@@ -126,14 +125,16 @@ static struct change change_of(const struct builder *builder, const struct side 
 {
     const struct diff *diff = builder->diff;
     const struct selection *selection = side->tree.selection;
-    double variance = variance_of(selection, site, selection->metric);
+    enum metric metric = builder->heap->metric;
+    double variance = variance_of(selection, site, metric);
 
     if (diff->is_one_run)
-        return (struct change){amount_of(diff->before, site), amount_of(diff->after, site),
-                               variance_within_run(diff, site)};
+        return (struct change){amount_of(diff->before, site, metric),
+                               amount_of(diff->after, site, metric),
+                               variance_within_run(diff, site, metric)};
     if (side == &builder->before)
-        return (struct change){.before = amount_of(selection, site), .variance = variance};
-    return (struct change){.after = amount_of(selection, site), .variance = variance};
+        return (struct change){.before = amount_of(selection, site, metric), .variance = variance};
+    return (struct change){.after = amount_of(selection, site, metric), .variance = variance};
 }
 
 static void add_side(struct builder *builder, struct side *side, const struct selected_heap *heap)
@@ -144,7 +145,7 @@ static void add_side(struct builder *builder, struct side *side, const struct se
     side->nodes.count = 0;
     array_push(&side->nodes);
 
-    for (size_t i = 0; i < selection_summed_parts(heap, side->tree.selection->metric); i++)
+    for (size_t i = 0; i < selection_summed_parts(heap, builder->heap->metric); i++)
         array_for_each (site, &heap->parts.items[i].sites)
             charge(builder, side, *site, change_of(builder, side, *site));
 }
@@ -180,6 +181,7 @@ static void add_heap(struct builder *builder, const struct selected_heap *before
 {
     struct diff *diff = builder->diff;
     struct diff_heap *heap = array_push(&diff->heaps);
+    bool lacks_frees = (before && before->lacks_frees) || (after && after->lacks_frees);
     double unseen = fmax(before ? selection_unseen_bytes(before) : 0,
                          after ? selection_unseen_bytes(after) : 0);
 
@@ -187,6 +189,7 @@ static void add_heap(struct builder *builder, const struct selected_heap *before
         .name = after ? after->name : before->name,
         .before = before,
         .after = after,
+        .metric = lacks_frees ? METRIC_ALLOCATED : diff->after->metric,
         .least_margin = diff->after->query->in_blocks ? unseen / SELECTION_SMALL_BLOCK : unseen,
     };
     heap->precision = precision_of(diff, heap);

@@ -31,6 +31,7 @@ struct diff_heap {
     const char *name;
     const struct selected_heap *before, *after; // one may be NULL
     ARRAY(struct diff_node) nodes;
+    enum metric metric; // the selections', unless a side lacks frees
     enum precision precision;
     double least_margin; // what sampling may have missed altogether; 0 if both sides are exact
 };

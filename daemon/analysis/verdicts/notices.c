@@ -210,7 +210,7 @@ static void add_cut_stacks(notice_list *notices, const struct selection *selecti
 static void add_thin_sampling(notice_list *notices, const struct selection *selection,
                               const struct selected_heap *heap)
 {
-    const struct tally *shown = &heap->totals[selection->metric];
+    const struct tally *shown = &heap->totals[heap->metric];
     bool is_empty = !heap->lost_samples && !heap->has_figures;
 
     // A few blocks that are each far above the interval are known well.
@@ -232,7 +232,7 @@ static void add_thin_sampling(notice_list *notices, const struct selection *sele
             notices, false,
             memory_format("the %s figure rests on only %u sample%s; record with a smaller -i, or "
                           "-i 1 for exact figures",
-                          metric_name(selection->metric), (unsigned)shown->samples,
+                          metric_name(heap->metric), (unsigned)shown->samples,
                           phrase_plural(shown->samples)));
 }
 
@@ -240,6 +240,10 @@ notice_list notices_of_heap(const struct selection *selection, const struct sele
 {
     notice_list notices = findings_of_heap(selection, heap);
 
+    if (heap->lacks_frees)
+        notices_add(&notices, false,
+                    memory_copy_text("only what it allocated is known, as --allocator named no "
+                                     "function that frees"));
     add_losses(&notices, heap);
     add_cut_stacks(&notices, selection, heap);
     add_thin_sampling(&notices, selection, heap);

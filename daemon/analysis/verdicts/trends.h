@@ -10,6 +10,7 @@ enum trend_basis {
     TREND_KNOWN,
     TREND_NO_DATA,   // the profile, or the moment, has no snapshots or no lifetimes
     TREND_TOO_SHORT, // no process ran for long enough, or with enough snapshots
+    TREND_NO_FREES,  // the heap lacks them
 };
 
 // A stack of one process whose live bytes keep rising. Stacks that end in the same line and are too

@@ -13,14 +13,17 @@ static double growth_of(const struct profile_process *process)
 }
 
 // Returns a tally for each process, which the caller frees. The query's filters play no part. Heaps
-// that nest are counted twice, which errs on the side of no warning.
+// that nest are counted twice, and one that lacks frees by all that it allocated. Both err on the
+// side of no warning.
 static struct tally *sum_peaks(const struct profile *profile)
 {
     struct tally *peaks = memory_zeroed(profile->processes.count, sizeof *peaks);
 
-    array_for_each (site, &profile->sites)
-        tally_add(&peaks[profile->heaps.items[site->heap].process],
-                  profile_site_peak(profile, site));
+    array_for_each (site, &profile->sites) {
+        const struct profile_heap *heap = &profile->heaps.items[site->heap];
+        tally_add(&peaks[heap->process],
+                  heap->lacks_frees ? &site->totals.allocated : profile_site_peak(profile, site));
+    }
     return peaks;
 }
 

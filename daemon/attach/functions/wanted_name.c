@@ -117,16 +117,18 @@ static unsigned edit_distance(const char *left, const char *right, unsigned limi
     return row[width] <= limit ? row[width] : FAR;
 }
 
+// A missing scope is the likeliest slip. A missing prefix or suffix comes between one typo and two.
 static unsigned distance_from(const struct wanted_name *name, const char *other)
 {
+    enum { OTHER_SCOPE = 1, TYPO = 2, PART = 3 };
     unsigned limit = 1 + (unsigned)strlen(last_component(name->text)) / 4;
-    unsigned distance = edit_distance(name->text, other, limit);
+    unsigned typos = edit_distance(name->text, other, limit);
 
-    if (distance != FAR)
-        return distance;
     if (*name->identifier && strcmp(last_component(other), name->identifier) == 0)
-        return 1;
-    return strlen(name->text) > TELLING_LETTERS && strstr(other, name->text) ? limit + 1 : FAR;
+        return strstr(other, name->text) ? 0 : OTHER_SCOPE;
+    if (typos > 1 && strlen(name->text) > TELLING_LETTERS && strstr(other, name->text))
+        return PART;
+    return typos == FAR ? FAR : typos * TYPO;
 }
 
 // Demangling every symbol of a large program would take seconds.

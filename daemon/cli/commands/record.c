@@ -126,6 +126,7 @@ static int run(const struct command *command, int argc, char **argv)
 
     char **operands = options_parse(command, groups, argc, argv);
     check_combination(command, &record, operands[0]);
+    settings_add_allocators(&record.settings, &record.preloads.allocators);
     if (settings_finish(&record.settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 
@@ -152,6 +153,7 @@ const struct command RECORD_COMMAND = {
                "  heaptap record -- ./server --port 8080\n"
                "  heaptap record -i 1 -o exact.heaptap -o exact.html -- ./tests\n"
                "  heaptap record --heap 'game.*' --heap game.frame=64k -- ./game\n"
+               "  heaptap record --allocator 'pool=take(_,size),give(_,block)' -- ./server\n"
                "  heaptap record --python -- python3 script.py\n"
                "  heaptap record -p 4211 -d 30s\n",
     .runs_command = true,

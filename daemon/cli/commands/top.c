@@ -139,6 +139,7 @@ static int run(const struct command *command, int argc, char **argv)
     check_combination(command, &settings, &remote, operands, command_words);
     if (command_words == 0)
         program_refuse_preloads(command, &preloads);
+    settings_add_allocators(&settings, &preloads.allocators);
     if (settings_finish(&settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 

@@ -193,6 +193,16 @@ static int find_debug_folders(struct settings *settings, struct error *error)
     return 0;
 }
 
+void settings_add_allocators(struct settings *settings, const struct custom_allocators *allocators)
+{
+    Control__Settings *message = &settings->message;
+
+    message->heaps_without_frees = memory_zeroed(allocators->heaps.count, sizeof(char *));
+    array_for_each (heap, &allocators->heaps)
+        if (!heap->has_frees)
+            message->heaps_without_frees[message->n_heaps_without_frees++] = heap->name;
+}
+
 int settings_finish(struct settings *settings, struct error *error)
 {
     Control__Settings *message = &settings->message;
@@ -288,6 +298,7 @@ void settings_free(struct settings *settings)
     }
     free((void *)message->heaps);
     free((void *)message->debug_folders);
+    free((void *)message->heaps_without_frees);
     array_free(&settings->heaps);
     array_free(&settings->excluded_heaps);
     array_free(&settings->debug_folders);

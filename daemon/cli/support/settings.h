@@ -1,6 +1,7 @@
 // The options that describe a session, shared by `record`, `start` and `top`.
 #pragma once
 
+#include "daemon/attach/custom_allocators.h"
 #include "daemon/base/options.h"
 #include "proto/control.pb-c.h"
 
@@ -44,6 +45,9 @@ bool settings_change_sampling(const struct settings *settings, uint64_t default_
 // For the message that a session has started: how it follows the pids' descendants, of which there
 // are `count` so far, or "" if it does not. The caller frees it.
 char *settings_describe_descendants(const struct settings *settings, uint32_t count);
+
+// Tells the session of the heaps that have no frees. The allocators must outlive the message.
+void settings_add_allocators(struct settings *settings, const struct custom_allocators *allocators);
 
 // Completes `message`. Fails if the options make no sense together.
 int settings_finish(struct settings *settings, struct error *error);

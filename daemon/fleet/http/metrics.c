@@ -1,5 +1,6 @@
 #include "daemon/fleet/http/metrics.h"
 
+#include <math.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -54,6 +55,8 @@ static void write_heaps(FILE *stream, const struct server *server)
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         write_heading(stream, HEAP_METRICS[figure].name, HEAP_METRICS[figure].help);
         array_for_each (row, &rows) {
+            if (isnan(row->figures[figure]))
+                continue;
             fprintf(stream, "%s{pid=\"%d\",name=\"", HEAP_METRICS[figure].name, row->pid);
             write_label_value(stream, row->name);
             fputs("\",heap=\"", stream);

@@ -9,6 +9,7 @@ struct writer {
     FILE *stream;
     struct call_tree tree;
     notice_list notices;
+    bool has_own_metric; // the heap shows what it allocated, and the others do not
     ARRAY(uint32_t) path;
 };
 
@@ -16,6 +17,7 @@ struct writer {
 static void write_root(const struct writer *writer)
 {
     escape_write(writer->stream, ESCAPE_FOLDED, call_tree_function(&writer->tree, 0)->name);
+    fputs(writer->has_own_metric ? " [allocated]" : "", writer->stream);
     array_for_each (notice, &writer->notices) {
         if (!notice_is_grave(notice))
             continue;
@@ -60,9 +62,12 @@ int folded_write(FILE *stream, const struct selection *selection)
 
     call_tree_init(&writer.tree, selection, 0);
     array_for_each (heap, &selection->heaps) {
+        writer.has_own_metric = heap->metric != selection->metric;
+        if (writer.has_own_metric && selection->query->has_metric)
+            continue;
         writer.notices = notices_of_profile(selection);
         notices_append(&writer.notices, notices_of_heap(selection, heap), NULL);
-        call_tree_build(&writer.tree, heap, selection->metric);
+        call_tree_build(&writer.tree, heap, heap->metric);
         write_tree(&writer);
         notices_free(&writer.notices);
     }

@@ -64,7 +64,7 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
 {
     struct json_writer *json = &out->json;
 
-    if (!selection_has(out->selection, metric))
+    if (!selection_heap_has(out->selection, heap, metric))
         return;
     json_open(json, metric_name(metric), '{');
     json_put_number(json, "bytes", tally->bytes);
@@ -149,7 +149,8 @@ static void put_timeline(struct exporter *out, const struct heap_part *part)
             continue;
         json_open(json, NULL, '{');
         json_put_whole(json, "snapshot", step->snapshot);
-        json_put_number(json, "live_bytes", step->live_bytes);
+        if (!part->heap->lacks_frees)
+            json_put_number(json, "live_bytes", step->live_bytes);
         json_put_number(json, "allocated_bytes", step->allocated_bytes);
         json_close(json, '}');
     }
@@ -181,7 +182,7 @@ static void put_part(struct exporter *out, const struct selected_heap *heap,
     json_put_whole(json, "process", out->process_numbers[part->heap->process] - 1);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         put_tally(out, heap, metric, &part->totals[metric]);
-    if (selection_has(out->selection, METRIC_PEAK))
+    if (selection_heap_has(out->selection, heap, METRIC_PEAK))
         put_seconds(out, "peak_time", part->heap->peak_time);
     put_timeline(out, part);
 

@@ -108,7 +108,9 @@ static void gather_stacks(struct writer *writer, const struct heap_part *part)
 {
     const struct selection *selection = writer->selection;
     enum metric total = selection_has(selection, METRIC_ALLOCATED) ? METRIC_ALLOCATED : METRIC_LIVE;
-    enum metric kept = selection_has(selection, METRIC_LIVE) ? METRIC_LIVE : METRIC_ALLOCATED;
+    enum metric kept = selection_has(selection, METRIC_LIVE) && !part->heap->lacks_frees
+                           ? METRIC_LIVE
+                           : METRIC_ALLOCATED;
 
     if (writer->is_peak)
         total = kept = METRIC_PEAK;
@@ -269,7 +271,7 @@ static char *name_heap(const struct writer *writer, const struct selected_heap *
         has_loss |= notice->is_loss;
     notices_free(&notices);
 
-    if (!writer->is_peak && !selection_has(selection, METRIC_LIVE))
+    if (!writer->is_peak && !selection_heap_has(selection, heap, METRIC_LIVE))
         lack = " [frees unknown]";
     else if (!writer->is_peak && !selection_has(selection, METRIC_ALLOCATED))
         lack = " [live only]";
@@ -301,6 +303,8 @@ int perfetto_write(FILE *stream, const struct selection *selection)
     put_clocks(&writer);
     put_processes(&writer);
     array_for_each (heap, &selection->heaps) {
+        if (writer.is_peak && heap->lacks_frees)
+            continue;
         writer.dump = (Perfetto__ProcessHeapSamples)PERFETTO(process_heap_samples,
                                                              .heap_name = name_heap(&writer, heap));
         array_for_each (part, &heap->parts)

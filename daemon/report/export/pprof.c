@@ -322,7 +322,8 @@ static void put_sample(struct writer *writer, const struct pprof_sample *sample)
 static void put_sample_types(struct writer *writer, const struct pprof_content *content)
 {
     bool has_allocated = !(writer->profile->lacks & LACKS_ALLOCATED);
-    bool has_inuse = !(writer->profile->lacks & (content->inuse_is_peak ? LACKS_PEAK : LACKS_LIVE));
+    bool has_inuse = !content->lacks_inuse &&
+                     !(writer->profile->lacks & (content->inuse_is_peak ? LACKS_PEAK : LACKS_LIVE));
 
     writer->first_column = has_allocated ? 0 : FIRST_INUSE_COLUMN;
     writer->end_column = has_inuse || !has_allocated ? COLUMNS : FIRST_INUSE_COLUMN;

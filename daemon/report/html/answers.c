@@ -77,7 +77,8 @@ static void end_list(struct json_writer *json, size_t count, const char *why_non
 static void write_holders(struct json_writer *json, const struct selection *selection,
                           const struct selected_heap *heap)
 {
-    enum metric metric = selection_has(selection, METRIC_PEAK) ? METRIC_PEAK : selection->metric;
+    enum metric metric =
+        selection_heap_has(selection, heap, METRIC_PEAK) ? METRIC_PEAK : heap->metric;
     bool in_blocks = selection->query->in_blocks;
     struct call_tree tree;
 

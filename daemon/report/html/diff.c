@@ -28,7 +28,7 @@ static void put_site(struct html_draft *draft, const struct diff *diff, uint32_t
     html_draft_open_site(draft, &(struct html_site_key){heap, .stack = stack});
     html_put_empty(&draft->json, (const char *[]){"sizes", "lifetimes", NULL});
     put_amount(&draft->json, "before", diff, change->before, change->variance);
-    put_amount(&draft->json, metric_name(diff->after->metric), diff, change->after, 0);
+    put_amount(&draft->json, metric_name(diff->heaps.items[heap].metric), diff, change->after, 0);
     json_close(&draft->json, '}');
 }
 
@@ -70,7 +70,8 @@ static void draft_sites(struct html_draft *draft, void *context)
     json_close(&draft->json, ']');
 }
 
-static void put_heap(struct json_writer *json, const struct diff_heap *heap)
+static void put_heap(struct json_writer *json, const struct diff *diff,
+                     const struct diff_heap *heap)
 {
     const char *only = heap->after ? "only in the new profile" : "only in the old profile";
 
@@ -79,6 +80,8 @@ static void put_heap(struct json_writer *json, const struct diff_heap *heap)
     json_put_text(json, "sampling", heap->before && heap->after ? "" : only);
     json_put_text(json, "precision", wording_precision(heap->precision));
     json_put_rounded(json, "unseen", heap->least_margin);
+    if (heap->metric != diff->after->metric)
+        json_put_text(json, "onlyAllocated", "allocated, from old to new");
     html_put_empty(json, (const char *[]){"notices", "parts", NULL});
     json_close(json, '}');
 }
@@ -103,7 +106,7 @@ int html_write_diff(FILE *stream, const struct diff *diff)
 
     json_open(&json, "heaps", '[');
     array_for_each (heap, &diff->heaps)
-        put_heap(&json, heap);
+        put_heap(&json, diff, heap);
     json_close(&json, ']');
 
     html_write_fitting(&json, draft_sites, (void *)diff);

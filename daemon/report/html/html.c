@@ -52,6 +52,8 @@ static void write_heap(struct json_writer *json, const struct selection *selecti
     json_put_text(json, "precision",
                   wording_precision(selection_precision(selection, heap, &one_block)));
     json_put_rounded(json, "unseen", selection_unseen_bytes(heap));
+    if (heap->lacks_frees)
+        json_put_and_free(json, "onlyAllocated", wording_metric(selection, METRIC_ALLOCATED));
     html_put_notices(json, notices_of_heap(selection, heap), false);
     write_parts(json, heap);
     html_put_answers(json, selection, heap);

@@ -27,6 +27,8 @@ static void add_memory(char **text, const char *separator, const struct trends *
 
 char *wording_no_suspects(const struct trends *trends)
 {
+    if (trends->growth_basis == TREND_NO_FREES)
+        return memory_copy_text("cannot tell: this heap's frees are not known");
     if (trends->growth_basis == TREND_NO_DATA)
         return memory_copy_text("cannot tell: this profile has no snapshots");
     if (trends->growth_basis == TREND_TOO_SHORT)

@@ -237,6 +237,8 @@ const char *wording_no_churn(const struct trends *trends)
 {
     if (trends->churn_basis == TREND_KNOWN)
         return "none: no site has many blocks that live under 1 ms";
+    if (trends->churn_basis == TREND_NO_FREES)
+        return "cannot tell: this heap's frees are not known";
     if (trends->tree.selection->past)
         return "cannot tell: lifetimes are kept for the whole run, not for a snapshot";
     return "cannot tell: this profile has no lifetimes";
@@ -252,7 +254,7 @@ char *wording_diff(const struct diff *diff)
     return text;
 }
 
-char *wording_diff_heap(const struct diff *diff, const struct diff_heap *heap)
+static char *describe_sides(const struct diff *diff, const struct diff_heap *heap)
 {
     if (!heap->before || !heap->after)
         return memory_format("only in %s", heap->before ? diff->before_name : diff->after_name);
@@ -266,5 +268,14 @@ char *wording_diff_heap(const struct diff *diff, const struct diff_heap *heap)
     char *after = wording_sampling(heap->after);
     phrase_add(&text, " → ", "%s", after);
     free(after);
+    return text;
+}
+
+char *wording_diff_heap(const struct diff *diff, const struct diff_heap *heap)
+{
+    char *text = describe_sides(diff, heap);
+
+    if (heap->metric != diff->after->metric)
+        phrase_add(&text, " · ", "compared by what it allocated");
     return text;
 }

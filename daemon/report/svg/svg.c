@@ -56,7 +56,7 @@ static uint32_t colour_of(const struct call_tree *tree, const struct flame_box *
 static void write_graph(struct picture *picture, struct call_tree *tree,
                         const struct selected_heap *heap)
 {
-    call_tree_build(tree, heap, tree->selection->metric);
+    call_tree_build(tree, heap, heap->metric);
     double whole = selection_amount(tree->selection, &tree->nodes.items[0].total);
     if (whole <= 0)
         return;
@@ -84,9 +84,9 @@ static void write_graph(struct picture *picture, struct call_tree *tree,
 static void write_heading(struct picture *picture, const struct selection *selection,
                           const struct selected_heap *heap)
 {
-    const struct tally *total = &heap->totals[selection->metric];
+    const struct tally *total = &heap->totals[heap->metric];
     bool in_blocks = selection->query->in_blocks;
-    char *when = wording_metric(selection, selection->metric);
+    char *when = wording_metric(selection, heap->metric);
     char *sampling = wording_sampling(heap);
     char *peak = wording_peak(selection, heap);
     char *note = memory_copy_text(wording_uncertainty(selection, heap, total, in_blocks).text);
@@ -94,7 +94,7 @@ static void write_heading(struct picture *picture, const struct selection *selec
     picture_write_heading(picture, memory_format("%s: %s %s", heap->name,
                                                  wording_amount(total, in_blocks).text, when));
     phrase_add(&note, " · ", "%s", sampling);
-    if (selection->metric == METRIC_PEAK && *peak)
+    if (heap->metric == METRIC_PEAK && *peak)
         phrase_add(&note, " · ", "%s", peak);
     picture_write_note(picture, note);
     picture_write_notices(picture, notices_of_heap(selection, heap));

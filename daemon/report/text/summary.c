@@ -27,8 +27,8 @@ static void write_heaps(const struct terminal *terminal)
     call_tree_init(&tree, selection, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
     array_for_each (heap, &selection->heaps) {
         terminal_write_heap(terminal, heap, heap->parts.items[0].heap->peak_capacity > 0);
-        write_top_sites(terminal, &tree, heap, selection->metric);
-        if (selection->metric == METRIC_PEAK && ranking_needs_live(heap))
+        write_top_sites(terminal, &tree, heap, heap->metric);
+        if (heap->metric == METRIC_PEAK && ranking_needs_live(heap))
             write_top_sites(terminal, &tree, heap, METRIC_LIVE);
     }
     call_tree_free(&tree);

@@ -183,7 +183,7 @@ void terminal_write_heap(const struct terminal *terminal, const struct selected_
     fputc('\n', terminal->stream);
 
     for (enum metric metric = 0; heap->has_figures && metric < METRIC_COUNT; metric++)
-        if (selection_has(terminal->selection, metric))
+        if (selection_heap_has(terminal->selection, heap, metric))
             write_total(terminal, heap, metric);
     if (heap->has_figures && with_footprint)
         write_footprint(terminal, heap);

@@ -30,19 +30,19 @@ static void write_table(const struct terminal *terminal, const struct selected_h
 {
     static const char *const titles[] = {"Tags", "Top sites", "Top stacks"};
     const struct selection *selection = terminal->selection;
-    const struct tally *total = &heap->totals[selection->metric];
+    const struct tally *total = &heap->totals[heap->metric];
     size_t limit = terminal_row_limit(terminal, kind == TABLE_STACKS ? USUAL_STACKS : USUAL_ROWS);
     uint32_t callers = kind == TABLE_STACKS ? RANKING_WHOLE_STACKS : 0;
     struct call_tree tree;
 
     call_tree_init(&tree, selection, CALL_TREE_HIGHEST_PEAK | CALL_TREE_BY_LINE);
-    struct ranking ranking =
-        kind == TABLE_TAGS ? ranking_of_tags(selection, heap, limit)
-                           : ranking_of_stacks(&tree, heap, selection->metric, callers, limit);
+    struct ranking ranking = kind == TABLE_TAGS
+                                 ? ranking_of_tags(selection, heap, limit)
+                                 : ranking_of_stacks(&tree, heap, heap->metric, callers, limit);
 
     if (ranking.rows.count) {
         fputc('\n', terminal->stream);
-        terminal_write_title(terminal, titles[kind], selection->metric);
+        terminal_write_title(terminal, titles[kind], heap->metric);
     }
     array_for_each (row, &ranking.rows) {
         terminal_write_figures(terminal, heap, &row->tally, total);
@@ -82,12 +82,10 @@ static void write_heap(const struct terminal *terminal, const struct selected_he
     const struct selection *selection = terminal->selection;
 
     terminal_write_heap(terminal, heap, true);
-    if (heap->totals[METRIC_ALLOCATED].blocks == 0 &&
-        tally_is_empty(&heap->totals[selection->metric]))
+    if (heap->totals[METRIC_ALLOCATED].blocks == 0 && tally_is_empty(&heap->totals[heap->metric]))
         return;
 
-    if (selection->metric == METRIC_PEAK && heap->parts.count > 1 &&
-        heap->totals[METRIC_PEAK].bytes > 0)
+    if (heap->metric == METRIC_PEAK && heap->parts.count > 1 && heap->totals[METRIC_PEAK].bytes > 0)
         write_peaks(terminal, heap);
     write_table(terminal, heap, TABLE_TAGS);
 
@@ -96,7 +94,8 @@ static void write_heap(const struct terminal *terminal, const struct selected_he
         return;
     }
     write_table(terminal, heap, TABLE_SITES);
-    text_write_trends(terminal, heap);
+    if (!heap->lacks_frees)
+        text_write_trends(terminal, heap);
     write_table(terminal, heap, TABLE_STACKS);
 }
 

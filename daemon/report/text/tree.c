@@ -43,13 +43,13 @@ void text_write_tree(const struct terminal *terminal, const struct selected_heap
     struct call_tree tree;
 
     call_tree_init(&tree, selection, CALL_TREE_HIGHEST_PEAK);
-    call_tree_build(&tree, heap, selection->metric);
+    call_tree_build(&tree, heap, heap->metric);
     flame rows = flame_outline(tree.nodes.items, selection->query->in_blocks, LEAST_SHARE);
     struct indent *below = memory_zeroed(rows.count, sizeof *below); // the last row of each depth
 
     if (rows.count > 1) {
         fputc('\n', terminal->stream);
-        terminal_write_title(terminal, "Call tree", selection->metric);
+        terminal_write_title(terminal, "Call tree", heap->metric);
     }
     for (size_t i = 1; i < rows.count; i++) {
         const struct flame_box *row = &rows.items[i];

@@ -93,7 +93,8 @@ static struct client *create(struct pending_client *pending, const struct client
         .options = *options,
     };
     client->intake = intake_create(&(struct intake_options){options->time, options->snapshot_above,
-                                                            &client->files, options->config->seed});
+                                                            &client->files, options->config->seed,
+                                                            options->without_frees});
     module_files_open(&client->files, client->pid, pending->rights, options->owner);
     process_memory(client->pid, &client->figures.first_anonymous);
     memcpy(client->name, process->name, sizeof client->name);

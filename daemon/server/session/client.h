@@ -14,6 +14,7 @@ struct client_options {
     const struct rights *owner; // must outlive the client
     uint64_t time;
     uint64_t snapshot_above;
+    const struct heap_names *without_frees; // must outlive the client
     bool keeps_arguments;
 
     // Called when the socket has records, or the process has ended. It should call client_read().

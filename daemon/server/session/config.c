@@ -19,6 +19,20 @@ static void shrink_to_file_limit(uint32_t *ring_size)
         *ring_size = *ring_size > SMALL_RING / 16 ? *ring_size / 2 : 0;
 }
 
+static int copy_heap_names(struct heap_names *copy, char *const *names, size_t count,
+                           struct error *error)
+{
+    for (; copy->count < count; copy->count++) {
+        const char *name = names[copy->count];
+        if (copy->count == MOST_HOOKED_HEAPS || strlen(name) >= HEAP_NAME_SIZE)
+            return error_set(error, EINVAL,
+                             "a session hooks at most %d heaps, with names of %d bytes",
+                             MOST_HOOKED_HEAPS, HEAP_NAME_SIZE - 1);
+        memcpy(copy->items[copy->count], name, strlen(name));
+    }
+    return 0;
+}
+
 int session_configure(struct session *session, const Control__Settings *settings,
                       struct error *error)
 {
@@ -51,5 +65,6 @@ int session_configure(struct session *session, const Control__Settings *settings
     config->ring_size = settings->over_socket ? 0 : session->is_fine ? LARGE_RING : SMALL_RING;
     shrink_to_file_limit(&config->ring_size);
     config->max_depth = settings->max_depth;
-    return 0;
+    return copy_heap_names(&session->heaps_without_frees, settings->heaps_without_frees,
+                           settings->n_heaps_without_frees, error);
 }

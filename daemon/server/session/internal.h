@@ -38,6 +38,7 @@ struct session {
     struct session_options options;
     enum session_state state;
     struct targets targets; // set by whoever creates it; freed with it
+    struct heap_names heaps_without_frees;
     struct session_config config;
     struct rights owner;
     char *file_label;

@@ -149,6 +149,7 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         .owner = &session->owner,
         .time = session_time(session),
         .snapshot_above = session->snapshot_above,
+        .without_frees = &session->heaps_without_frees,
         .keeps_arguments = session->keeps_arguments,
         .on_event = on_client_event,
         .context = session,

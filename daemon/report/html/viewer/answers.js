@@ -94,7 +94,7 @@ function makeCards(scene) {
     ];
   }
 
-  const metric = PROFILE.metrics.peak ? "peak" : PROFILE.metric;
+  const metric = scene.heap.onlyAllocated ? "allocated" : PROFILE.metrics.peak ? "peak" : PROFILE.metric;
   const title = { peak: "What holds the peak", live: "What holds the memory", allocated: "What allocates most" }[metric];
   return [
     makeCard("peak", title, answers.peak, { metric, unit: PROFILE.unit, at: UNSET }),

@@ -75,6 +75,7 @@ function showControls() {
   for (const name of /** @type {const} */ (["tab", "metric", "unit"])) {
     for (const button of part(name).querySelectorAll("button")) {
       button.ariaPressed = String(button.value === view[name]);
+      button.hidden = name === "metric" && !Object.hasOwn(heapMetrics(), button.value);
     }
   }
   if (searchField.value !== view.search) {

@@ -60,6 +60,7 @@
  * @property {string} sampling
  * @property {string} precision "sampled", or else the word that stands beside every figure.
  * @property {number} unseen So many bytes may have had no sample. In a diff it is in the diff's unit.
+ * @property {string} [onlyAllocated] If its frees are not known, the caption of its one metric.
  * @property {Notice[]} notices
  * @property {Part[]} parts One for each process, the highest peak first.
  * @property {{peak: Answers, growth: Answers, churn: Answers}} [answers] A diff has none.

@@ -65,10 +65,11 @@ function makeHistograms(samples) {
   if (!sizes.some(Boolean)) {
     return [];
   }
-  return [
-    makeHistogram("sizes", "Block sizes", SIZE_BOUNDS, sizes),
-    makeHistogram("lifetimes", "Lifetimes", [...LIFETIME_BOUNDS, "live"], [...lifetimes, unfreed]),
-  ];
+  const ofSizes = makeHistogram("sizes", "Block sizes", SIZE_BOUNDS, sizes);
+  if (PROFILE.heaps[view.heap].onlyAllocated) {
+    return [ofSizes];
+  }
+  return [ofSizes, makeHistogram("lifetimes", "Lifetimes", [...LIFETIME_BOUNDS, "live"], [...lifetimes, unfreed])];
 }
 
 /**

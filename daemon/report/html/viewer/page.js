@@ -29,7 +29,7 @@ const refreshDetails = remembered(
 
 function describeTime() {
   if (view.at === UNSET) {
-    return PROFILE.metrics[view.metric] ?? "";
+    return heapMetrics()[view.metric] ?? "";
   }
   if (view.from === UNSET) {
     return `${view.metric} ${view.metric === "live" ? "at" : "by"} ${formatMoment(view.at)}`;

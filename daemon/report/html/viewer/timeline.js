@@ -9,11 +9,17 @@ const MOST_RSS_TO_SHARE_SCALE = 3;
 /** @type {{from: number, to: number} | null} */
 let drag = null;
 
-/** The live amount of the filtered sites at each moment. */
-function sumLive() {
-  const isPicked = siteFilter("live");
+/** A heap whose frees are not known has a curve of what it has allocated so far. */
+function curveMetric() {
+  return PROFILE.heaps[view.heap].onlyAllocated ? "allocated" : "live";
+}
+
+/** The curve's amount for the filtered sites at each moment. */
+function sumCurve() {
+  const metric = curveMetric();
+  const isPicked = siteFilter(metric);
   const isShown = PROFILE.sites.map((site) => isPicked(site) && !(site.isShared && view.process === UNSET));
-  const column = view.unit === "bytes" ? 0 : 1;
+  const column = (view.unit === "bytes" ? 0 : 1) + (metric === "live" ? 0 : (CHANGE_LENGTH - 1) / 2);
   const last = new Float64Array(PROFILE.sites.length);
   let sum = 0;
 
@@ -26,7 +32,7 @@ function sumLive() {
     return Math.max(sum, 0);
   });
   if (LAST_MOMENT < 2 || PROFILE.moments[LAST_MOMENT].time > PROFILE.moments[LAST_MOMENT - 1].time) {
-    amounts[LAST_MOMENT] = sumMetric("live").amount;
+    amounts[LAST_MOMENT] = sumMetric(metric).amount;
   }
   return amounts;
 }
@@ -59,9 +65,9 @@ const timelineSeries = remembered(
   () => [view.heap, view.process, view.thread, view.tag, view.unit],
   () => {
     const { parts } = PROFILE.heaps[view.heap];
-    const peaking = PROFILE.metrics.peak && parts.find(({ process }) => process === shownProcess("peak"));
+    const peaking = heapMetrics().peak && parts.find(({ process }) => process === shownProcess("peak"));
     return {
-      live: sumLive(),
+      curve: sumCurve(),
       ...sumResident(),
       peak: peaking ? { time: peaking.peakTime, amount: sumMetric("peak").amount } : null,
       isOneProcess: parts.length === 1 || view.process !== UNSET,
@@ -97,17 +103,17 @@ function makeLabel(x, y, className, text) {
 }
 
 function drawCurves() {
-  const { live, rss, rssName, peak, isOneProcess } = timelineSeries();
+  const { curve, rss, rssName, peak, isOneProcess } = timelineSeries();
   const mostRss = Math.max(...rss);
-  const mostLive = Math.max(...live, peak?.amount ?? 0);
-  const sharesScale = view.unit === "bytes" && mostRss <= MOST_RSS_TO_SHARE_SCALE * mostLive;
-  const top = sharesScale ? Math.max(mostLive, mostRss) : mostLive;
+  const mostHeap = Math.max(...curve, peak?.amount ?? 0);
+  const sharesScale = view.unit === "bytes" && mostRss <= MOST_RSS_TO_SHARE_SCALE * mostHeap;
+  const top = sharesScale ? Math.max(mostHeap, mostRss) : mostHeap;
   const topRss = sharesScale ? top : mostRss;
   const [floor, end] = [placeShare(0), placeMoment(LAST_MOMENT)];
-  const [heapTop, rssTop] = [placeShare(top > 0 ? mostLive / top : 1), placeShare(Math.max(mostRss / topRss, 0.3))];
-  const heapLabel = view.unit === "bytes" ? formatAmount(mostLive, "bytes") : formatCount(mostLive);
+  const [heapTop, rssTop] = [placeShare(top > 0 ? mostHeap / top : 1), placeShare(Math.max(mostRss / topRss, 0.3))];
+  const heapLabel = view.unit === "bytes" ? formatAmount(mostHeap, "bytes") : formatCount(mostHeap);
 
-  const heap = live.map((amount, moment) => [placeMoment(moment), placeShare(amount / top)]);
+  const heap = curve.map((amount, moment) => [placeMoment(moment), placeShare(amount / top)]);
   const summit = peak && [placeTime(peak.time), placeShare(peak.amount / top)];
   const dots = heap.map(([cx, cy]) => makeShape("circle", { cx, cy, r: 1.6, class: "heap-dot" }));
   if (summit && isOneProcess) {
@@ -123,7 +129,7 @@ function drawCurves() {
     makeShape("polyline", { points: resident.join(" "), class: "rss-line" }),
     ...dots,
     makeLabel(PLOT.left - 6, heapTop + 4, "end heap-text", heapLabel),
-    makeLabel(PLOT.left - 6, heapTop + 17, "end heap-text", "live heap"),
+    makeLabel(PLOT.left - 6, heapTop + 17, "end heap-text", curveMetric() === "live" ? "live heap" : "allocated"),
   ];
   if (mostRss > 0) {
     shapes.push(makeLabel(end + 6, rssTop + 4, "", formatAmount(mostRss, "bytes")));
@@ -232,10 +238,10 @@ function pressTimeline(event) {
 /** @param {PointerEvent} event */
 function moveOverTimeline(event) {
   const moment = momentUnder(event);
-  const { live, rss, ownRss, rssName } = timelineSeries();
+  const { curve, rss, ownRss, rssName } = timelineSeries();
   const share = ownRss[moment] > 0 ? ` (${formatAmount(ownRss[moment], "bytes")} of it heaptap's)` : "";
   const resident = rss[moment] > 0 && `${rssName} ${formatAmount(rss[moment], "bytes")}${share}`;
-  const figures = joinClauses(formatMoment(moment), `${formatAmount(live[moment], view.unit)} live`, resident);
+  const figures = joinClauses(formatMoment(moment), `${formatAmount(curve[moment], view.unit)} ${curveMetric()}`, resident);
 
   showTooltip([make("div", "", figures), make("div", "faint", "Click for this moment; drag for what grew.")], event);
   if (drag && drag.to !== moment) {

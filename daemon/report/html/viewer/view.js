@@ -1,6 +1,6 @@
 // What the reader has chosen. It lives in the URL's fragment, so a link or a reload shows the same
 // view, and the browser's Back undoes a step.
-/* exported view, changeView, watchView, UNSET */
+/* exported view, heapMetrics, changeView, watchView, UNSET */
 
 const UNSET = -1;
 
@@ -36,6 +36,15 @@ const view = { ...USUAL_VIEW };
 /** @type {() => void} */
 let showView = () => {};
 
+/**
+ * Those that a heap has, each with its caption.
+ * @returns {Profile["metrics"]}
+ */
+function heapMetrics() {
+  const allocated = PROFILE.heaps[view.heap].onlyAllocated;
+  return allocated ? { allocated } : PROFILE.metrics;
+}
+
 /** Anyone can edit a URL, so whatever this profile does not have falls back to the usual. */
 function mendView() {
   const heap = PROFILE.heaps[view.heap] ? view.heap : 0;
@@ -58,6 +67,9 @@ function mendView() {
     if (name in isSound && !Reflect.get(isSound, name)) {
       Reflect.set(view, name, usual);
     }
+  }
+  if (PROFILE.heaps[heap]?.onlyAllocated) {
+    view.metric = "allocated";
   }
   if (view.metric === "peak") {
     view.at = UNSET;

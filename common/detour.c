@@ -6,6 +6,7 @@ enum {
     LINE = 64,
     WORD = sizeof(uint64_t),
     LONG_BRANCH = 0x80, // plus the condition, after 0x0f
+    NO_OVERFLOW = 1,
     SHORT_JUMP = 0xeb,
     SHORT_JUMP_SIZE = 2,
     LONGEST_PROLOGUE = 64,
@@ -19,17 +20,13 @@ struct planner {
     const struct function_code *function;
     size_t entry; // past an endbr64, which stays
     uint8_t marks[REACH];
+    uint64_t searched_block;
 };
 
 static bool decode(const struct function_code *function, size_t offset, struct instruction *found)
 {
     return offset < function->readable &&
            instruction_decode(function->bytes + offset, function->readable - offset, found);
-}
-
-static bool has_target(enum flow flow)
-{
-    return flow == FLOW_BRANCH || flow == FLOW_JUMP || flow == FLOW_CALL || flow == FLOW_LOOP;
 }
 
 static size_t find_entry(const struct function_code *function)
@@ -41,29 +38,71 @@ static size_t find_entry(const struct function_code *function)
     return has_mark ? sizeof endbr64 : 0;
 }
 
+// Looks for long jumps back into the function, around a place that it jumps to. Nothing says where
+// instructions start there, so it tries every byte. A jump to the entry is some function's last
+// call.
+static void search_elsewhere(struct planner *planner, uint64_t place)
+{
+    enum { BLOCK = 1024 };
+    const struct function_code *function = planner->function;
+    uint64_t last = 0; // eight bytes, the latest highest
+    uint8_t bytes[BLOCK];
+
+    if (!function->read_elsewhere || place / BLOCK == planner->searched_block)
+        return;
+    planner->searched_block = place / BLOCK;
+
+    for (uint64_t block = place / BLOCK - 1; block <= place / BLOCK + 2; block++) {
+        if (!function->read_elsewhere(function->context, block * BLOCK, bytes, BLOCK))
+            continue;
+        for (size_t i = 0; i < BLOCK; i++) {
+            last = last >> 8 | (uint64_t)bytes[i] << 56;
+            uint64_t target =
+                block * BLOCK + i + 1 + (uint64_t)((int64_t)last >> 32) - function->address;
+            if (target > 0 && target < REACH &&
+                ((last >> 24 & 0xff) == JUMP || (last >> 16 & 0xf0ff) == (LONG_BRANCH << 8 | 0x0f)))
+                planner->marks[target] |= IS_TARGET;
+        }
+    }
+}
+
+static void mark_target(struct planner *planner, enum flow flow, uint64_t target)
+{
+    if (target < REACH && (flow != FLOW_CALL || target > 0))
+        planner->marks[target] |= IS_TARGET;
+    if (target >= planner->function->size && flow != FLOW_CALL)
+        search_elsewhere(planner, planner->function->address + target);
+}
+
+// Nops that align nothing may be code: an empty case of a switch, or the next function's start.
+static void mark_padding(struct planner *planner, size_t start, size_t end)
+{
+    for (size_t i = start; (planner->function->address + end) % 8 == 0 && i < end && i < REACH; i++)
+        planner->marks[i] |= IS_DEAD_PADDING;
+}
+
 static bool sweep(struct planner *planner)
 {
     const struct function_code *function = planner->function;
     struct instruction next;
-    bool is_dead = false;
+    size_t dead_from = SIZE_MAX;
 
     for (size_t at = 0;; at += next.length) {
         bool is_decoded = decode(function, at, &next);
-        if (at >= function->size &&
-            (!is_decoded || !instruction_is_padding(&next) || (function->address + at) % 16 == 0))
-            return function->size > 0;
-        if (!is_decoded)
-            return false;
+        bool is_padding = is_decoded && instruction_is_padding(&next);
+        bool is_over = at >= function->size && (!is_padding || (function->address + at) % 16 == 0);
+        if (is_over || !is_padding) {
+            mark_padding(planner, dead_from, at);
+            dead_from = SIZE_MAX;
+        }
+        if (is_over || !is_decoded)
+            return is_over && function->size > 0;
 
         enum flow flow = instruction_flow(&next);
-        uint64_t target = at + next.length + (uint64_t)next.immediate;
-        if (has_target(flow) && target < REACH)
-            planner->marks[target] |= flow == FLOW_CALL && target == 0 ? 0 : IS_TARGET;
-
-        is_dead &= instruction_is_padding(&next);
-        for (size_t i = at; is_dead && i < at + next.length && i < REACH; i++)
-            planner->marks[i] |= IS_DEAD_PADDING;
-        is_dead |= flow == FLOW_JUMP || flow == FLOW_END;
+        if (flow_has_target(flow))
+            mark_target(planner, flow, at + next.length + (uint64_t)next.immediate);
+        if (flow == FLOW_JUMP || flow == FLOW_END)
+            dead_from = at + next.length;
     }
 }
 
@@ -118,18 +157,32 @@ static bool plan_at_entry(const struct planner *planner, struct detour *detour)
     return !is_entered(planner, end) && find_word(function, planner->entry, JUMP_SIZE) >= 0;
 }
 
+// A long branch may have just its first byte in one cache line. If it follows a test, which clears
+// the overflow flag, a change to the rest makes it as good as a jump.
+static bool can_keep_first_byte(const struct function_code *function, size_t offset,
+                                const struct instruction *before, const struct instruction *branch)
+{
+    return before->map == MAP_PLAIN && (before->opcode & ~1) == 0x84 &&
+           instruction_flow(branch) == FLOW_BRANCH && function->bytes[offset] == 0x0f &&
+           find_word(function, offset + 1, JUMP_SIZE) >= 0;
+}
+
 // Finds the first instruction with room for a jump of `size` bytes.
 static bool plan_in_prologue(const struct planner *planner, size_t size, struct detour *detour)
 {
     const struct function_code *function = planner->function;
     struct prologue prologue = {.needed = function->kept};
+    struct instruction before = {0};
     struct instruction next;
 
     for (size_t at = planner->entry;
          at < function->size && decode(function, at, &next) && at + next.length <= LONGEST_PROLOGUE;
-         at += next.length) {
-        if (next.length >= size && can_move(&next, true) && find_word(function, at, size) >= 0) {
-            *detour = (struct detour){prologue, (uint16_t)at, (uint16_t)(at + next.length)};
+         at += next.length, before = next) {
+        bool fits = next.length >= size && find_word(function, at, size) >= 0;
+        if (fits ? can_move(&next, true)
+                 : size == JUMP_SIZE && can_keep_first_byte(function, at, &before, &next)) {
+            *detour = (struct detour){prologue, (uint16_t)at, (uint16_t)(at + next.length),
+                                      .keeps_first_byte = !fits};
             return !is_entered(planner, detour->end);
         }
         if (!prologue_step(&prologue, &next))
@@ -220,14 +273,14 @@ static void write_push(struct writer *writer, uint64_t value)
 static void move(struct writer *writer, const uint8_t *bytes, const struct instruction *instruction,
                  uint64_t end)
 {
-    enum { CALL_TO_JUMP = (2 ^ 4) << 3 };
+    enum { CALL_TO_JUMP = (2 << 3) ^ (4 << 3) };
     enum flow flow = instruction_flow(instruction);
 
     if (flow == FLOW_CALL || flow == FLOW_INDIRECT_CALL)
         write_push(writer, end);
     if (flow == FLOW_BRANCH)
         write_bytes(writer, "\x0f", 1);
-    if (has_target(flow)) {
+    if (flow_has_target(flow)) {
         write_jump(writer, flow == FLOW_BRANCH ? LONG_BRANCH | (instruction->opcode & 15) : JUMP,
                    end + (uint64_t)instruction->immediate);
         return;
@@ -300,11 +353,11 @@ static struct code_word change(const struct function_code *function, size_t offs
     return word;
 }
 
-static bool change_to_jump(const struct function_code *function, size_t offset, uint64_t target,
-                           struct code_word *word)
+static bool change_to_jump(const struct function_code *function, size_t offset, uint8_t opcode,
+                           uint64_t target, struct code_word *word)
 {
     uint8_t jump[JUMP_SIZE];
-    bool reaches = detour_write_jump(JUMP, function->address + offset, target, jump);
+    bool reaches = detour_write_jump(opcode, function->address + offset, target, jump);
 
     *word = change(function, offset, jump, sizeof jump);
     return reaches;
@@ -315,8 +368,11 @@ bool detour_site_word(const struct function_code *function, const struct detour 
 {
     uint8_t jump[] = {SHORT_JUMP, (uint8_t)(detour->padding - detour->site - SHORT_JUMP_SIZE)};
 
+    if (detour->keeps_first_byte)
+        return change_to_jump(function, detour->site + 1U, LONG_BRANCH | NO_OVERFLOW, trampoline,
+                              word);
     if (!detour->padding)
-        return change_to_jump(function, detour->site, trampoline, word);
+        return change_to_jump(function, detour->site, JUMP, trampoline, word);
     *word = change(function, detour->site, jump, sizeof jump);
     return true;
 }
@@ -324,7 +380,7 @@ bool detour_site_word(const struct function_code *function, const struct detour 
 bool detour_padding_word(const struct function_code *function, const struct detour *detour,
                          uint64_t trampoline, struct code_word *word)
 {
-    return change_to_jump(function, detour->padding, trampoline, word);
+    return change_to_jump(function, detour->padding, JUMP, trampoline, word);
 }
 
 uint64_t detour_follow_jump(const struct function_code *function)

@@ -13,12 +13,21 @@
 
 #include "common/prologue.h"
 
+// Reads code from the module that holds a function. The bytes are within one page. False if they
+// are not the module's code.
+typedef bool code_reader(const void *context, uint64_t address, uint8_t *bytes, size_t size);
+
 struct function_code {
     uint64_t address;
     const uint8_t *bytes;
     size_t size;       // as its symbol has it
     size_t readable;   // which may be more, for the padding that follows
     register_set kept; // the arguments that the hook reads
+
+    // Compilers move a function's rare paths away, and those may loop back into its prologue. With
+    // no reader, such a loop goes unseen.
+    code_reader *read_elsewhere;
+    const void *context;
 };
 
 // So many bytes past a function's end are worth reading.
@@ -45,6 +54,7 @@ struct detour {
     uint16_t site, end; // what the jump replaces, as offsets from the entry
     uint16_t padding;   // where the long jump goes, if the one at `site` is short; or 0
     bool needs_solitude;
+    bool keeps_first_byte; // of a long branch, which becomes one that is always taken
 };
 
 enum detour_result detour_plan(const struct function_code *function, unsigned freedom,

@@ -43,5 +43,10 @@ enum flow {
 
 enum flow instruction_flow(const struct instruction *instruction);
 
+static inline bool flow_has_target(enum flow flow)
+{
+    return flow == FLOW_BRANCH || flow == FLOW_JUMP || flow == FLOW_CALL || flow == FLOW_LOOP;
+}
+
 // Whether it is one of those with which assemblers and linkers fill a gap.
 bool instruction_is_padding(const struct instruction *instruction);

@@ -16,6 +16,9 @@ daemon_unit_tests = [
   'trends',
   'units',
 ]
+if host_machine.cpu_family() == 'x86_64'
+  daemon_unit_tests += 'detour'
+endif
 
 foreach name : daemon_unit_tests
   test(name, executable(name + '_test', name + '_test.c', 'main.c',

@@ -126,6 +126,27 @@ sealed_object = custom_target('sealed-object',
 libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c', install: true)
 
 if get_option('malloc_shim')
+  shim_parts = [core_library]
+  if host_machine.cpu_family() == 'x86_64'
+    careful_hook = static_library('careful-hook', 'hooks/careful.c',
+      c_args: '-mgeneral-regs-only',
+      kwargs: internal_library,
+    )
+    shim_parts += static_library('hooks',
+      files(
+        'hooks/calls.S',
+        'hooks/hooks.c',
+        'hooks/launch.c',
+        'hooks/trampoline.c',
+        'loader/code.c',
+        'loader/executable.c',
+        'shim/attached.c',
+      ),
+      link_whole: careful_hook,
+      kwargs: internal_library,
+    )
+  endif
+
   shim_library = static_library('shim', hook_sources,
     files(
       'loader/preload.c',
@@ -139,9 +160,10 @@ if get_option('malloc_shim')
       'malloc/process.c',
       'malloc/shim.c',
       'malloc/wrappers.c',
+      'shim/preloaded.c',
     ),
     c_args: '-fno-builtin-malloc',
-    link_whole: core_library,
+    link_whole: shim_parts,
     kwargs: internal_library,
   )
 

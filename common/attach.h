@@ -11,6 +11,9 @@ enum { NOTE_CORE = 1, NOTE_ADAPTER, NOTE_ATTACH };
 // Both sides must have the same. A process keeps the shim that was first loaded into it.
 enum { ATTACH_VERSION = 1 };
 
+// A core's note leads to its size. A smaller one cannot take an attached shim's reports.
+enum { ATTACHABLE_CORE_SIZE = 43 * 8 };
+
 // The descriptor of the shim's note NOTE_ATTACH. Each distance is from its own field.
 struct attach_note {
     uint32_t version;
@@ -49,6 +52,7 @@ struct attach_request {
     char shim_path[32]; // the stub writes this: the name by which it loads the shim
     call_set forbidden_calls;
     char socket[ATTACH_NAME_SIZE]; // the session's, in the abstract namespace, after an @
+    uint64_t allocator; // an address in its library, or 0 if that is glibc or there is none
     uint32_t wants_mappings;
     uint32_t file_count;
     struct attach_file {

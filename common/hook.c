@@ -13,6 +13,19 @@ int hook_list_heap(struct hook_list *list, const char *name)
     return (int)list->heap_count++;
 }
 
+const char *hook_heap_name(const struct hook_list *list, unsigned heap)
+{
+    return heap < MOST_HOOKED_HEAPS ? list->heaps[heap] : "libc.malloc";
+}
+
+bool hook_list_can_free(const struct hook_list *list, unsigned heap)
+{
+    for (uint32_t i = 0; i < list->count; i++)
+        if (list->specs[i].heap == heap && list->specs[i].signature.shape == SHAPE_FREE)
+            return true;
+    return false;
+}
+
 const struct hook_spec *hook_list_find(const struct hook_list *list, uint64_t address)
 {
     for (uint32_t i = 0; i < list->count; i++)

@@ -58,6 +58,10 @@ static_assert(sizeof(struct hook_spec) == 32, "wire size");
 // The index of the heap with this name, which is added if need be; or -1 if there is no room.
 int hook_list_heap(struct hook_list *list, const char *name);
 
+// MALLOC_HOOKS is libc.malloc.
+const char *hook_heap_name(const struct hook_list *list, unsigned heap);
+bool hook_list_can_free(const struct hook_list *list, unsigned heap);
+
 // The spec at an address, or NULL.
 const struct hook_spec *hook_list_find(const struct hook_list *list, uint64_t address);
 
@@ -72,6 +76,12 @@ struct function_code hook_function(const struct hook_spec *spec, const uint8_t *
 static inline bool hook_releases(const struct hook_spec *spec)
 {
     return spec->signature.block;
+}
+
+// Whether its heap is not worth having without it.
+static inline bool hook_is_essential(const struct hook_spec *spec)
+{
+    return hook_releases(spec) || spec->entry <= 1;
 }
 
 // Whether the function only jumps to another in the list, and so needs no hook.

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <assert.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -64,6 +65,10 @@ struct heap_rule {
     char glob[HEAP_NAME_SIZE];
     uint64_t interval; // 0 turns the heap off
 };
+
+// The interval that the rules give a heap. Only its exact name turns on one that `is_opt_in`.
+uint64_t heap_rules_choose(const struct heap_rule *rules, uint32_t count, const char *name,
+                           bool is_opt_in);
 
 // Which session a process is in. It is void once that daemon is gone.
 struct session_id {

@@ -17,6 +17,17 @@
 
 enum { RING_DATA_OFFSET = 65536, CACHE_LINE = 64 };
 
+// A client that was attached has no presence file. This page serves as one during its session.
+enum { RING_PRESENCE_OFFSET = RING_DATA_OFFSET - 4096 };
+
+// Why a heap whose allocator needs hooks is missing, or a part of it.
+enum hook_fault {
+    HOOK_FAULT_NONE,
+    HOOK_FAULT_INCOMPLETE, // a function that allocates could not be hooked, but the others are
+    HOOK_FAULT_IMMOVABLE,
+    HOOK_FAULT_UNWRITABLE,
+};
+
 // Why a client left its session unasked.
 enum departure {
     DEPARTURE_NONE,
@@ -111,11 +122,19 @@ struct ring_status {
 
     // Written by the daemon.
     _Atomic uint32_t takes_heirs;
+
+    // Written by the client.
+    _Atomic uint32_t uses_presence_page; // the one at RING_PRESENCE_OFFSET
+    struct ring_hooks {
+        _Atomic uint32_t cover_malloc; // so what its hello said of malloc no longer holds
+        _Atomic uint32_t fault;        // an `enum hook_fault`; released after `heap`
+        char heap[HEAP_NAME_SIZE];
+    } hooks;
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.
 static_assert(offsetof(struct ring_status, reserved) == 10752, "wire size");
-static_assert(sizeof(struct ring_status) <= RING_DATA_OFFSET, "it fits before the records");
+static_assert(sizeof(struct ring_status) <= RING_PRESENCE_OFFSET, "it fits before that page");
 
 // One side's view. Each keeps its own position here, where the other cannot change it.
 struct ring {

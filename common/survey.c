@@ -106,14 +106,6 @@ void survey_symbol(struct survey *survey, const char *name, uint64_t address, ui
                                               : hook_list_heap(survey->list, prefix->heap));
 }
 
-static bool can_free(const struct hook_list *list, unsigned heap)
-{
-    for (uint32_t i = 0; i < list->count; i++)
-        if (list->specs[i].heap == heap && list->specs[i].signature.shape == SHAPE_FREE)
-            return true;
-    return false;
-}
-
 void survey_finish(struct survey *survey)
 {
     struct hook_list *list = survey->list;
@@ -121,7 +113,7 @@ void survey_finish(struct survey *survey)
     unsigned dropped = 0;
 
     for (unsigned heap = 0; heap < list->heap_count; heap++)
-        dropped |= (unsigned)!can_free(list, heap) << heap;
+        dropped |= (unsigned)!hook_list_can_free(list, heap) << heap;
     for (uint32_t i = 0; i < list->count; i++)
         if (!list->specs[i].entry || !(dropped >> list->specs[i].heap & 1))
             list->specs[kept++] = list->specs[i];

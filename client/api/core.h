@@ -4,7 +4,10 @@
 #pragma once
 
 #include "client/exact/queries.h"
+#include "client/session/blocks.h"
 #include "client/session/heaps.h"
+#include "client/session/session.h"
+#include "common/attach.h"
 
 // Copies from different releases meet through this, in both directions. So it only ever grows at
 // the end, an entry keeps its meaning, and core_has() guards each call of an entry after `free`.
@@ -59,9 +62,18 @@ struct core {
     __typeof__(heaptap_set_tag_provider) *set_tag_provider;
     __typeof__(heaptap_stack_depth) *stack_depth;
     __typeof__(heaptap_session_epoch) *session_epoch;
+
+    // For a shim that is attached to a process which has a core already.
+    __typeof__(session_join_at) *join_at;
+    __typeof__(session_observe) *observe;
+    __typeof__(system_forbidden_calls) *forbidden_calls;
+    __typeof__(blocks_detach) *detach;
+    __typeof__(blocks_settle) *settle;
 };
 
 static_assert(offsetof(struct core, count_findings) == 34 * sizeof(void *), "entries never move");
+static_assert(sizeof(struct core) >= ATTACHABLE_CORE_SIZE,
+              "the command reads the size from outside");
 
 extern HIDDEN struct core own_core;
 

@@ -268,6 +268,11 @@ static __attribute__((noinline)) int add_finding(uint32_t heap, const char *text
     return result;
 }
 
+static struct detached detach(uint32_t heap, uint64_t id)
+{
+    return live_filter_may_hold(heap, id) ? blocks_detach(heap, id) : (struct detached){0};
+}
+
 struct core own_core = {
     .size = sizeof own_core,
 
@@ -312,4 +317,10 @@ struct core own_core = {
     .set_tag_provider = set_tag_provider,
     .stack_depth = stack_depth,
     .session_epoch = session_epoch,
+
+    .join_at = session_join_at,
+    .observe = session_observe,
+    .forbidden_calls = system_forbidden_calls,
+    .detach = detach,
+    .settle = blocks_settle,
 };

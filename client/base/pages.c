@@ -63,6 +63,17 @@ void *pages_map(size_t size)
     return map(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+void *pages_map_code(uintptr_t hint)
+{
+    long result = system_call(SYS_mmap, hint, SMALLEST_PAGE, PROT_READ | PROT_EXEC,
+                              MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (result < 0)
+        return NULL;
+    pages_adopt((uintptr_t)result, SMALLEST_PAGE);
+    return (void *)result;
+}
+
 void *pages_resize(void *pages, size_t old_size, size_t size)
 {
     long result = system_call(SYS_mremap, pages, old_size, size, MREMAP_MAYMOVE);

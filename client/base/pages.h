@@ -8,6 +8,9 @@
 // Zeroed private memory, or NULL.
 void *pages_map(size_t size);
 
+// A page that can be executed and not written, at `hint` if that is free and not NULL; or NULL.
+void *pages_map_code(uintptr_t hint);
+
 // Returns the new address, or NULL with the old mapping intact.
 void *pages_resize(void *pages, size_t old_size, size_t size);
 

@@ -39,7 +39,8 @@ struct thread {
     bool holds_store_for_fork;
     uint32_t suspensions;
     uint32_t tag;
-    uint32_t forwarding; // in the real allocator, whose calls to itself are not the program's
+    uint32_t forwarding;  // in the real allocator, whose calls to itself are not the program's
+    uint64_t hooked_call; // see hooks/careful.c
 };
 
 // dlopen() has little room to spare for a library's initial-exec variables.

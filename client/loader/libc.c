@@ -2,10 +2,13 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <string.h>
 #include <ucontext.h>
 #include <unistd.h>
 
 #include "client/loader/module.h"
+#include "common/attach.h"
+#include "common/text.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's names
 extern void *__libc_stack_end;
@@ -73,6 +76,38 @@ bool libc_load_privately(const char *file, const char *const *names, void **addr
     if (found == count)
         module_count_as_ours(addresses[0]);
     return found == count;
+}
+
+void *libc_load_file(int fd, const char *name, bool may_find_by_name)
+{
+    static unsigned loads;
+    char buffer[sizeof ATTACH_PATH_PREFIX + 64];
+    struct text path = TEXT_IN(buffer);
+    void *handle = may_find_by_name ? dlopen(name, RTLD_NOW | RTLD_LOCAL) : NULL;
+    struct link_map *map;
+
+    // An earlier library may have come from a descriptor with this number.
+    text_add(&path, ATTACH_PATH_PREFIX);
+    for (unsigned i = ++loads; i > 0; i /= 2)
+        text_add(&path, i % 2 ? "./" : "/");
+    text_add_number(&path, (uint64_t)fd, 10);
+
+    if (!handle && (handle = dlopen(buffer, RTLD_NOW | RTLD_LOCAL)) &&
+        dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
+        libc_rename_module(map->l_ld, strdup(name));
+        module_count_as_ours(map->l_ld);
+    }
+    if (handle)
+        touch_thread_locals(handle);
+    return handle;
+}
+
+void libc_rename_module(const void *address, const char *name)
+{
+    struct loaded_module module;
+
+    if (module_find(address, &module))
+        ((struct link_map *)module.map)->l_name = (char *)name;
 }
 
 uintptr_t libc_main_stack_top(void)

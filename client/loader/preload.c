@@ -18,6 +18,14 @@ static struct link_map *first_module(void)
     return &_dl_debug_addr ? _dl_debug_addr->r_map : NULL;
 }
 
+bool preload_is_attached(void)
+{
+    for (const struct link_map *map = first_module(); map; map = map->l_next)
+        if (map->l_ld == _DYNAMIC)
+            return map->l_name && text_matches(ATTACH_PATH_PREFIX "*", map->l_name);
+    return false;
+}
+
 static bool defines(const struct link_map *map, const char *name)
 {
     struct library library = library_of(map);

@@ -11,6 +11,10 @@
 // working in this process, if anything. Call it before any other code of the module.
 enum obstacle preload_prepare(void);
 
+// Whether the module was loaded into a running process instead, by the command's stub. The stub
+// holds the loader's locks, so the functions here are safe until it lets go.
+bool preload_is_attached(void);
+
 // The definition that the program would have used without this module's, or NULL.
 void *preload_find_next(const char *name);
 

@@ -66,6 +66,15 @@ void shim_follow_filter(uint32_t level)
     atomic_store_explicit(&current, level ? VERSIONS[level] : idle, memory_order_release);
 }
 
+// An earlier copy of the function may stay in `current`, and serves as well.
+void shim_set_next_free(void (*function)(void *block))
+{
+    free_function *first = free_first;
+
+    next.free = function;
+    atomic_compare_exchange_strong(&current, &first, function);
+}
+
 EXPORTED void free(void *block)
 {
 #ifdef __x86_64__
@@ -74,3 +83,5 @@ EXPORTED void free(void *block)
     atomic_load_explicit(&current, memory_order_acquire)(block);
 #endif
 }
+
+__asm__(".globl shim_own_free\n.hidden shim_own_free\n.set shim_own_free, free");

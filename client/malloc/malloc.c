@@ -112,3 +112,5 @@ EXPORTED void *pvalloc(size_t size)
 {
     ALLOCATE(size, next.pvalloc(size));
 }
+
+__asm__(".globl shim_own_malloc\n.hidden shim_own_malloc\n.set shim_own_malloc, malloc");

@@ -1,9 +1,12 @@
 // The program's own anonymous mappings, as the heap `mmap`. The C library's mappings, for malloc
 // and for thread stacks, do not come through here, and another allocator's are left out.
+#include "client/malloc/mmap.h"
+
 #include <stdarg.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "client/loader/redirect.h"
 #include "client/malloc/shim.h"
 #include "client/session/heaps.h"
 
@@ -96,4 +99,26 @@ EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags
     finish_mapping(mapping, length, verdict, CALLER);
     blocks_unlock_mappings(&guard);
     return mapping;
+}
+
+HIDDEN void own_mmap(void), own_munmap(void), own_mremap(void);
+#define OWN_NAME(name) \
+    __asm__(".globl own_" #name "\n.hidden own_" #name "\n.set own_" #name ", " #name)
+OWN_NAME(mmap);
+OWN_NAME(munmap);
+OWN_NAME(mremap);
+
+void mmap_redirect(void)
+{
+    static void *large_mmap;
+    const struct replacement replacements[] = {
+        {"munmap", own_munmap, (void **)&next.munmap, true},
+        {"mremap", own_mremap, (void **)&next.mremap, true},
+        {"mmap", own_mmap, (void **)&next.mmap, true},
+        {"mmap64", own_mmap, &large_mmap, true},
+        {0},
+    };
+
+    if (!next.munmap)
+        redirect_by_name(replacements);
 }

@@ -1,23 +1,14 @@
 #include "client/malloc/shim.h"
 
-#include <errno.h>
-#include <unistd.h>
-
-#include "client/api/core.h"
-#include "client/api/start_up.h"
 #include "client/api/watched_calls.h"
-#include "client/loader/libc.h"
-#include "client/loader/library.h"
+#include "client/loader/notes.h"
 #include "client/loader/preload.h"
-#include "client/malloc/allocator.h"
-#include "client/malloc/glibc.h"
-#include "client/session/aside.h"
-#include "client/session/sandbox.h"
 
 MARK_AS_ADAPTER;
 
 struct next_functions next;
 struct loaded_module allocator_module, ignored_module;
+uint32_t shim_heap = HEAP_MALLOC;
 
 // A program may look a function up, and find ours where its C library has none. Then the nearest
 // that it has stands in.
@@ -72,38 +63,39 @@ void shim_record(struct verdict verdict, void *block, size_t size, void *caller)
     KEEP_FRAME();
 }
 
-static void start_core(bool is_first)
+uintptr_t shim_count_slowly(uintptr_t block, size_t size, void *caller)
 {
-    struct loaded_module own;
-    uint32_t flags = 0;
+    if (shim_heap != HEAP_MALLOC) {
+        if (!this_thread.forwarding)
+            core_primary()->report(shim_heap, block, size, NULL, caller);
+        return block;
+    }
 
+    struct verdict verdict = recorder_judge_malloc(size);
+    if (verdict.is_sampled)
+        shim_record(verdict, (void *)block, size, caller);
+    return block;
+}
+
+void shim_free_slowly(const void *block)
+{
+    if (shim_heap == HEAP_MALLOC)
+        blocks_free(HEAP_MALLOC, (uintptr_t)block);
+    else
+        core_primary()->free(shim_heap, (uintptr_t)block, NULL, NULL, NULL);
+}
+
+struct detached shim_detach_slowly(const void *block)
+{
+    return shim_heap == HEAP_MALLOC ? blocks_detach(HEAP_MALLOC, (uintptr_t)block)
+                                    : core_primary()->detach(shim_heap, (uintptr_t)block);
+}
+
+void shim_become_core(void)
+{
     core_become_primary();
     module_count_as_ours(&next);
     live_filter_on_change = shim_follow_filter;
     heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
     heaps_add_builtin(HEAP_MMAP, "mmap", true);
-
-    watched_calls_redirect_lookups();
-    if (!allocator_redirect())
-        flags |= HELLO_ALLOCATOR_UNSEEN;
-    if (module_find(&next, &own) && !module_holds(&own, (void *)library_resolve("malloc")))
-        flags |= HELLO_MALLOC_BYPASSED;
-    start_up_core(flags, is_first);
-    glibc_redirect();
-}
-
-// It runs before all other constructors, so that the shim sees what they allocate. Only glibc
-// passes the arguments, and it may not have set `environ` yet.
-__attribute__((constructor(101))) static void start_shim(int argc, char **argv, char **environment)
-{
-    shim_prepare();
-    int saved_errno = errno;
-
-    sandbox_start();
-    if (next.obstacle)
-        aside_announce(next.obstacle, next.obstacle == OBSTACLE_OTHER_LIBC ? environ : environment);
-    else
-        start_core(
-            libc_start(preload_find_in_glibc("gnu_get_libc_version"), argc, argv, environment));
-    errno = saved_errno;
 }

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "client/api/core.h"
 #include "client/loader/module.h"
 #include "client/session/blocks.h"
 #include "client/session/live_set.h"
@@ -32,6 +33,7 @@ extern HIDDEN struct next_functions {
 
     uint32_t may_nest; // 1 if the allocator may call its own entry points through ours, as glibc's
                        // never does
+    bool is_attached;  // no call reaches the shim's exports but through a hook
     bool is_known;
     bool is_usable; // it is known, and there is no obstacle
     enum obstacle obstacle;
@@ -55,6 +57,9 @@ static inline bool shim_stands_aside(void)
     shim_prepare();
     return !next.is_usable;
 }
+
+// Makes the shim the core of its process, with its two heaps. The core has yet to be started.
+void shim_become_core(void);
 
 // Points free() at its version for a filter of this level.
 void shim_follow_filter(uint32_t level);
@@ -102,23 +107,43 @@ static inline bool shim_may_hold(const void *block)
     return unlikely(live_filter_may_hold(HEAP_MALLOC, (uintptr_t)block));
 }
 
+// The id that malloc's heap has in the process's core. It is not HEAP_MALLOC if the shim was
+// attached to a process that had a core already. No call passes a fast path then, and these three
+// forward each to that core.
+extern HIDDEN uint32_t shim_heap;
+
+// For a block that shim_passes() did not pass.
+uintptr_t shim_count_slowly(uintptr_t block, size_t size, void *caller);
+void shim_free_slowly(const void *block);
+struct detached shim_detach_slowly(const void *block);
+
 // Call it before the block is really freed.
 static inline void shim_free(const void *block)
 {
     if (shim_may_hold(block))
-        blocks_free(HEAP_MALLOC, (uintptr_t)block);
+        shim_free_slowly(block);
 }
 
 // Call it before a reallocation, and shim_settle() after.
 static inline struct detached shim_detach(const void *block)
 {
-    if (block && shim_may_hold(block))
-        return blocks_detach(HEAP_MALLOC, (uintptr_t)block);
-    return (struct detached){0};
+    return block && shim_may_hold(block) ? shim_detach_slowly(block) : (struct detached){0};
 }
 
 static inline void shim_settle(struct detached old, bool is_freed)
 {
     if (unlikely(old.session))
-        blocks_settle(HEAP_MALLOC, old, is_freed);
+        core_primary()->settle(shim_heap, old, is_freed);
 }
+
+// The shim's malloc() and free(), whatever those names are bound to.
+HIDDEN void *shim_own_malloc(size_t size);
+HIDDEN void shim_own_free(void *block);
+
+// Whether hooks may lead to those two, with `next` pointed at the hooked functions.
+static inline bool shim_can_serve_hooks(void)
+{
+    return next.is_attached && shim_heap == HEAP_MALLOC;
+}
+
+void shim_set_next_free(void (*function)(void *block));

@@ -26,18 +26,9 @@ static inline size_t size_of(struct call call, int size, int count)
     return count && __builtin_mul_overflow(bytes, argument(call, count), &bytes) ? SIZE_MAX : bytes;
 }
 
-static __attribute__((noinline)) uintptr_t count_slowly(uintptr_t block, size_t size, void *caller)
-{
-    struct verdict verdict = recorder_judge_malloc(size);
-
-    if (verdict.is_sampled)
-        shim_record(verdict, (void *)block, size, caller);
-    return block;
-}
-
 STEP count(struct call call, uintptr_t block, size_t size)
 {
-    return !block || shim_passes(size) ? block : count_slowly(block, size, call.caller);
+    return !block || shim_passes(size) ? block : shim_count_slowly(block, size, call.caller);
 }
 
 STEP forward(struct call call)

@@ -60,22 +60,9 @@ void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in)
     atomic_store_explicit(&heaps[heap].is_registered, true, memory_order_release);
 }
 
-static uint64_t choose_interval(const struct AHeapInfo *heap, const struct heap_rule *rules,
-                                uint32_t count)
-{
-    for (const struct heap_rule *rule = rules; count > 0; rule++, count--) {
-        if (!memchr(rule->glob, '\0', sizeof rule->glob) || rule->interval > MAX_INTERVAL)
-            continue;
-        if (heap->is_opt_in && rule->interval ? strcmp(rule->glob, heap->name) == 0
-                                              : text_matches(rule->glob, heap->name))
-            return rule->interval;
-    }
-    return 0;
-}
-
 void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint32_t session)
 {
-    uint64_t interval = choose_interval(&heaps[heap], rules, count);
+    uint64_t interval = heap_rules_choose(rules, count, heaps[heap].name, heaps[heap].is_opt_in);
 
     if (interval && heap == HEAP_MMAP)
         interval = 1;

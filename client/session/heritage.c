@@ -1,5 +1,6 @@
 #include "client/session/heritage.h"
 
+#include "client/session/presence.h"
 #include "client/session/state.h"
 
 struct heritage heritage_take(void)
@@ -24,6 +25,10 @@ struct heritage heritage_take(void)
         live_set_close(&live);
     else if (!is_usable)
         live_filter_reject_all();
+
+    // Anyone may take the name of a session's socket once it is free.
+    if (channel_is_deserted())
+        presence_follow(NULL);
 
     // After a fork that ran no handlers this is late, but in time if the parent has been quiet.
     if (is_usable && !session.is_fork_counted)

@@ -80,3 +80,9 @@ void session_note_heap_limit(void)
     if (heaps_has_refused() && atomic_load(&membership.number))
         channel_status()->lacks_heap_ids = 1;
 }
+
+bool session_picks_heap(const char *name)
+{
+    return session_number() &&
+           heap_rules_choose(session.config.rules, session.config.rule_count, name, false);
+}

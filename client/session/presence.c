@@ -21,14 +21,16 @@ union presence_page presence_page;
 
 static char chosen_socket[SOCKET_PATH_SIZE];
 static char record_socket[SOCKET_PATH_SIZE];
-static bool is_unreachable; // the chosen socket's path is too long
+static char followed_socket[SOCKET_PATH_SIZE];
+static bool is_unreachable; // it is unlisted, or the chosen socket's path is too long
 
 static struct runtime_paths paths;
 static bool has_file;
-static bool is_shared; // the page is a file's
+static bool is_shared; // the page is a file's, or a session's
 static bool is_own;
+static bool is_lent;
 
-static const char *find_variable(char **environment, const char *name)
+const char *presence_find_variable(char **environment, const char *name)
 {
     size_t length = strlen(name);
 
@@ -53,10 +55,45 @@ static bool read_path(const char *value, struct text path)
 
 void presence_configure(char **environment)
 {
+    if (is_unreachable)
+        return;
     is_unreachable =
-        !read_path(find_variable(environment, SOCKET_VARIABLE), TEXT_IN(chosen_socket));
-    if (!read_path(find_variable(environment, RECORD_VARIABLE), TEXT_IN(record_socket)))
+        !read_path(presence_find_variable(environment, SOCKET_VARIABLE), TEXT_IN(chosen_socket));
+    if (!read_path(presence_find_variable(environment, RECORD_VARIABLE), TEXT_IN(record_socket)))
         record_socket[0] = '\0';
+}
+
+void presence_stay_unlisted(void)
+{
+    is_unreachable = true;
+}
+
+void presence_follow(const char *socket)
+{
+    text_add(&TEXT_IN(followed_socket), socket ? socket : "");
+}
+
+void *presence_lend(const char *socket)
+{
+    is_lent = socket && text_equals(socket, followed_socket);
+    is_lent &= is_own && !has_file;
+    is_shared |= is_lent;
+    return is_lent ? &presence_page : NULL;
+}
+
+// Not 0, and not a value that a thread may remember from before a fork or from another page.
+void presence_renew(void)
+{
+    atomic_store_explicit(&presence_page.shared.client_changes,
+                          (uint32_t)(clock_random() >> 34) + 1, memory_order_release);
+}
+
+void presence_take_back(void)
+{
+    if (is_lent && pages_replace(&presence_page, sizeof presence_page)) {
+        is_shared = is_lent = false;
+        presence_renew();
+    }
 }
 
 static void sweep(int folder)
@@ -118,9 +155,7 @@ static void *publish(void *address)
 
     presence_page.shared.magic = PRESENCE_MAGIC;
     presence_page.shared.version = STREAM_VERSION;
-    // Not 0, and not a value that a thread may remember from before a fork.
-    atomic_store_explicit(&presence_page.shared.client_changes, (uint32_t)(random >> 34) + 1,
-                          memory_order_release);
+    presence_renew();
     if (is_unreachable || !system_begin(NEEDED_TO_BE_FOUND))
         return NULL;
 
@@ -142,6 +177,7 @@ static void *publish(void *address)
 void presence_create(void)
 {
     is_own = !is_shared || pages_replace(&presence_page, sizeof presence_page);
+    is_lent = false;
     if (is_own) {
         memset(&presence_page.shared, 0, sizeof presence_page.shared);
         is_shared = has_file = publish(&presence_page);
@@ -224,6 +260,8 @@ int presence_list_waiting(const char *sockets[PRESENCE_SOCKETS])
 
     if (presence_is_recorded())
         sockets[count++] = record_socket;
+    if (followed_socket[0])
+        sockets[count++] = followed_socket;
     if (is_waiting(own))
         sockets[count++] = own;
     if (system && !(own && strcmp(system, own) == 0) && is_waiting(system))

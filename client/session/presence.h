@@ -31,6 +31,23 @@ static inline uint32_t presence_daemon_changes(void)
 // Reads the environment, which a setuid program ignores. Call it once, at start-up.
 void presence_configure(char **environment);
 
+// A variable's value, or "" if it is not set or the program is setuid.
+const char *presence_find_variable(char **environment, const char *name);
+
+// For a core that was attached: it makes no file, and so no daemon finds it. Call this before
+// presence_configure().
+void presence_stay_unlisted(void);
+
+// Names the socket of the session that has attached to the process, which its children then join
+// too. NULL ends that.
+void presence_follow(const char *socket);
+
+// A process with no file lends its page to that session, which then tells it of changes. The first
+// returns the page, or NULL. Call the second once the page is mapped, and the third at the end.
+void *presence_lend(const char *socket);
+void presence_renew(void);
+void presence_take_back(void);
+
 // Makes this process's file. In a forked child it takes the place of the parent's. If a sandbox
 // forbids that, the page stays the parent's, and presence_is_own() is false.
 void presence_create(void);
@@ -50,7 +67,7 @@ const char *presence_socket(enum inviter inviter);
 
 // Lists the sockets of those who want to hear from a new process, and returns how many. The
 // `heaptap record` that started it, if one did, comes first.
-enum { PRESENCE_SOCKETS = 3 };
+enum { PRESENCE_SOCKETS = 4 };
 int presence_list_waiting(const char *sockets[PRESENCE_SOCKETS]);
 bool presence_is_recorded(void);
 

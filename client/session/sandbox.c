@@ -40,6 +40,11 @@ void sandbox_start(void)
     forbid(system_forbidden_calls());
 }
 
+void sandbox_learn(call_set forbidden)
+{
+    forbid(system_forbidden_calls() | forbidden);
+}
+
 // Where the hard limit has been lowered this fails, and the next program knows nothing.
 static void hand_down(call_set calls)
 {

@@ -11,7 +11,8 @@
 // Learns what the programs before this one in the process found. It makes one system call, which
 // the C library has made already.
 void sandbox_start(void);
-void sandbox_after_fork(void); // in the child
+void sandbox_learn(call_set forbidden); // from a command that has read the process's filters
+void sandbox_after_fork(void);          // in the child
 
 struct sandbox_entry {
     call_set before, after;

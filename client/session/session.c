@@ -18,6 +18,28 @@ uint64_t session_timeout = MILLISECONDS(1000);
 static _Atomic bool is_started; // released by session_start_up()
 static uint32_t process_flags;
 static uint32_t sessions_joined;
+static session_observer *_Atomic observer;
+
+static void tell_observer(bool is_joined)
+{
+    session_observer *told = observer;
+
+    if (told)
+        told(is_joined);
+}
+
+// Sequentially consistent with session_end(), so that one of the two sees the other.
+bool session_observe(session_observer *new_observer)
+{
+    observer = new_observer;
+    return atomic_load(&membership.number);
+}
+
+static void stay_out(void)
+{
+    presence_follow(NULL);
+    tell_observer(false);
+}
 
 // A free that was sent twice would make the daemon drop the process, so signals wait.
 static void send_deferred_frees(uint64_t now)
@@ -81,10 +103,12 @@ void session_end(void)
         clear_session_id();
 
     session.is_joined = false;
-    atomic_store_explicit(&membership.number, 0, memory_order_release);
+    atomic_store(&membership.number, 0);
+    stay_out();
     session_apply_rules();
     live_set_close(&session.live);
     channel_close(&session.channel);
+    presence_take_back();
     system_unblock_signals(signals);
 }
 
@@ -93,18 +117,23 @@ void session_end(void)
 static int join(const char *socket, const struct heritage *heritage)
 {
     uint32_t flags = heritage ? HELLO_FROM_START : 0;
+    void *page = presence_lend(socket);
     int result = socket ? channel_open(&session.channel, socket, process_flags | flags,
-                                       session_timeout, &session.config)
+                                       session_timeout, &session.config, page)
                         : -ENOENT;
 
+    if (page)
+        presence_renew();
     if (result == 0 && !heritage_open_live_set(heritage)) {
         channel_depart(&session.channel, DEPARTURE_NO_MEMORY);
         result = -ENOMEM;
     }
     if (result == 0 || result == -ENOMEM) // another try would only fail again
         presence_page.shared.session_id = session.config.session_id;
-    if (result < 0)
+    if (result < 0) {
+        presence_take_back();
         return result;
+    }
 
     session.journal = (struct journal_cursor){0};
     memset(session.thread_name, 0, sizeof session.thread_name);
@@ -116,6 +145,7 @@ static int join(const char *socket, const struct heritage *heritage)
     session_note_heap_limit();
     atomic_signal_fence(memory_order_seq_cst);
     session.is_joined = true;
+    tell_observer(true);
     return 0;
 }
 
@@ -128,13 +158,14 @@ static void join_from_start(const struct heritage *heritage)
         int result = join(sockets[i], heritage);
         if (result == 0)
             return;
-        if (i == 0 && presence_is_recorded())
+        if (i == 0 && (presence_is_recorded() || sockets[i][0] == '@'))
             channel_count_lost_child(result);
         channel_close(&session.channel);
     }
     if (count == 0)
         channel_close(&session.channel);
     live_set_close(&session.live);
+    stay_out();
 }
 
 static void note_if_sandboxed(void)
@@ -238,6 +269,31 @@ static void catch_up(void)
     }
     thread_set(&this_thread.is_locking, false);
     system_unblock_signals(signals);
+}
+
+int session_join_at(const char *socket)
+{
+    struct guard guard;
+    int result = 0;
+
+    catch_up();
+    if (!is_initialised() || !session_lock(&guard, 0))
+        return -EBUSY;
+    if (session_number())
+        session_poll(clock_now());
+    if (session.channel.is_broken)
+        session_end();
+
+    if (socket)
+        presence_follow(socket);
+    if (socket && !session_number())
+        result = join(socket, NULL);
+    if (result < 0) {
+        channel_close(&session.channel);
+        presence_follow(NULL);
+    }
+    session_unlock(&guard);
+    return result;
 }
 
 static void draw_countdowns(void)

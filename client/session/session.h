@@ -14,6 +14,16 @@
 // Makes the process visible, and joins a session that is waiting for it.
 void session_start_up(uint32_t hello_flags);
 
+// Joins the session that has attached to the process, unless it is in one. Returns 0 or a negative
+// errno. With NULL, it only leaves a session that is over.
+int session_join_at(const char *socket);
+
+// Has `observer` told whenever the process joins a session or is left in none, as a forked child
+// may be. It is called under the session's lock, with signals blocked. Returns whether the process
+// is in one now.
+typedef void session_observer(bool is_joined);
+bool session_observe(session_observer *observer);
+
 // Call these before a fork and in its child, at exit, and after a heap is registered or refused.
 void session_before_fork(void);
 void session_after_fork(void);
@@ -39,6 +49,9 @@ void session_check_daemon(void);
 
 // Sets the session in which a heap is on, and its interval there. False if the lock is stuck.
 bool session_look_at_heap(uint32_t heap, uint32_t *number, uint64_t *interval);
+
+// Whether the session would profile a heap with this name. It is for start-up, and takes no lock.
+bool session_picks_heap(const char *name);
 
 void session_set_capacity(uint32_t heap, uint64_t bytes);
 

@@ -65,7 +65,7 @@ static bool is_sound(const struct session_config *config)
 }
 
 static int shake_hands(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                       uint64_t timeout, struct session_config *config)
+                       uint64_t timeout, struct session_config *config, void *presence)
 {
     struct hello hello = {STREAM_MAGIC, STREAM_VERSION, hello_flags};
     int files[2] = {-1, -1};
@@ -79,6 +79,9 @@ static int shake_hands(struct channel *channel, const char *socket_path, uint32_
         result = -EPROTO;
     if (result == 0 && !map_memory(channel, files[0], config->ring_size))
         result = -ENOMEM;
+    if (result == 0 && presence)
+        status->uses_presence_page =
+            pages_share(presence, SMALLEST_PAGE, files[0], RING_PRESENCE_OFFSET) != NULL;
     if (result == 0 && files[1] >= 0)
         lifeline = pages_share_read_only(sizeof *lifeline, files[1]);
     for (int i = 0; i < 2 && files[i] >= 0; i++)
@@ -87,12 +90,12 @@ static int shake_hands(struct channel *channel, const char *socket_path, uint32_
 }
 
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                 uint64_t timeout, struct session_config *config)
+                 uint64_t timeout, struct session_config *config, void *presence)
 {
     if (!system_begin(NEEDED_TO_JOIN))
         return -EPERM;
 
-    int result = shake_hands(channel, socket_path, hello_flags, timeout, config);
+    int result = shake_hands(channel, socket_path, hello_flags, timeout, config, presence);
     if (result < 0 || config->ring_size != 0)
         socket_close(&carrier);
     system_end();
@@ -186,6 +189,11 @@ static bool is_daemon_dead(void)
 static bool is_over(void)
 {
     return atomic_load_explicit(&status->is_over, memory_order_relaxed);
+}
+
+bool channel_is_deserted(void)
+{
+    return !status || is_over() || is_daemon_dead();
 }
 
 static bool try_socket(struct channel *channel, const struct record_header *record)

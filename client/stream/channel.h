@@ -33,9 +33,13 @@ static inline uint32_t channel_widening(void)
 
 // Connects and waits up to `timeout` nanoseconds for the daemon's answer. Returns 0 or a negative
 // errno, which is -EPIPE if the daemon does not want this process, and -EPERM if a sandbox forbids
-// it. Close the channel either way.
+// it. Close the channel either way. The page at RING_PRESENCE_OFFSET is mapped at `presence`,
+// unless that is NULL.
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
-                 uint64_t timeout, struct session_config *config);
+                 uint64_t timeout, struct session_config *config, void *presence);
+
+// Whether the daemon has ended the session or died. It needs no lock.
+bool channel_is_deserted(void);
 
 void channel_close(struct channel *channel);
 

@@ -44,6 +44,8 @@ int socket_connect(struct own_socket *socket, const char *path, uint64_t timeout
     struct stat status = {0};
 
     text_add(&TEXT_IN(address.sun_path), path);
+    if (*path == '@') // a name in the abstract namespace
+        address.sun_path[0] = '\0';
     int fd = (int)system_call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fd;

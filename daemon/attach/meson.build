@@ -19,3 +19,18 @@ daemon_sources += files(
   'python.c',
   'thread_stop.c',
 )
+
+daemon_sources += files(
+  'gates/gates.c',
+  'gates/image.c',
+  'gates/patches.c',
+  'gates/slack.c',
+  'gates/stub.c',
+  'steps/attacher.c',
+  'steps/handover.c',
+  'steps/hook_search.c',
+  'steps/plan.c',
+)
+if host_machine.cpu_family() == 'x86_64'
+  daemon_sources += files('gates/stub.S')
+endif

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'support/attaching.c',
   'support/config.c',
   'support/final_report.c',
   'support/input.c',

@@ -2,6 +2,7 @@ daemon_sources += files(
   'descriptor.c',
   'command_line.c',
   'executable.c',
+  'maps.c',
   'memory_limits.c',
   'pagemap.c',
   'process.c',

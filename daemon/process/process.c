@@ -272,6 +272,16 @@ bool process_matches(const struct process *process, const char *glob)
            (first[0] && (text_matches(glob, first) || text_matches(glob, basename(first))));
 }
 
+uint64_t process_caught_signals(pid_t pid)
+{
+    static const char key[] = "\nSigCgt:";
+    char status[4096];
+
+    read_file(pid, "status", status, sizeof status);
+    const char *line = strstr(status, key);
+    return line ? strtoull(line + strlen(key), NULL, 16) : UINT64_MAX;
+}
+
 bool process_is_open_to(const struct process *process, uid_t user)
 {
     return user == 0 || (process->user == user && !process->is_privileged);

@@ -65,6 +65,9 @@ uint64_t process_memory(pid_t pid, uint64_t *anonymous);
 // Its proportional set size, or 0. This takes time in proportion to the RSS.
 uint64_t process_pss(pid_t pid, uint64_t *rss);
 
+// The signals for which it has handlers, with signal 1 in the lowest bit.
+uint64_t process_caught_signals(pid_t pid);
+
 // The inode of its pid namespace, or 0 if we may not know; and its pid as it sees it.
 uint64_t process_pid_namespace(pid_t pid);
 pid_t process_own_pid(pid_t pid);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
@@ -10,6 +11,7 @@
 #include "daemon/server/socket/wire.h"
 
 enum { MOST_WAITERS_PER_SESSION = 16, MOST_LISTED = 128, LONGEST_SNAPSHOT_NAME = 64 };
+enum { MOST_LISTENERS = 64, MOST_NOTES = 64 };
 
 // A connection that is owed a reply about a session.
 struct waiter {
@@ -180,6 +182,44 @@ static int start_session(struct server *server, struct control_request *incoming
     return 0;
 }
 
+static int add_listener(struct server *server, struct session *session,
+                        struct control_request *incoming, struct error *error)
+{
+    int is_listening = 0;
+
+    getsockopt(incoming->file, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){sizeof(int)});
+    if (!is_listening || fcntl(incoming->file, F_SETFL, O_NONBLOCK) < 0)
+        return error_set(error, EINVAL, "the request came with no socket to listen on");
+    if (session->listeners.count == MOST_LISTENERS)
+        return error_set(error, EBUSY, "a session can attach in %d network namespaces", MOST_LISTENERS);
+
+    struct listener_handlers handlers = {server_take_hello, NULL, server};
+    *array_push(&session->listeners) =
+        listener_create(server->base, descriptor_take(&incoming->file), &handlers);
+    return 0;
+}
+
+static int help_attach(struct server *server, struct session *session,
+                       struct control_request *incoming, const Control__Request *request,
+                       struct error *error)
+{
+    if (session->state != SESSION_RUNNING)
+        return error_set(error, ESRCH, "session %s is over because %s", request->session,
+                         session->ended_because);
+    if (request->action == CONTROL__REQUEST__ACTION__LISTEN &&
+        add_listener(server, session, incoming, error) < 0)
+        return -EINVAL;
+    if (request->action == CONTROL__REQUEST__ACTION__NOTE && session->outside_notes++ < MOST_NOTES) {
+        error_set(error, 0, "%s", request->loss);
+        session_note(session, true, error->text);
+    }
+
+    reply_about(incoming->socket, session, -1, NULL, NULL);
+    if (request->is_tied)
+        add_waiter(server, session, incoming);
+    return 0;
+}
+
 static int act_on_session(struct server *server, struct control_request *incoming,
                           const Control__Request *request, struct error *error)
 {
@@ -196,6 +236,10 @@ static int act_on_session(struct server *server, struct control_request *incomin
     if (session->waiters.count >= MOST_WAITERS_PER_SESSION)
         return error_set(error, EBUSY, "session %s has %zu requests waiting; try again later",
                          request->session, session->waiters.count);
+
+    if (request->action == CONTROL__REQUEST__ACTION__LISTEN ||
+        request->action == CONTROL__REQUEST__ACTION__NOTE)
+        return help_attach(server, session, incoming, request, error);
 
     struct waiter *waiter = add_waiter(server, session, incoming);
     waiter->collects = stops;
@@ -237,6 +281,8 @@ static int dispatch(struct server *server, struct control_request *incoming,
     case CONTROL__REQUEST__ACTION__DUMP:
     case CONTROL__REQUEST__ACTION__PEEK:
     case CONTROL__REQUEST__ACTION__STOP:
+    case CONTROL__REQUEST__ACTION__LISTEN:
+    case CONTROL__REQUEST__ACTION__NOTE:
         return act_on_session(server, incoming, request, error);
     default:
         return error_set(error, EPROTO, "the daemon does not know that request; restart heaptapd");

@@ -34,6 +34,9 @@ int server_start_session(struct server *server, const Control__Settings *setting
 // The running session that should have this process, or NULL.
 struct session *server_choose_session(const struct server *server, const struct process *process);
 
+// A listener's on_hello(), whose context is the server.
+void server_take_hello(void *context, struct pending_client *pending);
+
 // Notes the loss in each other session that wants the process.
 void server_note_taken(const struct server *server, const struct session *holder,
                        const struct process *process);

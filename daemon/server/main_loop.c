@@ -10,7 +10,7 @@
 
 static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 
-static void on_hello(void *context, struct pending_client *pending)
+void server_take_hello(void *context, struct pending_client *pending)
 {
     struct server *server = context;
 
@@ -88,7 +88,7 @@ static void run_loop(struct server *server)
 static void serve(struct server *server)
 {
     static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
-    struct listener_handlers handlers = {on_hello, on_request, server};
+    struct listener_handlers handlers = {server_take_hello, on_request, server};
     struct event *signals[COUNT_OF(ending_signals)];
 
     for (size_t i = 0; i < COUNT_OF(signals); i++) {

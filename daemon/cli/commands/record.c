@@ -107,7 +107,7 @@ static void check_combination(const struct command *command, const struct record
         options_refuse(command,
                        "-d, --max-size and --socket are for running processes, not a command");
     if (!program)
-        program_refuse_preloads(command, &record->preloads);
+        attaching_check_options(command, settings, &record->preloads);
     if (!program && (record->launch.waits_for_all || record->launch.max_memory))
         options_refuse(command,
                        "--wait-all and --max-memory are for a command, not running processes");
@@ -130,9 +130,9 @@ static int run(const struct command *command, int argc, char **argv)
     if (settings_finish(&record.settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 
-    int status = operands[0]
-                     ? record_command(command, &record, operands)
-                     : record_running(command, &record.remote, &record.settings, &record.outputs);
+    int status = operands[0] ? record_command(command, &record, operands)
+                             : record_running(command, &record.remote, &record.settings,
+                                              &record.preloads, &record.outputs);
     free(record.default_output);
     custom_allocators_free(&record.preloads.allocators);
     settings_free(&record.settings);
@@ -147,7 +147,8 @@ const struct command RECORD_COMMAND = {
     .details = "The interval is 4096 bytes unless -i gives another. With no -o, the recording is\n"
                "NAME.PID.heaptap. The summary goes to standard error, and heaptap exits as the\n"
                "command did. Running processes are profiled through the daemon if there is one,\n"
-               "until they end or you press Ctrl-C.\n"
+               "until they end or you press Ctrl-C. -p needs no preparation: it attaches, and\n"
+               "stops no thread.\n"
                "\n"
                "Examples:\n"
                "  heaptap record -- ./server --port 8080\n"

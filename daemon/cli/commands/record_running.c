@@ -27,17 +27,20 @@ static void wait_for_end(const struct tied_session *session, const sigset_t *sig
 }
 
 static int run_session(const struct remote *remote, struct settings *settings,
-                       struct answer *answer, struct error *error)
+                       const struct preloads *preloads, struct answer *answer, struct error *error)
 {
+    struct attaching attaching;
     struct tied_session session;
     sigset_t signals;
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    int result = remote_start_tied(remote, settings, &session, error);
-    if (result < 0)
+    int result = attaching_start_tied(&attaching, remote, settings, preloads, &session, error);
+    if (result < 0) {
+        attaching_end(&attaching, true);
         return result;
+    }
 
     sigprocmask(SIG_BLOCK, &signals, NULL);
     char *descendants = settings_describe_descendants(settings, session.descendants);
@@ -47,11 +50,14 @@ static int run_session(const struct remote *remote, struct settings *settings,
                 descendants);
     free(descendants);
     wait_for_end(&session, &signals);
-    return remote_finish_tied(&session, answer, error);
+    result = remote_finish_tied(&session, answer, error);
+    attaching_end(&attaching, true);
+    return result;
 }
 
 int record_running(const struct command *command, const struct remote *remote,
-                   struct settings *settings, struct outputs *outputs)
+                   struct settings *settings, const struct preloads *preloads,
+                   struct outputs *outputs)
 {
     char *default_output = NULL;
     struct answer answer;
@@ -65,7 +71,7 @@ int record_running(const struct command *command, const struct remote *remote,
     if (result == 0 && live_output)
         result = settings_set_file(settings, live_output, &error);
     if (result == 0)
-        result = run_session(remote, settings, &answer, &error);
+        result = run_session(remote, settings, preloads, &answer, &error);
 
     if (result == 0) {
         // If the daemon could not write the recording, we may be able to.

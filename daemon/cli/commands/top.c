@@ -6,6 +6,7 @@
 
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/commands/top_source.h"
+#include "daemon/cli/support/attaching.h"
 #include "daemon/top/keys.h"
 #include "daemon/top/layout.h"
 #include "daemon/top/plain.h"
@@ -121,9 +122,9 @@ static int run(const struct command *command, int argc, char **argv)
     struct settings settings = settings_defaults(FINE_DEFAULT_INTERVAL);
     struct preloads preloads = {0};
     struct remote remote = {0};
-    // -p, --no-children and -n
+    // -p, --force, --no-children and -n
     const struct option_spec targets[] = {
-        TARGET_OPTIONS[0], TARGET_OPTIONS[1], TARGET_OPTIONS[2], {0}};
+        TARGET_OPTIONS[0], TARGET_OPTIONS[1], TARGET_OPTIONS[2], TARGET_OPTIONS[3], {0}};
     const struct option_group groups[] = {
         {targets, &settings},
         {SAMPLING_OPTIONS, &settings},
@@ -138,15 +139,15 @@ static int run(const struct command *command, int argc, char **argv)
     char **operands = options_parse(command, groups, argc, argv);
     check_combination(command, &settings, &remote, operands, command_words);
     if (command_words == 0)
-        program_refuse_preloads(command, &preloads);
+        attaching_check_options(command, &settings, &preloads);
     settings_add_allocators(&settings, &preloads.allocators);
     if (settings_finish(&settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 
-    int status = command_words > 0
-                     ? top_command_open(&source, operands, &settings, &preloads,
-                                        isatty(STDOUT_FILENO), &error)
-                     : top_session_open(&source, &remote, operands[0], &settings, &error);
+    int status = command_words > 0 ? top_command_open(&source, operands, &settings, &preloads,
+                                                      isatty(STDOUT_FILENO), &error)
+                                   : top_session_open(&source, &remote, operands[0], &settings,
+                                                      &preloads, &error);
     if (status == 0)
         status = show(source);
     else

@@ -5,13 +5,15 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/cli/commands/top_source.h"
+#include "daemon/cli/support/attaching.h"
 
 struct session_source {
     struct top_source source;
     const struct remote *remote;
     const char *id;
     struct tied_session tied; // while `source.end_watch` is its socket
-    struct answer first;      // until it is shown
+    struct attaching attaching;
+    struct answer first; // until it is shown
 };
 
 static int peek(const struct session_source *session, struct answer *answer, struct error *error)
@@ -79,19 +81,24 @@ static int close_source(struct top_source *source, struct stop stop)
     }
     if (session->first.profile)
         answer_free(&session->first);
+    attaching_end(&session->attaching, true);
     free(session);
     return 0;
 }
 
 int top_session_open(struct top_source **source, const struct remote *remote, const char *id,
-                     struct settings *settings, struct error *error)
+                     struct settings *settings, const struct preloads *preloads,
+                     struct error *error)
 {
     struct session_source *session = memory_zeroed(1, sizeof *session);
 
-    *session = (struct session_source){{refresh, close_source, -1}, remote, id};
+    *session = (struct session_source){
+        {refresh, close_source, -1}, remote, id, .attaching = NOT_ATTACHING};
     int result = id ? peek(session, &session->first, error)
-                    : remote_start_tied(remote, settings, &session->tied, error);
+                    : attaching_start_tied(&session->attaching, remote, settings, preloads,
+                                           &session->tied, error);
     if (result < 0) {
+        attaching_end(&session->attaching, true);
         free(session);
         return EXIT_OWN_FAILURE;
     }

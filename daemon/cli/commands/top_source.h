@@ -20,7 +20,8 @@ struct top_source {
 
 // A session that goes on without us; or with no `id`, one of our own on the settings' targets.
 int top_session_open(struct top_source **source, const struct remote *remote, const char *id,
-                     struct settings *settings, struct error *error);
+                     struct settings *settings, const struct preloads *preloads,
+                     struct error *error);
 
 // With `needs_terminal`, the command is kept off the terminal, and its output held until the end.
 int top_command_open(struct top_source **source, char **argv, struct settings *settings,

@@ -86,18 +86,31 @@ static int preload(const char *name, const char *place_in_build, struct error *e
     return result;
 }
 
-// Python runs the first sitecustomize on its path, and ours goes on to the next.
-static int preload_python(struct error *error)
+char *program_find_shim(void)
+{
+    return find_library("libheaptap-malloc.so", "../client", HEAPTAP_BINDIR_TO_LIBDIR);
+}
+
+char *program_find_python_folder(void)
 {
     char *file = find_library("sitecustomize.py", "../client/python",
                               HEAPTAP_BINDIR_TO_LIBDIR "/heaptap/python");
 
-    if (!file)
+    if (file)
+        *strrchr(file, '/') = '\0';
+    return file;
+}
+
+// Python runs the first sitecustomize on its path, and ours goes on to the next.
+static int preload_python(struct error *error)
+{
+    char *folder = program_find_python_folder();
+
+    if (!folder)
         return error_set(error, ENOENT,
                          "--python needs the Python adapter; build heaptap with -Dpython=enabled");
-    *strrchr(file, '/') = '\0';
-    put_first("PYTHONPATH", ":", file, NULL);
-    free(file);
+    put_first("PYTHONPATH", ":", folder, NULL);
+    free(folder);
     return 0;
 }
 
@@ -120,15 +133,6 @@ int program_preload(const struct preloads *preloads, struct error *error)
     if (result == 0 && preloads->has_python)
         result = preload_python(error);
     return result < 0 ? result : preload("libheaptap-malloc.so", "../client", error);
-}
-
-void program_refuse_preloads(const struct command *command, const struct preloads *preloads)
-{
-    if (preloads->has_python || preloads->has_ucx)
-        options_refuse(
-            command,
-            "%1$s is for a command; start a process with 'heaptap exec %1$s' to profile it later",
-            preloads->has_python ? "--python" : "--ucx");
 }
 
 static int describe_failure(const char *name, int code, struct error *error)

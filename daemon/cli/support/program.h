@@ -20,8 +20,9 @@ extern const struct option_spec PRELOAD_OPTIONS[]; // their target is a `struct 
 // They are found from the running executable, in the build tree or under any prefix.
 int program_preload(const struct preloads *preloads, struct error *error);
 
-// For a process that is already running: exits with the reason if any adapter was asked for.
-void program_refuse_preloads(const struct command *command, const struct preloads *preloads);
+// Where the malloc shim and the Python adapter's folder are, or NULL. The caller frees them.
+char *program_find_shim(void);
+char *program_find_python_folder(void);
 
 // Replaces this process. If that fails, it returns EXIT_CANNOT_RUN or EXIT_NOT_FOUND.
 int program_execute(char **argv, struct error *error);

@@ -232,29 +232,24 @@ static int start_temporary_daemon(const struct runtime_paths *paths, struct erro
     return result;
 }
 
-int remote_start_tied(const struct remote *remote, struct settings *settings,
-                      struct tied_session *session, struct error *error)
+// Returns the connection, as exchange() does.
+static int start_with_any_daemon(const struct remote *remote, struct settings *settings,
+                                 bool is_tied, struct answer *answer, struct error *error)
 {
     Control__Request request = CONTROL__REQUEST__INIT;
     struct runtime_paths paths;
-    struct answer answer;
 
     request.action = CONTROL__REQUEST__ACTION__START;
     request.settings = &settings->message;
-    request.is_tied = true;
+    request.is_tied = is_tied;
     int result = endpoint_find_paths(&paths, remote->socket, error);
     if (result < 0)
         return result;
 
     for (int attempt = 0; attempt < START_ATTEMPTS; attempt++) {
-        result = exchange(&paths, &request, settings->folder, &answer, error);
-        if (result >= 0) {
-            session->socket = result;
-            session->descendants = answer.reply->sessions[0]->descendants;
-            snprintf(session->id, sizeof session->id, "%s", answer.reply->sessions[0]->id);
-            answer_free(&answer);
-            return 0;
-        }
+        result = exchange(&paths, &request, settings->folder, answer, error);
+        if (result >= 0)
+            return result;
 
         int started = result == -ECONNREFUSED ? start_temporary_daemon(&paths, error) : result;
         if (started < 0 && started != -ECONNRESET && started != -EADDRINUSE)
@@ -264,6 +259,53 @@ int remote_start_tied(const struct remote *remote, struct settings *settings,
     }
     return error_set(error, ETIMEDOUT, "cannot keep a daemon running on %s; try 'heaptapd'",
                      paths.socket);
+}
+
+int remote_start(const struct remote *remote, struct settings *settings, struct answer *answer,
+                 struct error *error)
+{
+    Control__Request request = CONTROL__REQUEST__INIT;
+
+    request.action = CONTROL__REQUEST__ACTION__START;
+    request.settings = &settings->message;
+    int result = remote_call(remote, &request, settings->folder, answer, error);
+    if (result != -ECONNREFUSED || settings->names.count > 0 || settings->all)
+        return result;
+    result = start_with_any_daemon(remote, settings, false, answer, error);
+    return result < 0 ? result : close(result);
+}
+
+int remote_listen(const struct remote *remote, const char *session, int listener, bool waits,
+                  struct error *error)
+{
+    Control__Request request = CONTROL__REQUEST__INIT;
+    struct runtime_paths paths;
+    struct answer answer;
+
+    request.action = CONTROL__REQUEST__ACTION__LISTEN;
+    request.session = (char *)session;
+    request.is_tied = waits;
+    int result = endpoint_find_paths(&paths, remote->socket, error);
+    if (result == 0)
+        result = exchange(&paths, &request, listener, &answer, error);
+    if (result < 0)
+        return result;
+    answer_free(&answer);
+    return waits ? result : close(result);
+}
+
+int remote_start_tied(const struct remote *remote, struct settings *settings,
+                      struct tied_session *session, struct error *error)
+{
+    struct answer answer;
+
+    session->socket = start_with_any_daemon(remote, settings, true, &answer, error);
+    if (session->socket < 0)
+        return session->socket;
+    session->descendants = answer.reply->sessions[0]->descendants;
+    snprintf(session->id, sizeof session->id, "%s", answer.reply->sessions[0]->id);
+    answer_free(&answer);
+    return 0;
 }
 
 int remote_finish_tied(struct tied_session *session, struct answer *answer, struct error *error)

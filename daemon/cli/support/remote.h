@@ -27,6 +27,15 @@ int remote_call(const struct remote *remote, Control__Request *request, int fold
 int remote_ask(const struct remote *remote, Control__Request__Action action, const char *session,
                const char *snapshot_name, struct answer *answer, struct error *error);
 
+// START. With no daemon and only pids for targets, it starts one that lasts as long as it has
+// sessions.
+int remote_start(const struct remote *remote, struct settings *settings, struct answer *answer,
+                 struct error *error);
+
+// LISTEN. With `waits`, it returns a connection that becomes readable when the session has ended.
+int remote_listen(const struct remote *remote, const char *session, int listener, bool waits,
+                  struct error *error);
+
 // A session that ends when this process does.
 struct tied_session {
     char id[16];

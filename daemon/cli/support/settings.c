@@ -89,12 +89,15 @@ const struct option_spec SNAPSHOT_OPTIONS[] = {
 
 const struct option_spec TARGET_OPTIONS[] = {
     {"pid", 'p', "PID", parse_pids, FIELD(pids),
-     "a running process and its descendants, present and\nfuture; it must have loaded libheaptap "
-     "already, or\nhave been started by 'heaptap exec'"},
+     "a running process and its descendants, present and\nfuture; heaptap attaches to those that "
+     "have not\nloaded its malloc shim"},
+    {"force", 0, NULL, option_flag, FIELD(is_forced),
+     "attach even if their seccomp filters cannot be read;\none that forbids our calls may kill "
+     "them"},
     {"no-children", 0, NULL, option_flag, FIELD(ignores_children),
      "leave out the descendants of a PID or a command"},
     {"name", 'n', "GLOB", option_texts, FIELD(names),
-     "such processes by name, now and as they start"},
+     "processes that have loaded libheaptap, by name, now\nand as they start"},
     {"all", 0, NULL, option_flag, FIELD(all), "all such processes, now and as they start"},
     {"duration", 'd', "TIME", option_time, FIELD(message.duration),
      "end their session after this time"},
@@ -210,6 +213,9 @@ int settings_finish(struct settings *settings, struct error *error)
     if (settings->ignores_children && settings_have_targets(settings) && settings->pids.count == 0)
         return error_set(error, EINVAL,
                          "--no-children is for -p; -n and --all judge each process by itself");
+
+    if (settings->is_forced && settings->pids.count == 0)
+        return error_set(error, EINVAL, "--force is for -p, as nothing else attaches to a process");
 
     message->pids = settings->pids.items;
     message->n_pids = settings->pids.count;

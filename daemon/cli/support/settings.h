@@ -20,6 +20,7 @@ struct settings {
     text_list names;
     bool all;
     bool ignores_children;
+    bool is_forced;
 
     Control__Settings message; // some options go straight here; settings_finish() adds the rest
     int folder;                // of the recording, or -1
@@ -30,7 +31,7 @@ enum { FINE_DEFAULT_INTERVAL = 4096, DAEMON_DEFAULT_INTERVAL = 512 << 10 };
 // Their target is a `struct settings`.
 extern const struct option_spec SAMPLING_OPTIONS[]; // -i, --heap and the like
 extern const struct option_spec SNAPSHOT_OPTIONS[]; // --every and --dump-above
-extern const struct option_spec TARGET_OPTIONS[]; // -p, --no-children, -n, --all, -d and --max-size
+extern const struct option_spec TARGET_OPTIONS[]; // -p, --force, --no-children, -n, and then others
 
 struct settings settings_defaults(uint64_t interval);
 

@@ -56,7 +56,6 @@ static void destroy(struct client *client)
     module_files_close(&client->files);
     intake_destroy(client->intake);
     free(client->buffer);
-    free(client->malloc_note);
     free(client);
 }
 
@@ -296,6 +295,7 @@ void client_take_update(struct client *client, struct update *update)
 void client_close(struct client *client, uint64_t time, struct update *update)
 {
     atomic_store_explicit(&client->ring.status->is_over, 1, memory_order_relaxed);
+    shared_ring_notify(&client->ring);
     client->figures.end_time = time;
     exec_watch_read(client->exec_watch, client);
     client->ring.status->wants_execs = 0;

@@ -47,7 +47,6 @@ struct client {
     pid_t own_pid;                  // as the process sees it
     uint32_t exec_changes;          // as last read
     uint32_t announced_exec;        // the ticket of its own call of exec, or 0
-    char *malloc_note;              // what to say if no call of malloc reaches the shim, or NULL
     uint32_t modules, frames, tags; // how many it has sent
     int socket;                     // -1 unless records come over it
     int watch;                      // a pidfd, or -1

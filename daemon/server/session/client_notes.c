@@ -7,35 +7,19 @@
 #include "daemon/base/units.h"
 #include "daemon/server/session/obstacles.h"
 
-#define EXEC_ADVICE                                                                       \
-    "the new program is not in this profile: it is static or setuid, or lost LD_PRELOAD " \
-    "and " RECORD_VARIABLE " from its environment"
-
-static char *explain_bypass(pid_t pid)
+static const char *advise_on_exec(const struct client *client)
 {
-    char *preloads = process_variable(pid, "LD_PRELOAD");
-    char *first = preloads ? strtok_r(preloads, ": ", &(char *){NULL}) : NULL;
-    char *text =
-        first && !strstr(first, "libheaptap")
-            ? memory_format(
-                  "no call of malloc was seen: %s is preloaded before the malloc shim, or "
-                  "the program defines its own malloc; put the shim first in LD_PRELOAD",
-                  basename(first))
-            : memory_copy_text(
-                  "no call of malloc was seen: the program defines its own malloc, which a preload "
-                  "cannot replace; link the allocator as a shared library, or report its blocks "
-                  "with "
-                  "AHeapProfile_registerHeap and pick that heap with --heap");
-
-    free(preloads);
-    return text;
+    return client->ring.status->uses_presence_page
+               ? "the new program is not in this profile; attach to it again"
+               : "the new program is not in this profile: it is static or setuid, or lost "
+                 "LD_PRELOAD and " RECORD_VARIABLE " from its environment";
 }
 
-// Makes the last note concern the malloc heap alone.
-static void limit_to_malloc(struct update *update)
+// Makes the last note concern one heap alone.
+static void limit_to_heap(struct update *update, const char *heap)
 {
     struct update_note *note = &update->notes.items[update->notes.count - 1];
-    snprintf(note->heap, sizeof note->heap, "libc.malloc");
+    snprintf(note->heap, sizeof note->heap, "%s", heap);
 }
 
 void client_note_hello(struct client *client)
@@ -44,31 +28,68 @@ void client_note_hello(struct client *client)
         update_add_note(
             intake_update(client->intake), false,
             "libunwind could not be loaded, so stacks have one frame; install libunwind8");
-    if (client->hello_flags & HELLO_MALLOC_BYPASSED)
-        client->malloc_note = explain_bypass(client->pid);
 }
 
-// A malloc that comes before ours may be a wrapper, which passes its calls on.
-static void note_bypass(const struct client *client, struct update *update)
+static bool is_unhooked(const struct client *client, uint32_t hello_flag)
 {
     const struct intake_heap *heap = intake_find_heap(client->intake, HEAP_MALLOC);
 
-    if (client->malloc_note && heap && heap->figures.interval && heap->allocated_bytes == 0) {
-        update_add_note(update, true, "%s", client->malloc_note);
-        limit_to_malloc(update);
+    return client->hello_flags & hello_flag && !client->ring.status->hooks.cover_malloc && heap &&
+           heap->figures.interval;
+}
+
+static bool has_seen_malloc(const struct client *client)
+{
+    const struct intake_heap *heap = intake_find_heap(client->intake, HEAP_MALLOC);
+    return heap && heap->allocated_bytes > 0;
+}
+
+// Hooks go in just after the hello, so this is for a client that has had the time. A malloc that
+// comes before ours may be a wrapper, which passes its calls on.
+static void note_unseen_malloc(const struct client *client, struct update *update)
+{
+    const char *way_out = client->figures.joined_late && !client->ring.status->hooks.fault
+                              ? "; name the process with -p"
+                              : "";
+
+    if (is_unhooked(client, HELLO_MALLOC_BYPASSED) && !has_seen_malloc(client)) {
+        update_add_note(update, true,
+                        "no call of malloc was seen: the program defines its own malloc, or one is "
+                        "preloaded before the malloc shim, and it has no hook%s",
+                        way_out);
+        limit_to_heap(update, "libc.malloc");
     }
-}
-
-static void note_unseen_entry_points(const struct client *client, struct update *update)
-{
-    const struct intake_heap *heap = intake_find_heap(client->intake, HEAP_MALLOC);
-
-    if (client->hello_flags & HELLO_ALLOCATOR_UNSEEN && heap && heap->figures.interval) {
+    if (is_unhooked(client, HELLO_ALLOCATOR_UNSEEN)) {
         update_add_note(update, true,
                         "the allocator's own entry points, such as its operator new, could not be "
-                        "redirected, so only the malloc family is counted");
-        limit_to_malloc(update);
+                        "redirected, so only the malloc family is counted%s",
+                        way_out);
+        limit_to_heap(update, "libc.malloc");
     }
+}
+
+static void note_hook_fault(const struct client *client, struct update *update)
+{
+    static const char *const faults[] = {
+        [HOOK_FAULT_INCOMPLETE] = "some of its blocks are missing, as one of the functions that "
+                                  "allocate them starts with code that cannot be moved",
+        [HOOK_FAULT_IMMOVABLE] = "its allocator has no hooks, as one of its functions starts with "
+                                 "code that cannot be moved; report its blocks with "
+                                 "AHeapProfile_registerHeap",
+        [HOOK_FAULT_UNWRITABLE] = "its allocator has no hooks, as a policy or a shadow stack keeps "
+                                  "the process from changing its own code",
+    };
+    const struct ring_hooks *hooks = &client->ring.status->hooks;
+    uint32_t fault = hooks->fault;
+    char heap[HEAP_NAME_SIZE];
+
+    if (fault == HOOK_FAULT_NONE || fault >= COUNT_OF(faults))
+        return;
+    snprintf(heap, sizeof heap, "%.*s", (int)sizeof heap - 1, hooks->heap);
+
+    // A wrapper of malloc that has no hook still passes its calls on to the shim.
+    if (fault == HOOK_FAULT_INCOMPLETE || strcmp(heap, "libc.malloc") != 0 || !has_seen_malloc(client))
+        update_add_note(update, true, "heap %s: %s", heap, faults[fault]);
 }
 
 void client_note_departure(struct client *client, uint32_t departure)
@@ -100,7 +121,7 @@ void client_note_other_name(struct client *client)
         process_last_name(client->pid, client->start, name, sizeof name) &&
         strcmp(name, client->name) != 0)
         update_add_note(intake_update(client->intake), false,
-                        "it ended under the name %s; if it called exec, " EXEC_ADVICE, name);
+                        "it ended under the name %s; if it called exec, %s", name, advise_on_exec(client));
 }
 
 // Notes `consequence` if the process's seccomp filter forbids any call that has one of the needs.
@@ -121,7 +142,7 @@ void client_note_exec(struct client *client)
         note_sandbox(client, intake_update(client->intake), NEEDED_TO_JOIN, true,
                      "the program that it went on to exec is not in this profile");
     else
-        update_add_note(intake_update(client->intake), true, "it called exec, and " EXEC_ADVICE);
+        update_add_note(intake_update(client->intake), true, "it called exec, and %s", advise_on_exec(client));
 }
 
 // They are numbered from 1, and a client that has used the last number gives none.
@@ -137,9 +158,10 @@ static void note_limit(struct update *update, uint32_t *count, size_t added, uin
 void client_note_losses(struct client *client, struct update *update)
 {
     // A session that goes on can be dumped, so this cannot wait for the end.
-    if (client->last_seen > client->options.time + SECOND)
-        note_bypass(client, update);
-    note_unseen_entry_points(client, update);
+    if (client->last_seen > client->options.time + SECOND || has_seen_malloc(client)) {
+        note_unseen_malloc(client, update);
+        note_hook_fault(client, update);
+    }
 
     note_limit(update, &client->tags, update->tags.count, MAX_TAGS, "tags",
                "blocks with later tags have none");
@@ -191,5 +213,6 @@ void client_note_end(struct client *client, struct update *update)
 {
     if (update->heaps.count == 0)
         note_unpicked_heaps(client, update);
-    note_bypass(client, update);
+    note_unseen_malloc(client, update);
+    note_hook_fault(client, update);
 }

@@ -56,7 +56,8 @@ void session_begin_search(struct session *session)
     descendants_scan(descendants);
     array_for_each (known, &descendants->known)
         known->is_missing |= known->kinship == KIN_DESCENDANT && !known->has_ended &&
-                             !session_find_client(session, known->pid);
+                             !session_find_client(session, known->pid) &&
+                             !targets_await(&session->targets, known->pid);
 }
 
 void session_hear_of(struct session *session, const struct process *process)

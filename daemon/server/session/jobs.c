@@ -180,6 +180,14 @@ void session_note_holder(struct session *session, const struct process *process,
     session_note_left_out(session, process, reason.text, "they were in other sessions");
 }
 
+static bool is_invited(const struct session *session, pid_t pid)
+{
+    array_for_each (invitee, &session->invitees)
+        if (*invitee == pid)
+            return true;
+    return false;
+}
+
 void session_note_invitees(struct session *session)
 {
     struct process process;
@@ -190,6 +198,10 @@ void session_note_invitees(struct session *session)
         if (!session_find_client(session, *pid) && process_read(*pid, &process) &&
             ++count <= MOST_INVITEES_NAMED)
             error_set(&names, 0, "%s, %s (pid %d)", names.text, process.name, *pid);
+    array_for_each (target, &session->targets.awaited)
+        if (process_read(target->pid, &process) && process.start == target->start &&
+            !is_invited(session, target->pid) && ++count <= MOST_INVITEES_NAMED)
+            error_set(&names, 0, "%s, %s (pid %d)", names.text, process.name, target->pid);
     if (count > MOST_INVITEES_NAMED)
         error_set(&names, 0, "%s and %u more", names.text, count - MOST_INVITEES_NAMED);
     if (count > 0) {

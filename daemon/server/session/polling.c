@@ -115,6 +115,8 @@ void session_tend_rings(struct session *session)
         client->upkeep.is_kept =
             pace > client->ring.size / 4 && pace > total / (MOST_KEPT_RINGS + 1);
         client->ring.status->wait_level = (uint32_t)ring_share(session);
+        if (client_has_backpressure(client))
+            shared_ring_notify(&client->ring);
         shared_ring_release(&client->ring, &client->upkeep, RING_RESERVATION);
     }
 }
@@ -159,6 +161,7 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         session_note_obstacle(session, &pending->process, pending->obstacle);
         return true;
     }
+    targets_stop_awaiting(&session->targets, pending->process.pid);
     config.seed = hash_pair(config.seed, session->processes_seen++);
 
     // The socket transport would keep the descriptor, and a ring keeps none.

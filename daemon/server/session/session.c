@@ -43,6 +43,9 @@ static void on_job_done(void *context, struct job *job)
         session->error = job->error;
         archive_destroy(session->archive);
         session->archive = NULL;
+        array_for_each (listener, &session->listeners)
+            listener_destroy(*listener);
+        array_free(&session->listeners);
     } else if (job->is_over_size_limit && session->state == SESSION_RUNNING) {
         session_abort(session, job->error.text);
     }
@@ -178,8 +181,10 @@ void session_stop(struct session *session, const char *reason)
     session_tend_estates(session, 0);
     if (session->processes_seen == 0 && !session->has_losses && !session->options.is_launch)
         session_note(session, false,
-                     "no process joined the session: a process joins at its next allocation, and "
-                     "must have loaded libheaptap; 'heaptap ps' lists those that have");
+                     session->targets.pids.count
+                         ? "no process joined the session: a process joins at its next allocation"
+                         : "no process joined the session: a process joins at its next allocation, "
+                           "and must have loaded libheaptap; 'heaptap ps' lists those that have");
     session->end_time = units_now();
     session_submit(session, JOB_FINISH, NULL);
 }

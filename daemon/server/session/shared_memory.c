@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include "common/presence.h"
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/process/process.h"
@@ -62,6 +63,14 @@ bool shared_ring_is_mapped_by(pid_t pid, const struct session_id *session_id)
 
     free(name);
     return is_mapped;
+}
+
+void shared_ring_notify(struct ring *ring)
+{
+    struct presence *page = (struct presence *)((char *)ring->status + RING_PRESENCE_OFFSET);
+
+    if (ring->status->uses_presence_page)
+        page->daemon_changes++;
 }
 
 void shared_ring_destroy(struct ring *ring)

@@ -7,6 +7,9 @@
 
 // Maps a ring whose `size` is set. Returns its memfd, or a negative errno.
 int shared_ring_create(struct ring *ring, const struct session_id *session_id);
+// Has a client with no presence file look at its session, when it next calls into libheaptap.
+void shared_ring_notify(struct ring *ring);
+
 void shared_ring_destroy(struct ring *ring);
 
 // Whether the process has mapped any part of a ring of that session.

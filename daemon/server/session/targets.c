@@ -88,7 +88,7 @@ static void explain_unlisted(pid_t pid, const char *folder, struct error *error)
     else
         error_set(error, ENOENT,
                   "it has not loaded libheaptap, or has another " SOCKET_VARIABLE
-                  "; start it with 'heaptap exec'");
+                  "; name it with -p, or start it with 'heaptap exec'");
 }
 
 void targets_explain_absence(const struct targets *targets, const struct process *process,
@@ -108,6 +108,9 @@ static int check_target(const struct targets *targets, const struct target_state
     const struct process *process = &state->process;
     const struct session_id *session_id = &state->session_id;
     struct process holder;
+
+    if (process_is_open_to(process, targets->user) && targets_await(targets, process->pid))
+        return 0;
 
     if (!process_is_open_to(process, targets->user) || !state->is_present)
         targets_explain_absence(targets, process, error);
@@ -175,6 +178,11 @@ int targets_resolve(struct targets *targets, const Control__Settings *settings, 
     for (size_t i = 0; i < settings->n_names; i++)
         *array_push(&targets->names) = memory_copy_text(settings->names[i]);
 
+    for (size_t i = 0; i < settings->n_attached_pids; i++) {
+        pid_t pid = (pid_t)settings->attached_pids[i];
+        *array_push(&targets->awaited) = (struct target_pid){pid, process_start(pid)};
+    }
+
     int result = resolve_pids(targets, settings, error);
     if (result < 0) {
         targets_free(targets);
@@ -195,6 +203,7 @@ void targets_free(struct targets *targets)
         free(*name);
     array_free(&targets->names);
     array_free(&targets->pids);
+    array_free(&targets->awaited);
     descendants_free(&targets->descendants);
     free(targets->label);
     targets->label = NULL;
@@ -206,6 +215,21 @@ bool targets_name_pid(const struct targets *targets, pid_t pid)
         if (target->pid == pid)
             return true;
     return false;
+}
+
+bool targets_await(const struct targets *targets, pid_t pid)
+{
+    array_for_each (target, &targets->awaited)
+        if (target->pid == pid)
+            return true;
+    return false;
+}
+
+void targets_stop_awaiting(struct targets *targets, pid_t pid)
+{
+    array_for_each (target, &targets->awaited)
+        if (target->pid == pid)
+            *target = targets->awaited.items[--targets->awaited.count];
 }
 
 enum target_fit targets_fit(const struct targets *targets, const struct process *process)

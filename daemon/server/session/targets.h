@@ -18,6 +18,7 @@ struct targets {
     const struct runtime_paths *paths;
     ARRAY(struct target_pid) pids;
     bool follows_descendants; // of the pids
+    ARRAY(struct target_pid) awaited; // attached to by the command, and yet to say hello
     struct descendants descendants;
     ARRAY(char *) names;
     bool is_all;
@@ -37,6 +38,10 @@ void targets_free(struct targets *targets);
 enum target_fit targets_fit(const struct targets *targets, const struct process *process);
 
 bool targets_name_pid(const struct targets *targets, pid_t pid);
+
+// Whether a process will load the shim when it next allocates. Its hello ends that.
+bool targets_await(const struct targets *targets, pid_t pid);
+void targets_stop_awaiting(struct targets *targets, pid_t pid);
 
 // Says why a process cannot be profiled, if it is closed to their user or has no presence file.
 void targets_explain_absence(const struct targets *targets, const struct process *process,

@@ -16,7 +16,7 @@ static int open_channel(bool may_wait)
 
     mock.config.may_wait = may_wait;
     mock_daemon_start();
-    return channel_open(&channel, mock.socket, 0, SECOND, &config);
+    return channel_open(&channel, mock.socket, 0, SECOND, &config, NULL);
 }
 
 static unsigned send_until_refused(const struct record_header *record)

@@ -1,0 +1,178 @@
+#include "daemon/attach/gates/gates.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "daemon/base/memory.h"
+
+static const char *const ALLOCATOR_GATES[] = {"malloc", "free", "calloc", "realloc", "_Znwm"};
+
+// For a program that allocates only through the C library.
+static const char *const GLIBC_GATES[] = {"dlopen", "strdup", "fopen"};
+
+struct planner {
+    struct stub *stub;
+    const struct image *image;
+    const patch_list *patches;
+    slack_list *slack;
+    uint64_t functions[MOST_GATES];
+    size_t count;
+};
+
+struct gate {
+    struct function_code function;
+    struct detour detour;
+    uint64_t stub;
+    bool avoids_handlers;
+};
+
+// Returns its size, or 0 if it cannot be at that address.
+static size_t write_trampoline(const struct gate *gate, uint64_t address, uint8_t *bytes)
+{
+    enum { PUSH_BYTE = 0x6a, JUMP_IF_ZERO = 0x84, CALL_SIZE = 6 };
+    uint8_t jump[JUMP_SIZE];
+    size_t size = prologue_write_undo(&gate->detour.undone, bytes);
+
+    bytes[size++] = PUSH_BYTE;
+    bytes[size++] = gate->avoids_handlers ? UINT8_MAX : 0;
+    size_t call_at = size;
+    size += CALL_SIZE;
+    bytes[size++] = 0x0f;
+    bool reaches =
+        detour_write_jump(JUMP_IF_ZERO, address + size, gate->function.address, bytes + size) &&
+        detour_write_jump(JUMP, gate->function.address + gate->detour.site, address, jump);
+    size += JUMP_SIZE;
+
+    size_t copy_size =
+        detour_write_copy(&gate->function, &gate->detour, address + size, bytes + size);
+    size += copy_size;
+    bytes[call_at] = 0xff; // call *distance(%rip)
+    detour_write_jump(0x15, call_at + 1, size, bytes + call_at + 1);
+    memcpy(bytes + size, &gate->stub, sizeof gate->stub);
+    return reaches && copy_size ? size + sizeof gate->stub : 0;
+}
+
+static bool write_for_slack(const void *gate, uint64_t address, uint8_t *bytes)
+{
+    return write_trampoline(gate, address, bytes);
+}
+
+static bool has_gate(const struct planner *planner, uint64_t function)
+{
+    for (size_t i = 0; i < planner->count; i++)
+        if (planner->functions[i] == function)
+            return true;
+    return false;
+}
+
+// A function that cannot have one goes without.
+static void add_gate(struct planner *planner, const struct hook_spec *spec, bool avoids_handlers)
+{
+    const struct image_module *module = image_module_at(planner->image, spec->address);
+    struct gate gate = {.stub = planner->stub->code, .avoids_handlers = avoids_handlers};
+    uint8_t draft[MOST_UNDO_BYTES + MOST_COPY_BYTES + 32];
+
+    if (planner->count == MOST_GATES || !module || !module->is_permanent ||
+        has_gate(planner, spec->address))
+        return;
+    gate.function = patches_read_function(planner->patches, planner->image, spec);
+    if (gate.function.bytes && detour_plan(&gate.function, 0, &gate.detour) == DETOUR_POSSIBLE) {
+        size_t size = write_trampoline(&gate, spec->address, draft);
+        uint64_t address =
+            size ? slack_place_code(planner->slack, size, write_for_slack, &gate) : 0;
+        if (address) {
+            detour_site_word(&gate.function, &gate.detour, address,
+                             &planner->stub->config.gates[planner->count]);
+            planner->functions[planner->count++] = spec->address;
+        }
+    }
+    free((void *)gate.function.bytes);
+}
+
+// False if the module does not define it.
+static bool add_named(struct planner *planner, const struct image_module *module, const char *name)
+{
+    struct hook_spec spec = {0};
+    Elf64_Sym symbol;
+
+    if (!image_find(planner->image, module, name, &symbol))
+        return false;
+    spec.address = symbol.st_value;
+    spec.size = (uint32_t)symbol.st_size;
+    if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
+        add_gate(planner, &spec, false);
+    return true;
+}
+
+static bool add_unsafe(struct stub_config *config, const struct image_module *module)
+{
+    for (int i = 0; i < UNSAFE_RANGES; i++) {
+        if (!config->unsafe[i].size || config->unsafe[i].start == module->start) {
+            config->unsafe[i].start = module->start;
+            config->unsafe[i].size = module->end - module->start;
+            return true;
+        }
+    }
+    return false;
+}
+
+// dlopen() calls malloc. So another allocator's function is a safe point only if malloc cannot be
+// built on it, and if no signal's handler has called it from the middle of malloc.
+static void add_other_allocators(struct planner *planner, const struct hook_list *hooks)
+{
+    const struct image *image = planner->image;
+
+    for (const struct hook_spec *spec = hooks->specs; spec < hooks->specs + hooks->count; spec++) {
+        const struct image_module *module = image_module_at(image, spec->address);
+        if (spec->heap != MALLOC_HOOKS && spec->signature.size && module &&
+            !image_address(image, module, "malloc"))
+            add_gate(planner, spec, true);
+    }
+}
+
+int gates_plan(struct stub *stub, const struct image *image, const patch_list *patches,
+               const struct hook_list *hooks, slack_list *slack, struct error *error)
+{
+    struct planner planner = {stub, image, patches, slack};
+    bool is_safe = add_unsafe(&stub->config, image->loader);
+
+    array_for_each (module, &image->modules)
+        if (module->is_permanent && module != image->modules.items &&
+            image_address(image, module, "malloc"))
+            is_safe &= add_unsafe(&stub->config, module);
+
+    for (size_t i = 0; i < COUNT_OF(ALLOCATOR_GATES); i++)
+        array_for_each (module, &image->modules)
+            if (module->is_permanent && image_address(image, module, "malloc") &&
+                add_named(&planner, module, ALLOCATOR_GATES[i]))
+                break;
+    add_other_allocators(&planner, hooks);
+    size_t allocator_gates = planner.count;
+    for (size_t i = 0; i < COUNT_OF(GLIBC_GATES); i++)
+        add_named(&planner, image->glibc, GLIBC_GATES[i]);
+
+    if (!is_safe)
+        return error_set(
+            error, ENOTSUP,
+            "more than %d of its libraries define malloc; restart it with 'heaptap exec'",
+            UNSAFE_RANGES - 1);
+    if (allocator_gates == 0)
+        return error_set(error, ENOTSUP,
+                         "its allocator's functions start with code that cannot be moved, or their "
+                         "module has no room beside them; restart it with 'heaptap record'");
+    return 0;
+}
+
+bool gates_install(const struct stub_config *config, int memory)
+{
+    for (int i = 0; i < MOST_GATES && config->gates[i].address; i++)
+        if (!patches_apply(memory, &config->gates[i], false))
+            return false;
+    return true;
+}
+
+void gates_remove(const struct stub_config *config, int memory)
+{
+    for (int i = 0; i < MOST_GATES && config->gates[i].address; i++)
+        patches_apply(memory, &config->gates[i], true);
+}

@@ -63,8 +63,8 @@ static int64_t status_of(pid_t thread, const char *key)
 
 static void await_state(pid_t thread, char state)
 {
-    while (status_of(thread, "State") != state)
-        usleep(200);
+    for (int64_t now; (now = status_of(thread, "State")) != state; usleep(200))
+        ck_assert_msg(now && now != 'Z', "the child has ended");
 }
 
 static pid_t start_child(int forbidden_call, child_part *part)

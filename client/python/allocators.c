@@ -2,6 +2,8 @@
 // three tests and a jump, and a thread that runs while the hooks go in gets a pair that matches.
 #include "client/python/traces.h"
 
+#include "client/loader/library.h"
+#include "client/loader/module.h"
 #include "client/python/allocators.h"
 #include "client/python/provider.h"
 
@@ -17,6 +19,8 @@ static PyMemAllocatorEx next[FAMILIES];
 static bool is_hooked[FAMILIES];
 static uint32_t python_heap;
 static const uint64_t *session_epoch;
+static __typeof__(AHeapProfile_reportFree) *report_free;
+static void (*after_countdown)(void);
 
 static THREAD_LOCAL struct {
     struct heaptap_countdown countdown;
@@ -53,12 +57,16 @@ INLINE void *leave(family kind, void *block, size_t size, const void *caller)
     traces_pauses--;
     if (kind != PYMEM_DOMAIN_RAW && sampler.countdown.left < 0) {
         provider_hold_gil(true);
-        if (block)
+        if (provider_is_replaced())
+            sampler.countdown = (struct heaptap_countdown){.left = HEAPTAP_COUNTDOWN_MOST};
+        else if (block)
             heaptap_countdown_report(&sampler.countdown, python_heap, (uintptr_t)block, size,
                                      &(struct heaptap_details){.caller = caller});
         else
             sampler.countdown = (struct heaptap_countdown){.left = -1};
         provider_hold_gil(false);
+        if (after_countdown)
+            after_countdown();
     }
     if (block && traces_are_on())
         traces_add(OWN_DOMAIN, (uintptr_t)block, size, kind != PYMEM_DOMAIN_RAW);
@@ -90,7 +98,7 @@ OUT_OF_LINE void *reallocate(void *context, void *old, size_t size, family kind,
         traces_put_back(&trace);
     if (kind != PYMEM_DOMAIN_RAW) {
         if (block && old)
-            AHeapProfile_reportFree(python_heap, (uintptr_t)old);
+            report_free(python_heap, (uintptr_t)old);
         ends_countdown(size);
     }
     return leave(kind, block, size, caller);
@@ -99,7 +107,9 @@ OUT_OF_LINE void *reallocate(void *context, void *old, size_t size, family kind,
 INLINE void release(void *context, void *block, family kind)
 {
     if (kind != PYMEM_DOMAIN_RAW)
-        AHeapProfile_reportFree(python_heap, (uintptr_t)block);
+        report_free(python_heap, (uintptr_t)block);
+    else if (unlikely(Py_IsFinalizing()))
+        provider_close(); // other threads' states are the first of what it reads to be freed
     if (unlikely(traces_are_on()) && block)
         traces_remove((uintptr_t)block, NULL);
     next[kind].free(context, block);
@@ -137,50 +147,99 @@ static const PyMemAllocatorEx HOOKS[FAMILIES] = {
     [PYMEM_DOMAIN_OBJ] = {NULL, object_malloc, object_calloc, object_realloc, object_free},
 };
 
+static const struct link_map *module_of(const void *address)
+{
+    struct loaded_module module;
+
+    return module_find(address, &module) ? module.map : NULL;
+}
+
+static bool is_pythons_own(const PyMemAllocatorEx *allocator)
+{
+    return module_of(allocator->malloc) == module_of(PyMem_SetAllocator);
+}
+
 // The contexts of tracemalloc's hooks are the allocators that it saved, which lie side by side.
+// Asking it would take its lock, under which it calls malloc.
 static bool are_tracemallocs(const PyMemAllocatorEx top[FAMILIES])
 {
     uintptr_t middle = (uintptr_t)top[PYMEM_DOMAIN_RAW].ctx;
 
     return (uintptr_t)top[PYMEM_DOMAIN_MEM].ctx == middle - sizeof *top &&
-           (uintptr_t)top[PYMEM_DOMAIN_OBJ].ctx == middle + sizeof *top;
+           (uintptr_t)top[PYMEM_DOMAIN_OBJ].ctx == middle + sizeof *top &&
+           is_pythons_own(&top[PYMEM_DOMAIN_RAW]);
 }
 
-void allocators_hook(uint32_t heap, bool is_tracemalloc_running)
-{
+// Where our hooks belong. When tracemalloc stops it puts back what it saved, which would drop hooks
+// above its own.
+struct places {
     PyMemAllocatorEx top[FAMILIES];
+    bool are_below;
+};
 
-    python_heap = heap;
-    session_epoch = heaptap_session_epoch();
+static struct places find_places(void)
+{
+    struct places places;
+
     for (family kind = 0; kind < (family)FAMILIES; kind++)
-        PyMem_GetAllocator(kind, &top[kind]);
+        PyMem_GetAllocator(kind, &places.top[kind]);
+    places.are_below = are_tracemallocs(places.top);
+    return places;
+}
 
-    // When tracemalloc stops it puts back what it saved, which would drop hooks above its own.
-    bool goes_below = is_tracemalloc_running && are_tracemallocs(top);
+static PyMemAllocatorEx get_allocator(const struct places *places, family kind)
+{
+    return places->are_below ? *(PyMemAllocatorEx *)places->top[kind].ctx : places->top[kind];
+}
+
+static void set_allocator(const struct places *places, family kind, PyMemAllocatorEx allocator)
+{
+    if (places->are_below)
+        *(PyMemAllocatorEx *)places->top[kind].ctx = allocator;
+    else
+        PyMem_SetAllocator(kind, &allocator);
+}
+
+// If the primary core is not in the global scope, our own copy would forward every free to it.
+static void bind_to_core(void)
+{
+    session_epoch = heaptap_session_epoch();
+
+    const struct link_map *map = module_of(session_epoch);
+    struct library core = map ? library_of(map) : (struct library){0};
+    void *direct = library_function(&core, "AHeapProfile_reportFree");
+    report_free = direct ? direct : AHeapProfile_reportFree;
+}
+
+void allocators_hook(uint32_t heap, void (*on_countdown)(void))
+{
+    python_heap = heap;
+    after_countdown = on_countdown;
+    bind_to_core();
+
+    struct places places = find_places();
     for (family kind = 0; kind < (family)FAMILIES; kind++) {
-        if (is_hooked[kind])
+        PyMemAllocatorEx wrapped = get_allocator(&places, kind);
+        PyMemAllocatorEx hook = HOOKS[kind];
+
+        // Python's own hooks have a context. One of its allocators with none has dropped ours.
+        if (is_hooked[kind] && (wrapped.ctx || !is_pythons_own(&wrapped)))
             continue;
         is_hooked[kind] = true;
-
-        PyMemAllocatorEx *wrapped = goes_below ? top[kind].ctx : &top[kind];
-        PyMemAllocatorEx hook = HOOKS[kind];
-        hook.ctx = wrapped->ctx;
-        next[kind] = *wrapped;
-        atomic_thread_fence(memory_order_release); // for threads in the raw allocator
-        if (goes_below)
-            *wrapped = hook;
-        else
-            PyMem_SetAllocator(kind, &hook);
+        hook.ctx = wrapped.ctx;
+        next[kind] = wrapped;
+        atomic_thread_fence(memory_order_release); // for threads that are allocating
+        set_allocator(&places, kind, hook);
     }
 }
 
 void allocators_unhook(void)
 {
+    struct places places = find_places();
+
     for (family kind = 0; kind < (family)FAMILIES; kind++) {
-        PyMemAllocatorEx top;
-        PyMem_GetAllocator(kind, &top);
-        if (top.malloc == HOOKS[kind].malloc) {
-            PyMem_SetAllocator(kind, &next[kind]);
+        if (get_allocator(&places, kind).malloc == HOOKS[kind].malloc) {
+            set_allocator(&places, kind, next[kind]);
             is_hooked[kind] = false;
         }
     }

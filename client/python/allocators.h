@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// Call it with the GIL. Hooks that are in already stay as they are.
-void allocators_hook(uint32_t heap, bool is_tracemalloc_running);
+// It needs no GIL. Hooks that are in already stay as they are. `on_countdown`, unless NULL, is
+// called with the GIL at each sample, and at least every HEAPTAP_COUNTDOWN_MOST bytes of a thread.
+void allocators_hook(uint32_t heap, void (*on_countdown)(void));
 
-// For after a shutdown, since starting Python again may drop the hooks unseen. Those that have
-// another's on top of them stay.
+// Call it with the GIL, or after a shutdown. Hooks that have another tool's on top of them stay,
+// unless that is tracemalloc.
 void allocators_unhook(void);

@@ -5,8 +5,9 @@
 
 #include "client/loader/redirect.h"
 #include "client/python/domains.h"
+#include "client/python/provider.h"
 
-enum { NUMPY_DOMAIN = 389047, MOST_DOMAINS = 64, NO_MEMORY = -1, NOT_TRACING = -2 };
+enum { NUMPY_DOMAIN = 389047, MOST_DOMAINS = 64, NO_MEMORY = -1 };
 
 static struct {
     int (*track)(unsigned domain, uintptr_t address, size_t size);
@@ -17,6 +18,8 @@ static struct {
 // Each is a domain above its heap, or 0. The last takes all further domains. Relaxed, since the
 // core orders a heap's registration.
 static _Atomic uint64_t known[MOST_DOMAINS];
+
+static _Atomic bool is_paused; // relaxed: it changes only between sessions
 
 static uint32_t register_domain(unsigned domain, bool is_last)
 {
@@ -59,13 +62,15 @@ static int track(unsigned domain, uintptr_t address, size_t size)
     int result = original.track(domain, address, size);
 
     // numpy 1 reports an allocation that failed.
-    if (domain == NUMPY_DOMAIN && !address)
+    if (atomic_load_explicit(&is_paused, memory_order_relaxed) ||
+        (domain == NUMPY_DOMAIN && !address))
         return result;
 
     // Tracking again replaces a block, even if only the old one is a sample.
     uint32_t heap = heap_of(domain);
     forget(heap, traces_id(domain, address));
-    heaptap_report(heap, traces_id(domain, address), size, &details);
+    if (!provider_is_replaced())
+        heaptap_report(heap, traces_id(domain, address), size, &details);
     if (!traces_are_on())
         return result;
     return traces_add(domain, address, size, false) ? 0 : NO_MEMORY;
@@ -75,6 +80,8 @@ static int untrack(unsigned domain, uintptr_t address)
 {
     int result = original.untrack(domain, address);
 
+    if (atomic_load_explicit(&is_paused, memory_order_relaxed))
+        return result;
     forget(heap_of(domain), traces_id(domain, address));
 
     // When numpy resizes an array and hears that nobody traces, it does not report the new block.
@@ -99,7 +106,7 @@ bool domains_redirect(uint32_t heap)
     return redirect_by_name(replacements);
 }
 
-bool domains_is_tracemalloc_running(void)
+void domains_pause(bool pauses)
 {
-    return original.untrack && original.untrack(OWN_DOMAIN, 0) != NOT_TRACING;
+    atomic_store_explicit(&is_paused, pauses, memory_order_relaxed);
 }

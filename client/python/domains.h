@@ -8,4 +8,5 @@
 // Call it once. `heap` takes Python's own domain. False if the calls cannot be redirected.
 bool domains_redirect(uint32_t heap);
 
-bool domains_is_tracemalloc_running(void);
+// While they are paused, the calls go straight on.
+void domains_pause(bool pauses);

@@ -4,7 +4,8 @@ fs = import('fs')
 fs.copyfile('sitecustomize.py', install: true, install_dir: python_folder)
 
 # The core is linked in, so the module stands alone. Under the shim, its calls bind to the shim's.
-python_sources = files('allocators.c', 'domains.c', 'module.c', 'provider.c', 'tags.c', 'traces.c')
+python_sources = files('allocators.c', 'attach.c', 'domains.c', 'module.c', 'provider.c', 'tags.c',
+                       'traces.c')
 
 # Prints an extension's suffix and the folders of the headers, or fails with the reason.
 python_probe = '''

@@ -125,9 +125,10 @@ static void attach(void)
               "and the like are in libc.malloc alone\n",
               stderr);
     provider_start();
-    allocators_hook(heap, domains_is_tracemalloc_running());
+    allocators_hook(heap, NULL);
 }
 
+// Starting Python again may drop the hooks unseen.
 static void after_shutdown(void)
 {
     allocators_unhook();
@@ -139,7 +140,7 @@ static void begin_life(void)
 {
     if (life == SHUT_DOWN) {
         traces_stop();
-        allocators_hook(heap, domains_is_tracemalloc_running());
+        allocators_hook(heap, NULL);
     }
     life = RUNNING;
     Py_AtExit(after_shutdown);

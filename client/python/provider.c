@@ -8,6 +8,8 @@
 #include <stdatomic.h>
 
 #include "client/base/clock.h"
+#include "client/loader/library.h"
+#include "client/loader/module.h"
 
 enum { CACHE_BITS = 14, ERA_BITS = 12, NAME_SIZE = 1004 };
 
@@ -186,10 +188,22 @@ static void forget_other_threads(void)
 void provider_start(void)
 {
     free_code = PyCode_Type.tp_dealloc;
-    PyCode_Type.tp_dealloc = on_code_freed;
+    __atomic_store_n(&PyCode_Type.tp_dealloc, on_code_freed, __ATOMIC_RELEASE);
     pthread_atfork(NULL, NULL, forget_other_threads);
     provider_open();
     heaptap_set_frame_provider(provide);
+}
+
+// Copies from every release hook that slot, and export this function.
+bool provider_is_replaced(void)
+{
+    destructor first = __atomic_load_n(&PyCode_Type.tp_dealloc, __ATOMIC_RELAXED);
+    struct loaded_module module;
+
+    if (likely(first == on_code_freed) || !module_find(first, &module))
+        return false;
+    struct library library = library_of(module.map);
+    return library_find(&library, "heaptap_report");
 }
 
 void provider_open(void)
@@ -199,9 +213,15 @@ void provider_open(void)
 
 void provider_close(void)
 {
-    uint64_t deadline = clock_now() + MILLISECONDS(2000);
+    static _Atomic bool has_given_up; // a reader that has jumped out never ends
 
     is_open = false;
-    while (readers > 0 && clock_now() < deadline)
+    if (readers == 0 || has_given_up)
+        return;
+
+    uint64_t deadline = clock_now() + MILLISECONDS(2000);
+    while (readers > 0 && !has_given_up) {
         sched_yield();
+        has_given_up = clock_now() > deadline;
+    }
 }

@@ -6,8 +6,12 @@
 
 #include <heaptap/heaptap.h>
 
-// Becomes the process's frame provider. Call it once, with the GIL.
+// Becomes the process's frame provider. Call it once.
 void provider_start(void);
+
+// Whether another copy of this module has started since, as one does when a program imports heaptap
+// after it was attached to. That copy then reports new blocks, and this one only frees its own.
+bool provider_is_replaced(void);
 
 // Shutdown frees the frames of daemon threads while they may still be running C code. So a thread
 // without the GIL reads its frames only between these two, and closing waits for those that are.

@@ -227,6 +227,7 @@ int attaching_plan(struct attaching *attaching, const struct remote *remote,
     registry_visit(&paths, note_entry, &candidates);
     int result = plan_all(attaching, &candidates, settings, preloads, error);
     array_free(&candidates);
+    settings->message.pid_namespace = process_pid_namespace(getpid());
     settings->message.attached_pids = attaching->pids.items;
     settings->message.n_attached_pids = attaching->pids.count;
     return result;

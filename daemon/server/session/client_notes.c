@@ -48,11 +48,10 @@ static bool has_seen_malloc(const struct client *client)
 // comes before ours may be a wrapper, which passes its calls on.
 static void note_unseen_malloc(const struct client *client, struct update *update)
 {
-    const char *way_out = client->figures.joined_late && !client->ring.status->hooks.fault
-                              ? "; name the process with -p"
-                              : "";
+    const char *way_out = client->figures.joined_late ? "; name the process with -p" : "";
 
-    if (is_unhooked(client, HELLO_MALLOC_BYPASSED) && !has_seen_malloc(client)) {
+    if (is_unhooked(client, HELLO_MALLOC_BYPASSED) && !has_seen_malloc(client) &&
+        !client->ring.status->hooks.fault) {
         update_add_note(update, true,
                         "no call of malloc was seen: the program defines its own malloc, or one is "
                         "preloaded before the malloc shim, and it has no hook%s",
@@ -88,8 +87,12 @@ static void note_hook_fault(const struct client *client, struct update *update)
     snprintf(heap, sizeof heap, "%.*s", (int)sizeof heap - 1, hooks->heap);
 
     // A wrapper of malloc that has no hook still passes its calls on to the shim.
-    if (fault == HOOK_FAULT_INCOMPLETE || strcmp(heap, "libc.malloc") != 0 || !has_seen_malloc(client))
-        update_add_note(update, true, "heap %s: %s", heap, faults[fault]);
+    bool is_malloc = strcmp(heap, "libc.malloc") == 0;
+    if (is_malloc && fault != HOOK_FAULT_INCOMPLETE && has_seen_malloc(client))
+        return;
+    update_add_note(update, true, "heap %s: %s", heap, faults[fault]);
+    if (is_malloc)
+        limit_to_heap(update, heap);
 }
 
 void client_note_departure(struct client *client, uint32_t departure)

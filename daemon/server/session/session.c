@@ -176,6 +176,7 @@ void session_stop(struct session *session, const char *reason)
     while (session->clients.count > 0) {
         struct client *client = session->clients.items[session->clients.count - 1];
         client->has_exited |= !process_is_alive(client->pid, client->start);
+        client_notice_exec(client);
         session_release(session, client);
     }
     session_tend_estates(session, 0);

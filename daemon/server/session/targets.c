@@ -169,6 +169,11 @@ static char *make_label(const struct targets *targets)
 int targets_resolve(struct targets *targets, const Control__Settings *settings, uid_t user,
                     pid_t requester, const struct runtime_paths *paths, struct error *error)
 {
+    if (settings->n_attached_pids && settings->pid_namespace != process_pid_namespace(getpid()))
+        return error_set(error, EXDEV,
+                         "cannot attach: the daemon is in another pid namespace, where pids are "
+                         "different; run heaptap there, or choose another --socket");
+
     *targets = (struct targets){
         .user = user,
         .paths = paths,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from daemon import Puppet, read_line, start_daemon, start_session
+from daemon import Puppet, profile_from, read_line, start_daemon, start_session
 from harness import HEAPTAP, compile_program, finish, heaptap, record, run, start, tool, wait_until
 
 PASS, FAIL, NO_VERDICT = 0, 1, 2
@@ -129,39 +129,57 @@ def test_a_recording_that_is_cut_at_any_chunks_end_cannot_pass():
 # Allocators
 
 
-def test_a_program_with_its_own_malloc_is_named():
-    own = compile_program("unseen_allocator.c", "-fno-builtin", "-c", output="own.o")
+def test_a_program_whose_own_malloc_cannot_be_hooked_is_named():
+    own = compile_program("unseen_allocator.c", "-fno-builtin", "-c", "-DIMMOVABLE", output="own.o")
     record_run(compile_program("gated.c", own, output="own"), 4242)
-    assert_unseen(r"own \(pid \d+\): no call of malloc was seen: the program defines its own")
+    assert_unseen(r"own \(pid \d+\): heap libc.malloc: its allocator has no hooks, .* be moved")
 
 
-def test_a_program_with_its_own_malloc_is_judged_on_the_heap_that_it_reports():
-    own = compile_program("unseen_allocator.c", "-fno-builtin", "-c", output="own.o")
+def test_such_a_program_is_judged_on_the_heap_that_it_reports():
+    own = compile_program("unseen_allocator.c", "-fno-builtin", "-c", "-DIMMOVABLE", output="own.o")
     record_run(compile_program("exported.c", own, libheaptap=True), "pool")
     check(NO_VERDICT)
     check(PASS, "--heap", "pool")
 
 
 def preload_first(library):
-    return ["sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec ./gated 0']
+    return ["sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec ./gated 4242']
 
 
-def test_an_allocator_that_is_preloaded_first_is_named():
+def assert_leak_is_counted():
+    assert_all_seen()
+    profile = profile_from("report", "r.heaptap")
+    assert profile.total("leaky", "inuse_space") == 4242
+    assert profile.total("spike", "alloc_space") == 1000000
+    assert profile.total("spike", "inuse_space") == 0
+
+
+def test_a_programs_own_malloc_is_counted():
+    own = compile_program("unseen_allocator.c", "-fno-builtin", "-c", output="own.o")
+    record_run(compile_program("gated.c", own, output="own"), 4242)
+    assert_leak_is_counted()
+
+
+def test_an_unknown_allocator_that_is_preloaded_first_is_counted():
     flags = ["-fno-builtin", "-shared", "-fPIC"]
     record_run(*preload_first(compile_program("unseen_allocator.c", *flags, output="first.so")))
-    assert_unseen(r"gated \(pid \d+\): .*first.so is preloaded before the malloc shim")
+    assert_leak_is_counted()
 
 
 def test_a_preload_that_passes_malloc_on_hides_nothing():
     record_run(*preload_first(compile_program("allocator_watcher.c", "-shared", "-fPIC")))
-    assert_all_seen()
+    assert_leak_is_counted()
 
 
-def test_an_unknown_allocators_operator_new_is_a_loss():
+def test_an_unknown_allocators_operator_new_is_a_loss_in_a_late_session_by_name():
     library = compile_program("unseen_allocator.c", "-fno-builtin", "-shared", "-fPIC",
                               "-DWITH_NEW", output="unknown.so")
-    record_run("sh", "-c", f'LD_PRELOAD="$LD_PRELOAD:{library}" exec ./gated 0')
-    assert_unseen(r"gated \(pid \d+\): the allocator's own entry points")
+    start_daemon()
+    puppet = Puppet(HEAPTAP, "exec", env={"LD_PRELOAD": library})
+    session = start_session("-n", "puppet", "-o", "r.heaptap")
+    puppet.allocate("site_a")
+    session.stop()
+    assert_unseen(r"puppet \(pid \d+\): the allocator's own entry points.*name the process with -p")
 
 
 def test_calls_that_are_bound_straight_to_libc_are_counted():

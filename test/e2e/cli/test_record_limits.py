@@ -139,13 +139,12 @@ def test_the_daemon_says_when_it_has_too_few_descriptors():
     assert "Too many open files" in run(*after("ulimit -n 8"), HEAPTAPD, status=1).stderr
 
 
-def test_a_full_runtime_folder_is_blamed_for_a_process_that_cannot_be_found():
-    script = (f"mkfifo ready; {HEAPTAP} exec sh -c 'echo >ready; sleep 100; true' >&- 2>&- & "
-              f"read line <ready; {HEAPTAP} record -p $!")
+def test_a_process_that_found_its_runtime_folder_full_can_be_profiled_by_pid():
+    script = (f"mkfifo ready; {HEAPTAP} exec sh -c 'echo >ready; while :; do x=$(:); done' >&- 2>&- & "
+              f"read line <ready; {HEAPTAP} record -i 1 -d 0.5s --no-children -p $!")
     full = with_own_mounts("mount -t tmpfs -o size=4k none /dev/shm && echo >/dev/shm/filler")
-    result = run(*full, "sh", "-c", script,
-                 env={"HEAPTAP_SOCKET": "/dev/shm/socket"}, status=OWN_FAILURE)
-    assert re.search("it has loaded libheaptap, but .* /dev/shm/socket.d, .* full", result.stderr)
+    result = run(*full, "sh", "-c", script, env={"HEAPTAP_SOCKET": "/dev/shm/socket"})
+    assert "attaching to" in result.stderr and "libc.malloc" in result.stderr
 
 
 def test_a_recording_that_a_full_disk_cut_short_does_not_blame_the_program():

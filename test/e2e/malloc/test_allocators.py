@@ -1,12 +1,13 @@
 """The malloc shim with jemalloc, tcmalloc and mimalloc: each block counts once."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import pytest
 
 from daemon import read_line, start_daemon, start_session
-from harness import BUILD, HEAPTAP, compile_program, missing, record, run, start, tool
+from harness import BUILD, HEAPTAP, compile_program, finish, missing, record, run, start, tool
 
 LIBRARIES = {"jemalloc": "jemalloc", "tcmalloc": "tcmalloc_minimal", "mimalloc": "mimalloc"}
 SHIM = BUILD / "client/libheaptap-malloc.so"
@@ -189,14 +190,10 @@ def test_sized_frees_count_in_any_library(built, hash_style):
 
 
 @each_allocator
-def test_no_block_seems_to_leak_when_mprotect_is_refused(built, allocator):
+def test_hooks_take_over_where_redirection_is_refused(built, allocator):
     program = built("allocator_forms.cc")
     prefix = built("allocator_strict.c"), tool("env"), preloading(SHIM, library(allocator))[1]
-    profile = record(*prefix, program, BLOCKS)
-
-    assert figures(profile, "form_malloc") == (BLOCKS, BLOCKS * SIZE, SIZE)
-    assert figures(profile, "form_new") == (0, 0, 0)
-    assert max(profile.total(form, "inuse_space") for form in profile.stdout.split()) == SIZE
+    assert_exact(record(*prefix, program, BLOCKS))
 
 
 @each_allocator
@@ -205,6 +202,64 @@ def test_each_form_counts_once_with_an_allocator_preloaded_before_the_shim(built
     prefix = preloading(library(allocator), SHIM)
     assert_exact(record(*prefix, program, BLOCKS))
     assert_unbiased(*prefix, program)
+
+
+def archive(name):
+    path = Path(run(tool("cc"), f"-print-file-name=lib{name}.a").stdout.strip())
+    return path if path.is_absolute() else missing(path.name)
+
+
+@pytest.mark.parametrize("allocator, name, flags", [
+    ("jemalloc", "jemalloc_pic", ""),
+    ("jemalloc", "jemalloc", "-fno-pie -no-pie"),
+    ("tcmalloc", "tcmalloc_minimal", "-fno-pie -no-pie"),
+])
+def test_each_form_counts_once_with_an_allocator_in_the_executable(built, allocator, name, flags):
+    program = built("allocator_forms.cc", f"-D{allocator.upper()}", archive(name), *flags.split())
+    assert_exact(record(program, BLOCKS))
+    assert_unbiased(program)
+
+
+def test_counting_goes_on_after_an_exception_from_the_executables_new(built):
+    profile = play(built, None, "fail", "-DJEMALLOC", archive("jemalloc_pic"))
+
+    assert profile.stdout == "caught\ncaught\n"
+    assert figures(profile, "after_failure") == (2, 555, 555)
+
+
+def test_each_form_counts_once_with_the_proxy_of_onetbb(built):
+    proxy = Path(run(tool("cc"), "-print-file-name=libtbbmalloc_proxy.so.2").stdout.strip())
+    if not proxy.is_absolute():
+        missing("oneTBB")
+    assert_exact(record(built("allocator_forms.cc", "-Wl,--no-as-needed", proxy), BLOCKS))
+
+
+@each_allocator
+def test_calls_bound_straight_to_libc_count_beside_another_allocator(built, allocator):
+    Path("a.c").write_text("""
+        #include <dlfcn.h>
+        #include <stddef.h>
+        int main(void) {
+            void *libc = dlopen("libc.so.6", RTLD_NOW);
+            void *(*take)(size_t) = dlsym(libc, "malloc");
+            void (*give)(void *) = dlsym(libc, "free");
+            give(take(50000)), take(70000);
+        }""")
+    profile = record(compile_program(Path("a.c"), "-O0", *linking(allocator)))
+    own = [sample.values for sample in profile.samples if sample.values["alloc_space"] >= 50000
+           and sample.passes_through("main")]
+    assert sum(values["alloc_space"] for values in own) == 120000
+    assert sum(values["inuse_space"] for values in own) == 70000
+
+
+@each_allocator
+def test_each_form_counts_once_in_an_attached_process(built, allocator):
+    program = start(built("allocator_forms.cc", *linking(allocator)), BLOCKS, "wait")
+    read_line(program.stdout)
+    start_daemon()
+    session = start_session("-p", program.pid)
+    forms = finish(program).stdout
+    assert_exact(dataclasses.replace(session.stop(), stdout=forms))
 
 
 def test_a_late_session_sees_calls_through_a_handle_to_libc():

@@ -443,7 +443,7 @@ def test_a_setuid_program_ignores_our_environment(machine):
     root.daemon()
     for number in (ALICE_ID, BOB_ID):
         refusal = User(number, machine).heaptap("start", "-p", setuid.pid, status=2)
-        assert "run heaptap as root" in refusal.stderr
+        assert "run heaptap with sudo" in refusal.stderr
     assert live(root.profile(setuid)) == 300
 
 

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from daemon import (
-    HEAPTAPD, Puppet, listing, profile_from, socket_path, start_daemon, start_session, stop_daemon,
+    HEAPTAPD, Puppet, listing, profile_from, socket_path, start_daemon, start_session, start_static,
+    stop_daemon,
 )
 from harness import HEAPTAP, TIME_LIMIT_S, finish, heaptap, run, start, wait_until
 
@@ -210,25 +211,10 @@ def test_an_unknown_or_collected_session_is_refused(command):
         assert f"no session '{name}'; 'heaptap sessions'" in refusal(command, name)
 
 
-def test_a_process_without_the_library_is_refused():
+def test_a_process_that_cannot_load_the_library_is_refused():
     start_daemon()
-    plain = start("cat")
-    line = refusal("start", "-p", plain.pid)
-    assert f"cannot profile {plain.pid} (cat): it has not loaded libheaptap" in line
-    assert "heaptap exec" in line
-
-
-@pytest.mark.parametrize("has_joined", [True, False])
-def test_a_process_in_a_session_is_refused_and_stays_in_it(has_joined):
-    start_daemon()
-    puppet = Puppet()
-    session = start_session("-p", puppet.pid)
-    if has_joined:
-        puppet.churn("site_b", 1)
-    line = refusal("start", "-p", puppet.pid)
-    assert "already in session s1" in line and "heaptap stop s1" in line
-    puppet.allocate("site_a", 3, 100)
-    assert session.stop().total("site_a", "inuse_space") == 300
+    static = start_static()
+    assert f"cannot attach to {static.pid} (static): it is linked" in refusal("start", "-p", static.pid)
 
 
 def test_a_process_that_record_launched_is_refused():

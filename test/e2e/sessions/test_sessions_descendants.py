@@ -10,8 +10,8 @@ import pytest
 
 import pprof
 from daemon import (
-    listing, process_status, profile_from, read_line, read_until, socket_path, start_daemon,
-    start_session,
+    Session, listing, process_status, profile_from, read_line, read_until, socket_path,
+    start_daemon, start_session,
 )
 from harness import (
     BUILD, HEAPTAP, TRANSPORTS, compile_program, finish, heaptap, run, start, tool, wait_until,
@@ -209,12 +209,11 @@ def test_a_child_is_followed_through_exec_and_past_a_program_without_the_library
     assert allocated_by_pid(session.stop()) == {grandchild: 100}
 
 
-def test_a_descendant_without_the_library_is_named_and_is_waited_for():
+def test_a_new_descendant_without_the_library_is_named_and_is_waited_for():
     start_daemon()
     master = start_family()
-    stranger = master.ask("spawn", "LD_PRELOAD= exec sleep 1000")
-    wait_until(lambda: process_status(stranger)["Name"] == "sleep")
     session = start_session("-p", master.pid)
+    stranger = master.ask("spawn", "LD_PRELOAD= exec sleep 1000")
     master.allocate()
     master.exit()
 
@@ -226,12 +225,15 @@ def test_a_descendant_without_the_library_is_named_and_is_waited_for():
     assert allocated_by_pid(session.stop()) == each_once(master)
 
 
-def test_even_a_brief_session_names_a_descendant_without_the_library():
+def test_even_a_brief_session_names_a_descendant_that_cannot_be_attached_to():
     start_daemon()
     master = start_family()
-    stranger = master.ask("spawn", "LD_PRELOAD= exec sleep 1000")
-    wait_until(lambda: process_status(stranger)["Name"] == "sleep")
-    assert f"sleep (pid {stranger}) {LEFT_OUT}" in start_session("-p", master.pid).stop().stderr
+    compile_program("plain.c", "-static", output="static")
+    os.mkfifo("silence")
+    stranger = master.ask("spawn", "exec ./static <>silence >/dev/null")
+    wait_until(lambda: process_status(stranger)["Name"] == "static")
+    report = start_session("-p", master.pid).stop().stderr
+    assert f"cannot attach to {stranger} (static): it is linked statically" in report
 
 
 def test_a_descendant_in_another_session_is_named_and_joins_when_that_ends():
@@ -326,7 +328,7 @@ def test_a_stranger_that_gets_a_descendants_pid_is_left_out():
         tool("nsenter"), f"--pid={spaces}/pid_for_children", f"--mount={spaces}/mnt", "--wd=.",
     ]
     master, stranger = start_family(*inside), start_family(*inside)
-    session = start_session("-p", master.pid)
+    session = Session(run(*inside, HEAPTAP, "start", "-i", 1, "-p", master.pid).stdout.strip())
 
     def start_as(pid, parent):
         run(*inside, "sh", "-c", f"echo {pid - 1} >/proc/sys/kernel/ns_last_pid")

@@ -8,6 +8,7 @@ import pytest
 
 from daemon import (
     Puppet, listing, process_status, profile_from, read_until, socket_path, start_daemon,
+    start_static,
 )
 from harness import HEAPTAP, finish, heaptap, start, wait_until
 
@@ -136,8 +137,7 @@ def test_it_uses_a_running_daemon_and_leaves_it_running():
 
 
 def test_a_refusal_leaves_no_daemon_and_no_file():
-    plain = start("cat")
-    result = heaptap("record", "-p", plain.pid, status=125)
-    assert "has not loaded libheaptap" in result.stderr
+    result = heaptap("record", "-p", start_static().pid, status=125)
+    assert "is linked statically" in result.stderr
     wait_until(lambda: not socket_path().exists())
-    assert list(Path().iterdir()) == []
+    assert list(Path().iterdir()) == [Path("static")]

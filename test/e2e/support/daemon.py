@@ -110,6 +110,13 @@ def start_session(*options: Argument, interval: Argument = 1) -> Session:
     return Session(heaptap("start", "-i", interval, "--seed", 1, *options).stdout.strip())
 
 
+def start_static() -> subprocess.Popen[str]:
+    """Starts a program that cannot be profiled, and that waits for its input to end."""
+    process = start(compile_program("plain.c", "-static", output="static"))
+    read_line(process.stdout)
+    return process
+
+
 @functools.cache
 def _puppet_image() -> bytes:
     program = compile_program("puppet.c", libheaptap=True, output="puppet.built")

@@ -1,5 +1,5 @@
 // An allocator that never frees, to link into a program or to preload. With -DWITH_NEW it also has
-// an operator new that does not call malloc.
+// an operator new that does not call malloc, and with -DIMMOVABLE a free with no room for a hook.
 #include <stddef.h>
 #include <string.h>
 
@@ -37,10 +37,15 @@ void *realloc(void *block, size_t size)
     return memcpy(take(size), block, old_size < size ? old_size : size);
 }
 
+#ifdef IMMOVABLE
+__asm__(".globl free\n.type free, @function\nfree: ret\n.size free, 1\nud2");
+#else
 void free(void *block)
 {
-    (void)block;
+    if (block)
+        memset((char *)block - HEADER, 0, HEADER);
 }
+#endif
 
 #ifdef WITH_NEW
 void *operator_new(size_t size) __asm__("_Znwm");

@@ -123,7 +123,10 @@ extern "C" void run_forms(size_t count)
             form.release(form.blocks[i]);
 }
 
-int main(int, char **argv)
+// With a second argument, it first prints a line and waits for the end of its input.
+int main(int argc, char **argv)
 {
+    if (argc > 2 && puts("ready") >= 0 && fflush(stdout) == 0)
+        getchar();
     run_forms(atoi(argv[1]));
 }

@@ -137,29 +137,54 @@ static int refuse_unknown(struct custom_search *search, const struct custom_func
     return -ENOENT;
 }
 
+// "(int) const", or "" for a name from C or Rust.
+static const char *parameter_list(const char *name)
+{
+    const char *next = strrchr(name, ')');
+
+    if (!next || strpbrk(next, ":>"))
+        return "";
+    for (int depth = 1; depth > 0 && next > name; depth += (*next == ')') - (*next == '('))
+        next--;
+    return next;
+}
+
 // The instances of a template count as one function while their parameters are the same.
 static bool have_same_parameters(const char *left_symbol, const char *right_symbol)
 {
     char *left = demangle(left_symbol), *right = demangle(right_symbol);
-    const char *left_list = strchr(left, '(') ? strrchr(left, '(') : "";
-    const char *right_list = strchr(right, '(') ? strrchr(right, '(') : "";
-    bool are_same = strcmp(left_list, right_list) == 0;
+    bool are_same = strcmp(parameter_list(left), parameter_list(right)) == 0;
 
     free(left);
     free(right);
     return are_same;
 }
 
+static bool is_repeated(const struct custom_match *matches, size_t index)
+{
+    for (size_t i = 0; i < index; i++)
+        if (strcmp(matches[i].symbol.name, matches[index].symbol.name) == 0)
+            return true;
+    return false;
+}
+
 static int refuse_overloads(const struct custom_match *matches, size_t count, struct error *error)
 {
     char *names = memory_copy_text("");
+    size_t unlisted = 0;
 
-    for (size_t i = 0; i < count && strlen(names) < sizeof error->text; i++) {
+    for (size_t i = 0; i < count; i++) {
+        if (matches[i].is_clone || is_repeated(matches, i))
+            continue;
         char *whole = demangle(matches[i].symbol.name);
-        if (!matches[i].is_clone)
+        if (strlen(names) < sizeof error->text / 2)
             phrase_add(&names, ", ", "'%s' or %s", whole, matches[i].symbol.name);
+        else
+            unlisted++;
         free(whole);
     }
+    if (unlisted)
+        phrase_add(&names, ", ", "and %zu more", unlisted);
     error_set(error, EINVAL, "%s is overloaded; before the arguments, write one of: %s",
               matches->function->name, names);
     free(names);

@@ -35,7 +35,7 @@ static size_t without_clone_word(const char *symbol, size_t length)
 {
     static const char *const words[] = {
         ".cold",       ".constprop", ".isra",   ".part",        ".lto_priv",
-        ".localalias", ".llvm",      ".__uniq", ".specialized",
+        ".localalias", ".llvm",      ".__uniq", ".specialized", ".warm",
     };
 
     for (size_t i = 0; i < COUNT_OF(words); i++) {

@@ -153,7 +153,7 @@ struct unit *prototype_find(struct unit_set *units, uint64_t address, Dwarf_Die 
 bool prototype_read(struct unit_set *units, uint64_t address, bool is_local,
                     struct prototype *prototype)
 {
-    Dwarf_Die function, parameters[MOST_PARAMETERS];
+    Dwarf_Die function, parameters[MOST_PARAMETERS] = {0};
     struct unit *unit = prototype_find(units, address, &function);
     if (!unit)
         return false;

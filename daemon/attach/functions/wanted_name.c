@@ -16,9 +16,33 @@ static const char *last_component(const char *name)
     return colon ? colon + 1 : name;
 }
 
+// Rust's "<Type<T> as Trait>::method::<U>" becomes "Type::method". The caller frees it.
+static char *shorten(const char *name)
+{
+    if (name[0] != '<')
+        return function_name_shorten(name);
+
+    char *text = memory_copy_text(name);
+    char *end = text;
+    int depth = 0;
+    bool is_in_trait = false;
+    for (const char *next = name + 1; *next; next++) {
+        bool is_closing = *next == '>' && next[-1] != '-';
+        depth += *next == '<' || strncmp(next, "::<", strlen("::<")) == 0;
+        next += strncmp(next, "::<", strlen("::<")) == 0 ? strlen("::") : 0;
+        is_in_trait |= depth == 0 && strncmp(next, " as ", strlen(" as ")) == 0;
+        if (depth == 0 && !is_in_trait && !is_closing)
+            *end++ = *next;
+        is_in_trait &= depth > 0 || !is_closing;
+        depth -= depth > 0 && is_closing;
+    }
+    *end = '\0';
+    return text;
+}
+
 struct wanted_name wanted_name_create(const char *text)
 {
-    char *shortened = function_name_shorten(text);
+    char *shortened = shorten(text);
     const char *last = last_component(shortened);
     int length = 0;
 
@@ -54,7 +78,7 @@ static const char *skip_start(const char *text, const char *start)
 static bool matches_demangled(const struct wanted_name *name, const char *symbol)
 {
     char *whole = demangle(symbol);
-    char *shortened = function_name_shorten(whole);
+    char *shortened = shorten(whole);
     const char *rest = skip_start(whole, name->text);
     const char *short_rest = skip_start(shortened, name->text);
 
@@ -73,7 +97,11 @@ static bool has_suffix(const char *symbol, const char *word)
 
 bool wanted_name_is_clone(const char *symbol)
 {
-    return has_suffix(symbol, ".constprop") || has_suffix(symbol, ".isra") ||
+    // Dots in a mangled name begin a suffix that is new to us, but for the pairs in Rust's.
+    bool has_other_suffix = demangle_is_mangled(symbol) && !strstr(symbol, "..") &&
+                            memchr(symbol, '.', demangle_stem_length(symbol));
+
+    return has_other_suffix || has_suffix(symbol, ".constprop") || has_suffix(symbol, ".isra") ||
            has_suffix(symbol, ".part") || has_suffix(symbol, ".specialized");
 }
 
@@ -83,8 +111,8 @@ enum name_match wanted_name_match(const struct wanted_name *name, const char *sy
     bool starts_so = strncmp(symbol, name->text, length) == 0;
     bool may_match = demangle_is_mangled(symbol) && strstr(symbol, name->identifier);
 
-    // Nothing calls a cold part: its function jumps there.
-    if ((!starts_so && !may_match) || has_suffix(symbol, ".cold"))
+    // Nothing calls a cold part, or a warm one from BOLT: its function jumps there.
+    if ((!starts_so && !may_match) || has_suffix(symbol, ".cold") || has_suffix(symbol, ".warm"))
         return MATCH_NONE;
     if (starts_so && !symbol[length])
         return MATCH_FUNCTION;
@@ -147,7 +175,7 @@ void wanted_name_consider(struct wanted_name *name, const char *symbol)
         return;
 
     char *whole = demangle(symbol);
-    struct near_name candidate = {function_name_shorten(whole)};
+    struct near_name candidate = {shorten(whole)};
     candidate.distance = distance_from(name, candidate.text);
     free(whole);
 

@@ -4,7 +4,7 @@
 // A call that another function of its heap has made does not count. `this_thread.hooked_call` has
 // the address of the innermost hook's frame, above a bit for each heap that has a call under way.
 // A longjmp() out of the function leaves it stale, so it is believed only while that frame is
-// there.
+// there, with both of its return addresses.
 #include "client/hooks/careful.h"
 
 #include <cpuid.h>
@@ -14,16 +14,21 @@
 #include "client/hooks/frame.h"
 #include "client/malloc/shim.h"
 #include "client/session/fast_path.h"
+#include "client/unwind/readable.h"
 
 #define INLINE static inline __attribute__((always_inline))
 
 enum { REGISTER_ARGUMENTS = 6, RESULT = 6, HEAP_BITS = 16, DEEPEST_NESTING = 64 << 10 };
+
+// From a hook's frame up to the return address, with what careful_enter pushes and aligns.
+enum { LARGEST_FRAME = CALL_SIZE + 24 };
 
 struct hooked_call {
     uint64_t stack_arguments[STACK_ARGUMENTS]; // where the function will look for them
     uint64_t registers[9];                     // the arguments, and then %rax
     const struct careful_hook *hook;
     const uint64_t *entry; // the stack pointer at the function's entry
+    uint64_t caller;       // the return address that is there
     uint64_t outer;        // what `hooked_call` was
     uint64_t size, block;
     uint64_t detail; // where to find the new block, or by how much more it may grow
@@ -90,7 +95,7 @@ static void measure_string(struct hooked_call *call)
 static void count_slowly(struct hooked_call *call)
 {
     const struct careful_hook *hook = call->hook;
-    void *caller = (void *)call->entry[0];
+    void *caller = (void *)call->caller;
 
     if (call->is_malloc)
         shim_count_slowly(call->block, call->size, caller);
@@ -152,15 +157,40 @@ INLINE uint64_t size_of(const struct hooked_call *call, const struct hook_signat
     return size;
 }
 
-INLINE uint16_t heaps_under_way(const struct hooked_call *call)
+INLINE const struct hooked_call *outer_call(void)
 {
-    uintptr_t outer = this_thread.hooked_call >> HEAP_BITS;
+    return (const void *)(this_thread.hooked_call >> HEAP_BITS);
+}
+
+// After a longjmp(), later calls soon overwrite one of these.
+INLINE bool is_intact(const struct hooked_call *outer)
+{
+    return ((const void *const *)outer)[-1] == careful_return_address &&
+           (uintptr_t)outer->entry - (uintptr_t)outer <= LARGEST_FRAME &&
+           outer->entry[0] == outer->caller;
+}
+
+static void check_outer_slowly(struct hooked_call *call)
+{
+    const struct hooked_call *outer = outer_call();
+    struct readable range = {0};
+
+    call->is_nested = readable_cover(&range, (uintptr_t)outer - sizeof(void *)) &&
+                      readable_cover(&range, (uintptr_t)outer + LARGEST_FRAME) && is_intact(outer);
+}
+
+INLINE uint16_t heaps_under_way(struct hooked_call *call)
+{
+    uintptr_t outer = (uintptr_t)outer_call();
     uintptr_t own = (uintptr_t)call;
 
-    if (likely(outer <= own) || outer - own > DEEPEST_NESTING ||
-        (is_on_same_stack(own, outer) && ((const void **)outer)[-1] != careful_return_address))
+    if (likely(outer <= own) || outer - own > DEEPEST_NESTING)
         return 0;
-    return (uint16_t)this_thread.hooked_call;
+    if (is_on_same_stack(own, outer + LARGEST_FRAME))
+        call->is_nested = is_intact(outer_call());
+    else
+        call_keeping_vectors(call, check_outer_slowly, has_xsave);
+    return call->is_nested ? (uint16_t)this_thread.hooked_call : 0;
 }
 
 INLINE bool may_be_sample(const struct hooked_call *call)
@@ -197,6 +227,7 @@ bool careful_before(struct hooked_call *call, const struct careful_hook *hook,
     call->detail = call->registers[signature->shape == SHAPE_RESIZE ? 2 : 0];
     if (!call->is_malloc)
         copy_arguments(call);
+    call->caller = entry[0];
     call->outer = this_thread.hooked_call;
     this_thread.hooked_call = (uintptr_t)call << HEAP_BITS | under_way | hook->heap_bit;
     this_thread.forwarding += call->is_malloc;

@@ -104,6 +104,11 @@ static size_t read_code(const struct elf_file *file, uint64_t address, uint8_t *
     return 0;
 }
 
+static bool read_elsewhere(const void *file, uint64_t address, uint8_t *bytes, size_t size)
+{
+    return read_code(file, unbiased(address), bytes, size) == size;
+}
+
 // Also sets the spec's checksum.
 static enum detour_result try_detour(const struct program_files *files,
                                      const struct hook_list *list, struct hook_spec *spec)
@@ -111,12 +116,14 @@ static enum detour_result try_detour(const struct program_files *files,
     if (spec->size == 0 || spec->size > LARGEST_FUNCTION)
         return DETOUR_UNREADABLE;
 
+    const struct elf_file *file = files->opened.items[spec->address >> MODULE_SHIFT];
     uint8_t *bytes = memory_zeroed(spec->size + DETOUR_MARGIN, 1);
-    size_t readable = read_code(files->opened.items[spec->address >> MODULE_SHIFT],
-                                unbiased(spec->address), bytes, spec->size + DETOUR_MARGIN);
+    size_t readable = read_code(file, unbiased(spec->address), bytes, spec->size + DETOUR_MARGIN);
     struct function_code code = hook_function(spec, bytes, readable);
     struct detour detour;
 
+    code.read_elsewhere = read_elsewhere;
+    code.context = file;
     enum detour_result result =
         readable < spec->size ? DETOUR_UNREADABLE
         : hook_is_covered(list, spec, &code)
@@ -140,8 +147,8 @@ static int check_detours(const struct custom_allocators *allocators,
                              result == DETOUR_UNREADABLE
                                  ? "it has no size, or bytes that heaptap cannot decode; name a "
                                    "function that calls it"
-                                 : "its first instructions leave no room for a jump; build it "
-                                   "with -fpatchable-function-entry=5");
+                                 : "its first instructions leave no room for a jump; mark it "
+                                   "__attribute__((aligned(16), patchable_function_entry(5)))");
     }
     return 0;
 }

@@ -18,12 +18,13 @@
 #include "site.h"
 
 // A private function is left open to -fipa-ra, by which callers keep values in scratch registers.
+// With -Os one could start in the last bytes of a cache line, where no jump can be written.
 #if defined(LIBRARY) || defined(HOST)
 #define POOL_FUNCTION __attribute__((noinline))
 #elif defined(__clang__)
 #define POOL_FUNCTION static __attribute__((noinline))
 #else
-#define POOL_FUNCTION static __attribute__((noinline, noclone))
+#define POOL_FUNCTION static __attribute__((noinline, noclone, aligned(8)))
 #endif
 
 enum { CAPACITY = 1 << 26, THREADS = 3 };
@@ -151,8 +152,8 @@ SITE static void failed(void)
 SITE static void odd_arguments(void)
 {
     long n = (long)one;
-    need(pool_take_oddly(&pool, 0.5 * (double)n, n, n + 1, n + 2, n + 3, n + 4, n + 5, 900 * one,
-                         0.25F * (float)n));
+    need(pool_take_oddly(keep(&pool), 0.5 * (double)n, n, n + 1, n + 2, n + 3, n + 4, n + 5,
+                         900 * one, 0.25F * (float)n));
 }
 
 // More values are live across the calls than there are registers that a callee must save.

@@ -20,10 +20,12 @@ const char *hook_heap_name(const struct hook_list *list, unsigned heap)
 
 bool hook_list_can_free(const struct hook_list *list, unsigned heap)
 {
+    unsigned shapes = 0;
+
     for (uint32_t i = 0; i < list->count; i++)
-        if (list->specs[i].heap == heap && list->specs[i].signature.shape == SHAPE_FREE)
-            return true;
-    return false;
+        if (list->specs[i].heap == heap)
+            shapes |= 1U << list->specs[i].signature.shape;
+    return hook_shapes_can_free(shapes);
 }
 
 const struct hook_spec *hook_list_find(const struct hook_list *list, uint64_t address)

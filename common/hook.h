@@ -60,6 +60,14 @@ int hook_list_heap(struct hook_list *list, const char *name);
 
 // MALLOC_HOOKS is libc.malloc.
 const char *hook_heap_name(const struct hook_list *list, unsigned heap);
+
+// Whether a heap has live figures, given a bit for each shape among its functions. One that only
+// reallocates, as Lua's does, frees that way too. Beside one that allocates, that is unlikely.
+static inline bool hook_shapes_can_free(unsigned shapes)
+{
+    return shapes & 1U << SHAPE_FREE || shapes == 1U << SHAPE_REALLOCATE;
+}
+
 bool hook_list_can_free(const struct hook_list *list, unsigned heap);
 
 // The spec at an address, or NULL.

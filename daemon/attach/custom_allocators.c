@@ -152,18 +152,16 @@ static int add_heap(struct custom_allocators *allocators, const char *name, stru
 static int add_functions(struct custom_allocators *allocators, char *rest, struct error *error)
 {
     struct custom_heap *heap = &allocators->heaps.items[allocators->heaps.count - 1];
-    bool allocates = false;
+    unsigned shapes = 0;
 
     while (rest) {
         if (add_function(allocators, next_item(&rest), error) < 0)
             return -EINVAL;
-
-        const struct custom_function *added =
-            &allocators->functions.items[allocators->functions.count - 1];
-        allocates |= added->signature.size != 0;
-        heap->has_frees |= added->signature.block != 0;
+        shapes |=
+            1U << allocators->functions.items[allocators->functions.count - 1].signature.shape;
     }
-    if (!allocates)
+    heap->has_frees = hook_shapes_can_free(shapes);
+    if (shapes == 1U << SHAPE_FREE)
         return error_set(error, EINVAL,
                          "no function of the heap %s allocates; add one that has a size",
                          heap->name);

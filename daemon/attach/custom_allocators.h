@@ -8,7 +8,7 @@
 
 struct custom_heap {
     char *name;
-    bool has_frees; // one of its functions takes a block
+    bool has_frees; // and so has live figures
 };
 
 struct custom_function {

@@ -17,14 +17,6 @@ struct builder {
     unsigned doubts[MOST_HOOKS]; // for each of the user's functions
 };
 
-static bool has_plain_free(const struct custom_allocators *allocators, unsigned heap)
-{
-    array_for_each (function, &allocators->functions)
-        if (function->heap == heap && function->signature.shape == SHAPE_FREE)
-            return true;
-    return false;
-}
-
 static int choose_signature(struct builder *builder, const struct custom_match *match,
                             struct hook_spec *spec, struct error *error)
 {
@@ -41,7 +33,7 @@ static int choose_signature(struct builder *builder, const struct custom_match *
         if (match->symbol.is_local && searched_module_is_from_llvm(file))
             *doubts |= DOUBT_MOVED;
         if (spec->signature.shape == SHAPE_REALLOCATE &&
-            !has_plain_free(builder->allocators, function->heap))
+            !builder->allocators->heaps.items[function->heap].has_frees)
             *doubts |= DOUBT_SIZED_FREE;
         return 0;
     }

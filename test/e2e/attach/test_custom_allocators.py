@@ -2,11 +2,14 @@
 
 import functools
 import platform
+import re
+from pathlib import Path
 
 import pytest
 
 from custom_programs import build_odd
-from harness import compile_program, heaptap, program_source, record, run, tool
+from daemon import read_line, start_session
+from harness import compile_program, finish, heaptap, program_source, record, run, start, tool
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="hooks are for x86-64")
 
@@ -42,13 +45,17 @@ def odd(tmp_path_factory):
     return functools.cache(lambda compiler: build_odd(tmp_path_factory.mktemp("odd"), compiler))
 
 
+def pool_library(*flags):
+    return compile_program("custom_pool.c", "-DLIBRARY", "-shared", "-fPIC", *flags, output="p.so")
+
+
 def figures(profile, site):
     kinds = "alloc_objects", "alloc_space", "inuse_space"
     return tuple(profile.total(site, kind) for kind in kinds)
 
 
-def assert_exact(profile):
-    assert {site: figures(profile, site) for site in EXPECTED} == EXPECTED
+def assert_exact(profile, expected=EXPECTED):
+    assert {site: figures(profile, site) for site in expected} == expected
     in_pool = [blocks for site, (blocks, _, _) in EXPECTED.items() if site.startswith("pool@")]
     assert profile.total("pool@", "alloc_objects") == sum(in_pool)
 
@@ -66,12 +73,53 @@ def test_every_call_counts_once_however_the_program_was_built(build):
 
 
 def test_the_functions_may_be_in_a_stripped_library():
-    library = compile_program("custom_pool.c", "-DLIBRARY", "-shared", "-fPIC", "-s", output="p.so")
-    host = compile_program("custom_pool.c", "-DHOST", library)
+    host = compile_program("custom_pool.c", "-DHOST", pool_library("-s"))
 
     # With no DWARF, the floating-point arguments are left out.
     options = [word.replace("_,size,_)", "size)") for word in POOL]
     assert_exact(record(host, options=options))
+
+
+@pytest.mark.parametrize("build", ["gcc -O0", "gcc -O2", "clang -O2", "gcc -O2 -DHOST"])
+def test_a_running_process_is_counted_the_same(build):
+    compiler, *flags = build.split()
+    if "-DHOST" in flags:
+        flags.append(pool_library())
+    process = start(compile_program("custom_pool.c", *flags, compiler=compiler), "wait")
+    assert read_line(process.stdout).strip() == "ready"
+
+    session = start_session("-p", process.pid, *POOL)
+    print(file=process.stdin, flush=True)
+    assert read_line(process.stdout).strip() == "done"
+    profile = session.stop()
+
+    # A process that has ended holds nothing in a session's live figures.
+    assert_exact(profile, {**EXPECTED, "pool@in_child": (1, 77, 0)})
+    assert finish(process).returncode == 0
+
+
+def test_a_function_that_reallocates_stands_for_a_free_only_if_it_is_alone():
+    program = compile_program("custom_pool.c")
+    alone = record(program, options=["--allocator=p=pool_resize(_,block,size)"])
+    beside = record(program, options=["--allocator=p=pool_resize(_,block,size),pool_take(_,size)"])
+
+    assert figures(alone, "p@grown") == (1, 1000, 1000)
+    assert figures(beside, "p@grown") == (2, 1010, 0)
+    assert "only what it allocated is known" in beside.stderr
+    assert "only what it allocated is known" not in alone.stderr
+
+
+def test_sqlite_s_allocator_is_called_as_often_as_callgrind_says():
+    command = [tool("sqlite3"), ":memory:", "create table t(a); insert into t values (1), (2);"]
+    run(tool("valgrind"), "--tool=callgrind", "--compress-strings=no", "--callgrind-out-file=calls",
+        *command)
+    calls = re.findall(r"^cfn=sqlite3_malloc(?:64)?\ncalls=(\d+)", Path("calls").read_text(), re.M)
+
+    profile = record(*command, options=[
+        "--allocator", "sqlite=sqlite3_malloc(size),sqlite3_malloc64(size),sqlite3_free(block)",
+    ])
+    assert profile.total("sqlite@", "alloc_objects") == sum(map(int, calls)) > 0
+    assert profile.total("sqlite@", "inuse_space") == 0
 
 
 def test_sampled_figures_are_unbiased_and_name_the_caller():

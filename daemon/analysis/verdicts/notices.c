@@ -242,8 +242,8 @@ notice_list notices_of_heap(const struct selection *selection, const struct sele
 
     if (heap->lacks_frees)
         notices_add(&notices, false,
-                    memory_copy_text("only what it allocated is known, as --allocator named no "
-                                     "function that frees"));
+                    memory_copy_text("this heap has allocated figures only, as --allocator named "
+                                     "no function that frees"));
     add_losses(&notices, heap);
     add_cut_stacks(&notices, selection, heap);
     add_thin_sampling(&notices, selection, heap);

@@ -3,8 +3,23 @@
 #include <fcntl.h>
 #include <string.h>
 
+// A damaged symbol could lead into another module. No process has addresses above this.
+static uint64_t find_end_of_code(const struct elf_file *binary)
+{
+    const uint64_t highest = UINT64_C(1) << 47;
+    uint64_t end = 0;
+    GElf_Phdr segment;
+
+    for (int i = 0; gelf_getphdr(binary->elf, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && segment.p_flags & PF_X &&
+            segment.p_vaddr + segment.p_memsz > end)
+            end = segment.p_vaddr + segment.p_memsz;
+    return end < highest ? end : highest;
+}
+
 static void add_symbols(struct searched_module *module, Elf_Data *symbols, const Elf_Data *names)
 {
+    uint64_t end = find_end_of_code(module->binary);
     const char *source = NULL;
     GElf_Sym symbol;
 
@@ -17,7 +32,8 @@ static void add_symbols(struct searched_module *module, Elf_Data *symbols, const
         const char *name = (const char *)names->d_buf + symbol.st_name;
         if (type == STT_FILE)
             source = *name ? name : NULL;
-        if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF)
+        if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol.st_shndx != SHN_UNDEF &&
+            symbol.st_value < end)
             *array_push(&module->functions) = (struct function_symbol){
                 name,     is_local ? source : NULL, symbol.st_value, symbol.st_size,
                 is_local, type == STT_GNU_IFUNC};

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="hooks ar
 # custom_pool.c takes 200 and 300 bytes from its slab. Its pool has frees, and is there to compare.
 HEAPS = ["--allocator", "slab=slab_take(_,size)", "--heap", "slab", "--heap", "pool", "-i", 1,
          "--allocator", "pool=pool_take(_,size),pool_give(_,block)", "--no-children"]
-NOTE = "only what it allocated is known"
+NOTE = "has allocated figures only"
 
 
 @pytest.fixture(scope="module")

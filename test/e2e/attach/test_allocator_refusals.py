@@ -91,6 +91,11 @@ def test_a_stripped_program_is_said_to_be_so_and_works_with_its_debug_file(odd):
     assert "was also inlined" in warnings(spec, "./bare", "--debug-dir", "debug")[0]
 
 
+def test_a_symbol_that_lies_outside_its_file_s_code_is_no_function(odd):
+    run(tool("objcopy"), "--add-symbol", f"far_take={7 << 48},function,global", odd, "damaged")
+    assert "no function far_take" in refusal("--allocator", "p=far_take(size)", "--", "./damaged")
+
+
 def test_an_inlined_free_is_said_to_cause_false_leaks(odd):
     [warning] = warnings("p=pool_take(_,size),inlined_give(block)", odd)
     assert "inlined_give was also inlined, as in main" in warning and "seem to leak" in warning

@@ -105,8 +105,8 @@ def test_a_function_that_reallocates_stands_for_a_free_only_if_it_is_alone():
 
     assert figures(alone, "p@grown") == (1, 1000, 1000)
     assert figures(beside, "p@grown") == (2, 1010, 0)
-    assert "only what it allocated is known" in beside.stderr
-    assert "only what it allocated is known" not in alone.stderr
+    assert "has allocated figures only" in beside.stderr
+    assert "has allocated figures only" not in alone.stderr
 
 
 def test_sqlite_s_allocator_is_called_as_often_as_callgrind_says():

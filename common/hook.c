@@ -53,14 +53,20 @@ static register_set argument_register(unsigned number)
 }
 
 struct function_code hook_function(const struct hook_spec *spec, const uint8_t *bytes,
-                                   size_t readable)
+                                   size_t readable, code_reader *read_elsewhere,
+                                   const void *context)
 {
     struct hook_signature signature = spec->signature;
 
-    return (struct function_code){spec->address, bytes, spec->size, readable,
+    return (struct function_code){spec->address,
+                                  bytes,
+                                  spec->size,
+                                  readable,
                                   argument_register(signature.size) |
                                       argument_register(signature.count) |
-                                      argument_register(signature.block)};
+                                      argument_register(signature.block),
+                                  read_elsewhere,
+                                  context};
 }
 
 bool hook_is_covered(const struct hook_list *list, const struct hook_spec *spec,

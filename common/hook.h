@@ -78,7 +78,8 @@ uint32_t hook_checksum(const uint8_t *bytes, size_t size);
 
 // The function as a detour needs it. `bytes` are its own, and `readable` counts those that follow.
 struct function_code hook_function(const struct hook_spec *spec, const uint8_t *bytes,
-                                   size_t readable);
+                                   size_t readable, code_reader *read_elsewhere,
+                                   const void *context);
 
 // If a function that releases blocks were missed, they would seem to leak.
 static inline bool hook_releases(const struct hook_spec *spec)

@@ -106,6 +106,29 @@ static uint32_t heap_id_of(const char *name)
     return known[i].id;
 }
 
+struct reading {
+    const uint8_t *start;
+    uint8_t *bytes;
+    size_t size;
+};
+
+static bool copy_if_code(const struct library *library, void *context)
+{
+    const struct reading *reading = context;
+
+    return (library_protection(library, reading->start) == (PROT_READ | PROT_EXEC) ||
+            library_protection(library, reading->start + reading->size - 1) ==
+                (PROT_READ | PROT_EXEC)) &&
+           memcpy(reading->bytes, reading->start, reading->size);
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the search writes to it
+static bool read_code(const void *unused, uint64_t address, uint8_t *bytes, size_t size)
+{
+    (void)unused;
+    return library_search(copy_if_code, &(struct reading){(const uint8_t *)address, bytes, size});
+}
+
 struct search {
     const struct hook_spec *spec;
     struct function_code function;
@@ -124,7 +147,7 @@ static bool find_code(const struct library *library, void *context)
         return false;
     if (rest_of_page < DETOUR_MARGIN && !library_holds(library, start + readable - 1))
         readable = search->spec->size + rest_of_page;
-    search->function = hook_function(search->spec, start, readable);
+    search->function = hook_function(search->spec, start, readable, read_code, NULL);
     return true;
 }
 
@@ -152,8 +175,9 @@ static bool plan(const struct function_code *function, struct detour *detour)
 {
     unsigned freedom = DETOUR_THROUGH_PADDING | (system_has_one_thread() ? DETOUR_ALONE : 0);
     const struct hook *earlier = function->bytes ? find_earlier(function) : NULL;
+    const struct prologue *undone = earlier ? &earlier->detour.undone : NULL;
 
-    if (earlier && !(earlier->detour.undone.written & function->kept)) {
+    if (earlier && !(undone->written & ~undone->needed & function->kept)) {
         *detour = earlier->detour;
         return true;
     }

@@ -119,11 +119,9 @@ static enum detour_result try_detour(const struct program_files *files,
     const struct elf_file *file = files->opened.items[spec->address >> MODULE_SHIFT];
     uint8_t *bytes = memory_zeroed(spec->size + DETOUR_MARGIN, 1);
     size_t readable = read_code(file, unbiased(spec->address), bytes, spec->size + DETOUR_MARGIN);
-    struct function_code code = hook_function(spec, bytes, readable);
+    struct function_code code = hook_function(spec, bytes, readable, read_elsewhere, file);
     struct detour detour;
 
-    code.read_elsewhere = read_elsewhere;
-    code.context = file;
     enum detour_result result =
         readable < spec->size ? DETOUR_UNREADABLE
         : hook_is_covered(list, spec, &code)

@@ -29,6 +29,11 @@ static uint64_t end_of_code(const struct image *image, uint64_t address, uint64_
     return end < enough ? end : enough;
 }
 
+static bool read_elsewhere(const void *image, uint64_t address, uint8_t *bytes, size_t size)
+{
+    return end_of_code(image, address, address + size) && image_read(image, address, bytes, size);
+}
+
 struct function_code patches_read_function(const patch_list *patches, const struct image *image,
                                            const struct hook_spec *spec)
 {
@@ -50,7 +55,7 @@ struct function_code patches_read_function(const patch_list *patches, const stru
         code_word_apply(change, true, &word);
         memcpy(bytes + (change->address - spec->address), &word, sizeof word);
     }
-    return hook_function(spec, bytes, size);
+    return hook_function(spec, bytes, size, read_elsewhere, image);
 }
 
 // The kernel copies eight bytes within a cache line in one move.

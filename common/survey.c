@@ -78,6 +78,8 @@ void survey_exports(struct survey *survey, definition_finder *find, void *contex
     }
 }
 
+#define PYTHONS_MIMALLOC "_PyMem_MiMalloc"
+
 static const struct prefix *find_prefix(const char *name)
 {
     for (size_t i = 0; i < sizeof PREFIXES / sizeof *PREFIXES; i++)
@@ -91,6 +93,10 @@ void survey_symbol(struct survey *survey, const char *name, uint64_t address, ui
 {
     const struct prefix *prefix = find_prefix(name);
 
+    // CPython has a copy for its own objects, which it takes by functions that are no entry points.
+    if (name[0] == '_' && name[1] == 'P' &&
+        strncmp(name, PYTHONS_MIMALLOC, strlen(PYTHONS_MIMALLOC)) == 0)
+        survey->has_pythons_mimalloc = true;
     if (!prefix && !survey->executable_has_malloc)
         return;
     if (prefix && !prefix->is_in_name)
@@ -113,7 +119,9 @@ void survey_finish(struct survey *survey)
     unsigned dropped = 0;
 
     for (unsigned heap = 0; heap < list->heap_count; heap++)
-        dropped |= (unsigned)!hook_list_can_free(list, heap) << heap;
+        if (!hook_list_can_free(list, heap) ||
+            (survey->has_pythons_mimalloc && text_equals(list->heaps[heap], "mimalloc")))
+            dropped |= 1U << heap;
     for (uint32_t i = 0; i < list->count; i++)
         if (!list->specs[i].entry || !(dropped >> list->specs[i].heap & 1))
             list->specs[kept++] = list->specs[i];

@@ -29,6 +29,7 @@ typedef bool definition_finder(void *context, const void *module, const char *na
 struct survey {
     struct hook_list *list;
     bool executable_has_malloc;
+    bool has_pythons_mimalloc;
     uint64_t name_filter[64];
 };
 

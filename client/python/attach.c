@@ -26,6 +26,13 @@ static time_t seconds_now(void)
     return now.tv_sec;
 }
 
+// Only the hooks close the provider at a shutdown, and starting Python may drop them.
+static void open_if_running(void)
+{
+    if (Py_IsInitialized() && !Py_IsFinalizing())
+        provider_open();
+}
+
 // While the process is joining, one thread may see the session before another does. The epoch
 // changes once all can.
 static void follow_session(void)
@@ -37,7 +44,7 @@ static void follow_session(void)
     if (heaptap_stack_depth()) {
         join_deadline = 0;
         last_epoch_in_session = epoch;
-        provider_open(); // a host may have shut Python down, and started it again
+        open_if_running();
     } else if (join_deadline ? seconds_now() > join_deadline : epoch != last_epoch_in_session) {
         provider_close();
         domains_pause(true);
@@ -54,7 +61,7 @@ static bool is_another_copy(const struct library *library, void *own_address)
                       &(uint32_t){0});
 }
 
-HEAPTAP_API const char *heaptap_python_attach(void);
+__attribute__((visibility("default"))) const char *heaptap_python_attach(void);
 
 // None of this needs a running interpreter, or a lock that the calling thread may hold.
 const char *heaptap_python_attach(void)
@@ -76,7 +83,7 @@ const char *heaptap_python_attach(void)
     join_deadline = seconds_now() + JOIN_TIMEOUT_SECONDS;
     allocators_hook(heap, follow_session);
     domains_pause(false);
-    provider_open();
+    open_if_running();
     lock_release(&lock);
     return NULL;
 }

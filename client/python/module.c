@@ -125,6 +125,7 @@ static void attach(void)
               "and the like are in libc.malloc alone\n",
               stderr);
     provider_start();
+    provider_open();
     allocators_hook(heap, NULL);
 }
 

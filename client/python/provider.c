@@ -190,7 +190,6 @@ void provider_start(void)
     free_code = PyCode_Type.tp_dealloc;
     __atomic_store_n(&PyCode_Type.tp_dealloc, on_code_freed, __ATOMIC_RELEASE);
     pthread_atfork(NULL, NULL, forget_other_threads);
-    provider_open();
     heaptap_set_frame_provider(provide);
 }
 

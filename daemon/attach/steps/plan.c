@@ -150,12 +150,11 @@ static void list_earlier_gates(struct attach_plan *plan, const struct image *ima
             array_push(&plan->leftovers)->change = earlier.gates[i];
 }
 
-static int choose_python(struct attach_plan *plan, const struct attach_wishes *wishes,
-                         struct error *error)
+static int choose_python(struct attach_plan *plan, const struct image *image,
+                         const struct attach_wishes *wishes, struct error *error)
 {
     int result = wishes->python_folder
-                     ? python_find_module(plan->process.pid, plan->memory, wishes->python_folder,
-                                          &plan->python, error)
+                     ? python_find_module(image, wishes->python_folder, &plan->python, error)
                      : 0;
     return result == -ENOENT && !plan->is_named ? 0 : result;
 }
@@ -171,7 +170,7 @@ static int choose_hooks(struct attach_plan *plan, const struct image *image,
     plan->missed = found.missed;
     plan->request.allocator = found.allocator;
     plan->request.wants_mappings = wishes->wants_mappings;
-    return result < 0 ? result : choose_python(plan, wishes, error);
+    return result < 0 ? result : choose_python(plan, image, wishes, error);
 }
 
 static int plan_in_image(struct attach_plan *plan, const struct image *image,

@@ -37,9 +37,13 @@ struct hook_words {
 
 enum { MOST_ATTACH_FILES = 8, ATTACH_NAME_SIZE = 64 };
 
+// The copies of libunwind and what it needs have this for the first letter of their names. The
+// loader then takes none of the program's libraries for ours, and none of ours for the program's.
+#define ATTACH_INITIAL "L"
+
 enum attach_file_kind {
     ATTACH_FILE_SHIM,
-    ATTACH_FILE_LIBRARY, // which the unwinder needs, if the process cannot find one by that name
+    ATTACH_FILE_LIBRARY, // which the unwinder needs
     ATTACH_FILE_PYTHON,  // a module that defines ATTACH_PYTHON_ENTRY
 };
 
@@ -52,6 +56,7 @@ struct attach_request {
     char shim_path[32]; // the stub writes this: the name by which it loads the shim
     call_set forbidden_calls;
     char socket[ATTACH_NAME_SIZE]; // the session's, in the abstract namespace, after an @
+    struct session_id session;     // but for the daemon's start
     uint64_t allocator; // an address in its library, or 0 if that is glibc or there is none
     uint32_t wants_mappings;
     uint32_t file_count;

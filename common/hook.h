@@ -16,12 +16,14 @@ enum hook_shape {
 };
 
 // Only integers and pointers count as arguments. Those past the sixth are on the stack.
-enum { MOST_HOOK_ARGUMENTS = 14 };
+enum { MOST_STACK_WORDS = 32, MOST_HOOK_ARGUMENTS = 6 + MOST_STACK_WORDS };
 
 // Arguments are numbered from 1, and 0 is none. A block's size is `size` times any `count`.
 struct hook_signature {
     uint8_t shape, size, count, block;
     bool is_size_narrow, is_count_narrow; // only the low 32 bits are defined
+    uint8_t stack_words;                  // that its arguments may take, which a hook must pass on
+    uint8_t unused;
 };
 
 enum hook_route {
@@ -38,7 +40,7 @@ struct hook_spec {
     struct hook_signature signature;
     uint8_t route;
     uint8_t heap;   // an index in the list's `heaps`, or MALLOC_HOOKS
-    uint32_t entry; // 1 plus its row in entry_points.h, or 0 for a function that the user named
+    uint16_t entry; // 1 plus its row in entry_points.h, or 0 for a function that the user named
     uint32_t custom_index; // which of those it is; only the command reads this
 };
 

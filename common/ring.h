@@ -130,6 +130,9 @@ struct ring_status {
         _Atomic uint32_t fault;        // an `enum hook_fault`; released after `heap`
         char heap[HEAP_NAME_SIZE];
     } hooks;
+
+    // Written by the daemon: the socket through which attached processes join has been closed.
+    _Atomic uint32_t is_forwarder_gone;
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.

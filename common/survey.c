@@ -46,7 +46,7 @@ static void add(struct hook_list *list, size_t row, const struct definition *def
         .signature = ENTRY_POINTS[row].signature,
         .route = (uint8_t)route,
         .heap = (uint8_t)heap,
-        .entry = (uint32_t)row + 1,
+        .entry = (uint16_t)(row + 1),
     };
 }
 

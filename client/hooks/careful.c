@@ -104,17 +104,23 @@ static void count_slowly(struct hooked_call *call)
         free_slowly(call);
 }
 
+INLINE void copy_words(struct hooked_call *call, size_t count)
+{
+    void *to = call->stack_arguments;
+    const void *from = call->entry + 1;
+
+    __asm__ volatile("rep movsq" : "+D"(to), "+S"(from), "+c"(count) : : "memory");
+}
+
 // The stack may end with this page.
 static void copy_arguments_slowly(struct hooked_call *call)
 {
-    bool goes_on = system_can_read((uintptr_t)&call->entry[STACK_ARGUMENTS]);
+    size_t count = call->hook->signature.stack_words;
+    struct readable range = readable_own_stack();
 
-    for (int i = 0; i < STACK_ARGUMENTS; i++) {
-        const uint64_t *word = &call->entry[1 + i];
-        if (!goes_on && (uintptr_t)word % SMALLEST_PAGE == 0)
-            break;
-        call->stack_arguments[i] = *word;
-    }
+    if (!readable_cover(&range, (uintptr_t)&call->entry[count]))
+        count = -(uintptr_t)&call->entry[1] % SMALLEST_PAGE / sizeof *call->entry;
+    copy_words(call, count);
 }
 
 // Whether `high` can be read, given that `low` is on the stack.
@@ -124,18 +130,12 @@ INLINE bool is_on_same_stack(uintptr_t low, uintptr_t high)
            (low >= this_thread.stack_low && high < this_thread.stack_high);
 }
 
-INLINE void copy_arguments(struct hooked_call *call)
+INLINE void copy_arguments(struct hooked_call *call, size_t count)
 {
-    if (unlikely(
-            !is_on_same_stack((uintptr_t)call->entry, (uintptr_t)&call->entry[STACK_ARGUMENTS]))) {
+    if (likely(is_on_same_stack((uintptr_t)call->entry, (uintptr_t)&call->entry[count])))
+        copy_words(call, count);
+    else
         call_keeping_vectors(call, copy_arguments_slowly, has_xsave);
-        return;
-    }
-
-    // Through a volatile, or the compiler might call memcpy().
-#pragma GCC unroll 8
-    for (int i = 0; i < STACK_ARGUMENTS; i++)
-        call->stack_arguments[i] = ((const volatile uint64_t *)call->entry)[1 + i];
 }
 
 INLINE uint64_t argument(const struct hooked_call *call, unsigned number, bool is_narrow)
@@ -225,8 +225,8 @@ bool careful_before(struct hooked_call *call, const struct careful_hook *hook,
 
     call->size = size_of(call, signature);
     call->detail = call->registers[signature->shape == SHAPE_RESIZE ? 2 : 0];
-    if (!call->is_malloc)
-        copy_arguments(call);
+    if (signature->stack_words)
+        copy_arguments(call, signature->stack_words);
     call->caller = entry[0];
     call->outer = this_thread.hooked_call;
     this_thread.hooked_call = (uintptr_t)call << HEAP_BITS | under_way | hook->heap_bit;

@@ -23,7 +23,7 @@ struct hook {
     char heap_name[HEAP_NAME_SIZE];
     struct detour detour;
     uint32_t checksum; // of the instructions that were copied
-    struct code_word site;
+    struct code_word site, padding;
     bool is_wanted; // in this session
 };
 
@@ -160,12 +160,22 @@ static struct function_code function_of(const struct hook_spec *spec)
     return search.function;
 }
 
+// A library that has been loaded again has lost it.
+static bool has_jump_in_padding(const struct hook *hook)
+{
+    uint64_t word;
+
+    memcpy(&word, (const void *)hook->padding.address, sizeof word);
+    return code_word_apply(&hook->padding, true, &word);
+}
+
 // A function whose padding has our jump in it would not get the same plan again.
 static const struct hook *find_earlier(const struct function_code *function)
 {
     for (const struct hook *hook = hooks + hook_count; hook-- > hooks;)
         if (hook->spec.address == function->address && hook->spec.size == function->size &&
             hook->checksum == hook_checksum(function->bytes, hook->detour.end) &&
+            (!hook->detour.padding || has_jump_in_padding(hook)) &&
             (!hook->detour.needs_solitude || system_has_one_thread()))
             return hook;
     return NULL;
@@ -221,17 +231,16 @@ static bool make_code(struct hook *hook, const struct function_code *function)
 {
     struct trampoline trampoline = route(hook);
     struct loaded_module module;
-    struct code_word padding;
 
     if (!module_find(function->bytes, &module) ||
         !trampoline_make(&trampoline, &module, function, &hook->detour))
         return false;
     hook->careful.original = trampoline.original;
     if (hook->detour.padding) {
-        if (!detour_padding_word(function, &hook->detour, trampoline.target, &padding))
+        if (!detour_padding_word(function, &hook->detour, trampoline.target, &hook->padding))
             return false;
-        list_word(&padding, true);
-        if (!code_change(&padding, false))
+        list_word(&hook->padding, true);
+        if (!code_change(&hook->padding, false))
             return false;
     }
     if (!detour_site_word(function, &hook->detour, trampoline.target, &hook->site))

@@ -112,7 +112,8 @@ static void add_named(struct hook_list *list, const char *text)
     read_variable(list, text);
     for (struct hook_spec *spec = list->specs; spec < list->specs + list->count; spec++) {
         spec->heap %= MOST_HOOKED_HEAPS;
-        if (spec->entry || spec->route != ROUTE_CAREFUL || !library_search(locate, spec))
+        if (spec->entry || spec->signature.stack_words > MOST_STACK_WORDS ||
+            spec->route != ROUTE_CAREFUL || !library_search(locate, spec))
             complete &= ~(1U << spec->heap);
     }
     keep_heaps(list, complete);

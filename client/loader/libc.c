@@ -65,7 +65,8 @@ static void touch_thread_locals(void *handle)
 
 bool libc_load_privately(const char *file, const char *const *names, void **addresses, int count)
 {
-    void *handle = dlopen(file, RTLD_NOW | RTLD_LOCAL);
+    void *handle =
+        dlopen(file, RTLD_NOW | RTLD_LOCAL | (*file == *ATTACH_INITIAL ? RTLD_NOLOAD : 0));
     int found = 0;
 
     if (handle)
@@ -73,17 +74,16 @@ bool libc_load_privately(const char *file, const char *const *names, void **addr
     while (handle && found < count && (addresses[found] = dlsym(handle, names[found])))
         found++;
     dlerror(); // leaves the program no message of ours
-    if (found == count)
+    if (found == count && *file != *ATTACH_INITIAL)
         module_count_as_ours(addresses[0]);
     return found == count;
 }
 
-void *libc_load_file(int fd, const char *name, bool may_find_by_name)
+void *libc_load_file(int fd, const char *name)
 {
     static unsigned loads;
     char buffer[sizeof ATTACH_PATH_PREFIX + 64];
     struct text path = TEXT_IN(buffer);
-    void *handle = may_find_by_name ? dlopen(name, RTLD_NOW | RTLD_LOCAL) : NULL;
     struct link_map *map;
 
     // An earlier library may have come from a descriptor with this number.
@@ -92,13 +92,12 @@ void *libc_load_file(int fd, const char *name, bool may_find_by_name)
         text_add(&path, i % 2 ? "./" : "/");
     text_add_number(&path, (uint64_t)fd, 10);
 
-    if (!handle && (handle = dlopen(buffer, RTLD_NOW | RTLD_LOCAL)) &&
-        dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
-        libc_rename_module(map->l_ld, strdup(name));
+    void *handle = dlopen(buffer, RTLD_NOW | RTLD_LOCAL);
+    if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
+        libc_rename_module(map->l_ld, strdup(name) ?: "");
         module_count_as_ours(map->l_ld);
-    }
-    if (handle)
         touch_thread_locals(handle);
+    }
     return handle;
 }
 

@@ -18,9 +18,9 @@ void libc_keep_loaded(const void *address);
 // unless all are found. Its memory counts as ours.
 bool libc_load_privately(const char *file, const char *const *names, void **addresses, int count);
 
-// Loads the library `name` from a descriptor, unless the loader may find one by that name and does.
-// Returns its handle, or NULL with the cause in dlerror().
-void *libc_load_file(int fd, const char *name, bool may_find_by_name);
+// Loads the library `name` from a descriptor. Returns its handle, or NULL with the cause in
+// dlerror().
+void *libc_load_file(int fd, const char *name);
 
 // Gives the module that holds `address` another name, in place of that of a descriptor which has
 // been closed. A debugger would open one of its own.

@@ -271,7 +271,13 @@ static void catch_up(void)
     system_unblock_signals(signals);
 }
 
-int session_join_at(const char *socket)
+static bool is_in(const struct session_id *id)
+{
+    return id->daemon_pid == session.config.session_id.daemon_pid &&
+           memcmp(id->name, session.config.session_id.name, sizeof id->name) == 0;
+}
+
+int session_join_at(const char *socket, const struct session_id *id)
 {
     struct guard guard;
     int result = 0;
@@ -284,6 +290,11 @@ int session_join_at(const char *socket)
     if (session.channel.is_broken)
         session_end();
 
+    // The daemon may have invited it through its presence file.
+    if (socket && session_number() && !is_in(id)) {
+        session_unlock(&guard);
+        return -EBUSY;
+    }
     if (socket)
         presence_follow(socket);
     if (socket && !session_number())

@@ -14,9 +14,9 @@
 // Makes the process visible, and joins a session that is waiting for it.
 void session_start_up(uint32_t hello_flags);
 
-// Joins the session that has attached to the process, unless it is in one. Returns 0 or a negative
-// errno. With NULL, it only leaves a session that is over.
-int session_join_at(const char *socket);
+// Joins the session that has attached to the process. Returns 0 or a negative errno, which is
+// -EBUSY if it is in another. With NULL, it only leaves a session that is over.
+int session_join_at(const char *socket, const struct session_id *id);
 
 // Has `observer` told whenever the process joins a session or is left in none, as a forked child
 // may be. It is called under the session's lock, with signals blocked. Returns whether the process

@@ -1,6 +1,7 @@
 // What the shim does when the command's stub calls it in a running process. The stub may have just
 // loaded it, or it may be there from an earlier session or from the program's start.
 #include <dlfcn.h>
+#include <errno.h>
 #include <string.h>
 
 #include "client/api/start_up.h"
@@ -11,6 +12,7 @@
 #include "client/malloc/mmap.h"
 #include "client/malloc/shim.h"
 #include "client/session/sandbox.h"
+#include "client/unwind/unwinder.h"
 
 HIDDEN attach_entry attached_step;
 
@@ -36,7 +38,7 @@ static void load_libraries(const struct attach_request *request, const int *file
 {
     for (uint32_t i = 0; i < request->file_count; i++)
         if (request->files[i].kind == ATTACH_FILE_LIBRARY)
-            libc_load_file(files[i], request->files[i].name, true);
+            libc_load_file(files[i], request->files[i].name);
 }
 
 static const char *start(const struct attach_request *request, const int *files)
@@ -61,6 +63,7 @@ static const char *start(const struct attach_request *request, const int *files)
 
     shim_become_core();
     load_libraries(request, files);
+    unwinder_use_attached_copy();
     watched_calls_redirect();
     presence_stay_unlisted();
     start_up_core(0, false);
@@ -70,7 +73,7 @@ static const char *start(const struct attach_request *request, const int *files)
 static const char *add_python(int file, const char *name)
 {
     static const char *(*attach)(void);
-    void *module = attach ? NULL : libc_load_file(file, name, false);
+    void *module = attach ? NULL : libc_load_file(file, name);
 
     if (module)
         attach = dlsym(module, ATTACH_PYTHON_ENTRY);
@@ -87,7 +90,7 @@ static const char *prepare(const struct attach_request *request, const int *file
         return "the libheaptap that it has loaded cannot take more heaps";
 
     // An earlier session's end takes the hooks out, and must not come after they are prepared.
-    core_primary()->join_at(NULL);
+    core_primary()->join_at(NULL, NULL);
     sandbox_learn(request->forbidden_calls);
     if (request->wants_mappings && shim_can_serve_hooks())
         mmap_redirect();
@@ -97,13 +100,21 @@ static const char *prepare(const struct attach_request *request, const int *file
     return failure ? failure : explain(hooks_prepare(&request->hooks));
 }
 
+static const char *join(const struct attach_request *request)
+{
+    int result = core_primary()->join_at(request->socket, &request->session);
+
+    if (result == -EBUSY)
+        return "another session has taken it in meanwhile";
+    return result < 0 ? "it could not reach the session's socket, or the session has ended"
+                      : explain(hooks_install());
+}
+
 const char *attached_step(enum attach_step step, const struct attach_request *request,
                           const int *files)
 {
     if (step == ATTACH_JOIN)
-        return core_primary()->join_at(request->socket) < 0
-                   ? "it could not reach the session's socket, or the session has ended"
-                   : explain(hooks_install());
+        return join(request);
 
     // What the loader allocates for us is not the program's.
     this_thread.forwarding++;

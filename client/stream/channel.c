@@ -193,7 +193,7 @@ static bool is_over(void)
 
 bool channel_is_deserted(void)
 {
-    return !status || is_over() || is_daemon_dead();
+    return !status || is_over() || is_daemon_dead() || status->is_forwarder_gone;
 }
 
 static bool try_socket(struct channel *channel, const struct record_header *record)

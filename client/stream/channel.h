@@ -38,7 +38,8 @@ static inline uint32_t channel_widening(void)
 int channel_open(struct channel *channel, const char *socket_path, uint32_t hello_flags,
                  uint64_t timeout, struct session_config *config, void *presence);
 
-// Whether the daemon has ended the session or died. It needs no lock.
+// Whether the daemon has ended the session or died, or the command that attached has. It needs no
+// lock.
 bool channel_is_deserted(void);
 
 void channel_close(struct channel *channel);

@@ -12,7 +12,7 @@
 // libunwind's header turns each name into its real, per-architecture one.
 #define QUOTED(name) #name
 #define SYMBOL(name) QUOTED(name)
-#define LIBRARY "libunwind-" SYMBOL(UNW_TARGET) ".so.8"
+#define LIBRARY(initial) initial "ibunwind-" SYMBOL(UNW_TARGET) ".so.8"
 
 enum { OWN_STACK_SIZE = 64 << 10 };
 
@@ -51,6 +51,7 @@ static union {
     };
 } library;
 
+static const char *library_name = LIBRARY("l");
 static uintptr_t fiber_entry;
 static struct lock lock;
 
@@ -153,6 +154,11 @@ bool unwinder_is_fiber_entry(uintptr_t return_address)
     return return_address == fiber_entry;
 }
 
+void unwinder_use_attached_copy(void)
+{
+    library_name = LIBRARY(ATTACH_INITIAL);
+}
+
 bool unwinder_start(void)
 {
     unw_accessors_t accessors = {
@@ -167,7 +173,7 @@ bool unwinder_start(void)
     if (!system_begin(NEEDED_TO_UNWIND | NEEDED_TO_LOAD))
         return true; // the daemon hears of the sandbox
 
-    if (libc_load_privately(LIBRARY, FUNCTION_NAMES, library.functions, FUNCTION_COUNT) &&
+    if (libc_load_privately(library_name, FUNCTION_NAMES, library.functions, FUNCTION_COUNT) &&
         redirect(plan_harmless_start)) {
         thread_set(&this_thread.is_busy, true);
         library.space = library.create_space(&accessors, 0);

@@ -24,6 +24,9 @@ struct unwind_target {
 // Loads libunwind, and says whether it could. Call it from the constructor: it allocates.
 bool unwinder_start(void);
 
+// Call it before that, if the command has brought libunwind into the process.
+void unwinder_use_attached_copy(void);
+
 // Whether this is where the function given to makecontext() returns to. The unwind data of the byte
 // before it is another function's.
 bool unwinder_is_fiber_entry(uintptr_t return_address);

@@ -73,6 +73,7 @@ static int parse_arguments(struct custom_function *function, char *rest, struct 
         return error_set(error, EINVAL,
                          "%s needs a size if it allocates, or a block if it frees, as in " EXAMPLE,
                          function->name);
+    signature->stack_words = MOST_STACK_WORDS; // unless the DWARF shows that it has none
     signature->shape = !signature->block  ? SHAPE_ALLOCATE
                        : !signature->size ? SHAPE_FREE
                                           : SHAPE_REALLOCATE;

@@ -149,6 +149,13 @@ int custom_signature_check(const struct custom_function *function,
     if (check_result(function, prototype->result, error) < 0)
         return -EINVAL;
 
+    if (function->signature.size && prototype->stack_words > MOST_STACK_WORDS)
+        return error_set(
+            error, EINVAL,
+            "the arguments of %s take more than %d bytes of the stack; name a function "
+            "that it calls",
+            function->name, MOST_STACK_WORDS * WORD);
+
     int source_result = read_as(&source, AS_IN_SOURCE);
     bool is_source_right = source_result == 0 && !source.is_unchecked;
     bool is_whole = is_source_right && function->argument_count == prototype->count;
@@ -165,6 +172,8 @@ int custom_signature_check(const struct custom_function *function,
                          function->name, prototype->count);
 
     *signature = is_source_right ? source.signature : registers.signature;
+    if (!prototype->is_incomplete && prototype->stack_words == 0)
+        signature->stack_words = 0;
     *is_checked = is_source_right || !registers.is_unchecked;
     return 0;
 }

@@ -75,6 +75,15 @@ static int make_sealed(const char *name, const void *bytes, size_t size)
     return -code;
 }
 
+// A library names itself and those that it needs in its table of dynamic strings.
+static void rename_in(void *image, size_t size, const char *name)
+{
+    char *end = (char *)image + size;
+
+    for (char *at = image; (at = memmem(at, (size_t)(end - at), name, strlen(name) + 1));)
+        *at++ = *ATTACH_INITIAL;
+}
+
 static int add_named(struct payload *payload, enum attach_file_kind kind, const char *path,
                      const char *name, struct error *error)
 {
@@ -91,11 +100,14 @@ static int add_named(struct payload *payload, enum attach_file_kind kind, const 
         return error_set(error, ENOEXEC, "%s is not a whole library; install heaptap again", path);
 
     snprintf(file.name, sizeof file.name, "%s", name);
+    payload->files[payload->count] = file;
+    for (uint32_t i = 0; kind == ATTACH_FILE_LIBRARY && i <= payload->count; i++)
+        if (payload->files[i].kind == ATTACH_FILE_LIBRARY)
+            rename_in(image, size, payload->files[i].name);
     int fd = make_sealed(file.name, image, size);
     free(image);
     if (fd < 0)
         return error_set(error, -fd, "cannot copy %s into memory: %m", path);
-    payload->files[payload->count] = file;
     payload->fds[payload->count++] = fd;
     return 0;
 }
@@ -168,6 +180,8 @@ void payload_add_unwinder(struct payload *payload)
 
     if (!add_with_needs(payload, UNWINDER, 0))
         cut_to(payload, before);
+    for (uint32_t i = before; i < payload->count; i++)
+        *payload->files[i].name = *ATTACH_INITIAL;
 }
 
 void payload_close(struct payload *payload)

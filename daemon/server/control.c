@@ -11,15 +11,15 @@
 #include "daemon/server/socket/wire.h"
 
 enum { MOST_WAITERS_PER_SESSION = 16, MOST_LISTED = 128, LONGEST_SNAPSHOT_NAME = 64 };
-enum { MOST_LISTENERS = 64, MOST_NOTES = 64 };
+enum { MOST_NOTES = 64 };
 
 // A connection that is owed a reply about a session.
 struct waiter {
     struct server *server;
     struct session *session;
     int socket;
-    bool collects;        // the session is forgotten once this has its recording
-    struct event *closed; // for a tied session
+    bool collects;          // the session is forgotten once this has its recording
+    struct event *readable; // for a tied session, or for FORWARD
 };
 
 static void describe(Control__Session *entry, const struct session *session)
@@ -28,6 +28,7 @@ static void describe(Control__Session *entry, const struct session *session)
 
     control__session__init(entry);
     entry->id = (char *)session->config.session_id.name;
+    entry->daemon_pid = session->config.session_id.daemon_pid;
     entry->user = session->owner.user;
     entry->targets = session->targets.label;
     entry->file = session->file_label;
@@ -91,8 +92,8 @@ static void remove_waiter(struct session *session, struct waiter *waiter)
     array_for_each (entry, &session->waiters)
         if (*entry == waiter)
             *entry = session->waiters.items[--session->waiters.count];
-    if (waiter->closed)
-        event_free(waiter->closed);
+    if (waiter->readable)
+        event_free(waiter->readable);
     close(waiter->socket);
     free(waiter);
 }
@@ -175,28 +176,30 @@ static int start_session(struct server *server, struct control_request *incoming
     if (request->is_tied) {
         struct waiter *waiter = add_waiter(server, session, incoming);
         waiter->collects = true;
-        waiter->closed =
+        waiter->readable =
             event_new(server->base, waiter->socket, EV_READ, on_tied_socket_closed, waiter);
-        event_add(waiter->closed, NULL);
+        event_add(waiter->readable, NULL);
     }
     return 0;
 }
 
-static int add_listener(struct server *server, struct session *session,
-                        struct control_request *incoming, struct error *error)
+static void on_forwarded(evutil_socket_t fd, short events, void *argument)
 {
-    int is_listening = 0;
+    struct waiter *waiter = argument;
+    struct session *session = waiter->session;
+    int connection = -1;
+    ssize_t received = wire_receive(fd, &(char){0}, 1, MSG_DONTWAIT, &connection);
 
-    getsockopt(incoming->file, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){sizeof(int)});
-    if (!is_listening || fcntl(incoming->file, F_SETFL, O_NONBLOCK) < 0)
-        return error_set(error, EINVAL, "the request came with no socket to listen on");
-    if (session->listeners.count == MOST_LISTENERS)
-        return error_set(error, EBUSY, "a session can attach in %d network namespaces", MOST_LISTENERS);
+    (void)events;
+    if (connection >= 0)
+        listener_adopt(waiter->server->listener, connection, session->owner.user);
+    if (received > 0 || received == -EAGAIN || received == -EINTR)
+        return;
 
-    struct listener_handlers handlers = {server_take_hello, NULL, server};
-    *array_push(&session->listeners) =
-        listener_create(server->base, descriptor_take(&incoming->file), &handlers);
-    return 0;
+    // Anyone may take the name of the command's socket now.
+    array_for_each (client, &session->clients)
+        (*client)->ring.status->is_forwarder_gone = 1;
+    remove_waiter(session, waiter);
 }
 
 static int help_attach(struct server *server, struct session *session,
@@ -206,17 +209,19 @@ static int help_attach(struct server *server, struct session *session,
     if (session->state != SESSION_RUNNING)
         return error_set(error, ESRCH, "session %s is over because %s", request->session,
                          session->ended_because);
-    if (request->action == CONTROL__REQUEST__ACTION__LISTEN &&
-        add_listener(server, session, incoming, error) < 0)
-        return -EINVAL;
-    if (request->action == CONTROL__REQUEST__ACTION__NOTE && session->outside_notes++ < MOST_NOTES) {
+    if (request->action == CONTROL__REQUEST__ACTION__NOTE &&
+        session->outside_notes++ < MOST_NOTES) {
         error_set(error, 0, "%s", request->loss);
         session_note(session, true, error->text);
     }
 
     reply_about(incoming->socket, session, -1, NULL, NULL);
-    if (request->is_tied)
-        add_waiter(server, session, incoming);
+    if (request->action == CONTROL__REQUEST__ACTION__FORWARD) {
+        struct waiter *waiter = add_waiter(server, session, incoming);
+        waiter->readable =
+            event_new(server->base, waiter->socket, EV_READ | EV_PERSIST, on_forwarded, waiter);
+        event_add(waiter->readable, NULL);
+    }
     return 0;
 }
 
@@ -237,7 +242,7 @@ static int act_on_session(struct server *server, struct control_request *incomin
         return error_set(error, EBUSY, "session %s has %zu requests waiting; try again later",
                          request->session, session->waiters.count);
 
-    if (request->action == CONTROL__REQUEST__ACTION__LISTEN ||
+    if (request->action == CONTROL__REQUEST__ACTION__FORWARD ||
         request->action == CONTROL__REQUEST__ACTION__NOTE)
         return help_attach(server, session, incoming, request, error);
 
@@ -281,7 +286,7 @@ static int dispatch(struct server *server, struct control_request *incoming,
     case CONTROL__REQUEST__ACTION__DUMP:
     case CONTROL__REQUEST__ACTION__PEEK:
     case CONTROL__REQUEST__ACTION__STOP:
-    case CONTROL__REQUEST__ACTION__LISTEN:
+    case CONTROL__REQUEST__ACTION__FORWARD:
     case CONTROL__REQUEST__ACTION__NOTE:
         return act_on_session(server, incoming, request, error);
     default:

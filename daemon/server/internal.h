@@ -12,6 +12,7 @@ struct server {
     struct endpoint *endpoint;
     struct event_base *base;
     struct event *timer;
+    struct listener *listener;
     struct session_id session_id; // but for the session's name
 
     // Answers the control requests that wait for a job. After JOB_FINISH it may forget the session.
@@ -33,9 +34,6 @@ int server_start_session(struct server *server, const Control__Settings *setting
 
 // The running session that should have this process, or NULL.
 struct session *server_choose_session(const struct server *server, const struct process *process);
-
-// A listener's on_hello(), whose context is the server.
-void server_take_hello(void *context, struct pending_client *pending);
 
 // Notes the loss in each other session that wants the process.
 void server_note_taken(const struct server *server, const struct session *holder,

@@ -10,7 +10,7 @@
 
 static const uint64_t FIRST_REQUEST_LIMIT = 10 * SECOND;
 
-void server_take_hello(void *context, struct pending_client *pending)
+static void on_hello(void *context, struct pending_client *pending)
 {
     struct server *server = context;
 
@@ -88,7 +88,7 @@ static void run_loop(struct server *server)
 static void serve(struct server *server)
 {
     static const int ending_signals[] = {SIGTERM, SIGINT, SIGHUP};
-    struct listener_handlers handlers = {server_take_hello, on_request, server};
+    struct listener_handlers handlers = {on_hello, on_request, server};
     struct event *signals[COUNT_OF(ending_signals)];
 
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
@@ -98,14 +98,14 @@ static void serve(struct server *server)
         if (ending_signals[i] != SIGHUP || action.sa_handler != SIG_IGN) // as under nohup
             event_add(signals[i], NULL);
     }
-    struct listener *listener = listener_create(server->base, server->endpoint->socket, &handlers);
+    server->listener = listener_create(server->base, server->endpoint->socket, &handlers);
     server->timer = evtimer_new(server->base, on_tick, server);
     event_add(server->timer, TICK);
 
     run_loop(server);
 
     event_free(server->timer);
-    listener_destroy(listener);
+    listener_destroy(server->listener);
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         event_free(signals[i]);
 }

@@ -78,6 +78,7 @@ static void read_parameters(struct unit_set *units, Dwarf_Die *origin, struct pr
         if (prototype->is_incomplete)
             break;
         place_parameter(&used, &parameter);
+        prototype->stack_words = used.stack_words;
         if (parameter.words && parameter.place + parameter.words - 1 > prototype->place_count)
             prototype->place_count = parameter.place + parameter.words - 1;
         dies[prototype->count] = die;

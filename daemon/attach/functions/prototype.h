@@ -21,6 +21,7 @@ struct prototype {
     struct parameter parameters[MOST_PARAMETERS];
     unsigned count;
     unsigned place_count;
+    uint64_t stack_words;
     bool is_incomplete; // more parameters follow, whose places are not known
     bool is_doubtful;   // they may have been moved, and the DWARF does not show where
 };

@@ -10,6 +10,8 @@ static const char *const ALLOCATOR_GATES[] = {"malloc", "free", "calloc", "reall
 // For a program that allocates only through the C library.
 static const char *const GLIBC_GATES[] = {"dlopen", "strdup", "fopen"};
 
+enum gate_kind { GATE_ORDINARY, GATE_OUTSIDE_HANDLERS, GATE_DISARMING };
+
 struct planner {
     struct stub *stub;
     const struct image *image;
@@ -66,10 +68,12 @@ static bool has_gate(const struct planner *planner, uint64_t function)
 }
 
 // A function that cannot have one goes without.
-static void add_gate(struct planner *planner, const struct hook_spec *spec, bool avoids_handlers)
+static void add_gate(struct planner *planner, const struct hook_spec *spec, enum gate_kind kind)
 {
     const struct image_module *module = image_module_at(planner->image, spec->address);
-    struct gate gate = {.stub = planner->stub->code, .avoids_handlers = avoids_handlers};
+    struct gate gate = {.stub = kind == GATE_DISARMING ? planner->stub->disarming_code
+                                                       : planner->stub->code,
+                        .avoids_handlers = kind == GATE_OUTSIDE_HANDLERS};
     uint8_t draft[MOST_UNDO_BYTES + MOST_COPY_BYTES + 32];
 
     if (planner->count == MOST_GATES || !module || !module->is_permanent ||
@@ -90,9 +94,10 @@ static void add_gate(struct planner *planner, const struct hook_spec *spec, bool
 }
 
 // False if the module does not define it.
-static bool add_named(struct planner *planner, const struct image_module *module, const char *name)
+static bool add_named(struct planner *planner, const struct image_module *module, const char *name,
+                      enum gate_kind kind)
 {
-    struct hook_spec spec = {0};
+    struct hook_spec spec = {.signature.size = 1};
     Elf64_Sym symbol;
 
     if (!image_find(planner->image, module, name, &symbol))
@@ -100,7 +105,7 @@ static bool add_named(struct planner *planner, const struct image_module *module
     spec.address = symbol.st_value;
     spec.size = (uint32_t)symbol.st_size;
     if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC)
-        add_gate(planner, &spec, false);
+        add_gate(planner, &spec, kind);
     return true;
 }
 
@@ -126,7 +131,7 @@ static void add_other_allocators(struct planner *planner, const struct hook_list
         const struct image_module *module = image_module_at(image, spec->address);
         if (spec->heap != MALLOC_HOOKS && spec->signature.size && module &&
             !image_address(image, module, "malloc"))
-            add_gate(planner, spec, true);
+            add_gate(planner, spec, GATE_OUTSIDE_HANDLERS);
     }
 }
 
@@ -141,22 +146,29 @@ int gates_plan(struct stub *stub, const struct image *image, const patch_list *p
             image_address(image, module, "malloc"))
             is_safe &= add_unsafe(&stub->config, module);
 
+    add_named(&planner, image->glibc, "prctl", GATE_DISARMING);
+    size_t first_allocator_gate = planner.count;
     for (size_t i = 0; i < COUNT_OF(ALLOCATOR_GATES); i++)
         array_for_each (module, &image->modules)
             if (module->is_permanent && image_address(image, module, "malloc") &&
-                add_named(&planner, module, ALLOCATOR_GATES[i]))
+                add_named(&planner, module, ALLOCATOR_GATES[i], GATE_ORDINARY))
                 break;
-    add_other_allocators(&planner, hooks);
-    size_t allocator_gates = planner.count;
-    for (size_t i = 0; i < COUNT_OF(GLIBC_GATES); i++)
-        add_named(&planner, image->glibc, GLIBC_GATES[i]);
+
+    // An allocator in the executable may call anything with its lock held, and its calls cannot be
+    // told from the program's.
+    bool has_own_malloc = image_address(image, image->modules.items, "malloc");
+    if (!has_own_malloc)
+        add_other_allocators(&planner, hooks);
+    bool has_allocator_gates = planner.count > first_allocator_gate;
+    for (size_t i = 0; !has_own_malloc && i < COUNT_OF(GLIBC_GATES); i++)
+        add_named(&planner, image->glibc, GLIBC_GATES[i], GATE_ORDINARY);
 
     if (!is_safe)
         return error_set(
             error, ENOTSUP,
             "more than %d of its libraries define malloc; restart it with 'heaptap exec'",
             UNSAFE_RANGES - 1);
-    if (allocator_gates == 0)
+    if (!has_allocator_gates)
         return error_set(error, ENOTSUP,
                          "its allocator's functions start with code that cannot be moved, or their "
                          "module has no room beside them; restart it with 'heaptap record'");

@@ -19,7 +19,11 @@
 #define MSG_CMSG_CLOEXEC 0x40000000
 #define RTLD_NOW 2
 #define KEPT_STATE 0xe7 // x87, SSE, AVX and AVX-512
+#define PR_SET_SECCOMP 22
+#define PR_SET_NO_NEW_PRIVS 38
 #define WAIT_SECONDS 1
+#define NAP_NANOSECONDS 200000
+#define MOST_NAPS 10000
 
 // The memory that it maps for itself, whose top is its stack.
 #define MESSAGE 0 // struct msghdr
@@ -54,7 +58,7 @@
 .endm
 
     .section .rodata
-    .globl stub_code, stub_pointers, stub_end
+    .globl stub_code, stub_disarm, stub_pointers, stub_end
 
 // %rbx is the state, %rbp the config, %r14 the area, and %r15 is 0 once it has had its turn. %r12 is
 // the end of the locks that it holds, and %r13 the shim's entry.
@@ -90,8 +94,10 @@ stub_code:
     test %rax, (%rsp)
     jnz restore_signals
 
-    lock btsl $0, STATE_BUSY(%rbx)
-    jc restore_signals
+    xor %eax, %eax
+    load BUSY_IN_STUB, rcx
+    lock cmpxchg %ecx, STATE_BUSY(%rbx)
+    jne restore_signals
     cmpl $1, STATE_ARMED(%rbx)
     jne end_turn
 
@@ -134,8 +140,6 @@ stub_code:
     jne 2b
 
     xor %r15d, %r15d
-    mov %r15d, STATE_ARMED(%rbx)
-    mov %r15d, STATE_GRANTED(%rbx)
     call *CONFIG_FIND_ERRNO(%rbp)
     mov %rax, ERRNO(%r14)
     mov (%rax), %ecx
@@ -145,6 +149,21 @@ stub_code:
     xchg %rcx, (%rax)
     mov %rcx, OLD_DLERROR(%r14)
 
+    // A child that another thread forked from here on would have the loader's locks held for good.
+    // So the first turn only makes forks wait, and gives one that is under way the time to finish.
+    btsl $0, STATE_HAS_FORK_HANDLERS(%rbx)
+    jc 1f
+    call unlock
+    lea before_fork(%rip), %rdi
+    lea after_fork - before_fork(%rdi), %rsi
+    lea in_child - before_fork(%rdi), %rdx
+    xor %ecx, %ecx
+    call *CONFIG_ADD_FORK_HANDLERS(%rbp)
+    call nap
+    jmp restore_errno
+
+1:  mov %r15d, STATE_ARMED(%rbx)
+    mov %r15d, STATE_GRANTED(%rbx)
     load AF_UNIX, rdi
     mov $STREAM_THAT_NEITHER_BLOCKS_NOR_LASTS, %esi
     xor %edx, %edx
@@ -165,6 +184,10 @@ stub_code:
     xor %r10d, %r10d
     system_call __NR_ppoll
 
+    // Anyone can take the socket's name, but only the command can write to our memory.
+    cmpl $1, STATE_GRANTED(%rbx)
+    jne close_files
+
     lea PART(%r14), %rax
     mov %rax, MESSAGE_PARTS(%r14)
     incb MESSAGE_PART_COUNT(%r14)
@@ -179,13 +202,10 @@ stub_code:
     mov $MSG_CMSG_CLOEXEC, %edx
     system_call __NR_recvmsg
 
-    // Anyone can take the socket's name, but only the command can write to our memory.
     cmp $REQUEST_SIZE, %eax
     jne close_files
     testb $MSG_CTRUNC, MESSAGE_FLAGS(%r14)
     jnz close_files
-    cmpl $1, STATE_GRANTED(%rbx)
-    jne close_files
 
     mov CONFIG_ENTRY(%rbp), %r13
     cmpb $0, CONFIG_IS_LOADED(%rbp)
@@ -245,6 +265,7 @@ close_files:
 2:  mov POLLED(%r14), %edi
     system_call __NR_close
 
+restore_errno:
     mov ERRNO(%r14), %rax
     mov OLD_ERRNO(%r14), %ecx
     mov %ecx, (%rax)
@@ -270,7 +291,7 @@ leave_area:
 give_up:
     andl $0, STATE_ARMED(%rbx)
 end_turn:
-    andl $0, STATE_BUSY(%rbx)
+    lock andl $~BUSY_IN_STUB, STATE_BUSY(%rbx)
 restore_signals:
     load SIG_SETMASK, rdi
     mov %rsp, %rsi
@@ -302,6 +323,52 @@ unlock:
     jmp 1b
 2:  pop %rax
     ret
+
+before_fork:
+    mov state(%rip), %r9
+    mov $MOST_NAPS, %r8d
+    lock addl $BUSY_IN_FORK, STATE_BUSY(%r9)
+1:  testb $BUSY_IN_STUB, STATE_BUSY(%r9)
+    jz 2f
+    call nap
+    dec %r8d
+    jnz 1b
+2:  ret
+after_fork:
+    mov state(%rip), %rax
+    lock subl $BUSY_IN_FORK, STATE_BUSY(%rax)
+    ret
+in_child:
+    mov state(%rip), %rax
+    andl $0, STATE_BUSY(%rax)
+    ret
+
+nap:
+    push $NAP_NANOSECONDS
+    push $0
+    xor %edi, %edi
+    xor %esi, %esi
+    mov %rsp, %rdx
+    xor %r10d, %r10d
+    system_call __NR_ppoll
+    pop %rax
+    pop %rax
+    ret
+
+// The gate on prctl() calls this. The filter that is coming may forbid the calls above.
+stub_disarm:
+    push %rbx
+    mov state(%rip), %rbx
+    cmp $PR_SET_NO_NEW_PRIVS, %edi
+    je 1f
+    cmp $PR_SET_SECCOMP, %edi
+    jne 2f
+1:  cmpl $1, STATE_ARMED(%rbx)
+    jne 2f
+    movl $DISARMED_BY_SANDBOX, STATE_ARMED(%rbx)
+2:  test %rbx, %rbx
+    pop %rbx
+    ret $8
 
 stub_pointers:
 state:

@@ -19,8 +19,10 @@ static const uint64_t CONFIG_TAG = 0x0167696e6f637468;
 enum { LOADER_LOCKS = 3, LARGEST_LOADER_STATE = 1 << 16 };
 
 #define IS_AT(type, field, offset) (offsetof(struct type, field) == (offset))
-static_assert(IS_AT(stub_state, is_armed, STATE_ARMED) && IS_AT(stub_state, is_busy, STATE_BUSY) &&
+static_assert(IS_AT(stub_state, armed, STATE_ARMED) && IS_AT(stub_state, busy, STATE_BUSY) &&
                   IS_AT(stub_state, is_granted, STATE_GRANTED) &&
+                  IS_AT(stub_state, has_fork_handlers, STATE_HAS_FORK_HANDLERS) &&
+                  IS_AT(stub_config, add_fork_handlers, CONFIG_ADD_FORK_HANDLERS) &&
                   IS_AT(stub_config, dlopen, CONFIG_DLOPEN) &&
                   IS_AT(stub_config, dlerror, CONFIG_DLERROR) &&
                   IS_AT(stub_config, find_errno, CONFIG_FIND_ERRNO) &&
@@ -87,18 +89,19 @@ static bool find_functions(struct stub_config *config, const struct image *image
     config->dlopen = image_address(image, image->glibc, "dlopen");
     config->dlerror = image_address(image, image->glibc, "dlerror");
     config->find_errno = image_address(image, image->glibc, "__errno_location");
+    config->add_fork_handlers = image_address(image, image->glibc, "__register_atfork");
     config->try_lock = image_address(image, image->glibc, "pthread_mutex_trylock");
     config->unlock = image_address(image, image->glibc, "pthread_mutex_unlock");
     if (!image_find(image, image->glibc, "errno", &error_number) ||
         !image_find(image, image->glibc, "__libc_dlerror_result", &error_text))
         return false;
     config->errno_to_dlerror = (int64_t)(error_text.st_value - error_number.st_value);
-    return config->dlopen && config->dlerror && config->find_errno && config->try_lock &&
-           config->unlock;
+    return config->add_fork_handlers && config->dlopen && config->dlerror && config->find_errno &&
+           config->try_lock && config->unlock;
 }
 
 #ifdef __x86_64__
-extern const uint8_t stub_code[], stub_pointers[], stub_end[];
+extern const uint8_t stub_code[], stub_disarm[], stub_pointers[], stub_end[];
 
 static bool write_code(const void *context, uint64_t address, uint8_t *bytes)
 {
@@ -117,7 +120,9 @@ static uint64_t place_code(struct stub *stub, slack_list *slack)
 
     __get_cpuid(1, &unused, &unused, &features, &unused);
     stub->config.has_xsave = features & bit_OSXSAVE;
-    return slack_place_code(slack, (size_t)(stub_end - stub_code), write_code, stub);
+    uint64_t code = slack_place_code(slack, (size_t)(stub_end - stub_code), write_code, stub);
+    stub->disarming_code = code + (uint64_t)(stub_disarm - stub_code);
+    return code;
 }
 #else
 static uint64_t place_code(struct stub *stub, slack_list *slack)

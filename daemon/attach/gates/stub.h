@@ -7,17 +7,17 @@
 #include "daemon/attach/gates/slack.h"
 #include "daemon/attach/gates/stub_layout.h"
 
-// The command cannot change a word of another process atomically. It writes `is_armed` and then
-// reads `is_busy`, and the stub does the reverse, so one of them sees the other.
+// The command cannot change a word of another process atomically. It writes `armed` and then
+// reads `busy`, and the stub does the reverse, so one of them sees the other.
 struct stub_state {
     uint64_t tag;
-    uint32_t is_armed;   // the stub clears it as it takes its turn
-    uint32_t is_busy;    // a thread is in the stub, and may be reading its config
+    uint32_t armed;      // 1 until the stub takes its turn, or DISARMED_BY_SANDBOX
+    uint32_t busy;       // with BUSY_IN_STUB, a thread may be reading the config
     uint32_t is_granted; // what the socket has sent it comes from the command
-    uint32_t unused;
+    uint32_t has_fork_handlers;
 };
 
-enum { MOST_GATES = 10 };
+enum { MOST_GATES = 11 };
 
 struct stub_config {
     uint64_t tag;
@@ -27,6 +27,7 @@ struct stub_config {
     uint64_t entry; // the shim's attach_entry, less its bias unless it is loaded
     uint64_t caught_signals;
     bool is_loaded, has_xsave;
+    uint64_t add_fork_handlers;
     struct {
         uint64_t start, size;
     } unsafe[UNSAFE_RANGES]; // callers with which a gate is no safe point
@@ -37,7 +38,7 @@ struct stub_config {
 };
 
 struct stub {
-    uint64_t code, state_address, config_address;
+    uint64_t code, disarming_code, state_address, config_address;
     struct stub_config config;
 };
 

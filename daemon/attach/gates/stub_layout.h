@@ -5,6 +5,10 @@
 #define STATE_ARMED 8
 #define STATE_BUSY 12
 #define STATE_GRANTED 16
+#define STATE_HAS_FORK_HANDLERS 20
+#define DISARMED_BY_SANDBOX 2
+#define BUSY_IN_STUB 1
+#define BUSY_IN_FORK 2 // for each thread that is
 
 // struct stub_config
 #define CONFIG_DLOPEN 8
@@ -19,7 +23,8 @@
 #define CONFIG_CAUGHT_SIGNALS 80
 #define CONFIG_IS_LOADED 88
 #define CONFIG_HAS_XSAVE 89
-#define CONFIG_UNSAFE 96
+#define CONFIG_ADD_FORK_HANDLERS 96
+#define CONFIG_UNSAFE 104
 #define UNSAFE_RANGES 5
 #define CONFIG_SOCKET (CONFIG_UNSAFE + UNSAFE_RANGES * 16)
 
@@ -28,6 +33,6 @@
 #define MUTEX_COUNT 4
 
 // struct attach_request, which starts with the shim's path
-#define REQUEST_SIZE 8608
+#define REQUEST_SIZE 8640
 #define REQUEST_PATH_SIZE 32
 #define REQUEST_FILES 8

@@ -14,10 +14,11 @@
 #include "daemon/attach/gates/gates.h"
 #include "daemon/attach/steps/handover.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
 
 // A stub that cannot reach us says nothing, so each is looked at this often.
-enum { LOOK_MILLISECONDS = 250 };
+static const uint64_t LOOK_PERIOD = 100 * MILLISECOND;
 
 // A process whose stub has called, and has yet to say how it went.
 struct caller {
@@ -31,6 +32,7 @@ struct work {
     struct handover handover;
     ARRAY(struct caller) callers;
     int reports, signals;
+    uint64_t start; // of the attacher, as in `struct process`
 };
 
 static bool is_waiting(const struct attach_plan *plan)
@@ -83,7 +85,8 @@ static bool is_calling(const struct attach_plan *plan, int memory)
 {
     struct stub_state state;
 
-    return stub_read_state(&plan->stub, memory, &state) && state.is_busy && !state.is_armed;
+    return stub_read_state(&plan->stub, memory, &state) && state.busy & BUSY_IN_STUB &&
+           !state.armed;
 }
 
 static bool is_served(const struct work *work, pid_t pid)
@@ -134,6 +137,8 @@ static void take_reply(struct work *work, struct caller *caller)
     else if (process_is_alive(caller->process.pid, caller->process.start))
         report(work, &caller->process, ATTACH_FAILED,
                "it had no descriptors to spare, or gave up waiting for heaptap; try again");
+    else if (caller->plan)
+        report(work, &caller->process, ATTACH_FAILED, "it ended while it was loading the shim");
     if (caller->plan)
         close(descriptor_take(&caller->plan->memory));
     close(caller->socket);
@@ -148,36 +153,51 @@ static void look_at_stubs(struct work *work)
         if (!is_waiting(plan) || is_served(work, plan->process.pid))
             continue;
         bool is_there = stub_read_state(&plan->stub, plan->memory, &state);
-        if (is_there && (state.is_armed || state.is_busy))
+        if (is_there && (state.armed == 1 || state.busy & BUSY_IN_STUB))
             continue;
 
-        if (is_there) {
-            gates_remove(&plan->stub.config, plan->memory);
+        gates_remove(&plan->stub.config, plan->memory);
+        if (!is_there)
+            report(work, &plan->process, ATTACH_GONE, "");
+        else if (state.armed == DISARMED_BY_SANDBOX)
+            report(work, &plan->process, ATTACH_FAILED,
+                   "it began to enter a sandbox before it allocated; try again");
+        else
             report(work, &plan->process, ATTACH_FAILED,
                    "it could not reach heaptap's socket: a security policy forbids that, or it has "
                    "no descriptor or memory to spare");
-        }
         close(descriptor_take(&plan->memory));
     }
 }
 
-static void accept_callers(struct work *work)
+static void forward(struct work *work, int socket)
 {
-    array_for_each (listener, &work->attacher->listeners)
-        for (int socket, i = 0;
-             i < SOMAXCONN && (socket = accept4(*listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; i++)
-            answer(work, socket);
+    handover_forward(work->attacher->daemon, socket);
+    close(socket);
+}
+
+static void accept_each(struct work *work, int listener,
+                        void (*take)(struct work *work, int socket))
+{
+    enum { MOST_AT_ONCE = 64 };
+
+    for (int socket, i = 0;
+         i < MOST_AT_ONCE && (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; i++)
+        take(work, socket);
 }
 
 // False once the session has ended.
 static bool serve(struct work *work, int timeout)
 {
+    enum { FIRST_LISTENER = 2 };
     ARRAY(struct pollfd) wanted = {0};
 
-    *array_push(&wanted) = (struct pollfd){work->attacher->session_watch, POLLIN};
+    *array_push(&wanted) = (struct pollfd){work->attacher->daemon, POLLIN};
     *array_push(&wanted) = (struct pollfd){work->signals, POLLIN};
-    array_for_each (listener, &work->attacher->listeners)
-        *array_push(&wanted) = (struct pollfd){*listener, POLLIN};
+    array_for_each (network, &work->attacher->networks) {
+        *array_push(&wanted) = (struct pollfd){network->own_listener, POLLIN};
+        *array_push(&wanted) = (struct pollfd){network->session_listener, POLLIN};
+    }
     size_t first_caller = wanted.count;
     array_for_each (caller, &work->callers)
         *array_push(&wanted) = (struct pollfd){caller->socket, POLLIN};
@@ -187,40 +207,43 @@ static bool serve(struct work *work, int timeout)
     for (size_t i = wanted.count; i-- > first_caller;)
         if (wanted.items[i].revents)
             take_reply(work, &work->callers.items[i - first_caller]);
-    if (goes_on)
-        accept_callers(work);
+    for (size_t i = FIRST_LISTENER; goes_on && i < first_caller; i++)
+        if (wanted.items[i].revents)
+            accept_each(work, wanted.items[i].fd, i % 2 == FIRST_LISTENER % 2 ? answer : forward);
     array_free(&wanted);
     return goes_on;
 }
 
-static bool has_work(const struct work *work)
+static bool is_any_waiting(const struct work *work)
 {
     array_for_each (plan, &work->attacher->plans)
         if (is_waiting(plan))
             return true;
-    return work->callers.count > 0;
-}
-
-static bool is_target(const struct work *work, pid_t pid)
-{
-    array_for_each (plan, &work->attacher->plans)
-        if (plan->process.pid == pid)
-            return true;
     return false;
 }
 
-// A child that was forked while its parent was armed has gates too.
+static bool may_have_inherited_gates(const struct work *work, pid_t pid)
+{
+    uint64_t executable = process_start(pid) >= work->start ? process_executable(pid) : 0;
+    bool is_alike = false;
+
+    array_for_each (plan, &work->attacher->plans) {
+        if (plan->process.pid == pid)
+            return false;
+        is_alike |= executable && executable == plan->executable;
+    }
+    return is_alike;
+}
+
+// A process that was forked from one that was armed has gates too. Its parent may have ended.
 static void disarm_children(const struct work *work)
 {
     DIR *proc = opendir("/proc");
-    struct process process;
 
     for (const struct dirent *entry; proc && (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        int memory = pid > 0 && !is_target(work, pid) && process_read(pid, &process) &&
-                             is_target(work, process.parent)
-                         ? process_open(pid, "mem", O_RDWR)
-                         : -1;
+        int memory =
+            pid > 0 && may_have_inherited_gates(work, pid) ? process_open(pid, "mem", O_RDWR) : -1;
         const struct attach_plan *plan = memory < 0 ? NULL : find_inherited(work, memory);
         if (plan)
             disarm(&plan->stub, memory);
@@ -250,9 +273,12 @@ static void run(struct work *work)
         goes_on = serve(work, 0);
     }
 
-    while (goes_on && has_work(work)) {
-        goes_on = serve(work, LOOK_MILLISECONDS);
-        look_at_stubs(work);
+    for (uint64_t next_look = 0; goes_on;) {
+        goes_on = serve(work, is_any_waiting(work) ? (int)(LOOK_PERIOD / MILLISECOND) : -1);
+        if (units_now() >= next_look) {
+            look_at_stubs(work);
+            next_look = units_now() + LOOK_PERIOD / 2;
+        }
     }
     array_for_each (plan, &attacher->plans)
         if (is_waiting(plan) && !is_served(work, plan->process.pid))
@@ -265,10 +291,10 @@ static bool is_kept(const struct work *work, int fd)
     array_for_each (plan, &work->attacher->plans)
         if (plan->memory == fd)
             return true;
-    array_for_each (listener, &work->attacher->listeners)
-        if (*listener == fd)
+    array_for_each (network, &work->attacher->networks)
+        if (network->own_listener == fd || network->session_listener == fd)
             return true;
-    return fd == work->reports || fd == work->attacher->session_watch;
+    return fd == work->reports || fd == work->attacher->daemon;
 }
 
 // Whoever reads the command's output, and a session that is tied to it, wait for those to close.
@@ -302,9 +328,11 @@ int attacher_start(struct attacher *attacher)
         return -errno;
     pid_t child = fork();
     if (child == 0) {
-        struct work work = {
-            attacher, {attacher->shim, attacher->session_socket}, .reports = ends[1]};
+        struct work work = {attacher,
+                            {attacher->shim, attacher->session_socket, attacher->session},
+                            .reports = ends[1]};
         if (setsid() >= 0 && fork() == 0) {
+            work.start = process_start(getpid());
             leave_command(&work);
             run(&work);
         }

@@ -30,12 +30,10 @@ void handover_prepare(struct handover *handover, const struct attach_plan *plan)
     bundle_for(handover, plan);
 }
 
-static int send_with_files(int socket, const struct attach_request *request,
-                           const struct payload *payload)
+static int send_with_files(int socket, struct iovec part, const int *fds, size_t count, int flags)
 {
-    size_t length = payload->count * sizeof *payload->fds;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof payload->fds)] = {0};
-    struct iovec part = {(void *)request, sizeof *request};
+    size_t length = count * sizeof *fds;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int[MOST_ATTACH_FILES]))] = {0};
     struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
 
     if (length) {
@@ -43,9 +41,9 @@ static int send_with_files(int socket, const struct attach_request *request,
         message.msg_controllen = CMSG_SPACE(length);
         struct cmsghdr *header = CMSG_FIRSTHDR(&message);
         *header = (struct cmsghdr){CMSG_LEN(length), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(CMSG_DATA(header), payload->fds, length);
+        memcpy(CMSG_DATA(header), fds, length);
     }
-    return sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 ? -errno : 0;
+    return sendmsg(socket, &message, MSG_NOSIGNAL | flags) < 0 ? -errno : 0;
 }
 
 int handover_send(struct handover *handover, int socket, const struct attach_plan *plan,
@@ -62,9 +60,16 @@ int handover_send(struct handover *handover, int socket, const struct attach_pla
     memset(request.shim_path, '/', sizeof request.shim_path - 1);
     memcpy(request.shim_path, ATTACH_PATH_PREFIX, sizeof ATTACH_PATH_PREFIX - 1);
     snprintf(request.socket, sizeof request.socket, "%s", handover->session_socket);
+    request.session = handover->session;
     request.file_count = bundle->payload.count;
     memcpy(request.files, bundle->payload.files, sizeof request.files);
 
-    int result = send_with_files(socket, &request, &bundle->payload);
+    int result = send_with_files(socket, (struct iovec){&request, sizeof request},
+                                 bundle->payload.fds, bundle->payload.count, MSG_DONTWAIT);
     return result < 0 ? error_set(error, -result, "the shim could not be sent to it: %m") : 0;
+}
+
+void handover_forward(int daemon, int connection)
+{
+    send_with_files(daemon, (struct iovec){&(char){0}, 1}, &connection, 1, 0);
 }

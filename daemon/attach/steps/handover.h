@@ -15,6 +15,7 @@ struct bundle {
 
 struct handover {
     const char *shim, *session_socket;
+    struct session_id session;
 
     ARRAY(struct bundle) bundles;
 };
@@ -24,3 +25,6 @@ void handover_prepare(struct handover *handover, const struct attach_plan *plan)
 
 int handover_send(struct handover *handover, int socket, const struct attach_plan *plan,
                   struct error *error);
+
+// Passes a process's connection on to the daemon.
+void handover_forward(int daemon, int connection);

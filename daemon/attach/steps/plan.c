@@ -229,6 +229,7 @@ int plan_make(struct attach_plan *plan, const struct attach_wishes *wishes, stru
         return result;
 
     // This comes last, since it may stop a thread.
+    plan->executable = process_executable(pid);
     plan->network = namespace_socket_identity(pid);
     plan->stub.config.caught_signals = process_caught_signals(pid);
     result = filters_check(pid, wishes->is_forced, &plan->request.forbidden_calls, error);
@@ -250,13 +251,13 @@ static int wait_for_stub(const struct attach_plan *plan, struct error *error)
     struct stub_state state = {0};
 
     stub_set_armed(&plan->stub, plan->memory, false);
-    for (int attempt = 0; stub_read_state(&plan->stub, plan->memory, &state) && state.is_busy;
+    for (int attempt = 0;
+         stub_read_state(&plan->stub, plan->memory, &state) && state.busy & BUSY_IN_STUB;
          attempt++) {
         if (attempt == ATTEMPTS)
-            return error_set(
-                error, EBUSY,
-                "it is stopped, or was forked, in the middle of loading heaptap; let it "
-                "run, or restart it");
+            return error_set(error, EBUSY,
+                             "it is stopped in the middle of loading heaptap; let it "
+                             "run, or restart it");
         usleep(PAUSE_MICROSECONDS);
     }
     return 0;

@@ -13,7 +13,7 @@ struct attach_wishes {
     bool is_forced;
 };
 
-enum attach_progress { ATTACH_PLANNED, ATTACH_ARMED, ATTACH_JOINED, ATTACH_FAILED };
+enum attach_progress { ATTACH_PLANNED, ATTACH_ARMED, ATTACH_JOINED, ATTACH_GONE, ATTACH_FAILED };
 
 struct attach_plan {
     struct process process;
@@ -23,6 +23,7 @@ struct attach_plan {
     enum attach_progress progress; // as the command has heard
     int memory;                    // /proc/PID/mem, whose lock keeps other commands away
     uint64_t network;              // its network namespace
+    uint64_t executable;           // as process_executable() has it
     bool has_shim;
     char *python;       // the module's path, or NULL
     const char *missed; // as in struct found_hooks

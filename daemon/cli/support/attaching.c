@@ -102,8 +102,8 @@ static int add_network(struct attaching *attaching, const struct attach_plan *pl
 {
     struct attacher *attacher = &attaching->attacher;
 
-    array_for_each (network, &attaching->networks)
-        if (*network == plan->network)
+    array_for_each (network, &attacher->networks)
+        if (network->identity == plan->network)
             return 0;
 
     int own = namespace_socket_listen(plan->process.pid, attacher->own_socket, error);
@@ -113,9 +113,7 @@ static int add_network(struct attaching *attaching, const struct attach_plan *pl
         descriptor_close(own);
         return session;
     }
-    *array_push(&attaching->networks) = plan->network;
-    *array_push(&attacher->listeners) = own;
-    *array_push(&attaching->session_listeners) = session;
+    *array_push(&attacher->networks) = (struct network){plan->network, own, session};
     return 0;
 }
 
@@ -325,11 +323,11 @@ static void close_descriptors(struct attaching *attaching)
 {
     array_for_each (plan, &attaching->attacher.plans)
         descriptor_close(descriptor_take(&plan->memory));
-    array_for_each (listener, &attaching->attacher.listeners)
-        descriptor_close(descriptor_take(listener));
-    array_for_each (listener, &attaching->session_listeners)
-        descriptor_close(descriptor_take(listener));
-    descriptor_close(descriptor_take(&attaching->attacher.session_watch));
+    array_for_each (network, &attaching->attacher.networks) {
+        descriptor_close(descriptor_take(&network->own_listener));
+        descriptor_close(descriptor_take(&network->session_listener));
+    }
+    descriptor_close(descriptor_take(&attaching->attacher.daemon));
 }
 
 int attaching_begin(struct attaching *attaching, const char *session, struct error *error)
@@ -342,14 +340,9 @@ int attaching_begin(struct attaching *attaching, const char *session, struct err
     if (attacher->plans.count == 0)
         return 0;
 
-    array_for_each (listener, &attaching->session_listeners) {
-        bool is_first = attacher->session_watch < 0;
-        int result = remote_listen(attaching->remote, session, *listener, is_first, error);
-        if (result < 0)
-            return result;
-        if (is_first)
-            attacher->session_watch = result;
-    }
+    attacher->daemon = remote_forward(attaching->remote, session, &attacher->session, error);
+    if (attacher->daemon < 0)
+        return attacher->daemon;
 
     announce(attaching);
     attacher->on_failure = note_failure;
@@ -393,9 +386,7 @@ void attaching_end(struct attaching *attaching, bool has_ended)
     array_for_each (loss, &attaching->losses)
         free(*loss);
     array_free(&attaching->attacher.plans);
-    array_free(&attaching->attacher.listeners);
-    array_free(&attaching->networks);
-    array_free(&attaching->session_listeners);
+    array_free(&attaching->attacher.networks);
     array_free(&attaching->pids);
     array_free(&attaching->losses);
     free(attaching->shim);

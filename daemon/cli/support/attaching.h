@@ -10,14 +10,12 @@ struct attaching {
     const char *session;
     char *shim, *python_folder;
     struct attacher attacher;
-    ARRAY(uint64_t) networks;     // one for each of the attacher's listeners
-    ARRAY(int) session_listeners; // likewise
-    ARRAY(uint32_t) pids;         // for the settings
-    ARRAY(char *) losses;         // for the profile
-    int reports;                  // from the attacher, or -1
+    ARRAY(uint32_t) pids; // for the settings
+    ARRAY(char *) losses; // for the profile
+    int reports;          // from the attacher, or -1
 };
 
-#define NOT_ATTACHING ((struct attaching){.attacher.session_watch = -1, .reports = -1})
+#define NOT_ATTACHING ((struct attaching){.attacher.daemon = -1, .reports = -1})
 
 // Exits with the reason if an adapter was asked for that these targets cannot be given.
 void attaching_check_options(const struct command *command, const struct settings *settings,

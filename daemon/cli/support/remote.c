@@ -76,7 +76,7 @@ static int connect_to_daemon(const struct runtime_paths *paths, struct error *er
 static int receive_exactly(int socket, void *bytes, size_t size, int *file)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t received = wire_receive(socket, (char *)bytes + done, size - done, file);
+        ssize_t received = wire_receive(socket, (char *)bytes + done, size - done, 0, file);
         if (received <= 0 && received != -EINTR)
             return -ECONNRESET;
         done += received > 0 ? (size_t)received : 0;
@@ -275,23 +275,24 @@ int remote_start(const struct remote *remote, struct settings *settings, struct 
     return result < 0 ? result : close(result);
 }
 
-int remote_listen(const struct remote *remote, const char *session, int listener, bool waits,
-                  struct error *error)
+int remote_forward(const struct remote *remote, const char *session, struct session_id *id,
+                   struct error *error)
 {
     Control__Request request = CONTROL__REQUEST__INIT;
     struct runtime_paths paths;
     struct answer answer;
 
-    request.action = CONTROL__REQUEST__ACTION__LISTEN;
+    request.action = CONTROL__REQUEST__ACTION__FORWARD;
     request.session = (char *)session;
-    request.is_tied = waits;
     int result = endpoint_find_paths(&paths, remote->socket, error);
     if (result == 0)
-        result = exchange(&paths, &request, listener, &answer, error);
+        result = exchange(&paths, &request, -1, &answer, error);
     if (result < 0)
         return result;
+    *id = (struct session_id){.daemon_pid = answer.reply->sessions[0]->daemon_pid};
+    snprintf(id->name, sizeof id->name, "%s", session);
     answer_free(&answer);
-    return waits ? result : close(result);
+    return result;
 }
 
 int remote_start_tied(const struct remote *remote, struct settings *settings,

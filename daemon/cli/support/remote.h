@@ -1,6 +1,7 @@
 // The command line's side of the control protocol.
 #pragma once
 
+#include "common/record.h"
 #include "daemon/cli/support/settings.h"
 #include "daemon/profile/profile.h"
 
@@ -32,9 +33,9 @@ int remote_ask(const struct remote *remote, Control__Request__Action action, con
 int remote_start(const struct remote *remote, struct settings *settings, struct answer *answer,
                  struct error *error);
 
-// LISTEN. With `waits`, it returns a connection that becomes readable when the session has ended.
-int remote_listen(const struct remote *remote, const char *session, int listener, bool waits,
-                  struct error *error);
+// FORWARD. Returns the connection, which becomes readable when the session has ended.
+int remote_forward(const struct remote *remote, const char *session, struct session_id *id,
+                   struct error *error);
 
 // A session that ends when this process does.
 struct tied_session {

@@ -43,6 +43,20 @@ void session_note_missing(struct session *session)
     }
 }
 
+// A process that is forked while the command waits for its parent has the same gates.
+static void await_armed_children(struct session *session)
+{
+    struct targets *targets = &session->targets;
+    struct process process;
+
+    array_for_each (known, &targets->descendants.known)
+        if (targets->awaited.count && known->kinship == KIN_DESCENDANT && !known->was_heard &&
+            !known->is_noted && !targets_await(targets, known->pid) &&
+            process_read(known->pid, &process) && targets_await(targets, process.parent) &&
+            process_executable(process.pid) == process_executable(process.parent))
+            *array_push(&targets->awaited) = (struct target_pid){process.pid, process.start};
+}
+
 // A process that is starting has no presence file yet, so it has until the next search to be heard.
 void session_begin_search(struct session *session)
 {
@@ -54,6 +68,7 @@ void session_begin_search(struct session *session)
         session_note_missing(session);
     session->last_search = session_time(session);
     descendants_scan(descendants);
+    await_armed_children(session);
     array_for_each (known, &descendants->known)
         known->is_missing |= known->kinship == KIN_DESCENDANT && !known->has_ended &&
                              !session_find_client(session, known->pid) &&
@@ -92,4 +107,10 @@ void session_trace_hello(struct session *session, const struct process *process)
         shared_ring_is_mapped_by(process->pid, &session->config.session_id))
         descendants_adopt(descendants, process);
     session_hear_of(session, process);
+
+    // Its later children will have hooks, and those that it has forked so far have gates.
+    if (is_following(session) && targets_await(&session->targets, process->pid)) {
+        descendants_scan(descendants);
+        await_armed_children(session);
+    }
 }

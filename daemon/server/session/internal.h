@@ -47,7 +47,6 @@ struct session {
     bool is_failing; // its file could not be written, and the log has said so
     bool was_aborted;
     ARRAY(struct waiter *) waiters; // control requests that are owed a reply
-    ARRAY(struct listener *) listeners; // for attached processes, one in each network namespace
 
     ARRAY(struct client *) clients;
     ARRAY(struct estate) estates;
@@ -64,7 +63,7 @@ struct session {
     uint64_t refusal_hashes[MOST_REFUSALS_NAMED]; // of the notes that name a process left out
     unsigned refusals_named;
     unsigned outside_notes; // from the command that attaches
-    bool has_losses; // a note about the whole session is a loss
+    bool has_losses;        // a note about the whole session is a loss
 
     struct archive *archive;
     struct job *pending; // gathers last updates and notes for the next job

@@ -43,9 +43,6 @@ static void on_job_done(void *context, struct job *job)
         session->error = job->error;
         archive_destroy(session->archive);
         session->archive = NULL;
-        array_for_each (listener, &session->listeners)
-            listener_destroy(*listener);
-        array_free(&session->listeners);
     } else if (job->is_over_size_limit && session->state == SESSION_RUNNING) {
         session_abort(session, job->error.text);
     }

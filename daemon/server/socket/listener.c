@@ -25,6 +25,7 @@ struct peer {
     int socket, file;
     pid_t pid;
     uint64_t arrival;
+    bool is_adopted;
     struct rights rights;
     ARRAY(uint8_t) bytes;
 };
@@ -86,7 +87,7 @@ static void deliver(struct peer *peer)
         if (is_known)
             handlers->on_hello(handlers->context, &pending);
         peer->socket = pending.socket;
-    } else if (handlers->on_request) {
+    } else if (handlers->on_request && !peer->is_adopted) {
         struct control_request incoming = {peer->socket,
                                            peer->file,
                                            &peer->rights,
@@ -107,8 +108,8 @@ static void on_readable(evutil_socket_t fd, short events, void *argument)
     (void)fd, (void)events;
     while ((size = message_size(peer)) > peer->bytes.count) {
         size_t wanted = size - peer->bytes.count;
-        ssize_t received =
-            wire_receive(peer->socket, array_extend(&peer->bytes, wanted), wanted, &peer->file);
+        ssize_t received = wire_receive(peer->socket, array_extend(&peer->bytes, wanted), wanted,
+                                        MSG_DONTWAIT, &peer->file);
         peer->bytes.count -= wanted - (received > 0 ? (size_t)received : 0);
         if (received == -EAGAIN || received == -EINTR)
             return;
@@ -159,7 +160,8 @@ static void make_room_for(const struct peer *newcomer)
         pause_accepting(newcomer->listener);
 }
 
-static void add_peer(struct listener *listener, int socket)
+// `forwarder` is NULL for a connection that we have accepted ourselves.
+static void add_peer(struct listener *listener, int socket, const uid_t *forwarder)
 {
     struct peer *peer = memory_zeroed(1, sizeof *peer);
 
@@ -171,12 +173,22 @@ static void add_peer(struct listener *listener, int socket)
     evtimer_add(peer->deadline, &FIRST_MESSAGE_LIMIT);
 
     bool is_known = rights_of_peer(socket, &peer->rights, &peer->pid) == 0;
+    peer->is_adopted = forwarder;
+    is_known &= !forwarder || *forwarder == 0 || *forwarder == peer->rights.user;
     make_room_for(peer);
     TAILQ_INSERT_TAIL(&listener->peers, peer, link);
     if (is_known)
         on_readable(socket, EV_READ, peer);
     else
         drop(peer);
+}
+
+void listener_adopt(struct listener *listener, int socket, uid_t user)
+{
+    if (descriptor_may_keep(socket, DESCRIPTOR_NEEDED))
+        add_peer(listener, socket, &user);
+    else
+        close(socket);
 }
 
 static void on_acceptable(evutil_socket_t fd, short events, void *argument)
@@ -195,7 +207,7 @@ static void on_acceptable(evutil_socket_t fd, short events, void *argument)
             return;
 
         bool is_scarce = !descriptor_may_keep(socket, DESCRIPTOR_NEEDED);
-        add_peer(listener, socket);
+        add_peer(listener, socket, NULL);
         if (is_scarce && !TAILQ_EMPTY(&listener->peers))
             pause_accepting(listener);
         if (evtimer_pending(listener->pause, NULL))

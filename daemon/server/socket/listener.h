@@ -38,6 +38,10 @@ struct listener *listener_create(struct event_base *base, int socket,
                                  const struct listener_handlers *handlers);
 void listener_destroy(struct listener *listener);
 
+// Takes a connection that `user` has accepted for us. It may only say hello, and must be from one
+// of that user's processes, unless the user is root.
+void listener_adopt(struct listener *listener, int socket, uid_t user);
+
 // Closes the connections that wait for an answer, and calls `visit` with the pid of each.
 void listener_turn_away(struct listener *listener, void (*visit)(void *context, pid_t pid),
                         void *context);

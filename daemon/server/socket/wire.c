@@ -70,7 +70,7 @@ int wire_send(int socket, const void *bytes, size_t size, int file, int second)
         memcpy(CMSG_DATA(header), files, length);
     }
 
-    ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+    ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (sent < 0)
         return -errno;
     return (size_t)sent == size ? 0 : -EAGAIN;
@@ -92,7 +92,7 @@ int wire_send_message(int socket, const ProtobufCMessage *message, int file)
     return result;
 }
 
-ssize_t wire_receive(int socket, void *bytes, size_t size, int *file)
+ssize_t wire_receive(int socket, void *bytes, size_t size, int flags, int *file)
 {
     // With room for one descriptor, the kernel closes any others.
     _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof *file)];
@@ -104,7 +104,7 @@ ssize_t wire_receive(int socket, void *bytes, size_t size, int *file)
         .msg_controllen = *file < 0 ? sizeof control : 0,
     };
 
-    ssize_t received = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+    ssize_t received = recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC);
     if (received < 0)
         return -errno;
     const struct cmsghdr *header = CMSG_FIRSTHDR(&message);

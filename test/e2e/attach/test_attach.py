@@ -291,3 +291,67 @@ def test_a_daemon_in_another_pid_namespace_is_not_trusted_with_our_pids():
 
     assert "another pid namespace" in heaptap("start", "-p", plain.pid, status=2).stderr
     assert changed_code(plain.pid) == set()
+
+
+def test_a_child_that_is_forked_during_the_attach_can_use_the_loader():
+    start_daemon()
+    program = compile_program("forking_thread.c")
+    for _ in range(3):
+        process = start(program)
+        read_line(process.stdout)
+        session = start_session("-p", process.pid, "--no-children")
+        wait_until(lambda: session.dump().total("allocate", "alloc_objects"))
+        assert finish(process).stdout == "0\n"
+        session.stop()
+
+
+@pytest.mark.parametrize("has_allocated", [False, True])
+def test_a_process_survives_the_sandbox_that_it_enters_during_the_session(has_allocated):
+    plain = Plain()
+    session = start_session("-p", plain.pid)
+    if has_allocated:
+        plain.ask("keep", 1)
+    plain.ask("sandbox")
+    plain.ask("fork")
+    plain.ask("keep", 20)
+    plain.ask("exit")
+    plain.ask("keep", 300)
+
+    wait_until(lambda: "sandbox" in session.dump().stderr + heaptap("dump", session.id).stdout)
+    assert by_pid(session.stop()) == ({plain.pid: 301} if has_allocated else {})
+
+
+def test_a_child_that_was_forked_with_gates_joins_after_its_parent_has():
+    plain = Plain()
+    os.mkfifo("orders")
+    session = start_session("-p", plain.pid)
+    with open(os.open("orders", os.O_RDWR), "w") as orders:
+        child = plain.ask("branch")
+        plain.ask("keep", 40)
+        print("keep 300", file=orders, flush=True)
+        read_line(plain.process.stdout)
+        profile = session.stop()
+    assert by_pid(profile) == {child: 300, plain.pid: 40}
+    assert "warning" not in profile.stderr
+
+
+def test_a_grandchild_that_never_allocates_loses_its_gates():
+    plain = Plain()
+    session = start_session("-p", plain.pid)
+    plain.ask("fork")
+    grandchild = plain.ask("fork")
+    session.stop()
+    wait_until(lambda: not changed_code(grandchild))
+
+
+def test_no_library_of_the_programs_is_loaded_for_us_and_none_of_ours_takes_its_name():
+    Path("a.c").write_text("void _exit(int); __attribute__((constructor)) void f(void) { _exit(9); }")
+    for name in ("liblzma.so.5", "libunwind.so.8", "libunwind-x86_64.so.8"):
+        compile_program(Path("a.c"), "-shared", "-fPIC", output=name)
+    plain = Plain(launcher=["env", f"LD_LIBRARY_PATH={Path.cwd()}"])
+    session = start_session("-p", plain.pid)
+    plain.ask("keep", 100)
+    assert session.stop().total("main", "inuse_space") == 100
+
+    print("load liblzma.so.5", file=plain.process.stdin, flush=True)
+    assert finish(plain.process).returncode == 9

@@ -174,3 +174,15 @@ def test_a_rust_function_goes_by_its_path(flags):
     run(tool("rustc"), "-O", "-g", *flags, program_source("custom_bump.rs"))
     profile = record("./custom_bump", options=["--allocator=p=custom_bump::Bump::take(_,_,size)"])
     assert profile.total("p@", "alloc_space") == 300
+
+
+@pytest.mark.parametrize("debugging", ["-g", "-g0"])
+def test_a_large_argument_on_the_stack_arrives_whole(debugging):
+    Path("a.c").write_text("""
+        #include "site.h"
+        struct wide { long words[30]; };
+        SITE void *take(long size, struct wide wide) { return (char *)wide.words[29] + size; }
+        int main(void) { return take(5, (struct wide){.words[29] = 7}) != (void *)12; }""")
+    program = compile_program(Path("a.c"), debugging)
+    profile = record(program, options=["--allocator", "wide=take(size)"])
+    assert profile.total("main", "alloc_space") == 5

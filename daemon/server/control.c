@@ -213,6 +213,7 @@ static int help_attach(struct server *server, struct session *session,
         session->outside_notes++ < MOST_NOTES) {
         error_set(error, 0, "%s", request->loss);
         session_note(session, true, error->text);
+        session_excuse(session, (pid_t)request->lost_pid);
     }
 
     reply_about(incoming->socket, session, -1, NULL, NULL);

@@ -141,7 +141,7 @@ static int run(const struct command *command, int argc, char **argv)
     else if (candidates.count > 0)
         print_table(&candidates);
     else
-        error_print("no process can be profiled; start one with 'heaptap exec -- COMMAND', or link "
+        error_print("no process has loaded libheaptap; name any with -p, start one with 'heaptap exec -- COMMAND', or link "
                     "it with libheaptap%s",
                     paths.is_default ? "" : ", and give it this socket in $" SOCKET_VARIABLE);
     free_candidates(&candidates);
@@ -151,9 +151,10 @@ static int run(const struct command *command, int argc, char **argv)
 const struct command PS_COMMAND = {
     .name = "ps",
     .usage = "[OPTIONS]",
-    .summary = "List the processes that can be profiled, and their heaps",
+    .summary = "List the processes that have loaded libheaptap, and their heaps",
     .details = "These are your processes, or for root everyone's, that link libheaptap or were\n"
-               "started by 'heaptap exec'. It needs no daemon.\n"
+               "started by 'heaptap exec'. Only these can be profiled by name, but -p takes any.\n"
+               "It needs no daemon.\n"
                "\n"
                "Example:\n"
                "  heaptap ps --json\n",

@@ -123,11 +123,11 @@ static int explain_failure(const struct process *process, const char *cause, str
                      cause);
 }
 
-static void add_loss(struct attaching *attaching, const char *text)
+static void add_loss(struct attaching *attaching, pid_t pid, const char *text)
 {
     if (attaching->losses.count < MOST_NAMED)
         error_print("%s", text);
-    *array_push(&attaching->losses) = memory_copy_text(text);
+    *array_push(&attaching->losses) = (struct loss){pid, memory_copy_text(text)};
 }
 
 static int plan_candidate(struct attaching *attaching, const struct candidate *candidate,
@@ -147,7 +147,7 @@ static int plan_candidate(struct attaching *attaching, const struct candidate *c
                 error, 0,
                 "blocks from %s are missing in %d (%s): it starts with code that cannot be moved",
                 plan.missed, process->pid, process->name);
-            add_loss(attaching, error->text);
+            add_loss(attaching, 0, error->text);
         }
         return 0;
     }
@@ -162,7 +162,7 @@ static int plan_candidate(struct attaching *attaching, const struct candidate *c
     if (candidate->is_listed && !wants_more)
         error_print("%s; only its own heaps are profiled", error->text);
     else if (process_is_alive(process->pid, process->start))
-        add_loss(attaching, error->text);
+        add_loss(attaching, process->pid, error->text);
     return 0;
 }
 
@@ -231,13 +231,14 @@ int attaching_plan(struct attaching *attaching, const struct remote *remote,
     return result;
 }
 
-static void send_loss(const struct attaching *attaching, const char *text)
+static void send_loss(const struct attaching *attaching, pid_t pid, const char *text)
 {
     Control__Request request = CONTROL__REQUEST__INIT;
     struct answer answer;
 
     request.action = CONTROL__REQUEST__ACTION__NOTE;
     request.session = (char *)attaching->session;
+    request.lost_pid = (uint32_t)pid;
     request.loss = (char *)text;
     if (remote_call(attaching->remote, &request, -1, &answer, &(struct error){""}) == 0)
         answer_free(&answer);
@@ -248,7 +249,7 @@ static void note_failure(void *attaching, const struct process *process, const c
     struct error text;
 
     explain_failure(process, cause, &text);
-    send_loss(attaching, text.text);
+    send_loss(attaching, process->pid, text.text);
 }
 
 // "4211 (nginx) and 4 more processes"
@@ -336,7 +337,7 @@ int attaching_begin(struct attaching *attaching, const char *session, struct err
 
     attaching->session = session;
     array_for_each (loss, &attaching->losses)
-        send_loss(attaching, *loss);
+        send_loss(attaching, loss->pid, loss->text);
     if (attacher->plans.count == 0)
         return 0;
 
@@ -384,7 +385,7 @@ void attaching_end(struct attaching *attaching, bool has_ended)
     array_for_each (plan, &attaching->attacher.plans)
         plan_free(plan);
     array_for_each (loss, &attaching->losses)
-        free(*loss);
+        free(loss->text);
     array_free(&attaching->attacher.plans);
     array_free(&attaching->attacher.networks);
     array_free(&attaching->pids);

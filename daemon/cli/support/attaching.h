@@ -5,13 +5,18 @@
 #include "daemon/cli/support/program.h"
 #include "daemon/cli/support/remote.h"
 
+struct loss {
+    pid_t pid; // of a process that is left out, or 0
+    char *text;
+};
+
 struct attaching {
     const struct remote *remote;
     const char *session;
     char *shim, *python_folder;
     struct attacher attacher;
     ARRAY(uint32_t) pids; // for the settings
-    ARRAY(char *) losses; // for the profile
+    ARRAY(struct loss) losses; // for the profile
     int reports;          // from the attacher, or -1
 };
 

@@ -23,6 +23,13 @@ static void note_absence(struct session *session, struct known_process *known,
                           "they had not loaded libheaptap, or were not yours to profile");
 }
 
+void session_excuse(struct session *session, pid_t pid)
+{
+    targets_stop_awaiting(&session->targets, pid);
+    array_for_each (known, &session->targets.descendants.known)
+        known->is_noted |= known->pid == pid;
+}
+
 void session_note_missing(struct session *session)
 {
     array_for_each (known, &session->targets.descendants.known) {

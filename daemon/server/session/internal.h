@@ -105,6 +105,9 @@ void session_hear_of(struct session *session, const struct process *process);
 // Finds out whether a process that waits for its config is a descendant.
 void session_trace_hello(struct session *session, const struct process *process);
 
+// Spares a process any further note of its absence, since it has one.
+void session_excuse(struct session *session, pid_t pid);
+
 // Names the descendants that have not been heard of since the last search began.
 void session_note_missing(struct session *session);
 

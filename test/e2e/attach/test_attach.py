@@ -1,6 +1,7 @@
 """-p on a process that has never heard of heaptap."""
 
 import os
+import platform
 import signal
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from daemon import (
 )
 from harness import HEAPTAP, compile_program, finish, heaptap, run, start, tool, wait_until
 
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="hooks are for x86-64")
 with_and_without_threads = pytest.mark.parametrize("threads", [[], ["threads"]], ids=["one", "two"])
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import platform
+from pathlib import Path
 import re
 from pathlib import Path
 

@@ -211,9 +211,10 @@ def test_a_child_is_followed_through_exec_and_past_a_program_without_the_library
 
 def test_a_new_descendant_without_the_library_is_named_and_is_waited_for():
     start_daemon()
-    master = start_family()
+    process = start("./family")
+    master = Member(process.stdin, process.stdout)
     session = start_session("-p", master.pid)
-    stranger = master.ask("spawn", "LD_PRELOAD= exec sleep 1000")
+    stranger = master.ask("spawn", "exec sleep 1000")
     master.allocate()
     master.exit()
 
@@ -234,6 +235,7 @@ def test_even_a_brief_session_names_a_descendant_that_cannot_be_attached_to():
     wait_until(lambda: process_status(stranger)["Name"] == "static")
     report = start_session("-p", master.pid).stop().stderr
     assert f"cannot attach to {stranger} (static): it is linked statically" in report
+    assert LEFT_OUT not in report
 
 
 def test_a_descendant_in_another_session_is_named_and_joins_when_that_ends():

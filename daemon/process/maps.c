@@ -19,9 +19,9 @@ static bool parse(char *line, struct mapping *mapping)
 
     line[strcspn(line, "\n")] = '\0';
     // NOLINTNEXTLINE(cert-err34-c): the kernel writes these numbers
-    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &mapping->start,
-               &mapping->end, rights, &mapping->offset, &major, &minor, &mapping->inode,
-               &name_at) != 7)
+    if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n",
+               &mapping->start, &mapping->end, rights, &mapping->offset, &major, &minor,
+               &mapping->inode, &name_at) != 7)
         return false;
 
     mapping->device = makedev(major, minor);

@@ -141,7 +141,8 @@ static int run(const struct command *command, int argc, char **argv)
     else if (candidates.count > 0)
         print_table(&candidates);
     else
-        error_print("no process has loaded libheaptap; name any with -p, start one with 'heaptap exec -- COMMAND', or link "
+        error_print("no process has loaded libheaptap; name any with -p, start one with 'heaptap "
+                    "exec -- COMMAND', or link "
                     "it with libheaptap%s",
                     paths.is_default ? "" : ", and give it this socket in $" SOCKET_VARIABLE);
     free_candidates(&candidates);

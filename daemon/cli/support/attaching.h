@@ -15,9 +15,9 @@ struct attaching {
     const char *session;
     char *shim, *python_folder;
     struct attacher attacher;
-    ARRAY(uint32_t) pids; // for the settings
+    ARRAY(uint32_t) pids;      // for the settings
     ARRAY(struct loss) losses; // for the profile
-    int reports;          // from the attacher, or -1
+    int reports;               // from the attacher, or -1
 };
 
 #define NOT_ATTACHING ((struct attaching){.attacher.daemon = -1, .reports = -1})

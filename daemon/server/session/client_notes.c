@@ -124,7 +124,8 @@ void client_note_other_name(struct client *client)
         process_last_name(client->pid, client->start, name, sizeof name) &&
         strcmp(name, client->name) != 0)
         update_add_note(intake_update(client->intake), false,
-                        "it ended under the name %s; if it called exec, %s", name, advise_on_exec(client));
+                        "it ended under the name %s; if it called exec, %s", name,
+                        advise_on_exec(client));
 }
 
 // Notes `consequence` if the process's seccomp filter forbids any call that has one of the needs.
@@ -145,7 +146,8 @@ void client_note_exec(struct client *client)
         note_sandbox(client, intake_update(client->intake), NEEDED_TO_JOIN, true,
                      "the program that it went on to exec is not in this profile");
     else
-        update_add_note(intake_update(client->intake), true, "it called exec, and %s", advise_on_exec(client));
+        update_add_note(intake_update(client->intake), true, "it called exec, and %s",
+                        advise_on_exec(client));
 }
 
 // They are numbered from 1, and a client that has used the last number gives none.

@@ -137,8 +137,7 @@ static int resolve_pids(struct targets *targets, const Control__Settings *settin
 
     for (size_t i = 0; i < settings->n_pids && result == 0; i++)
         if (!process_read((pid_t)settings->pids[i], &array_push(&found)->process))
-            result = error_set(error, ESRCH,
-                               "cannot profile %u: there is no such process",
+            result = error_set(error, ESRCH, "cannot profile %u: there is no such process",
                                settings->pids[i]);
     if (result == 0 && found.count > 0)
         registry_visit(targets->paths, note_entry, &found);

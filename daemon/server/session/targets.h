@@ -17,7 +17,7 @@ struct targets {
     uid_t user;
     const struct runtime_paths *paths;
     ARRAY(struct target_pid) pids;
-    bool follows_descendants; // of the pids
+    bool follows_descendants;         // of the pids
     ARRAY(struct target_pid) awaited; // attached to by the command, and yet to say hello
     struct descendants descendants;
     ARRAY(char *) names;

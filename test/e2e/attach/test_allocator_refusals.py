@@ -45,7 +45,7 @@ def warnings(spec, program, *options):
     (["p=take(size,)"], "argument 2 of take is ''"),
     (["p=take(size,size)"], "call one count"),
     (["p=take(count)"], "has a count but no size"),
-    (["p=take(" + "_," * 14 + "size)"], "more than 14 arguments"),
+    (["p=take(" + "_," * 38 + "size)"], "more than 38 arguments"),
     (["p=give(block)"], "no function of the heap p allocates"),
     (["p=take(size),take(_,size)"], "take is given twice"),
     (["p=take(size)", "q=take(size)"], "take is given twice"),

@@ -88,7 +88,8 @@ static void answer(bool is_silent)
 {
     char text[32];
 
-    if (!is_silent && write(STDOUT_FILENO, text, (size_t)snprintf(text, sizeof text, "%d\n", getpid())) < 0)
+    if (!is_silent &&
+        write(STDOUT_FILENO, text, (size_t)snprintf(text, sizeof text, "%d\n", getpid())) < 0)
         _exit(1);
 }
 
@@ -99,7 +100,8 @@ int main(int argc, char **argv)
 
     if (argc > 1)
         pthread_create(&(pthread_t){0}, NULL, sleep_for_good, NULL);
-    for (answer(false); read(STDIN_FILENO, memset(line, 0, sizeof line), sizeof line - 1) > 0; answer(is_silent)) {
+    for (answer(false); read(STDIN_FILENO, memset(line, 0, sizeof line), sizeof line - 1) > 0;
+         answer(is_silent)) {
         is_silent = false;
         size_t size = strtoull(line + strcspn(line, " "), NULL, 10);
         if (strncmp(line, "keep", 4) == 0)

@@ -36,7 +36,7 @@ void sandbox_start(void)
         return;
 
     // No time has been read yet, and reading one might be forbidden.
-    system_set_forbidden_calls(limit.rlim_cur & ALL_CALLS);
+    system_set_forbidden_calls(system_forbidden_calls() | (limit.rlim_cur & ALL_CALLS));
     forbid(system_forbidden_calls());
 }
 

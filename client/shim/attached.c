@@ -29,7 +29,9 @@ __asm__(".pushsection .note.heaptap, \"a\", %note\n"
 static const char *explain(enum hook_fault fault)
 {
     if (fault == HOOK_FAULT_UNWRITABLE)
-        return "a policy keeps it from changing its own code, or it has no memory to spare";
+        return "it has no memory to spare, or a policy such as MemoryDenyWriteExecute keeps it "
+               "from "
+               "changing its own code; start it under 'heaptap record'";
     return fault == HOOK_FAULT_IMMOVABLE ? "its allocator's code changed while we attached" : NULL;
 }
 
@@ -46,8 +48,8 @@ static const char *start(const struct attach_request *request, const int *files)
     libc_rename_module(&next, "libheaptap-malloc.so");
     if (preload_prepare())
         return "a sanitizer has taken the place of its malloc, or its glibc is too old";
+    sandbox_learn(request->forbidden_calls); // first, since starting makes a call
     sandbox_start();
-    sandbox_learn(request->forbidden_calls);
 
     // Within the allocator, one entry point may call another.
     next = (struct next_functions){

@@ -111,6 +111,16 @@ static bool is_undumpable(pid_t pid, const char *status)
     return is_given_away;
 }
 
+bool access_is_open_to_itself(pid_t pid)
+{
+    char *status = status_read(AT_FDCWD, "/proc/%d/status", pid);
+    bool is_open = !is_undumpable(pid, status) ||
+                   status_capabilities(status, "CapEff") >> CAP_DAC_OVERRIDE & 1;
+
+    free(status);
+    return is_open;
+}
+
 static struct access_facts gather_facts(pid_t pid, const char *status)
 {
     char *own = status_read(AT_FDCWD, "/proc/self/status");

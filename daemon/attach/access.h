@@ -10,6 +10,9 @@
 // the process. The error is a clause that completes "cannot attach to 4211 (nginx): ".
 int access_open_memory(pid_t pid, struct error *error);
 
+// Whether the process could open its /proc/self/mem, which is root's once it is not dumpable.
+bool access_is_open_to_itself(pid_t pid);
+
 // What the kernel goes by when it decides who may trace whom.
 struct access_facts {
     int ptrace_scope; // Yama's, or 0 without Yama

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "common/seccomp.h"
+#include "daemon/attach/access.h"
 #include "daemon/attach/attach_calls.h"
 #include "daemon/attach/thread_stop.h"
 #include "daemon/base/array.h"
@@ -258,7 +259,7 @@ static void read_in_child(pid_t pid, thread_list *threads, struct findings *find
     munmap(shared, sizeof *shared);
 }
 
-static int judge(const struct findings *findings, bool is_forced, struct error *error)
+static int judge(pid_t pid, const struct findings *findings, bool is_forced, struct error *error)
 {
     char *calls = attach_calls_list(attach_calls_missed(findings->forbidden));
     int result = 0;
@@ -268,6 +269,12 @@ static int judge(const struct findings *findings, bool is_forced, struct error *
                            "its seccomp filter forbids %s, which attaching needs; allow that, "
                            "or " RESTART,
                            calls);
+    else if (findings->forbidden.client & calls_needed(NEEDED_TO_UNPROTECT_CODE) &&
+             !access_is_open_to_itself(pid))
+        result = error_set(error, EPERM,
+                           "its seccomp filter forbids making code writable, as "
+                           "MemoryDenyWriteExecute does, and it is not dumpable, so it cannot "
+                           "write to /proc/self/mem either; " RESTART);
     else if (findings->unread.text[0] && !is_forced)
         result = error_set(error, EACCES,
                            "its seccomp filter may kill it for heaptap's calls, and cannot be "
@@ -289,7 +296,7 @@ int filters_check(pid_t pid, bool is_forced, call_set *forbidden, struct error *
             error_set(&findings.unread, EACCES, "%s", lack);
         else
             read_in_child(pid, &threads, &findings);
-        result = judge(&findings, is_forced, error);
+        result = judge(pid, &findings, is_forced, error);
     }
     *forbidden = findings.forbidden.client;
     array_free(&threads);

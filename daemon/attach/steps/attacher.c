@@ -27,6 +27,8 @@ struct caller {
     struct attach_plan *plan; // NULL for a child that has its parent's gates
 };
 
+typedef ARRAY(pid_t) pid_list;
+
 struct work {
     struct attacher *attacher;
     struct handover handover;
@@ -236,7 +238,7 @@ static bool may_have_inherited_gates(const struct work *work, pid_t pid)
 }
 
 // A process that was forked from one that was armed has gates too. Its parent may have ended.
-static void disarm_children(const struct work *work)
+static void disarm_children(const struct work *work, pid_list *children)
 {
     DIR *proc = opendir("/proc");
 
@@ -245,12 +247,41 @@ static void disarm_children(const struct work *work)
         int memory =
             pid > 0 && may_have_inherited_gates(work, pid) ? process_open(pid, "mem", O_RDWR) : -1;
         const struct attach_plan *plan = memory < 0 ? NULL : find_inherited(work, memory);
-        if (plan)
+        if (plan) {
             disarm(&plan->stub, memory);
+            *array_push(children) = pid;
+        }
         descriptor_close(memory);
     }
     if (proc)
         closedir(proc);
+}
+
+// A process takes its own hooks out when it next allocates, and frees the session's memory too. But
+// it may be asleep, or have lost the right to change its code.
+static void restore_code(const struct work *work)
+{
+    enum { GRACE_MICROSECONDS = 50000 };
+    pid_list pids = {0};
+    size_t hooked = 0;
+
+    array_for_each (plan, &work->attacher->plans) {
+        if (is_waiting(plan) && !is_served(work, plan->process.pid))
+            disarm(&plan->stub, plan->memory);
+        descriptor_close(descriptor_take(&plan->memory));
+        if (process_is_alive(plan->process.pid, plan->process.start))
+            *array_push(&pids) = plan->process.pid;
+    }
+    disarm_children(work, &pids);
+
+    array_for_each (pid, &pids)
+        if (plan_has_hooks_left(*pid, false))
+            pids.items[hooked++] = *pid;
+    if (hooked)
+        usleep(GRACE_MICROSECONDS);
+    for (size_t i = 0; i < hooked; i++)
+        plan_has_hooks_left(pids.items[i], true);
+    array_free(&pids);
 }
 
 static void run(struct work *work)
@@ -280,10 +311,7 @@ static void run(struct work *work)
             next_look = units_now() + LOOK_PERIOD / 2;
         }
     }
-    array_for_each (plan, &attacher->plans)
-        if (is_waiting(plan) && !is_served(work, plan->process.pid))
-            disarm(&plan->stub, plan->memory);
-    disarm_children(work);
+    restore_code(work);
 }
 
 static bool is_kept(const struct work *work, int fd)

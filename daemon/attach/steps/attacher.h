@@ -2,8 +2,8 @@
 //
 // It arms each process, and waits for the stub there to call. It then takes the gates out and hands
 // the stub the shim. The processes may be unable to reach the daemon's socket, so it also passes on
-// their connections. When the session ends, it takes out the gates that are left. So a command that
-// exits or is killed leaves none behind.
+// their connections. When the session ends, it takes out the gates and hooks that are left. So a
+// command that exits or is killed leaves none behind.
 #pragma once
 
 #include "daemon/attach/steps/plan.h"

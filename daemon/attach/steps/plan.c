@@ -286,3 +286,43 @@ int plan_carry_out(struct attach_plan *plan, const char *socket, struct error *e
     gates_remove(config, plan->memory);
     return error_set(error, EIO, "it has ended, or its code has changed or cannot be written to");
 }
+
+static bool visit_hooks(const struct image *image, bool takes_them_out)
+{
+    const struct image_module *shim = find_shim(image);
+    patch_list patches = {0};
+    bool has_any = false;
+    uint64_t words;
+
+    if (shim && read_note(image->memory, note_of(image, shim, NOTE_ATTACH),
+                          &(struct stub_config){0}, &words))
+        patches_add_hooks(&patches, image, words);
+    for (size_t i = patches.count; i-- > 0;) {
+        const struct code_word *change = &patches.items[i].change;
+        uint64_t word;
+        if (patches.items[i].is_padding ||
+            !image_read(image, change->address, &word, sizeof word) ||
+            !code_word_apply(change, true, &word))
+            continue;
+        has_any = true;
+        if (takes_them_out)
+            patches_apply(image->memory, change, true);
+    }
+    array_free(&patches);
+    return has_any;
+}
+
+bool plan_has_hooks_left(pid_t pid, bool takes_them_out)
+{
+    int memory = process_open(pid, "mem", O_RDWR);
+    struct image image = {0};
+    struct error unused;
+
+    // Another command may have attached since.
+    bool has_any = memory >= 0 && flock(memory, LOCK_EX | LOCK_NB) == 0 &&
+                   image_open(&image, pid, memory, &unused) == 0 &&
+                   check_idle(&image, &unused) == 0 && visit_hooks(&image, takes_them_out);
+    image_free(&image);
+    descriptor_close(memory);
+    return has_any;
+}

@@ -39,5 +39,8 @@ struct attach_plan {
 int plan_make(struct attach_plan *plan, const struct attach_wishes *wishes, struct error *error);
 void plan_free(struct attach_plan *plan);
 
+// Whether a process whose session has ended still has hooks. If `takes_them_out`, it does that.
+bool plan_has_hooks_left(pid_t pid, bool takes_them_out);
+
 // Writes the stub and the gates, and arms them to call the socket of that name.
 int plan_carry_out(struct attach_plan *plan, const char *socket, struct error *error);

@@ -73,8 +73,11 @@ void shared_ring_notify(struct ring *ring)
         page->daemon_changes++;
 }
 
+// An attached process may have its hooks taken out from outside, and then keeps its mapping.
 void shared_ring_destroy(struct ring *ring)
 {
+    if (ring->status && ring->status->uses_presence_page)
+        madvise(ring->data, ring_data_length(ring->size), MADV_REMOVE);
     if (ring->status)
         munmap(ring->status, shared_size(ring));
 }

@@ -357,3 +357,14 @@ def test_no_library_of_the_programs_is_loaded_for_us_and_none_of_ours_takes_its_
 
     print("load liblzma.so.5", file=plain.process.stdin, flush=True)
     assert finish(plain.process).returncode == 9
+
+
+def test_the_code_of_a_process_that_is_asleep_is_restored_too():
+    plain = Plain()
+    recorder = start(HEAPTAP, "record", "-p", plain.pid)
+    read_until(recorder.stderr, "profiling in session")
+    plain.ask("keep", 1)
+    child = plain.ask("fork")
+    recorder.terminate()
+    finish(recorder)
+    assert changed_code(plain.pid) == changed_code(child) == set()

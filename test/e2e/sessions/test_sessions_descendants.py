@@ -315,7 +315,7 @@ def test_a_user_is_told_of_a_descendant_that_is_not_theirs_and_does_not_get_it(m
     allocate_in(master, worker, worker.start("worker"))
     profile = profile_from("stop", session)
     assert allocated_by_pid(profile) == each_once(master)
-    assert f"family (pid {worker.pid}) {LEFT_OUT}: it belongs to another user" in profile.stderr
+    assert f"warning: cannot attach to {worker.pid} (family): it belongs to" in profile.stderr
 
 
 @as_root

@@ -198,6 +198,25 @@ static void copy_remarks(struct profile *merged, const struct source *source)
             source->nodes[old->other_node], old->time + source->delay};
 }
 
+static void copy_accounts(struct profile *merged, const struct source *source)
+{
+    const uint32_t *strings = source->strings;
+
+    array_for_each (old, &source->profile->accounts) {
+        struct profile_account account = {old->process + source->first_process,
+                                          .time = old->time + source->delay, strings[old->name],
+                                          strings[old->caveat], old->figures};
+        array_for_each (row, &old->rows)
+            *array_push(&account.rows) =
+                (struct account_row){row->part,          strings[row->label],
+                                     strings[row->heap], strings[row->thread],
+                                     strings[row->tag],  source->nodes[row->node],
+                                     row->bytes,         row->variance,
+                                     row->samples};
+        profile_add_account(merged, &account);
+    }
+}
+
 static void take_snapshots(struct merger *merger, const struct source *source)
 {
     struct profile *profile = merger->inputs[source->number].profile;
@@ -241,6 +260,7 @@ static void add_input(struct merger *merger, size_t number)
     copy_processes(merger, &source);
     copy_heaps(merger->merged, &source);
     copy_remarks(merger->merged, &source);
+    copy_accounts(merger->merged, &source);
     if (merger->keeps_snapshots)
         take_snapshots(merger, &source);
 

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'account.c',
   'history.c',
   'input.c',
   'load.c',

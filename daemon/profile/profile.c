@@ -25,7 +25,10 @@ void profile_destroy(struct profile *profile)
         array_free(&snapshot->changes);
         array_free(&snapshot->rss);
     }
+    array_for_each (account, &profile->accounts)
+        array_free(&account->rows);
 
+    array_free(&profile->accounts);
     array_free(&profile->strings);
     array_free(&profile->modules);
     array_free(&profile->lines);

@@ -18,6 +18,7 @@
 
 #include "daemon/base/array.h"
 #include "daemon/base/table.h"
+#include "daemon/profile/account.h"
 #include "daemon/profile/tally.h"
 
 #define PROFILE_NONE UINT32_MAX
@@ -211,7 +212,9 @@ struct profile {
     ARRAY(struct profile_note) notes;
     ARRAY(struct profile_finding) findings;
     ARRAY(struct profile_snapshot) snapshots; // oldest first
+    ARRAY(struct profile_account) accounts;   // of each process, oldest first
 
+    uint64_t accounts_given;
     ARRAY(uint32_t) changed_sites; // those whose `changed` is set
     struct table string_index, module_index, location_index, node_index, site_index;
 };

@@ -58,13 +58,34 @@ static uint32_t *prune_groups(struct profile *profile, const uint32_t *heaps)
     return numbers;
 }
 
+// A process that is kept keeps its latest.
+static void prune_accounts(struct profile *profile, const uint32_t *processes, size_t process_count)
+{
+    uint64_t *latest = memory_zeroed(process_count + 1, sizeof *latest);
+    size_t kept = 0;
+
+    array_for_each (account, &profile->accounts)
+        latest[account->process] = account->number;
+    array_for_each (account, &profile->accounts) {
+        if (processes[account->process] == PROFILE_NONE ||
+            account->number != latest[account->process]) {
+            array_free(&account->rows);
+            continue;
+        }
+        account->process = processes[account->process];
+        profile->accounts.items[kept++] = *account;
+    }
+    profile->accounts.count = kept;
+    free(latest);
+}
+
 static void mark_stack(const struct profile *profile, uint32_t node, uint32_t *marks)
 {
     for (; node && !marks[node]; node = profile->nodes.items[node].parent)
         marks[node] = PROFILE_NONE;
 }
 
-// Keeps the stacks of the sites and findings whose heaps are kept.
+// Keeps the stacks of the accounts, and of the sites and findings whose heaps are kept.
 static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
 {
     __typeof__(profile->nodes) old = profile->nodes;
@@ -80,6 +101,10 @@ static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
         }
     }
 
+    array_for_each (account, &profile->accounts)
+        array_for_each (row, &account->rows)
+            mark_stack(profile, row->node, numbers);
+
     profile->nodes = (__typeof__(old)){0};
     table_free(&profile->node_index);
     array_push(&profile->nodes);
@@ -87,6 +112,10 @@ static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
         if (numbers[i])
             numbers[i] = profile_node(profile, numbers[old.items[i].parent], old.items[i].location);
     array_free(&old);
+
+    array_for_each (account, &profile->accounts)
+        array_for_each (row, &account->rows)
+            row->node = numbers[row->node];
     return numbers;
 }
 
@@ -131,7 +160,9 @@ struct renumbering profile_prune(struct profile *profile, const bool *is_kept)
     }
     profile->snapshots.count = 0;
 
+    size_t process_count = profile->processes.count;
     renumbering.processes = prune_processes(profile, is_kept);
+    prune_accounts(profile, renumbering.processes, process_count);
     renumbering.heaps = prune_heaps(profile, renumbering.processes);
     renumbering.groups = prune_groups(profile, renumbering.heaps);
 

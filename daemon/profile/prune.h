@@ -11,8 +11,8 @@ struct renumbering {
     uint32_t *groups;
 };
 
-// Removes the snapshots, and the processes for which `is_kept` is false with all that is theirs.
-// Strings, modules and locations keep their indexes.
+// Removes the snapshots, the past accounts, and the processes for which `is_kept` is false with all
+// that is theirs. Strings, modules and locations keep their indexes.
 struct renumbering profile_prune(struct profile *profile, const bool *is_kept);
 
 void renumbering_free(struct renumbering *renumbering);

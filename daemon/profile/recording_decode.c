@@ -302,6 +302,76 @@ static const char *decode_group(struct profile *profile, const Recording__Group 
     return NULL;
 }
 
+static bool decode_account_row(const struct profile *profile, const Recording__AccountRows *table,
+                               size_t index, struct account_row *row)
+{
+    uint64_t part = CELL(table, part, index);
+    uint64_t node = CELL(table, node, index);
+    const uint64_t strings[] = {CELL(table, label, index), CELL(table, heap, index),
+                                CELL(table, thread, index), CELL(table, tag, index)};
+
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        if (!is_string(profile, strings[i]))
+            return false;
+    *row = (struct account_row){part < PART_COUNT ? part : PART_UNOWNED,
+                                strings[0],
+                                strings[1],
+                                strings[2],
+                                strings[3],
+                                node,
+                                .samples = CELL(table, samples, index)};
+    return node < profile->nodes.count &&
+           decode_amount(CELL(table, bytes, index), RECORDING_MOST_AMOUNT, &row->bytes) &&
+           decode_amount(CELL(table, variance, index), RECORDING_MOST_VARIANCE, &row->variance);
+}
+
+static bool decode_account_figures(const Recording__Account *message,
+                                   struct account_figures *figures)
+{
+    // Far above any real figure, and low enough that no sum of them overflows.
+    const uint64_t most = UINT64_C(1) << 48;
+
+    *figures = (struct account_figures){
+        .swapped = message->swapped,
+        .interval = message->interval,
+        .allocator = message->allocator <= ALLOCATOR_JEMALLOC
+                         ? (enum account_allocator)message->allocator
+                         : ALLOCATOR_UNKNOWN,
+        .releasable = message->releasable,
+        .freed_in_other_arenas = message->freed_in_other_arenas,
+        .arenas = message->arenas,
+    };
+    for (size_t i = 0; i < message->n_parts; i++) {
+        size_t part = i < PART_COUNT ? i : PART_UNOWNED;
+        if (message->parts[i] > most || CELL(message, shared, i) > message->parts[i])
+            return false;
+        figures->parts[part] += message->parts[i];
+        figures->shared[part] += CELL(message, shared, i);
+    }
+    return message->n_parts <= UINT8_MAX && message->interval <= most;
+}
+
+static const char *decode_account(struct profile *profile, const Recording__Account *message)
+{
+    struct profile_account account = {message->process, .time = message->time,
+                                      .name = message->name, .caveat = message->caveat};
+    size_t count = message->rows ? message->rows->count : 0;
+    bool is_sound = message->process < profile->processes.count &&
+                    is_string(profile, message->name) && is_string(profile, message->caveat) &&
+                    decode_account_figures(message, &account.figures);
+
+    if (count > MOST_ACCOUNT_ROWS)
+        return TOO_LARGE;
+    for (size_t i = 0; is_sound && i < count; i++)
+        is_sound = decode_account_row(profile, message->rows, i, array_push(&account.rows));
+    if (!is_sound) {
+        array_free(&account.rows);
+        return "an account of resident memory is out of range";
+    }
+    profile_add_account(profile, &account);
+    return NULL;
+}
+
 static bool decode_tally(const Recording__Tallies *table, size_t row, struct tally *tally)
 {
     if (!table)
@@ -469,6 +539,8 @@ static const char *decode_owners(struct profile *profile, const Recording__Chunk
         problem = decode_finding(profile, chunk->findings[i]);
     for (size_t i = 0; !problem && i < chunk->n_groups; i++)
         problem = decode_group(profile, chunk->groups[i]);
+    if (!problem && chunk->account)
+        problem = decode_account(profile, chunk->account);
     return problem;
 }
 

@@ -30,11 +30,12 @@ struct recording_encoder {
 
     // What has been given out.
     size_t strings, modules, locations, nodes, sites, notes, findings;
+    uint64_t last_account;
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_heap) heaps;
     ARRAY(struct profile_group) groups;
 
-    uint64_t columns[8][ROWS];
+    uint64_t columns[9][ROWS];
     struct totals_columns totals;
 };
 
@@ -288,6 +289,41 @@ static void encode_finding(struct recording_encoder *encoder, const struct profi
     EMIT(encoder, .n_findings = 1, .findings = list);
 }
 
+static void encode_account(struct recording_encoder *encoder, const struct profile_account *account)
+{
+    uint64_t(*columns)[ROWS] = encoder->columns;
+    struct account_figures figures = account->figures;
+    uint32_t count = 0;
+
+    _Static_assert((int)MOST_ACCOUNT_ROWS <= (int)ROWS, "an account is one chunk");
+    array_for_each (row, &account->rows) {
+        columns[0][count] = row->part;
+        columns[1][count] = row->label;
+        columns[2][count] = row->heap;
+        columns[3][count] = row->thread;
+        columns[4][count] = row->tag;
+        columns[5][count] = row->node;
+        columns[6][count] = encode_within(row->bytes, RECORDING_MOST_AMOUNT);
+        columns[7][count] = encode_within(row->variance, RECORDING_MOST_VARIANCE);
+        columns[8][count++] = row->samples;
+    }
+
+    Recording__AccountRows rows =
+        MESSAGE(account_rows, .count = count, COLUMN(part, columns[0], count),
+                COLUMN(label, columns[1], count), COLUMN(heap, columns[2], count),
+                COLUMN(thread, columns[3], count), COLUMN(tag, columns[4], count),
+                COLUMN(node, columns[5], count), COLUMN(bytes, columns[6], count),
+                COLUMN(variance, columns[7], count), COLUMN(samples, columns[8], count));
+    Recording__Account message = MESSAGE(
+        account, .process = account->process, .time = account->time, .name = account->name,
+        .caveat = account->caveat, COLUMN(parts, figures.parts, PART_COUNT),
+        COLUMN(shared, figures.shared, PART_COUNT), .swapped = figures.swapped,
+        .interval = figures.interval, .allocator = figures.allocator,
+        .releasable = figures.releasable, .freed_in_other_arenas = figures.freed_in_other_arenas,
+        .arenas = figures.arenas, .rows = &rows);
+    EMIT(encoder, .account = &message);
+}
+
 static void encode_entries(struct recording_encoder *encoder, const struct profile *profile)
 {
     while (encoder->strings < profile->strings.count)
@@ -307,6 +343,10 @@ static void encode_entries(struct recording_encoder *encoder, const struct profi
         encode_notes(encoder, profile);
     while (encoder->findings < profile->findings.count)
         encode_finding(encoder, &profile->findings.items[encoder->findings++]);
+    array_for_each (account, &profile->accounts)
+        if (account->number > encoder->last_account)
+            encode_account(encoder, account);
+    encoder->last_account = profile->accounts_given;
 }
 
 static void add_tally(struct tally_columns *columns, uint32_t row, const struct tally *tally)

@@ -1,2 +1,5 @@
 daemon_sources += files(
+  'page_set.c',
+  'residency.c',
+  'space.c',
 )

@@ -19,6 +19,11 @@ struct space;
 int space_open(struct space **space, pid_t pid, struct error *error);
 void space_close(struct space *space);
 
+// An address space that no process has, for tests and fuzzers. The bytes at an address are those at
+// that offset of a sparse file, such as a memfd written with pwrite(), and the file's holes are not
+// resident. It takes over the file and the mappings, which are in order and on page boundaries.
+struct space *space_open_image(int file, mapping_list mappings);
+
 const mapping_list *space_mappings(const struct space *space);
 bool space_is_readable(const struct space *space);
 
@@ -29,11 +34,18 @@ bool space_is_current(const struct space *space);
 // the time does not grow with its size.
 uint64_t space_resident(const struct space *space, uint64_t start, uint64_t end);
 
-// Of those, the bytes in pages that another process maps too.
+// Resident bytes that lie in no range. Before Linux 6.7, the search of reservations that are far
+// larger than the RSS is cut short. Otherwise it is 0.
+uint64_t space_missed(const struct space *space);
+
+// Of a range's resident bytes, those in pages that another process maps too.
 uint64_t space_shared(const struct space *space, uint64_t start, uint64_t end);
 
 // The first resident byte at or after `start`, or `end` if none comes before that.
 uint64_t space_next_resident(const struct space *space, uint64_t start, uint64_t end);
+
+// Likewise the first that is not resident.
+uint64_t space_next_absent(const struct space *space, uint64_t start, uint64_t end);
 
 // Pages that are not resident, or cannot be read, give zeros. Returns whether there were none.
 bool space_read(struct space *space, uint64_t address, void *bytes, size_t size);

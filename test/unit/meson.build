@@ -39,3 +39,4 @@ test('sampling', executable('sampling_test', 'sampling_test.c', 'main.c', link_w
      suite: 'unit', timeout: 300)
 
 subdir('client')
+subdir('inspect')

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from daemon import Session, read_line
+from daemon import Session, read_line, start_daemon
 from harness import HEAPTAP, compile_program, finish, missing, record, start
 from pythons import FOLDER, INTERPRETERS, Python, write_script
 
@@ -47,6 +47,7 @@ SERVICE = f"""
 
 @pytest.fixture(params=INTERPRETERS)
 def python(request):
+    start_daemon()
     return Python(request.param)
 
 

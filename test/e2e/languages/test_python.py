@@ -439,7 +439,7 @@ def test_without_the_option_python_is_a_c_program(python):
     assert record(python.path, write_script(ONE_BLOCK), interval=COARSE).heaps == {"libc.malloc"}
 
 
-def test_the_option_is_refused_for_a_running_process():
-    refusal = heaptap("record", "--python", "-p", os.getpid(), status=125).stderr
+def test_the_option_is_refused_for_processes_picked_by_name():
+    refusal = heaptap("record", "--python", "-n", "no-such-program", status=125).stderr
 
     assert "heaptap exec --python" in refusal

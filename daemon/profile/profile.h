@@ -45,6 +45,7 @@ struct profile_location {
     uint32_t module;
     // Its lines, innermost first: all but the last are inlined. None if it has no name.
     uint32_t first_line, line_count;
+    bool is_label; // it names no code; only profiles that reports derive have these
 };
 
 // A call stack: its innermost frame, and the stack of its caller. A parent precedes its children.

@@ -65,6 +65,19 @@ static uint32_t add_function(struct frames *frames, const char *name, bool is_de
     return index;
 }
 
+// A path is shortened to its file's name.
+static uint32_t add_label(struct frames *frames, const char *text)
+{
+    uint32_t index = add_function(frames, text, false);
+    struct function *function = &frames->functions.items[index];
+
+    if (text[0] == '/' && *basename(text)) {
+        free(function->short_name);
+        function->short_name = memory_copy_text(basename(text));
+    }
+    return index;
+}
+
 static uint32_t add_frame(struct frames *frames, struct frame frame)
 {
     uint64_t hash = hash_bytes(&frame, sizeof frame);
@@ -83,6 +96,8 @@ static uint32_t function_of(struct frames *frames, const struct profile_location
 {
     const struct profile *profile = frames->profile;
 
+    if (location->is_label)
+        return add_label(frames, profile_text(profile, line->function));
     if (line->function) {
         const char *name = profile_text(profile, line->function);
         const char *symbol = profile_text(profile, line->system_name);
@@ -99,6 +114,8 @@ static uint32_t function_of(struct frames *frames, const struct profile_location
 
 static enum frame_kind kind_of(const struct frames *frames, const struct profile_location *location)
 {
+    if (location->is_label)
+        return FRAME_LABEL;
     if (frames->is_runtime[location->module])
         return FRAME_RUNTIME;
     bool has_file = location->line_count && frames->profile->lines.items[location->first_line].file;
@@ -148,6 +165,8 @@ bool frames_is_allocator(struct frames *frames, uint32_t frame, bool has_named_f
 {
     struct function *function = &frames->functions.items[frames->frames.items[frame].function];
 
+    if (frames_kind(frames, frame) == FRAME_LABEL)
+        return false;
     if (has_named_frame && frames_kind(frames, frame) == FRAME_RUNTIME)
         return true;
 

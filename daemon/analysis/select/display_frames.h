@@ -16,6 +16,7 @@ enum frame_kind {
     FRAME_NATIVE,
     FRAME_NAMED,   // given by name, as Python's are
     FRAME_RUNTIME, // in a module that allocates on behalf of such frames, as CPython does
+    FRAME_LABEL,   // what a derived profile puts above its stacks
 };
 
 struct frame {

@@ -17,16 +17,13 @@ static bool is_from_pprof(const struct selection *selection, const struct profil
     return selection->profile->lacks & LACKS_VARIANCE && process->peak_rss == 0;
 }
 
-// The pid in a moment named end-PID, or 0.
-static uint32_t pid_of_moment(const struct selection *selection)
+uint32_t holders_pid_of_moment(const struct profile *profile, const struct query *query)
 {
-    const struct profile *profile = selection->profile;
     const char prefix[] = "end-";
 
-    if (selection->query->moment != MOMENT_SNAPSHOT)
+    if (query->moment != MOMENT_SNAPSHOT)
         return 0;
-    const char *name =
-        profile_text(profile, profile->snapshots.items[selection->query->snapshot].name);
+    const char *name = profile_text(profile, profile->snapshots.items[query->snapshot].name);
     return strncmp(name, prefix, strlen(prefix)) == 0 ? strtoul(name + strlen(prefix), NULL, 10)
                                                       : 0;
 }
@@ -34,7 +31,7 @@ static uint32_t pid_of_moment(const struct selection *selection)
 // One that was replaced by exec has not ended as its user sees it.
 static bool is_end_wanted(const struct selection *selection, const struct profile_process *process)
 {
-    if (process->pid == pid_of_moment(selection))
+    if (process->pid == holders_pid_of_moment(selection->profile, selection->query))
         return process->ending != PROCESS_REPLACED || selection->query->pids.count;
     return process->ending != PROCESS_REPLACED && selection->query->pids.count;
 }
@@ -122,6 +119,13 @@ void holders_find(struct selection *selection)
     bool is_whole = true;
 
     selection->holders = memory_zeroed(profile->processes.count + 1, sizeof *selection->holders);
+
+    // A derived profile has only what counts.
+    for (size_t i = 0; selection->derived && i < profile->processes.count; i++)
+        selection->holders[i] = (struct holder){HOLDS_ALL, HOLDS_ALL, HOLDS_ALL};
+    if (selection->derived)
+        return;
+
     array_for_each (process, &profile->processes)
         is_whole &= filter_wants_process(selection->query, profile, process);
     find_on_timeline(selection, is_whole);

@@ -9,6 +9,9 @@
 // Sets `holders`, once the processes are picked.
 void holders_find(struct selection *selection);
 
+// The pid in a moment named end-PID, or 0.
+uint32_t holders_pid_of_moment(const struct profile *profile, const struct query *query);
+
 static inline bool holding_counts(enum holding holding, const struct profile_site *site)
 {
     if (!site->is_inherited)

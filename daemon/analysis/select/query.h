@@ -8,6 +8,9 @@
 
 enum metric { METRIC_PEAK, METRIC_LIVE, METRIC_ALLOCATED, METRIC_COUNT };
 
+// Metrics that are no figure of a heap. See derived.h.
+enum derivation { DERIVED_NONE, DERIVED_RESIDENT, DERIVED_COUNT };
+
 enum moment {
     MOMENT_WHOLE_RUN,
     MOMENT_SNAPSHOT,
@@ -28,6 +31,8 @@ enum stack_filter {
 struct query {
     bool has_metric;
     enum metric metric;
+    enum derivation derivation; // in place of a metric
+    bool wants_no_owners;       // of the parts of resident memory
     bool in_blocks;
     enum moment moment;
     size_t snapshot;  // its index, with MOMENT_SNAPSHOT

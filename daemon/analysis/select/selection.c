@@ -7,6 +7,7 @@
 #include "daemon/analysis/select/holders.h"
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/select/own_peak.h"
+#include "daemon/analysis/select/resident_view.h"
 #include "daemon/base/memory.h"
 
 static const struct tally NOTHING;
@@ -67,6 +68,9 @@ struct confidence selection_confidence(const struct selected_heap *heap, const s
     double unseen = selection_unseen_bytes(heap);
     struct confidence confidence = tally_interval(tally, in_blocks);
 
+    if (heap->is_derived && tally->bytes_variance <= 0)
+        return confidence;
+
     // Blocks of a few intervals are rarely missed, and misses come in whole blocks. The variance is
     // their size squared for each miss that is expected.
     double size = tally->blocks > 0 ? tally->bytes / tally->blocks : 0;
@@ -94,6 +98,8 @@ enum precision selection_precision(const struct selection *selection,
         return PRECISION_INCOMPLETE;
     if (selection->profile->lacks & LACKS_VARIANCE)
         return PRECISION_UNKNOWN;
+    if (heap->is_derived)
+        return tally->bytes_variance > 0 ? PRECISION_SAMPLED : PRECISION_EXACT;
     return heap->widest_interval == 1 ? PRECISION_EXACT : PRECISION_SAMPLED;
 }
 
@@ -187,13 +193,16 @@ static uint64_t greater(uint64_t first, uint64_t second)
 // Returns a flag for each process, which the caller frees.
 static bool *pick_processes(struct selection *selection)
 {
-    const struct profile *profile = selection->profile;
+    const struct profile *profile =
+        selection->derived ? selection->derived->source : selection->profile;
     bool *flags = memory_zeroed(profile->processes.count + 1, sizeof *flags);
 
     array_for_each (site, &profile->sites)
         flags[profile->heaps.items[site->heap].process] = true;
     array_for_each (heap, &profile->heaps)
         flags[heap->process] |= heap->lost_samples > 0;
+    for (size_t i = 0; selection->derived && i < selection->profile->heaps.count; i++)
+        flags[selection->profile->heaps.items[i].process] = true;
 
     for (size_t i = 0; i < profile->processes.count; i++) {
         const struct profile_process *process = &profile->processes.items[i];
@@ -202,7 +211,7 @@ static bool *pick_processes(struct selection *selection)
         flags[i] = !is_passing && filter_wants_process(selection->query, profile, process);
         if (!flags[i])
             continue;
-        *array_push(&selection->processes) = process;
+        *array_push(&selection->processes) = &selection->profile->processes.items[i];
         if (process->peak_rss > selection->peak_rss) {
             selection->peak_rss = process->peak_rss;
             selection->peak_own_rss = process->peak_own_rss;
@@ -315,6 +324,9 @@ static void sum_parts(const struct selection *selection, struct selected_heap *h
         heap->lacks_frees |= part->heap->lacks_frees;
     }
 
+    heap->is_derived = selection->derived;
+    if (selection->derived && selection->derived->has_exact_total)
+        heap->totals[METRIC_LIVE].bytes_variance = 0;
     heap->metric = heap->lacks_frees ? METRIC_ALLOCATED : selection->metric;
     heap->is_sampled = heap->widest_interval > 1;
     heap->has_losses = heap->lost_samples || heap->lost_frees;
@@ -360,17 +372,18 @@ static int refuse_pids(const struct selection *selection, struct error *error)
                      pid, profile->processes.items[0].pid);
 }
 
-int selection_make(struct selection *selection, const struct profile *profile,
-                   const struct query *query, struct error *error)
+static int select_from(struct selection *selection, const struct profile *profile,
+                       const struct query *query, struct derived *derived, struct error *error)
 {
     bool is_past = query->moment == MOMENT_SNAPSHOT;
 
     *selection = (struct selection){
         .profile = profile,
         .query = query,
-        .time = profile->duration,
+        .derived = derived,
+        .time = derived ? derived->time : profile->duration,
         .snapshot_count = is_past ? query->snapshot + 1 : profile->snapshots.count,
-        .is_after_run = !is_past && profile->is_launch && profile->is_finished,
+        .is_after_run = !is_past && !derived && profile->is_launch && profile->is_finished,
         .lacks_frees = all_lack_frees(profile, query),
         .heap_of = memory_zeroed(profile->heaps.count, sizeof *selection->heap_of),
     };
@@ -408,6 +421,46 @@ int selection_make(struct selection *selection, const struct profile *profile,
     return 0;
 }
 
+int selection_check_query(const struct query *query, struct error *error)
+{
+    const char *name = derivation_name(query->derivation);
+
+    if (query->derivation && query->in_blocks)
+        return error_set(error, EINVAL, "--metric %s counts only bytes; leave out --blocks", name);
+    if (query->derivation && query->heaps.count)
+        return error_set(error, EINVAL,
+                         "--metric %s is of whole processes; in place of --heap, try --focus "
+                         "'heap %s'",
+                         name, query->heaps.items[0]);
+    return 0;
+}
+
+static bool has_wanted_process(const struct profile *profile, const struct query *query)
+{
+    array_for_each (process, &profile->processes)
+        if (filter_wants_process(query, profile, process))
+            return true;
+    return false;
+}
+
+int selection_make(struct selection *selection, const struct profile *profile,
+                   const struct query *query, struct error *error)
+{
+    if (!query->derivation)
+        return select_from(selection, profile, query, NULL, error);
+
+    struct derived *derived = derived_create(profile, query);
+    *selection = (struct selection){profile, query, .derived = derived};
+    if (query->pids.count && !has_wanted_process(profile, query))
+        return refuse_pids(selection, error);
+
+    int result = selection_check_query(query, error);
+    if (result == 0)
+        result = resident_view_fill(derived, error);
+    return result < 0 ? result
+                      : select_from(selection, derived->profile, &derived->query, derived, error);
+}
+
 void selection_free(struct selection *selection)
 {
     array_for_each (heap, &selection->heaps) {
@@ -422,5 +475,6 @@ void selection_free(struct selection *selection)
     free((void *)selection->heap_of);
     array_free(&selection->processes);
     filter_free(&selection->filter);
+    derived_destroy(selection->derived);
     *selection = (struct selection){0};
 }

@@ -9,6 +9,7 @@
 
 #include <math.h>
 
+#include "daemon/analysis/select/derived.h"
 #include "daemon/analysis/select/filter.h"
 #include "daemon/analysis/select/query.h"
 #include "daemon/base/error.h"
@@ -58,6 +59,7 @@ struct selected_heap {
     double peak_doubt;
     bool is_sampled;    // for at least a while
     bool has_losses;    // of samples or frees
+    bool is_derived;    // so a tally with no variance was measured
     bool has_figures;   // one of its totals is not empty
     bool lacks_frees;   // in some part, so only what it allocated is known
     enum metric metric; // the one to show: the selection's, if the heap has that
@@ -89,14 +91,20 @@ struct selection {
     // Those that the query picks. One that only forked and ran another program is left out.
     ARRAY(const struct profile_process *) processes;
     struct filter filter;
+    // If the query asks for one, `profile` and `query` are this one's. There is then one heap, and
+    // the metric is METRIC_LIVE. Otherwise NULL.
+    struct derived *derived;
 };
 
 // Fails if a pattern is malformed, or the profile has no such metric, or no heap or process that
-// matches (-ENOENT). The profile and the query must outlive the selection, unchanged. It may be
-// freed after a failure too.
+// matches (-ENOENT), or nothing to derive from (-ENODATA). The profile and the query must outlive
+// the selection, unchanged. It may be freed after a failure too.
 int selection_make(struct selection *selection, const struct profile *profile,
                    const struct query *query, struct error *error);
 void selection_free(struct selection *selection);
+
+// Fails if no profile could answer the query. selection_make() does this too.
+int selection_check_query(const struct query *query, struct error *error);
 
 // The heap of that name, or NULL.
 const struct selected_heap *selection_find_heap(const struct selection *selection,
@@ -167,3 +175,10 @@ static inline bool tally_is_empty(const struct tally *tally)
 
 // "peak", "live" or "allocated".
 const char *metric_name(enum metric metric);
+
+// The same, or "resident" in a selection of that.
+static inline const char *selection_metric_name(const struct selection *selection,
+                                                enum metric metric)
+{
+    return selection->derived ? derivation_name(selection->query->derivation) : metric_name(metric);
+}

@@ -84,7 +84,8 @@ static struct visit descend(struct call_tree *tree, uint32_t root, struct visit 
 
     for (uint32_t i = 0; i < count && !visit.is_in_wrapper; i++) {
         bool has_caller = visit.node != root;
-        visit.is_in_wrapper = has_caller && frames_function(&tree->frames, frames[i])->is_wrapper;
+        visit.is_in_wrapper = has_caller && frames_kind(&tree->frames, frames[i]) != FRAME_LABEL &&
+                              frames_function(&tree->frames, frames[i])->is_wrapper;
         if (visit.is_in_wrapper)
             break;
         visit.node = child_of(tree, visit.node, frames[i]);
@@ -163,6 +164,18 @@ static void sum_and_link(struct call_tree *tree)
     }
 }
 
+// Shares of a measured total are uncertain, and their sum is not.
+static void settle_groups(struct call_tree *tree, const struct derived *derived)
+{
+    struct call_node *nodes = tree->nodes.items;
+
+    if (derived->has_exact_total)
+        nodes[0].total.bytes_variance = 0;
+    for (uint32_t node = nodes[0].first_child; node; node = nodes[node].next_sibling)
+        if (derived_group_is_exact(derived, call_tree_function(tree, node)->name))
+            nodes[node].total.bytes_variance = 0;
+}
+
 void call_tree_begin(struct call_tree *tree, const char *root_name)
 {
     table_free(&tree->node_index);
@@ -200,6 +213,8 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
 
     table_free(&tree->node_index);
     sum_and_link(tree);
+    if (tree->selection->derived)
+        settle_groups(tree, tree->selection->derived);
 }
 
 uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
@@ -227,7 +242,7 @@ struct tally call_tree_self(const struct call_tree *tree, uint32_t node)
     // Not tally_remove(), which takes a tally with no sample count to be empty.
     self.bytes -= called.bytes;
     self.blocks -= called.blocks;
-    self.bytes_variance -= called.bytes_variance;
+    self.bytes_variance = fmax(self.bytes_variance - called.bytes_variance, 0);
     self.blocks_variance -= called.blocks_variance;
     self.samples -= called.samples;
     return self;

@@ -4,5 +4,6 @@ daemon_sources += files(
   'flame.c',
   'footprint.c',
   'ranking.c',
+  'resident_timeline.c',
   'weights.c',
 )

@@ -4,6 +4,7 @@ daemon_sources += files(
   'findings.c',
   'growth.c',
   'notices.c',
+  'resident.c',
   'suspects.c',
   'tracks.c',
   'trends.c',

@@ -240,6 +240,11 @@ notice_list notices_of_heap(const struct selection *selection, const struct sele
 {
     notice_list notices = findings_of_heap(selection, heap);
 
+    if (heap->is_derived && !heap->has_figures)
+        notices_add(&notices, false, memory_copy_text("nothing passes the filters"));
+    if (heap->is_derived)
+        return notices;
+
     if (heap->lacks_frees)
         notices_add(&notices, false,
                     memory_copy_text("this heap has allocated figures only, as --allocator named "

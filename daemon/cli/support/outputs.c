@@ -26,12 +26,17 @@ static int parse_metric(void *field, const char *value, struct error *error)
 {
     struct query *query = field;
 
+    query->has_metric = false;
+    for (query->derivation = DERIVED_COUNT - 1; query->derivation; query->derivation--)
+        if (strcmp(value, derivation_name(query->derivation)) == 0)
+            return 0;
+
     for (query->metric = 0; query->metric < METRIC_COUNT; query->metric++) {
         query->has_metric = strcmp(value, metric_name(query->metric)) == 0;
         if (query->has_metric)
             return 0;
     }
-    return error_set(error, EINVAL, "'%s' is not one of live, peak or allocated", value);
+    return error_set(error, EINVAL, "'%s' is not one of live, peak, allocated or resident", value);
 }
 
 const struct option_spec OUTPUT_OPTIONS[] = {
@@ -45,8 +50,9 @@ const struct option_spec OUTPUT_OPTIONS[] = {
      "heaptap, html, svg, text, folded, json, pprof or\n"
      "perfetto"},
     {"metric", 0, "METRIC", parse_metric, offsetof(struct outputs, query),
-     "live, peak or allocated (default: the peak of a\n"
-     "finished run, otherwise what is live)"},
+     "live, peak, allocated, or resident for all of the\n"
+     "RSS (default: the peak of a finished run, otherwise\n"
+     "what is live)"},
     {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
      "count blocks instead of bytes"},
     {"alloc-fn", 0, "GLOB", option_texts, offsetof(struct outputs, query.wrappers),
@@ -101,6 +107,8 @@ static int check_format(const struct outputs *outputs, const char *path, struct 
 
 int outputs_check(const struct outputs *outputs, struct error *error)
 {
+    if (selection_check_query(&outputs->query, error) < 0)
+        return -EINVAL;
     array_for_each (path, &outputs->paths) {
         int result = check_format(outputs, *path, error);
         if (result == 0)
@@ -163,13 +171,17 @@ int outputs_write_diff(const struct outputs *outputs, const char *path, const st
 int outputs_write_one(const struct outputs *outputs, const char *path,
                       const struct profile *profile, struct error *error)
 {
+    struct query query = outputs->query;
     struct selection selection;
 
     int result = check_format(outputs, path, error);
     if (result < 0)
         return result;
 
-    result = selection_make(&selection, profile, &outputs->query, error);
+    // A recording holds every metric.
+    if (outputs_is_recording(outputs, path))
+        query.derivation = DERIVED_NONE;
+    result = selection_make(&selection, profile, &query, error);
     if (result == 0)
         result = write_file(outputs, path, &selection, NULL, error);
     selection_free(&selection);

@@ -1,0 +1,40 @@
+// Which accounts of resident memory a query means.
+//
+// A finished command means its highest account, of whichever process. Any other moment means the
+// sum of the latest accounts of the processes that were running then. If none was, it means the
+// last account that was taken, or for a whole session the highest.
+#pragma once
+
+#include "daemon/analysis/select/query.h"
+#include "daemon/profile/profile.h"
+
+struct chosen_account {
+    const struct profile_account *account;
+    // Its parts as they count here. In a sum, a process has only its share of what it shares.
+    uint64_t parts[PART_COUNT];
+};
+
+struct account_choice {
+    ARRAY(struct chosen_account) accounts; // one for each process; empty if there is none
+    uint64_t parts[PART_COUNT], total, swapped;
+    uint64_t time;        // of the newest
+    bool is_highest;      // rather than of a moment
+    size_t rivals;        // the processes of which it is the highest
+    size_t missing;       // running processes that have no account yet
+    bool is_proportional; // it is a sum of PSS
+    bool counts_twice;    // it is a sum, and a PSS is not known, so shared pages count in each
+    bool has_owners;      // otherwise only the parts were kept
+};
+
+void accounts_choose(struct account_choice *choice, const struct profile *profile,
+                     const struct query *query);
+void account_choice_free(struct account_choice *choice);
+
+// Gives the parts of an account with its shared bytes scaled so that they add up to the process's
+// PSS. Returns false, and the parts as they are, if that is not known.
+bool account_proportional_parts(const struct profile *profile,
+                                const struct profile_account *account, uint64_t parts[PART_COUNT]);
+
+// "freed but resident" for people, and "freed" for programs.
+const char *part_name(enum resident_part part);
+const char *part_key(enum resident_part part);

@@ -1,0 +1,56 @@
+// A profile that is worked out from another, so that every format, filter and diff can show what is
+// no heap of the program's. It has the same processes, one heap name, no snapshots, and only live
+// bytes: no blocks. selection_make() makes one for a query that asks for it.
+//
+// Each stack starts with labels, which are frames that name no code. The first is its group:
+//
+//     [freed but resident] -> [pinned by] -> main -> pin_pages
+//     [anonymous mappings] -> [heap python] -> main -> parse
+//     [code and files] -> /usr/lib/libc.so.6
+#pragma once
+
+#include "daemon/analysis/select/accounts.h"
+
+// What a site of the resident view stands for.
+struct resident_site {
+    uint8_t part;
+    bool has_stack;
+    uint32_t label, heap; // strings of the derived profile, which may be empty
+};
+
+struct derived {
+    const struct profile *source;
+    const struct query *asked;
+    struct profile *profile;
+    struct query query; // the one that was asked, as it applies to `profile`
+    uint64_t time;      // of its figures
+
+    // The first labels whose totals were measured, whatever the variance of the stacks under them.
+    ARRAY(uint32_t) exact_groups; // strings
+    bool has_exact_total;
+
+    // With DERIVED_RESIDENT.
+    struct account_choice choice;
+    ARRAY(struct resident_site) resident_sites; // one for each site
+};
+
+// It starts with no heap. The source and the query must outlive it.
+struct derived *derived_create(const struct profile *source, const struct query *query);
+void derived_destroy(struct derived *derived); // or NULL
+
+uint32_t derived_string(struct derived *derived, uint32_t string_of_source);
+
+// These return the node that follows `parent`, which may be 0, with a label or a source's stack.
+uint32_t derived_label(struct derived *derived, uint32_t parent, const char *text);
+uint32_t derived_stack(struct derived *derived, uint32_t parent, uint32_t node_of_source);
+
+uint32_t derived_add_heap(struct derived *derived, uint32_t process, uint64_t interval);
+
+// Adds to the site's live tally, and returns the site.
+uint32_t derived_charge(struct derived *derived, const struct profile_site *key,
+                        const struct tally *tally);
+
+bool derived_group_is_exact(const struct derived *derived, const char *label);
+
+// "resident": the name of its heap, and of the metric that asks for it.
+const char *derivation_name(enum derivation derivation);

@@ -3,3 +3,5 @@ daemon_sources += files(
   'residency.c',
   'space.c',
 )
+
+subdir('jemalloc')

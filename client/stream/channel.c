@@ -98,6 +98,8 @@ int channel_open(struct channel *channel, const char *socket_path, uint32_t hell
     int result = shake_hands(channel, socket_path, hello_flags, timeout, config, presence);
     if (result < 0 || config->ring_size != 0)
         socket_close(&carrier);
+    else if (*socket_path == '@')
+        socket_keep(&carrier);
     system_end();
     channel->may_wait = result == 0 && config->may_wait;
     channel->start_time = clock_now();

@@ -12,17 +12,18 @@
 #include "client/base/clock.h"
 #include "common/text.h"
 
-// Higher numbers would make the kernel grow the process's descriptor table.
-enum { HIGHEST_DESCRIPTOR = 1023, DESCRIPTOR_MARGIN = 8 };
+// The kernel grows a process's descriptor table to fit, from 64 entries. While there are threads,
+// that takes it about 10 ms.
+enum { HIGHEST_DESCRIPTOR = 1023, HIGHEST_AT_NO_COST = 63, DESCRIPTOR_MARGIN = 8 };
 
 static const uint64_t STEP = MILLISECONDS(10);
 
-static int move_high(int fd)
+static int move_high(int fd, long most)
 {
     struct rlimit limit = {0};
 
     system_call(SYS_prlimit64, 0, RLIMIT_NOFILE, NULL, &limit);
-    long highest = limit.rlim_cur > HIGHEST_DESCRIPTOR ? HIGHEST_DESCRIPTOR : (long)limit.rlim_cur;
+    long highest = limit.rlim_cur > (rlim_t)most ? most : (long)limit.rlim_cur;
     long moved = system_call(SYS_fcntl, fd, F_DUPFD_CLOEXEC, highest - DESCRIPTOR_MARGIN);
     if (moved < 0)
         return fd;
@@ -42,14 +43,15 @@ int socket_connect(struct own_socket *socket, const char *path, uint64_t timeout
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct stat status = {0};
+    bool is_attaching = *path == '@'; // a name in the abstract namespace
 
     text_add(&TEXT_IN(address.sun_path), path);
-    if (*path == '@') // a name in the abstract namespace
+    if (is_attaching)
         address.sun_path[0] = '\0';
     int fd = (int)system_call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return fd;
-    fd = move_high(fd);
+    fd = move_high(fd, is_attaching ? HIGHEST_AT_NO_COST : HIGHEST_DESCRIPTOR);
     system_call(SYS_fstat, fd, &status);
     *socket = (struct own_socket){fd, status.st_dev, status.st_ino};
 
@@ -59,6 +61,12 @@ int socket_connect(struct own_socket *socket, const char *path, uint64_t timeout
             return result;
     }
     return -EBADF;
+}
+
+void socket_keep(struct own_socket *socket)
+{
+    if (is_ours(socket))
+        socket->fd = move_high(socket->fd, HIGHEST_DESCRIPTOR);
 }
 
 int socket_send(const struct own_socket *socket, const void *bytes, size_t size)

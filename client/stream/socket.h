@@ -15,6 +15,9 @@ struct own_socket {
 // These return 0 or a negative errno.
 int socket_connect(struct own_socket *socket, const char *path, uint64_t timeout);
 
+// For one that will stay open. An attached process's has not been moved far until then.
+void socket_keep(struct own_socket *socket);
+
 // Sends all or nothing, and never waits.
 int socket_send(const struct own_socket *socket, const void *bytes, size_t size);
 

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "common/survey.h"
 #include "daemon/base/memory.h"
 
 static const char *const ALLOCATOR_GATES[] = {"malloc", "free", "calloc", "realloc", "_Znwm"};
@@ -109,16 +111,35 @@ static bool add_named(struct planner *planner, const struct image_module *module
     return true;
 }
 
-static bool add_unsafe(struct stub_config *config, const struct image_module *module)
+static bool add_unsafe(struct stub_config *config, uint64_t start, uint64_t end)
 {
     for (int i = 0; i < UNSAFE_RANGES; i++) {
-        if (!config->unsafe[i].size || config->unsafe[i].start == module->start) {
-            config->unsafe[i].start = module->start;
-            config->unsafe[i].size = module->end - module->start;
+        if (!config->unsafe[i].size || config->unsafe[i].start == start) {
+            config->unsafe[i].start = start;
+            config->unsafe[i].size = end - start;
             return true;
         }
     }
     return false;
+}
+
+// An executable's own realloc may call its malloc with a lock held, or on behalf of the C library.
+// What lies between its entry points is taken for the allocator, unless the linker has scattered
+// them over the program.
+static bool add_own_allocator(struct stub_config *config, const struct image *image)
+{
+    enum { LARGEST_ALLOCATOR = 64 << 10 };
+    uint64_t start = UINT64_MAX;
+    uint64_t end = 0;
+    Elf64_Sym symbol;
+
+    for (size_t row = 0; row < FAMILY_ENTRIES; row++) {
+        if (image_find(image, image->modules.items, ENTRY_POINTS[row].name, &symbol)) {
+            start = MIN(start, symbol.st_value);
+            end = MAX(end, symbol.st_value + symbol.st_size);
+        }
+    }
+    return start >= end || end - start > LARGEST_ALLOCATOR || add_unsafe(config, start, end);
 }
 
 // dlopen() calls malloc. So another allocator's function is a safe point only if malloc cannot be
@@ -139,12 +160,13 @@ int gates_plan(struct stub *stub, const struct image *image, const patch_list *p
                const struct hook_list *hooks, slack_list *slack, struct error *error)
 {
     struct planner planner = {stub, image, patches, slack};
-    bool is_safe = add_unsafe(&stub->config, image->loader);
+    bool is_safe = add_unsafe(&stub->config, image->loader->start, image->loader->end) &&
+                   add_own_allocator(&stub->config, image);
 
     array_for_each (module, &image->modules)
         if (module->is_permanent && module != image->modules.items &&
             image_address(image, module, "malloc"))
-            is_safe &= add_unsafe(&stub->config, module);
+            is_safe &= add_unsafe(&stub->config, module->start, module->end);
 
     add_named(&planner, image->glibc, "prctl", GATE_DISARMING);
     size_t first_allocator_gate = planner.count;

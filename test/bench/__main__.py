@@ -12,8 +12,8 @@ from bench import tables
 from bench.harness import ROOT, Options
 
 # A part is the module of that name, whose measure() takes the options.
-DEFAULT_PARTS = ["instructions", "timing", "intake", "memory", "live", "start", "api"]
-OTHER_PARTS = ["steady", "daemon", "reports", "memtrack", "python"]
+DEFAULT_PARTS = ["instructions", "timing", "intake", "memory", "live", "start", "api", "attach"]
+OTHER_PARTS = ["steady", "daemon", "reports", "memtrack", "python", "soak"]
 
 
 @contextlib.contextmanager
@@ -37,7 +37,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=(
         f"by default {', '.join(DEFAULT_PARTS)}; also {', '.join(OTHER_PARTS)}; "
-        "timing:WORKLOAD,... times only those workloads"))
+        "timing:WORKLOAD,... times only those workloads, "
+        "and soak:KIND,... tries only those kinds"))
     parser.add_argument("--quick", action="store_true",
                         help="use small sizes, and with no NAME run every part")
     parser.add_argument("--longer", type=float, default=1, metavar="FACTOR",
@@ -46,7 +47,7 @@ def main() -> None:
                         help="the build to measure (default: build)")
     arguments = parser.parse_intermixed_args()
     for name in arguments.names:
-        if name not in DEFAULT_PARTS + OTHER_PARTS and not name.startswith("timing:"):
+        if name not in DEFAULT_PARTS + OTHER_PARTS and not name.startswith(("timing:", "soak:")):
             parser.error(f"there is no part '{name}'; --help lists them")
 
     options = Options(arguments.build.resolve(), arguments.quick, arguments.longer)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from bench.harness import WORKLOADS, Options, compile_c, run
@@ -26,12 +27,13 @@ def spawn(cleanup: contextlib.ExitStack, *command: str, errors: int) -> subproce
 
 
 class Service:
-    """A running service.c, whose first lines list the commands."""
+    """A running service.c, whose first lines list the commands, or a program like it."""
 
-    def __init__(self, cleanup: contextlib.ExitStack, *launcher: str) -> None:
+    def __init__(self, cleanup: contextlib.ExitStack, *launcher: str,
+                 program: Sequence[str] = ("./service",)) -> None:
         self.log = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir="."))) / "errors"
         with self.log.open("w") as errors:
-            self.process = spawn(cleanup, *launcher, "./service", errors=errors.fileno())
+            self.process = spawn(cleanup, *launcher, *program, errors=errors.fileno())
         assert self.process.stdin and self.process.stdout
         self.commands, self.answers = self.process.stdin, self.process.stdout
         self.pid = self.answer()  # `process` may be its launcher

@@ -142,15 +142,23 @@ static bool add_own_allocator(struct stub_config *config, const struct image *im
     return start >= end || end - start > LARGEST_ALLOCATOR || add_unsafe(config, start, end);
 }
 
+// There is room for few gates, and a program may call only one of an allocator's many functions.
+static bool is_much_used(const struct hook_spec *spec)
+{
+    return !spec->entry || strstr(ENTRY_POINTS[spec->entry - 1].name, "malloc");
+}
+
 // dlopen() calls malloc. So another allocator's function is a safe point only if malloc cannot be
 // built on it, and if no signal's handler has called it from the middle of malloc.
-static void add_other_allocators(struct planner *planner, const struct hook_list *hooks)
+static void add_other_allocators(struct planner *planner, const struct hook_list *hooks,
+                                 bool are_much_used)
 {
     const struct image *image = planner->image;
 
     for (const struct hook_spec *spec = hooks->specs; spec < hooks->specs + hooks->count; spec++) {
         const struct image_module *module = image_module_at(image, spec->address);
-        if (spec->heap != MALLOC_HOOKS && spec->signature.size && module &&
+        if (spec->heap != MALLOC_HOOKS && spec->signature.size &&
+            is_much_used(spec) == are_much_used && module &&
             !image_address(image, module, "malloc"))
             add_gate(planner, spec, GATE_OUTSIDE_HANDLERS);
     }
@@ -179,8 +187,10 @@ int gates_plan(struct stub *stub, const struct image *image, const patch_list *p
     // An allocator in the executable may call anything with its lock held, and its calls cannot be
     // told from the program's.
     bool has_own_malloc = image_address(image, image->modules.items, "malloc");
-    if (!has_own_malloc)
-        add_other_allocators(&planner, hooks);
+    if (!has_own_malloc) {
+        add_other_allocators(&planner, hooks, true);
+        add_other_allocators(&planner, hooks, false);
+    }
     bool has_allocator_gates = planner.count > first_allocator_gate;
     for (size_t i = 0; !has_own_malloc && i < COUNT_OF(GLIBC_GATES); i++)
         add_named(&planner, image->glibc, GLIBC_GATES[i], GATE_ORDINARY);

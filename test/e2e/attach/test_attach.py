@@ -284,6 +284,29 @@ def test_an_allocator_with_a_prefix_gets_a_heap_of_its_own(when):
         "jemalloc"}
 
 
+# As Redis 8 does. Static functions are in the symbol table in the order of the source.
+def test_a_program_that_calls_only_the_last_of_many_prefixed_functions_is_attached_to():
+    unused = ["calloc", "realloc", "memalign", "aligned_alloc", "valloc", "pvalloc", "rallocx",
+              "xallocx", "posix_memalign", "calloc_with_usize", "realloc_with_usize", "free"]
+    Path("last.c").write_text("""
+        #include <stdio.h>
+        #include "site.h"
+        static char block[1];
+        #define DEFINE(name) SITE __attribute__((used)) static void *je_##name(long size) { \\
+            __asm__ volatile("nopl 0x100(%%rax)" : "+r"(size)); return block; }
+        """ + "".join(f"DEFINE({name})" for name in [*unused, "malloc_with_usize"]) + """
+        int main(void) {
+            for (puts("ready"); fflush(stdout) == 0 && getchar() > 0; puts("done"))
+                keep(je_malloc_with_usize(100));
+        }""")
+    process = start(compile_program(Path("last.c"), "-fno-toplevel-reorder"))
+    read_line(process.stdout)
+    session = start_session("-p", process.pid)
+    print(file=process.stdin, flush=True)
+    read_line(process.stdout)
+    assert session.stop().total("main", "alloc_space") == 100
+
+
 def test_a_daemon_in_another_pid_namespace_is_not_trusted_with_our_pids():
     namespace = [tool("unshare"), "--pid", "--fork", "--mount-proc"]
     if run(*namespace, "true", status=None).returncode != 0:

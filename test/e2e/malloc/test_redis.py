@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from attached import changed_code, differs_outside_padding
 from daemon import read_until, socket_path, start_daemon, start_session
 from harness import HEAPTAP, compile_program, finish, heaptap, run, start, tool, wait_until
 
@@ -17,15 +18,14 @@ VALUE_SIZE = 1000
 
 
 class Redis:
-    def __init__(self, env=None):
+    def __init__(self, env=None, launcher=(HEAPTAP, "exec", "--")):
         # The server is this program under another name. The package that adds the name also starts
         # a system service.
         program = Path("redis-server").resolve()
         program.symlink_to(tool("redis-check-rdb"))
         self.socket = socket_path().with_name("redis")
         self.process = start(
-            HEAPTAP, "exec", "--", program, "--port", 0, "--unixsocket", self.socket, "--save", "",
-            env=env,
+            *launcher, program, "--port", 0, "--unixsocket", self.socket, "--save", "", env=env,
         )
         read_until(self.process.stdout, "eady to accept connections")
 
@@ -79,6 +79,24 @@ def test_redis_serves_through_three_sessions_whose_growth_agrees_with_its_own():
     assert int(redis.ask("dbsize")) > 0.99 * 3 * REQUESTS
     redis.ask("shutdown", "nosave")
     assert finish(redis.process).returncode == 0
+
+
+def test_a_plain_redis_is_attached_to_under_load_and_its_growth_agrees_with_its_own():
+    redis = Redis(launcher=())
+    pid = redis.process.pid
+    reader = redis.start_load("get", requests=10**9)
+    wait_until(lambda: int(redis.info("keyspace_misses")))
+
+    session = start_session("-p", pid, interval="4k")
+    before = int(redis.info("used_memory"))
+    assert finish(redis.start_load("set")).returncode == 0
+    growth = int(redis.info("used_memory")) - before
+    ours = sum(sample.values["inuse_space"] for sample in session.stop().samples)
+
+    assert growth > 0.99 * REQUESTS * VALUE_SIZE
+    assert 0.89 < ours / growth < 1.05
+    assert reader.poll() is None and redis.info("total_error_replies") == "0"
+    wait_until(lambda: not changed_code(pid, differs_outside_padding))
 
 
 @pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-random"])

@@ -2,6 +2,7 @@ executable('decoder_tool', 'attach/programs/decoder_tool.c', dependencies: daemo
 executable('symbolize_tool', 'symbols/programs/symbolize_tool.c', dependencies: daemon_dep)
 executable('staged_profile', 'reports/programs/staged_profile.c', dependencies: daemon_dep)
 executable('staged_accounts', 'resident/programs/staged_accounts.c', dependencies: daemon_dep)
+executable('jemalloc_walk_tool', 'resident/programs/jemalloc_walk_tool.c', dependencies: daemon_dep)
 if get_option('malloc_shim')
   subdir('support/shims')
 endif

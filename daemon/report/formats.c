@@ -10,6 +10,7 @@
 #include "daemon/report/export/export.h"
 #include "daemon/report/export/pprof.h"
 #include "daemon/report/html/html.h"
+#include "daemon/report/shared/resident_wording.h"
 #include "daemon/report/svg/svg.h"
 #include "daemon/report/text/text.h"
 
@@ -50,6 +51,8 @@ static void gather_comments(comment_list *comments, const struct selection *sele
         *array_push(comments) = memory_format(PPROF_LOSS_PREFIX "%s", notice->text);
     notices_free(&notices);
 
+    if (selection->derived)
+        *array_push(comments) = wording_resident(selection);
     if (selection->metric == METRIC_PEAK && selection->processes.count > 1)
         *array_push(comments) = memory_copy_text("each process is at its own peak, and pprof adds "
                                                  "them up; pick one with -tagfocus=pid=PID");
@@ -78,6 +81,7 @@ static int write_pprof(FILE *stream, const struct selection *selection)
         .default_type = default_type(&shown),
         .inuse_is_peak = is_peak,
         .lacks_inuse = shown.lacks_frees,
+        .only_type = shown.derived ? derivation_name(shown.query->derivation) : NULL,
         .comments = (const char *const *)comments.items,
         .comment_count = comments.count,
     };

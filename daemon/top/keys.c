@@ -75,31 +75,51 @@ static void sort_by(struct view *view, enum column order)
     view_rebuild(view);
 }
 
-static void act(struct view *view, int key)
+// How far a key moves in a table of so many rows, or 0.
+static ptrdiff_t distance_of(const struct view *view, int key, size_t rows)
+{
+    if (key == KEY_UP || key == 'k')
+        return -1;
+    if (key == KEY_DOWN || key == 'j')
+        return 1;
+    if (key == KEY_PPAGE || key == KEY_NPAGE)
+        return (key == KEY_PPAGE ? -1 : 1) * (ptrdiff_t)view->rows_per_page;
+    if (key == KEY_HOME || key == KEY_END)
+        return (key == KEY_HOME ? -1 : 1) * (ptrdiff_t)rows;
+    return 0;
+}
+
+static bool is_back(int key)
+{
+    return key == KEY_LEFT || key == KEY_BACKSPACE || key == DELETE || key == ESCAPE;
+}
+
+static void act_on_resident(struct view *view, int key)
+{
+    ptrdiff_t first =
+        (ptrdiff_t)view->first_resident_row + distance_of(view, key, view->resident.rows.count);
+
+    view->first_resident_row = first > 0 ? (size_t)first : 0;
+    if (is_back(key))
+        view->shows_resident = false;
+}
+
+static void act_on_heaps(struct view *view, int key)
 {
     static const char sort_keys[] = "lprb"; // in the order of the columns
     const char *sort_key = key > 0 && key < DELETE ? strchr(sort_keys, key) : NULL;
-    ptrdiff_t page = (ptrdiff_t)view->rows_per_page;
-    ptrdiff_t all = (ptrdiff_t)view->rows.count;
+    ptrdiff_t distance = distance_of(view, key, view->rows.count);
 
     if (sort_key)
         sort_by(view, (enum column)(sort_key - sort_keys));
-    else if (key == KEY_UP || key == 'k')
-        move_cursor(view, -1);
-    else if (key == KEY_DOWN || key == 'j')
-        move_cursor(view, 1);
-    else if (key == KEY_PPAGE || key == KEY_NPAGE)
-        move_cursor(view, key == KEY_PPAGE ? -page : page);
-    else if (key == KEY_HOME || key == KEY_END)
-        move_cursor(view, key == KEY_HOME ? -all : all);
+    else if (distance)
+        move_cursor(view, distance);
     else if (key == '\n' || key == KEY_ENTER || key == KEY_RIGHT)
         open_row(view);
-    else if (key == KEY_LEFT || key == KEY_BACKSPACE || key == DELETE || key == ESCAPE)
+    else if (is_back(key))
         go_back(view);
     else if (key == '\t' || key == KEY_BTAB)
         step_heap(view, key == '\t' ? 1 : -1);
-    else if (key == '?' || key == 'h')
-        view->shows_help = true;
 }
 
 bool keys_handle(struct view *view)
@@ -111,8 +131,14 @@ bool keys_handle(struct view *view)
             view->shows_help = false;
         else if (key == 'q')
             return false;
+        else if (key == '?' || key == 'h')
+            view->shows_help = true;
+        else if (key == 'm')
+            view->shows_resident = !view->shows_resident;
+        else if (view->shows_resident)
+            act_on_resident(view, key);
         else
-            act(view, key);
+            act_on_heaps(view, key);
     }
     return true;
 }

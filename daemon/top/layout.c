@@ -26,6 +26,7 @@ enum {
     SUBJECT_WIDTH = 24,
     UNCERTAINTY_WIDTH = 12,
     SHARE_WIDTH = 10,
+    PERCENT_WIDTH = 8,
     EIGHTHS = 8,
     HELP_KEY_WIDTH = 22
 };
@@ -319,19 +320,91 @@ static void draw_frames(struct layout *layout)
     }
 }
 
+// The line that leads from the heaps to the account.
+static void draw_largest_parts(struct layout *layout)
+{
+    const struct resident_table *table = &layout->view->resident;
+    struct pen pen = next_line(layout, false);
+    char *text = memory_format("resident %s · %s", units_bytes(table->total).text, table->largest);
+
+    drop_clauses(text, screen_width() - 2);
+    pen.column = 1;
+    pen_write(&pen, INK_FAINT, text);
+    free(text);
+}
+
+static void draw_resident_row(struct layout *layout, const struct resident_row *row)
+{
+    struct pen pen = next_line(layout, false);
+    double total = layout->view->resident.total;
+    char share[16];
+
+    snprintf(share, sizeof share, "%.1f%%", percent_of(row->bytes, total));
+    pen_write_right(&pen, row->is_owner ? INK_PLAIN : INK_BOLD, units_bytes(row->bytes).text,
+                    COLUMN_FORMATS[COLUMN_LIVE].width);
+    if (screen_width() >= WIDTH_FOR_UNCERTAINTY)
+        pen_write_right(&pen, INK_FAINT, row->uncertainty.text, UNCERTAINTY_WIDTH);
+    if (screen_width() >= WIDTH_FOR_PEAK_AND_RATE)
+        pen_write_right(&pen, row->is_owner ? INK_FAINT : INK_PLAIN, share, PERCENT_WIDTH);
+    pen.column += 2;
+    draw_share(&pen, row->is_owner ? 0 : row->bytes / total);
+    pen.column += row->is_owner ? 2 : 0;
+    pen_write(&pen, row->is_owner ? INK_PLAIN : INK_BOLD, row->name);
+}
+
+static void draw_resident_heading(struct layout *layout)
+{
+    const struct resident_table *table = &layout->view->resident;
+    struct pen pen = next_line(layout, false);
+    int last_line = layout->line + screen_height() / 5;
+
+    pen_write(&pen, INK_ACCENT, " resident  ");
+    if (table->largest) {
+        pen_write(&pen, INK_BOLD, units_bytes(table->total).text);
+        pen.column += 2;
+    }
+    pen_write(&pen, INK_FAINT, table->description);
+
+    array_for_each (notice, &table->notices)
+        if (layout->line < last_line)
+            draw_remark(layout, INK_BOLD, notice_kind(notice), notice->text, last_line - 1);
+    array_for_each (advice, &table->advice)
+        if (layout->line < last_line)
+            draw_remark(layout, INK_BOLD, "advice", *advice, last_line - 1);
+}
+
+static void draw_resident(struct layout *layout)
+{
+    struct view *view = layout->view;
+    size_t count = view->resident.rows.count;
+
+    draw_resident_heading(layout);
+    leave_gap(layout);
+
+    size_t page = layout->end > layout->line ? (size_t)(layout->end - layout->line) : 1;
+    view->rows_per_page = page;
+    if (view->first_resident_row + page > count)
+        view->first_resident_row = count > page ? count - page : 0;
+    for (size_t i = view->first_resident_row; i < count && layout->line < layout->end; i++)
+        draw_resident_row(layout, &view->resident.rows.items[i]);
+}
+
 // Those that do not fit are left out, from the end.
 static void draw_keys(const struct view *view)
 {
+    bool has_sites = view->rows.count > 0 && !view->shows_resident;
     const struct {
         const char *keys, *effect;
         bool applies;
     } hints[] = {
         {"q", "quit", true},
         {"?", "help", true},
-        {"Enter", "callers", view->rows.count > 0},
-        {"Esc", "back", view->path.count > 0},
-        {"Tab", "heap", view->heaps.count > 1},
-        {"l p r b", "sort", view->rows.count > 0},
+        {"Enter", "callers", has_sites},
+        {"Esc", "back", view->path.count > 0 && !view->shows_resident},
+        {"Tab", "heap", view->heaps.count > 1 && !view->shows_resident},
+        {"l p r b", "sort", has_sites},
+        {"m", view->shows_resident ? "heaps" : "resident", true},
+        {"↑ ↓", "scroll", view->shows_resident && view->resident.rows.count > view->rows_per_page},
     };
     struct pen pen = pen_start(screen_height() - 1, false);
     char position[48];
@@ -349,7 +422,7 @@ static void draw_keys(const struct view *view)
 
     int room = screen_width() - pen.column - 1;
     int length = snprintf(position, sizeof position, "%zu/%zu", view->cursor + 1, view->rows.count);
-    if (view->rows.count > 0 && length <= room)
+    if (has_sites && length <= room)
         pen_write_right(&pen, INK_FAINT, position, room);
 }
 
@@ -364,6 +437,7 @@ static void draw_help(struct layout *layout)
         {"p", "sort by bytes that were live at the heap's peak"},
         {"r", "sort by rate: bytes allocated in a second"},
         {"b", "sort by live blocks"},
+        {"m", "show who owns the resident memory, or the heaps again"},
         {"q Ctrl-C", "quit, and end a command that top started"},
         {"any key", "close this help"},
     };
@@ -384,15 +458,16 @@ static void draw_tables(struct layout *layout)
 {
     const struct view *view = layout->view;
 
-    if (screen_height() >= HEIGHT_FOR_KEYS) {
-        draw_keys(view);
-        layout->end--;
-    }
+    layout->end -= screen_height() >= HEIGHT_FOR_KEYS;
     draw_remarks(layout);
     leave_gap(layout);
 
-    if (view->heap) {
+    if (view->shows_resident && view->now.profile) {
+        draw_resident(layout);
+    } else if (view->heap) {
         draw_heaps(layout);
+        if (view->resident.largest && screen_height() >= HEIGHT_FOR_GAPS)
+            draw_largest_parts(layout);
         leave_gap(layout);
         if (layout->end - layout->line > 1)
             draw_frames(layout);
@@ -403,6 +478,8 @@ static void draw_tables(struct layout *layout)
                           "Waiting for the first sample. A process joins at its next allocation.",
                           layout->end - 1);
     }
+    if (screen_height() >= HEIGHT_FOR_KEYS)
+        draw_keys(view);
 }
 
 void layout_draw(struct view *view)

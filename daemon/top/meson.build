@@ -2,6 +2,7 @@ daemon_sources += files(
   'keys.c',
   'layout.c',
   'plain.c',
+  'resident_table.c',
   'screen.c',
   'stop.c',
   'view.c',

@@ -45,11 +45,8 @@ static void write_remark(FILE *stream, const char *kind, const char *text)
     fputc('\n', stream);
 }
 
-void plain_write(FILE *stream, const struct view *view)
+static void write_heaps(FILE *stream, const struct view *view)
 {
-    array_for_each (notice, &view->notices)
-        write_remark(stream, notice_kind(notice), notice->text);
-
     for (size_t i = 0; i < view->heaps.count; i++) {
         const struct selected_heap *heap = &view->now.selection.heaps.items[i];
         const struct activity *row = &view->heaps.items[i];
@@ -58,9 +55,49 @@ void plain_write(FILE *stream, const struct view *view)
                 wording_uncertainty(&view->now.selection, heap, activity_amount(row), false).text);
         write_sites(stream, view, heap);
     }
+}
+
+static void write_resident_row(FILE *stream, const struct view *view, const char *kind,
+                               const struct resident_row *row)
+{
+    fprintf(stream, "%7.1fs  resident %10s  %5.1f%%  %-8s  %s ",
+            (double)view->now.selection.time / SECOND, units_bytes(row->bytes).text,
+            percent_of(row->bytes, view->resident.total), row->part, kind);
+    escape_write(stream, ESCAPE_TERMINAL, row->name);
+    fprintf(stream, " (%s)\n", row->uncertainty.text);
+}
+
+static void write_resident(FILE *stream, const struct view *view)
+{
+    const struct resident_table *table = &view->resident;
+
+    if (!table->largest) {
+        if (table->description && view->ending)
+            write_remark(stream, "note", table->description);
+        return;
+    }
+    array_for_each (notice, &table->notices)
+        write_remark(stream, notice_kind(notice), notice->text);
+    write_resident_row(stream, view, "total",
+                       &(struct resident_row){table->total, {"exact"}, "all", table->description});
+    array_for_each (row, &table->rows)
+        write_resident_row(stream, view, row->is_owner ? "  owner" : "part", row);
+    array_for_each (advice, &table->advice)
+        write_remark(stream, "advice", *advice);
+}
+
+void plain_write(FILE *stream, const struct view *view)
+{
+    array_for_each (notice, &view->notices)
+        write_remark(stream, notice_kind(notice), notice->text);
+
+    if (view->shows_resident)
+        write_resident(stream, view);
+    else
+        write_heaps(stream, view);
 
     if (view->ending)
         write_remark(stream, "ended", view->ending);
-    else if (view->heaps.count > 0)
+    else if (view->shows_resident ? view->resident.rows.count : view->heaps.count)
         fputc('\n', stream);
 }

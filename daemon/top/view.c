@@ -102,6 +102,8 @@ void view_show(struct view *view, struct profile *profile)
 
     view->now.profile = profile;
     selection_make(&view->now.selection, profile, &EVERYTHING, &error); // it cannot fail for this
+    resident_table_free(&view->resident);
+    resident_table_make(&view->resident, profile);
     view_rebuild(view);
 }
 
@@ -133,6 +135,7 @@ void view_end(struct view *view, const char *reason)
 void view_free(struct view *view)
 {
     clear_results(view);
+    resident_table_free(&view->resident);
     refresh_free(&view->before);
     refresh_free(&view->now);
     array_for_each (frame, &view->path)

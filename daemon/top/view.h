@@ -8,6 +8,7 @@
 #include "daemon/analysis/totals/activity.h"
 #include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/units.h"
+#include "daemon/top/resident_table.h"
 
 struct refresh {
     struct profile *profile; // or NULL
@@ -26,6 +27,8 @@ struct view {
     uint64_t cursor_key; // 0 follows the first row
     bool has_chosen_order;
     bool shows_help;
+    bool shows_resident;       // in place of the heaps
+    size_t first_resident_row; // the layout keeps it within bounds
 
     // What follows from them.
     const struct selected_heap *heap; // NULL if there is none
@@ -34,6 +37,7 @@ struct view {
     struct frames frames; // of the rows
     notice_list notices;  // losses first
     size_t cursor;
+    struct resident_table resident;
 
     // Kept by the layout.
     size_t first_row, rows_per_page;

@@ -49,6 +49,11 @@ void fuzz_report(const struct profile *profile, size_t choice)
         query.snapshot = pick(&choice, profile->snapshots.count);
     }
     write_report(profile, &query, format);
+
+    query.derivation = DERIVED_RESIDENT;
+    query.in_blocks = false;
+    if (profile->accounts.count > 0 && format != FORMAT_RECORDING)
+        write_report(profile, &query, format);
 }
 
 void fuzz_load(const uint8_t *bytes, size_t size)

@@ -11,7 +11,7 @@ static const struct {
     const char *key, *name;
 } PARTS[PART_COUNT] = {
     [PART_LIVE] = {"live", "live blocks"},
-    [PART_EARLIER] = {"earlier", "blocks from before the session"},
+    [PART_EARLIER] = {"earlier", "earlier blocks"},
     [PART_OVERHEAD] = {"overhead", "allocator overhead"},
     [PART_FREED] = {"freed", "freed but resident"},
     [PART_MAPPINGS] = {"mappings", "anonymous mappings"},
@@ -80,86 +80,91 @@ bool account_proportional_parts(const struct profile *profile,
     return true;
 }
 
+uint64_t accounts_until(const struct profile *profile, const struct query *query)
+{
+    return query->moment == MOMENT_SNAPSHOT ? profile->snapshots.items[query->snapshot].time
+                                            : UINT64_MAX;
+}
+
 static uint64_t total_of(const struct profile_account *account)
 {
     return account_total(&account->figures);
 }
 
-// Returns one for each process, or NULL, in an array that the caller frees.
+typedef bool account_order(const struct profile_account *first,
+                           const struct profile_account *second);
+
+static bool is_higher(const struct profile_account *first, const struct profile_account *second)
+{
+    if (total_of(first) != total_of(second))
+        return total_of(first) > total_of(second);
+    return first->rows.count && !second->rows.count;
+}
+
+static bool is_later(const struct profile_account *first, const struct profile_account *second)
+{
+    return first->time != second->time ? first->time > second->time : first->rows.count > 0;
+}
+
+// Returns the best of each of the query's processes, or NULL, in an array that the caller frees.
 static const struct profile_account **find_each(const struct profile *profile,
-                                                const struct query *query, bool wants_highest)
+                                                const struct query *query, account_order *is_better)
 {
     const struct profile_account **found =
         memory_zeroed(profile->processes.count + 1, sizeof(struct profile_account *));
-    uint64_t time = query->moment == MOMENT_SNAPSHOT
-                        ? profile->snapshots.items[query->snapshot].time
-                        : UINT64_MAX;
+    uint64_t until = accounts_until(profile, query);
 
     array_for_each (account, &profile->accounts) {
-        const struct profile_account *known = found[account->process];
-        if (account->time > time ||
-            !filter_wants_process(query, profile, &profile->processes.items[account->process]))
-            continue;
-        if (!known ||
-            (wants_highest ? total_of(account) > total_of(known) ||
-                                 (total_of(account) == total_of(known) && account->rows.count)
-                           : account->time > known->time || account->rows.count))
-            found[account->process] = account;
+        const struct profile_account **best = &found[account->process];
+        if (account->time <= until && (!*best || is_better(account, *best)) &&
+            filter_wants_process(query, profile, &profile->processes.items[account->process]))
+            *best = account;
     }
     return found;
 }
 
-static void choose_one(struct account_choice *choice, const struct profile *profile,
-                       const struct query *query)
+// Returns the best of all, or NULL, and counts the processes that have one.
+static const struct profile_account *find_best(const struct profile *profile,
+                                               const struct query *query, account_order *is_better,
+                                               size_t *count)
 {
-    const struct profile_account **found = find_each(profile, query, choice->is_highest);
+    const struct profile_account **found = find_each(profile, query, is_better);
     const struct profile_account *best = NULL;
 
     for (size_t i = 0; i < profile->processes.count; i++) {
-        if (!found[i])
-            continue;
-        choice->rivals++;
-        if (!best || (choice->is_highest ? total_of(found[i]) > total_of(best)
-                                         : found[i]->time > best->time))
+        *count += found[i] != NULL;
+        if (found[i] && (!best || is_better(found[i], best)))
             best = found[i];
     }
-    if (best)
-        array_push(&choice->accounts)->account = best;
     free((void *)found);
+    return best;
 }
 
-// A snapshot named end-PID shows that process as it ended.
-static bool is_running(const struct profile *profile, const struct query *query,
-                       const struct profile_process *process)
+static bool is_running(const struct profile_process *process, uint64_t time)
 {
-    if (query->moment != MOMENT_SNAPSHOT)
-        return process->ending == PROCESS_RUNNING;
-
-    uint64_t time = profile->snapshots.items[query->snapshot].time;
-    if (process->start_time > time)
-        return false;
-    return process->ending == PROCESS_RUNNING || process->end_time > time ||
-           (process->ending != PROCESS_REPLACED &&
-            process->pid == holders_pid_of_moment(profile, query));
+    return process->start_time <= time &&
+           (process->ending == PROCESS_RUNNING || process->end_time > time);
 }
 
-// Returns whether any is running.
-static bool choose_running(struct account_choice *choice, const struct profile *profile,
-                           const struct query *query)
+// The processes that were running count, and so does that of `also`, unless it is NULL.
+static void choose_at(struct account_choice *choice, const struct profile *profile,
+                      const struct query *query, uint64_t time, const struct profile_account *also)
 {
-    const struct profile_account **found = find_each(profile, query, false);
+    const struct profile_account **found = find_each(profile, query, is_later);
+    uint32_t ending_pid = holders_pid_of_moment(profile, query);
 
     for (size_t i = 0; i < profile->processes.count; i++) {
         const struct profile_process *process = &profile->processes.items[i];
-        if (!is_running(profile, query, process) || !filter_wants_process(query, profile, process))
+        bool is_ending = ending_pid && process->pid == ending_pid && found[i] &&
+                         process->ending != PROCESS_REPLACED;
+        if (!is_running(process, time) && !is_ending && !(also && also->process == i))
             continue;
         if (found[i])
             array_push(&choice->accounts)->account = found[i];
         else
-            choice->missing++;
+            choice->missing += filter_wants_process(query, profile, process);
     }
     free((void *)found);
-    return choice->accounts.count + choice->missing > 0;
 }
 
 static void add_up(struct account_choice *choice, const struct profile *profile,
@@ -191,10 +196,17 @@ void accounts_choose(struct account_choice *choice, const struct profile *profil
     bool is_whole = query->moment == MOMENT_WHOLE_RUN;
 
     *choice = (struct account_choice){0};
-    if ((is_whole && profile->is_launch && profile->is_finished) ||
-        !choose_running(choice, profile, query)) {
+    if (!(is_whole && profile->is_launch && profile->is_finished))
+        choose_at(choice, profile, query, accounts_until(profile, query), NULL);
+
+    if (choice->accounts.count + choice->missing == 0) {
+        const struct profile_account *best =
+            find_best(profile, query, is_whole ? is_higher : is_later, &choice->rivals);
         choice->is_highest = is_whole;
-        choose_one(choice, profile, query);
+        if (best && is_whole)
+            array_push(&choice->accounts)->account = best;
+        else if (best)
+            choose_at(choice, profile, query, best->time, best);
     }
     add_up(choice, profile, query);
 }

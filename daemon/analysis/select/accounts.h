@@ -2,7 +2,7 @@
 //
 // A finished command means its highest account, of whichever process. Any other moment means the
 // sum of the latest accounts of the processes that were running then. If none was, it means the
-// last account that was taken, or for a whole session the highest.
+// moment of the last account, or for a whole session the highest.
 #pragma once
 
 #include "daemon/analysis/select/query.h"
@@ -29,6 +29,9 @@ struct account_choice {
 void accounts_choose(struct account_choice *choice, const struct profile *profile,
                      const struct query *query);
 void account_choice_free(struct account_choice *choice);
+
+// The time of the last account that a query may mean.
+uint64_t accounts_until(const struct profile *profile, const struct query *query);
 
 // Gives the parts of an account with its shared bytes scaled so that they add up to the process's
 // PSS. Returns false, and the parts as they are, if that is not known.

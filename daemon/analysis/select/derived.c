@@ -58,7 +58,7 @@ void derived_destroy(struct derived *derived)
     if (!derived)
         return;
     profile_destroy(derived->profile);
-    array_free(&derived->exact_groups);
+    array_free(&derived->known_groups);
     account_choice_free(&derived->choice);
     array_free(&derived->resident_sites);
     free(derived);
@@ -144,12 +144,13 @@ uint32_t derived_charge(struct derived *derived, const struct profile_site *key,
     return site;
 }
 
-bool derived_group_is_exact(const struct derived *derived, const char *label)
+bool derived_group_variance(const struct derived *derived, const char *label, double *variance)
 {
-    if (query_filters_sites(&derived->query))
-        return false;
-    array_for_each (group, &derived->exact_groups)
-        if (strcmp(profile_text(derived->profile, *group), label) == 0)
+    array_for_each (group, &derived->known_groups) {
+        if (strcmp(profile_text(derived->profile, group->label), label) == 0) {
+            *variance = group->variance;
             return true;
+        }
+    }
     return false;
 }

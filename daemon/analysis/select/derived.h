@@ -18,6 +18,12 @@ struct resident_site {
     uint32_t label, heap; // strings of the derived profile, which may be empty
 };
 
+// A group whose total is better known than the sum of the stacks under it.
+struct known_group {
+    uint32_t label; // string
+    double variance;
+};
+
 struct derived {
     const struct profile *source;
     const struct query *asked;
@@ -25,8 +31,7 @@ struct derived {
     struct query query; // the one that was asked, as it applies to `profile`
     uint64_t time;      // of its figures
 
-    // The first labels whose totals were measured, whatever the variance of the stacks under them.
-    ARRAY(uint32_t) exact_groups; // strings
+    ARRAY(struct known_group) known_groups;
     bool has_exact_total;
 
     // With DERIVED_RESIDENT.
@@ -50,7 +55,8 @@ uint32_t derived_add_heap(struct derived *derived, uint32_t process, uint64_t in
 uint32_t derived_charge(struct derived *derived, const struct profile_site *key,
                         const struct tally *tally);
 
-bool derived_group_is_exact(const struct derived *derived, const char *label);
+// Sets the variance of the total under a first label, if that is a known group.
+bool derived_group_variance(const struct derived *derived, const char *label, double *variance);
 
 // "resident": the name of its heap, and of the metric that asks for it.
 const char *derivation_name(enum derivation derivation);

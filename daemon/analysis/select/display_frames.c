@@ -65,16 +65,18 @@ static uint32_t add_function(struct frames *frames, const char *name, bool is_de
     return index;
 }
 
-// A path is shortened to its file's name.
+const char *display_label(const char *text)
+{
+    return text[0] == '/' && *basename(text) ? basename(text) : text;
+}
+
 static uint32_t add_label(struct frames *frames, const char *text)
 {
     uint32_t index = add_function(frames, text, false);
     struct function *function = &frames->functions.items[index];
 
-    if (text[0] == '/' && *basename(text)) {
-        free(function->short_name);
-        function->short_name = memory_copy_text(basename(text));
-    }
+    free(function->short_name);
+    function->short_name = memory_copy_text(display_label(text));
     return index;
 }
 

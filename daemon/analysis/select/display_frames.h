@@ -49,6 +49,9 @@ const uint32_t *frames_of_location(struct frames *frames, uint32_t location, uin
 // A frame that stands for something other than code.
 uint32_t frames_label(struct frames *frames, const char *text);
 
+// A label as it is shown where room is short: of a path, only its file's name.
+const char *display_label(const char *text);
+
 // Whether the frame is in one of the well-known allocator wrappers. In a stack that has a named
 // frame, so is any frame of the runtime.
 bool frames_is_allocator(struct frames *frames, uint32_t frame, bool has_named_frame);

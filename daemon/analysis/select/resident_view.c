@@ -114,19 +114,33 @@ static void add_account(struct derived *derived, const struct chosen_account *ch
 }
 
 // Without a walk, only samples tell the live blocks from the freed memory around them.
-static void mark_exact_groups(struct derived *derived)
+static double variance_of_live(const struct derived *derived)
 {
-    bool is_walked = true;
+    const struct profile *profile = derived->profile;
+    double variance = 0;
 
-    array_for_each (chosen, &derived->choice.accounts)
-        is_walked &= chosen->account->figures.allocator == ALLOCATOR_GLIBC;
+    for (size_t i = 0; i < profile->sites.count; i++) {
+        const struct profile_site *site = &profile->sites.items[i];
+        const struct profile_account *account = derived->choice.accounts.items[site->heap].account;
+        if (derived->resident_sites.items[i].part == PART_LIVE &&
+            account->figures.allocator != ALLOCATOR_GLIBC)
+            variance += site->totals.live.bytes_variance;
+    }
+    return variance;
+}
+
+static void add_known_totals(struct derived *derived)
+{
+    double variance = variance_of_live(derived);
+
     for (enum resident_part part = 0; part < PART_COUNT; part++) {
         char *label = resident_view_label(part);
-        if (is_walked || (part != PART_LIVE && part != PART_FREED))
-            *array_push(&derived->exact_groups) = profile_string(derived->profile, label);
+        *array_push(&derived->known_groups) =
+            (struct known_group){profile_string(derived->profile, label),
+                                 part == PART_LIVE || part == PART_FREED ? variance : 0};
         free(label);
     }
-    derived->has_exact_total = !query_filters_sites(&derived->query);
+    derived->has_exact_total = true;
 }
 
 static void note_missed_peak(struct derived *derived)
@@ -152,7 +166,7 @@ static void add_notes(struct derived *derived)
         note_missed_peak(derived);
     if (choice->missing)
         add_note(derived, PROFILE_NONE,
-                 memory_format("this leaves out %zu running process%s with no account yet",
+                 memory_format("this leaves out %zu running process%s with no account by then",
                                choice->missing, choice->missing == 1 ? "" : "es"));
     if (choice->counts_twice)
         profile_note(derived->profile, PROFILE_NONE, false,
@@ -209,7 +223,8 @@ int resident_view_fill(struct derived *derived, struct error *error)
     array_for_each (chosen, &derived->choice.accounts)
         add_account(derived, chosen);
     derived->time = derived->choice.time;
-    mark_exact_groups(derived);
+    if (!query_filters_sites(derived->asked))
+        add_known_totals(derived);
     add_notes(derived);
     return 0;
 }

@@ -288,6 +288,8 @@ static void rank_parts(const struct selection *selection, struct selected_heap *
                 tally_add(&own, selection_tally(selection, *site, METRIC_PEAK));
         bool is_lost = own.bytes * own.bytes < peak->bytes_variance - own.bytes_variance;
         part->rank = is_lost ? fmin(peak->bytes, eldest_peaks[family]) : peak->bytes;
+        if (selection->derived)
+            part->rank = part->totals[METRIC_LIVE].bytes;
     }
     numbering_free(&families);
     free(eldest_peaks);
@@ -313,6 +315,8 @@ static void sum_parts(const struct selection *selection, struct selected_heap *h
     doubt_peak(heap);
 
     array_for_each (part, &heap->parts) {
+        if (selection->derived && selection->derived->has_exact_total)
+            part->totals[METRIC_LIVE].bytes_variance = 0;
         tally_add(&heap->totals[METRIC_LIVE], &part->totals[METRIC_LIVE]);
         tally_add(&heap->totals[METRIC_ALLOCATED], &part->totals[METRIC_ALLOCATED]);
         heap->interval = greater(heap->interval, part->heap->interval);
@@ -325,8 +329,6 @@ static void sum_parts(const struct selection *selection, struct selected_heap *h
     }
 
     heap->is_derived = selection->derived;
-    if (selection->derived && selection->derived->has_exact_total)
-        heap->totals[METRIC_LIVE].bytes_variance = 0;
     heap->metric = heap->lacks_frees ? METRIC_ALLOCATED : selection->metric;
     heap->is_sampled = heap->widest_interval > 1;
     heap->has_losses = heap->lost_samples || heap->lost_frees;

@@ -1,5 +1,6 @@
 #include "daemon/analysis/totals/call_tree.h"
 
+#include "daemon/analysis/select/function_name.h"
 #include "daemon/base/memory.h"
 
 // Where a node of the profile led, in one pass. Each root has a pass of its own.
@@ -172,8 +173,8 @@ static void settle_groups(struct call_tree *tree, const struct derived *derived)
     if (derived->has_exact_total)
         nodes[0].total.bytes_variance = 0;
     for (uint32_t node = nodes[0].first_child; node; node = nodes[node].next_sibling)
-        if (derived_group_is_exact(derived, call_tree_function(tree, node)->name))
-            nodes[node].total.bytes_variance = 0;
+        derived_group_variance(derived, call_tree_function(tree, node)->name,
+                               &nodes[node].total.bytes_variance);
 }
 
 void call_tree_begin(struct call_tree *tree, const char *root_name)
@@ -228,6 +229,15 @@ uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
                    call_tree_frame(tree, beyond)->kind == FRAME_NAMED
                ? beyond
                : parent;
+}
+
+uint32_t call_tree_shown_caller(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t caller = call_tree_caller(tree, node);
+
+    if (call_tree_frame(tree, caller)->kind == FRAME_LABEL)
+        return 0;
+    return function_name_is_start_up(call_tree_function(tree, caller)->name) ? 0 : caller;
 }
 
 struct tally call_tree_self(const struct call_tree *tree, uint32_t node)

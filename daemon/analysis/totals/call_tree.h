@@ -60,6 +60,9 @@ uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t
 // over. This is the caller that lists of sites show.
 uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node);
 
+// The same, or 0 if it is a label or the runtime's start-up, and so not worth showing.
+uint32_t call_tree_shown_caller(const struct call_tree *tree, uint32_t node);
+
 // What the node allocated itself.
 struct tally call_tree_self(const struct call_tree *tree, uint32_t node);
 

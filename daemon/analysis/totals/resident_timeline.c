@@ -115,9 +115,7 @@ resident_timeline resident_timeline_of(const struct profile *profile, const stru
 {
     struct sweep sweep = {
         .of_process = memory_zeroed(profile->processes.count + 1, sizeof *sweep.of_process)};
-    uint64_t until = query->moment == MOMENT_SNAPSHOT
-                         ? profile->snapshots.items[query->snapshot].time
-                         : UINT64_MAX;
+    uint64_t until = accounts_until(profile, query);
     event_list events = list_events(profile, query);
     resident_timeline timeline = {0};
 

@@ -165,6 +165,23 @@ static void sum_and_link(struct diff_heap *heap)
     }
 }
 
+// As in a call tree, a measured total is sure whatever its shares are.
+static void settle_groups(const struct diff *diff, struct diff_heap *heap)
+{
+    struct diff_node *nodes = heap->nodes.items;
+
+    if (diff->after->derived->has_exact_total)
+        nodes[0].total.variance = 0;
+    for (uint32_t node = nodes[0].first_child; node; node = nodes[node].next_sibling) {
+        const char *label = diff->functions.items[nodes[node].function].name;
+        double before;
+        double after;
+        if (derived_group_variance(diff->before->derived, label, &before) &&
+            derived_group_variance(diff->after->derived, label, &after))
+            nodes[node].total.variance = before + after;
+    }
+}
+
 static enum precision precision_of(const struct diff *diff, const struct diff_heap *heap)
 {
     if ((diff->before->profile->lacks | diff->after->profile->lacks) & LACKS_VARIANCE)
@@ -201,6 +218,8 @@ static void add_heap(struct builder *builder, const struct selected_heap *before
     if (after)
         add_side(builder, &builder->after, after);
     sum_and_link(heap);
+    if (diff->after->derived)
+        settle_groups(diff, heap);
 
     numbering_free(&builder->calls);
 }
@@ -249,6 +268,11 @@ notice_list diff_notices(const struct diff *diff)
 {
     notice_list notices = {0};
 
+    if (diff->after->derived && diff->after->derived->source == diff->before->derived->source) {
+        notices_append(&notices, notices_of_derivation(diff->before), diff->before_name);
+        add_notices(&notices, diff->after, NULL);
+        return notices;
+    }
     if (!diff->is_one_run)
         add_notices(&notices, diff->before, diff->before_name);
     add_notices(&notices, diff->after, diff->is_one_run ? NULL : diff->after_name);
@@ -257,7 +281,9 @@ notice_list diff_notices(const struct diff *diff)
 
 double diff_margin(const struct diff_heap *heap, const struct change *change)
 {
-    if (heap->precision == PRECISION_UNKNOWN)
+    bool is_measured = heap->after && heap->after->is_derived && change->variance <= 0;
+
+    if (heap->precision == PRECISION_UNKNOWN || is_measured)
         return 0;
     return fmax(Z_95 * sqrt(change->variance), heap->least_margin);
 }

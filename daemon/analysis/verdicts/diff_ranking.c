@@ -26,16 +26,22 @@ static void add_row(struct diff_ranking *ranking, const struct diff_site *site, 
     }
 }
 
-void diff_rank(const struct diff_heap *heap, size_t limit,
-               struct diff_ranking rankings[DIFF_DIRECTIONS])
-{
-    struct numbering calls = {0};
-    ARRAY(struct diff_site) sites = {0};
+typedef ARRAY(struct diff_site) site_list;
 
-    array_for_each (node, &heap->nodes) {
-        if (change_is_empty(&node->self))
+// Those under a node, which may be the root, in order.
+static site_list sites_under(const struct diff_heap *heap, uint32_t top)
+{
+    bool *is_under = memory_zeroed(heap->nodes.count, sizeof *is_under);
+    struct numbering calls = {0};
+    site_list sites = {0};
+
+    for (size_t i = top + 1; i < heap->nodes.count; i++) {
+        const struct diff_node *node = &heap->nodes.items[i];
+        is_under[i] = node->parent == top || is_under[node->parent];
+        if (!is_under[i] || change_is_empty(&node->self))
             continue;
-        uint32_t caller = node->parent ? heap->nodes.items[node->parent].function : PROFILE_NONE;
+        uint32_t caller =
+            node->parent != top ? heap->nodes.items[node->parent].function : PROFILE_NONE;
         struct diff_site *site =
             numbered_item(&sites, numbering_of_pair(&calls, caller, node->function));
         site->function = node->function;
@@ -43,11 +49,19 @@ void diff_rank(const struct diff_heap *heap, size_t limit,
         change_add(&site->change, &node->self);
     }
     numbering_free(&calls);
+    free(is_under);
 
     array_for_each (site, &sites)
         site->is_noise = diff_is_noise(heap, &site->change);
     if (sites.count)
         qsort(sites.items, sites.count, sizeof *sites.items, compare_sites);
+    return sites;
+}
+
+void diff_rank(const struct diff_heap *heap, size_t limit,
+               struct diff_ranking rankings[DIFF_DIRECTIONS])
+{
+    site_list sites = sites_under(heap, 0);
 
     rankings[DIFF_GREW] = rankings[DIFF_SHRANK] = (struct diff_ranking){0};
     array_for_each (site, &sites)
@@ -55,6 +69,44 @@ void diff_rank(const struct diff_heap *heap, size_t limit,
             add_row(&rankings[change_amount(&site->change) > 0 ? DIFF_GREW : DIFF_SHRANK], site,
                     limit);
     array_free(&sites);
+}
+
+struct diff_ranking diff_rank_group(const struct diff_heap *heap, uint32_t group, size_t limit)
+{
+    site_list sites = sites_under(heap, group);
+    struct diff_ranking ranking = {0};
+
+    array_for_each (site, &sites)
+        if (fabs(change_amount(&site->change)) > 0)
+            add_row(&ranking, site, limit);
+    array_free(&sites);
+    return ranking;
+}
+
+static int compare_groups(const void *left, const void *right, void *heap)
+{
+    const struct diff_node *nodes = ((const struct diff_heap *)heap)->nodes.items;
+    uint32_t first = *(const uint32_t *)left;
+    uint32_t second = *(const uint32_t *)right;
+
+    return order_by_amount(fabs(change_amount(&nodes[first].total)),
+                           fabs(change_amount(&nodes[second].total)), first, second);
+}
+
+// A group's owners may have changed though its total has not.
+diff_groups diff_changed_groups(const struct diff_heap *heap)
+{
+    const struct diff_node *nodes = heap->nodes.items;
+    struct diff_call *calls = diff_prune(heap, 0);
+    diff_groups groups = {0};
+
+    for (uint32_t node = nodes[0].first_child; node; node = nodes[node].next_sibling)
+        if (calls[node].moved > 0)
+            *array_push(&groups) = node;
+    free(calls);
+    if (groups.count)
+        qsort_r(groups.items, groups.count, sizeof *groups.items, compare_groups, (void *)heap);
+    return groups;
 }
 
 flame diff_flame(const struct diff_heap *heap, double least_share)

@@ -22,6 +22,14 @@ enum diff_direction { DIFF_GREW, DIFF_SHRANK, DIFF_DIRECTIONS };
 void diff_rank(const struct diff_heap *heap, size_t limit,
                struct diff_ranking rankings[DIFF_DIRECTIONS]);
 
+// The stacks under one child of the root, in a diff of derived profiles. What it allocated itself
+// is left out, and both directions share one ranking.
+struct diff_ranking diff_rank_group(const struct diff_heap *heap, uint32_t group, size_t limit);
+
+// The root's children that changed, as nodes, the largest change first.
+typedef ARRAY(uint32_t) diff_groups;
+diff_groups diff_changed_groups(const struct diff_heap *heap);
+
 // A stack is as wide as the larger of its two amounts, so that what vanished is seen too. A box
 // has its width in `total.bytes`.
 flame diff_flame(const struct diff_heap *heap, double least_share);

@@ -57,6 +57,19 @@ static void add_notes(notice_list *notices, const struct profile *profile)
     free(counts);
 }
 
+notice_list notices_of_derivation(const struct selection *selection)
+{
+    struct profile added = *selection->profile;
+    notice_list notices = {0};
+
+    if (added.notes.count == selection->derived->source->notes.count)
+        return notices;
+    added.notes.items += selection->derived->source->notes.count;
+    added.notes.count -= selection->derived->source->notes.count;
+    add_notes(&notices, &added);
+    return notices;
+}
+
 notice_list notices_of_unseen_memory(const struct selection *selection)
 {
     unseen_list list = unseen_find(selection);
@@ -68,10 +81,13 @@ notice_list notices_of_unseen_memory(const struct selection *selection)
             &notices, true,
             memory_format("%s (pid %u) took %s of anonymous memory, and only %s was seen in its "
                           "heaps: it has an allocator of its own, or maps memory itself; "
-                          "record with --mmap, or name the heaps that matter with --heap",
+                          "%s, or name the heaps that matter with --heap",
                           profile_text(selection->profile, unseen->process->name),
                           unseen->process->pid, units_bytes(unseen->anonymous).text,
-                          units_bytes(unseen->seen).text));
+                          units_bytes(unseen->seen).text,
+                          selection->profile->accounts.count
+                              ? "see where it is with --metric resident, record with --mmap"
+                              : "record with --mmap"));
     }
     if (list.count > MOST_UNSEEN)
         notices_add(

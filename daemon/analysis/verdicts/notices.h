@@ -19,6 +19,9 @@ notice_list notices_of_heap(const struct selection *selection, const struct sele
 // The part of notices_of_profile() that tells how the processes began and ended.
 notice_list notices_of_processes(const struct profile *profile);
 
+// The part that a derived profile adds to its source's.
+notice_list notices_of_derivation(const struct selection *selection);
+
 // The part that names the processes whose memory is mostly outside their heaps.
 notice_list notices_of_unseen_memory(const struct selection *selection);
 

@@ -8,7 +8,9 @@
 enum { SMALL_PROCESS = 8 << 20, LEAST_GAIN = 4 << 20, FEWEST_ARENAS = 3 };
 
 // Of the whole.
+static const double LEAST_SHARE_LISTED = 0.002;
 static const double LEAST_SHARE_SHOWN = 0.02;
+static const double LEAST_SHARE_STANDING_OUT = 0.05;
 static const double LEAST_SHARE_GAINED = 0.1;
 
 struct gathering {
@@ -88,9 +90,8 @@ static int compare_parts(const void *left, const void *right)
 
 static void cut_owners(struct resident_summary_part *part, size_t limit)
 {
-    for (size_t i = limit; i < part->owners.count; i++, part->rest_count++)
-        tally_add(&part->rest, &part->owners.items[i].tally);
-    part->owners.count -= part->rest_count;
+    for (; part->owners.count > limit; part->rest_count++)
+        tally_add(&part->rest, &part->owners.items[--part->owners.count].tally);
 }
 
 static bool is_worth_it(const struct resident_summary *summary, double bytes)
@@ -103,7 +104,7 @@ static bool is_worth_it(const struct resident_summary *summary, double bytes)
 static void advise_on_pins(struct resident_summary *summary, const resident_owners *pins)
 {
     array_for_each (owner, pins) {
-        if (!owner->node)
+        if (!resident_is_pin(PART_FREED, owner))
             continue;
         if (is_worth_it(summary, selection_confidence(summary->heap, &owner->tally, false).low))
             *array_push(&summary->advice) =
@@ -145,8 +146,7 @@ static void finish_part(struct resident_summary *summary, struct resident_summar
 {
     char *label = resident_view_label(part->part);
 
-    if (derived_group_is_exact(summary->selection->derived, label))
-        part->tally.bytes_variance = 0;
+    derived_group_variance(summary->selection->derived, label, &part->tally.bytes_variance);
     free(label);
 
     sort_owners(&part->heaps);
@@ -187,6 +187,23 @@ void resident_summary_make(struct resident_summary *summary, const struct select
     numbering_free(&gathering.names);
 }
 
+void resident_drop_minor_owners(struct resident_summary *summary)
+{
+    double least = LEAST_SHARE_LISTED * summary->heap->totals[METRIC_LIVE].bytes;
+
+    array_for_each (part, &summary->parts) {
+        size_t kept = 0;
+        while (kept < part->owners.count && part->owners.items[kept].tally.bytes >= least)
+            kept++;
+
+        // "1 more" would take a line too.
+        if (part->rest_count + part->owners.count - kept > 1)
+            cut_owners(part, kept);
+        if (kept == 0 && part->tally.bytes < least)
+            part->owners.count = part->rest_count = 0;
+    }
+}
+
 void resident_summary_free(struct resident_summary *summary)
 {
     array_for_each (part, &summary->parts) {
@@ -211,6 +228,11 @@ bool resident_is_small(const struct selection *selection)
     const struct account_choice *choice = &selection->derived->choice;
 
     return choice->total - choice->parts[PART_PROFILER] + choice->swapped < SMALL_PROCESS;
+}
+
+bool resident_stands_out(const struct resident_summary *summary, const struct tally *tally)
+{
+    return tally->bytes >= LEAST_SHARE_STANDING_OUT * summary->heap->totals[METRIC_LIVE].bytes;
 }
 
 bool resident_matters(const struct resident_summary *summary, const struct tally *tally)

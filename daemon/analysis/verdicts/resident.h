@@ -53,11 +53,17 @@ struct resident_summary {
     bool ranks_pins; // the stacks of PART_FREED are a ranking, and must be worded so
 };
 
+// Advice is the same in every output that groups owners by this many callers.
+enum { RESIDENT_CALLERS = 1 };
+
 // Owners are grouped by their innermost frame and the names of so many callers, and each part
 // keeps so many. The selection must be of DERIVED_RESIDENT, and outlive the summary.
 void resident_summary_make(struct resident_summary *summary, const struct selection *selection,
                            uint32_t callers, size_t most_owners);
 void resident_summary_free(struct resident_summary *summary);
+
+// Moves the owners that are too small to list into the rest of their parts.
+void resident_drop_minor_owners(struct resident_summary *summary);
 
 // Whether a report that did not ask for the account opens with it: the query asks about whole
 // processes, and live blocks are under half of their memory.
@@ -66,5 +72,12 @@ bool resident_leads(const struct selection *selection);
 // Whether the processes are so small that their account is of little interest.
 bool resident_is_small(const struct selection *selection);
 
-// Whether a part or an owner is worth a line in a short summary.
+// Whether a part is worth a line in a short summary, and a second owner another.
 bool resident_matters(const struct resident_summary *summary, const struct tally *tally);
+bool resident_stands_out(const struct resident_summary *summary, const struct tally *tally);
+
+// Whether the owner's bytes are not its own, but the freed memory that its blocks pin.
+static inline bool resident_is_pin(enum resident_part part, const struct resident_owner *owner)
+{
+    return part == PART_FREED && owner->node && !*owner->label && !*owner->heap;
+}

@@ -63,6 +63,22 @@ static int select_both(struct side *before, struct side *after, struct error *er
     return first < 0 ? first : second;
 }
 
+// Against an account that has only its parts, every owner would seem to be new.
+static int select_accounts(struct side *before, struct side *after, struct error *error)
+{
+    int result = select_side(before, error);
+
+    if (result == 0)
+        result = select_side(after, error);
+    if (result < 0 ||
+        before->selection.derived->choice.has_owners == after->selection.derived->choice.has_owners)
+        return result;
+
+    struct side *fuller = before->selection.derived->choice.has_owners ? before : after;
+    fuller->query.wants_no_owners = true;
+    return select_side(fuller, error);
+}
+
 // Each side has its own usual metric. If they differ, this takes one that both have.
 static int select_alike(struct side *before, struct side *after, struct error *error)
 {
@@ -102,7 +118,7 @@ static int compare(struct side *before, struct side *after, const struct outputs
     if (result == 0)
         result = input_spare(&after->input, outputs, error);
     if (result == 0)
-        result = select_alike(before, after, error);
+        result = (outputs->query.derivation ? select_accounts : select_alike)(before, after, error);
     if (result < 0)
         return result;
 
@@ -165,6 +181,7 @@ const struct command DIFF_COMMAND = {
                "\n"
                "Examples:\n"
                "  heaptap diff old.heaptap new.heaptap      how the peak changed\n"
-               "  heaptap diff app.heaptap@10s app.heaptap@end -o growth.html\n",
+               "  heaptap diff app.heaptap@10s app.heaptap@end -o growth.html\n"
+               "  heaptap diff app.heaptap@warm app.heaptap@end --metric resident\n",
     .run = run_diff,
 };

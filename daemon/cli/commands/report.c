@@ -36,6 +36,7 @@ const struct command REPORT_COMMAND = {
     "Examples:\n"
     "  heaptap report                            the last run's peak, leaks and churn\n"
     "  heaptap report --metric live              what it never freed\n"
+    "  heaptap report --metric resident          who owns each byte of its RSS\n"
     "  heaptap report --metric allocated --blocks\n"
     "  heaptap report app.heaptap@90s --heap 'pool.*'\n"
     "  heaptap report --tree --focus '^parse_' --hide '^std::'\n"

@@ -1,4 +1,5 @@
 // `heaptap top`.
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
@@ -23,6 +24,23 @@ struct top {
     struct view view;
     int keyboard; // -1 for plain lines
     uint64_t next_refresh;
+};
+
+static int parse_metric(void *field, const char *value, struct error *error)
+{
+    bool *shows_resident = field;
+
+    *shows_resident = strcmp(value, derivation_name(DERIVED_RESIDENT)) == 0;
+    if (*shows_resident || strcmp(value, metric_name(METRIC_LIVE)) == 0)
+        return 0;
+    return error_set(error, EINVAL, "'%s' is not live or resident", value);
+}
+
+static const struct option_spec TOP_OPTIONS[] = {
+    {"metric", 0, "live|resident", parse_metric, 0,
+     "start with the heaps (the default), or with the\n"
+     "owners of all resident memory"},
+    {0},
 };
 
 static void refresh_view(struct top *top)
@@ -76,9 +94,9 @@ static struct stop watch(struct top *top)
     }
 }
 
-static int show(struct top_source *source)
+static int show(struct top_source *source, bool shows_resident)
 {
-    struct top top = {source};
+    struct top top = {source, {.shows_resident = shows_resident}};
 
     stop_catch_signals();
     top.keyboard = screen_open();
@@ -122,15 +140,13 @@ static int run(const struct command *command, int argc, char **argv)
     struct settings settings = settings_defaults(FINE_DEFAULT_INTERVAL);
     struct preloads preloads = {0};
     struct remote remote = {0};
+    bool shows_resident = false;
     // -p, --force, --no-children and -n
     const struct option_spec targets[] = {
         TARGET_OPTIONS[0], TARGET_OPTIONS[1], TARGET_OPTIONS[2], TARGET_OPTIONS[3], {0}};
     const struct option_group groups[] = {
-        {targets, &settings},
-        {SAMPLING_OPTIONS, &settings},
-        {PRELOAD_OPTIONS, &preloads},
-        {REMOTE_OPTIONS, &remote},
-        {0},
+        {TOP_OPTIONS, &shows_resident}, {targets, &settings},      {SAMPLING_OPTIONS, &settings},
+        {PRELOAD_OPTIONS, &preloads},   {REMOTE_OPTIONS, &remote}, {0},
     };
     struct top_source *source;
     struct error error;
@@ -149,7 +165,7 @@ static int run(const struct command *command, int argc, char **argv)
                                    : top_session_open(&source, &remote, operands[0], &settings,
                                                       &preloads, &error);
     if (status == 0)
-        status = show(source);
+        status = show(source, shows_resident);
     else
         error_print("%s", error.text);
     custom_allocators_free(&preloads.allocators);
@@ -169,7 +185,7 @@ const struct command TOP_COMMAND = {
                "Examples:\n"
                "  heaptap top -- ./server --port 8080\n"
                "  heaptap top -p 4211\n"
-               "  heaptap top s1\n",
+               "  heaptap top s1 --metric resident\n",
     .failure_status = EXIT_OWN_FAILURE,
     .run = run,
 };

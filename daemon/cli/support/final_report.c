@@ -42,7 +42,8 @@ int final_report_write(const struct outputs *outputs, const char *written,
 
     if (written)
         error_set(&names, 0, ", %s", written);
-    summary_write(stderr, profile);
+    bool has_account =
+        summary_write(stderr, profile, outputs->query.derivation == DERIVED_RESIDENT);
 
     array_for_each (path, &outputs->paths) {
         if (*path == written)
@@ -59,6 +60,11 @@ int final_report_write(const struct outputs *outputs, const char *written,
 
     if (names.text[0])
         error_print("wrote %s", names.text + 2);
+    if (has_account && readable && outputs_is_recording(outputs, readable)) {
+        char *argument = quote(readable);
+        error_print("see all of the RSS with: heaptap report %s --metric resident", argument);
+        free(argument);
+    }
     if (readable && profile->sites.count > 0) {
         char *argument = quote(readable);
         error_print("see more with: heaptap report %s, or heaptap flamegraph %s", argument,

@@ -50,9 +50,8 @@ const struct option_spec OUTPUT_OPTIONS[] = {
      "heaptap, html, svg, text, folded, json, pprof or\n"
      "perfetto"},
     {"metric", 0, "METRIC", parse_metric, offsetof(struct outputs, query),
-     "live, peak, allocated, or resident for all of the\n"
-     "RSS (default: the peak of a finished run, otherwise\n"
-     "what is live)"},
+     "live, peak, allocated or resident (default: the\n"
+     "peak of a finished run, otherwise what is live)"},
     {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
      "count blocks instead of bytes"},
     {"alloc-fn", 0, "GLOB", option_texts, offsetof(struct outputs, query.wrappers),

@@ -6,6 +6,7 @@
 #include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/export/export.h"
+#include "daemon/report/shared/resident_wording.h"
 
 enum { EXPORT_VERSION = 1 };
 
@@ -63,18 +64,22 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
                       const struct tally *tally)
 {
     struct json_writer *json = &out->json;
+    bool has_range = heap->is_sampled && !(out->profile->lacks & LACKS_VARIANCE);
 
     if (!selection_heap_has(out->selection, heap, metric))
         return;
-    json_open(json, metric_name(metric), '{');
+    json_open(json, selection_metric_name(out->selection, metric), '{');
     json_put_number(json, "bytes", tally->bytes);
-    json_put_number(json, "blocks", tally->blocks);
-    if (heap->is_sampled && !(out->profile->lacks & LACKS_VARIANCE)) {
+    if (!heap->is_derived)
+        json_put_number(json, "blocks", tally->blocks);
+    if (has_range) {
         struct confidence confidence = selection_confidence(heap, tally, false);
         json_put_whole(json, "samples", tally->samples);
         json_put_number(json, "low", floor(confidence.low));
         json_put_number(json, "high", ceil(confidence.high));
-        confidence = selection_confidence(heap, tally, true);
+    }
+    if (has_range && !heap->is_derived) {
+        struct confidence confidence = selection_confidence(heap, tally, true);
         json_put_number(json, "blocks_low", floor(confidence.low));
         json_put_number(json, "blocks_high", ceil(confidence.high));
     }
@@ -136,6 +141,80 @@ static void put_snapshots(struct exporter *out)
         json_close(json, '}');
     }
     json_close(json, ']');
+}
+
+static void put_parts(struct json_writer *json, const uint64_t parts[PART_COUNT])
+{
+    json_open(json, "parts", '{');
+    for (enum resident_part part = 0; part < PART_COUNT; part++)
+        json_put_whole(json, part_key(part), parts[part]);
+    json_close(json, '}');
+}
+
+static void put_account(struct exporter *out, const struct profile *source,
+                        const struct profile_account *account)
+{
+    struct json_writer *json = &out->json;
+
+    json_open(json, NULL, '{');
+    json_put_whole(json, "process", out->process_numbers[account->process] - 1);
+    put_seconds(out, "time", account->time);
+    if (account->name)
+        json_put_text(json, "name", profile_text(source, account->name));
+    json_put_whole(json, "bytes", account_total(&account->figures));
+    json_put_whole(json, "swapped", account->figures.swapped);
+    put_parts(json, account->figures.parts);
+    json_close(json, '}');
+}
+
+static void put_accounts(struct exporter *out)
+{
+    const struct derived *derived = out->selection->derived;
+    const struct profile *source = derived ? derived->source : out->profile;
+    uint64_t until = accounts_until(source, derived ? derived->asked : out->selection->query);
+
+    if (source->accounts.count == 0)
+        return;
+    json_open(&out->json, "accounts", '[');
+    array_for_each (account, &source->accounts)
+        if (out->process_numbers[account->process] && account->time <= until)
+            put_account(out, source, account);
+    json_close(&out->json, ']');
+}
+
+static void put_advice(struct json_writer *json, const struct resident_summary *summary)
+{
+    static const char *const kinds[] = {"move_site", "trim", "arenas", "decay"};
+
+    json_open(json, "advice", '[');
+    array_for_each (advice, &summary->advice) {
+        char *text = wording_advice(summary, advice);
+        json_open(json, NULL, '{');
+        json_put_text(json, "kind", kinds[advice->kind]);
+        json_put_number(json, "bytes", rint(advice->bytes));
+        json_put_text(json, "text", text);
+        json_close(json, '}');
+        free(text);
+    }
+    json_close(json, ']');
+}
+
+static void put_resident(struct exporter *out)
+{
+    const struct account_choice *choice = &out->selection->derived->choice;
+    struct json_writer *json = &out->json;
+    struct resident_summary summary;
+
+    resident_summary_make(&summary, out->selection, RESIDENT_CALLERS, 0);
+    json_open(json, "account", '{');
+    json_put_text(json, "measure", wording_resident_measure(out->selection));
+    json_put_flag(json, "highest", choice->is_highest);
+    json_put_whole(json, "bytes", choice->total);
+    json_put_whole(json, "swapped", choice->swapped);
+    put_parts(json, choice->parts);
+    put_advice(json, &summary);
+    json_close(json, '}');
+    resident_summary_free(&summary);
 }
 
 static void put_timeline(struct exporter *out, const struct heap_part *part)
@@ -261,6 +340,9 @@ int json_write(FILE *stream, const struct selection *selection)
     put_heading(&out);
     put_processes(&out);
     put_snapshots(&out);
+    put_accounts(&out);
+    if (selection->derived)
+        put_resident(&out);
     json_open(&out.json, "heaps", '[');
     array_for_each (heap, &selection->heaps)
         put_heap(&out, heap);

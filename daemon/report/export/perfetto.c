@@ -273,7 +273,7 @@ static char *name_heap(const struct writer *writer, const struct selected_heap *
 
     if (!writer->is_peak && !selection_heap_has(selection, heap, METRIC_LIVE))
         lack = " [frees unknown]";
-    else if (!writer->is_peak && !selection_has(selection, METRIC_ALLOCATED))
+    else if (!writer->is_peak && !selection->derived && !selection_has(selection, METRIC_ALLOCATED))
         lack = " [live only]";
 
     char *visible = escape_copy(ESCAPE_TERMINAL, heap->name);

@@ -1,4 +1,5 @@
 daemon_sources += files(
   'growth_wording.c',
+  'resident_wording.c',
   'wording.c',
 )

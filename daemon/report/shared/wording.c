@@ -6,6 +6,7 @@
 #include "daemon/analysis/totals/footprint.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
+#include "daemon/report/shared/resident_wording.h"
 
 // Beyond this, an interval is too lopsided to give as one number.
 static const double WIDEST_EVEN_PERCENT = 25;
@@ -47,6 +48,11 @@ char *wording_circumstances(const struct selection *selection)
 
 char *wording_sampling(const struct selected_heap *heap)
 {
+    if (heap->is_derived && !heap->is_sampled)
+        return memory_copy_text("measured");
+    if (heap->is_derived)
+        return memory_format("totals measured, and shared out by samples every %s",
+                             units_bytes((double)heap->interval).text);
     if (heap->interval == 0)
         return memory_copy_text("sampling interval unknown");
     if (heap->interval == 1 && (heap->is_sampled || heap->lost_samples))
@@ -61,6 +67,8 @@ char *wording_metric(const struct selection *selection, enum metric metric)
     const struct profile *profile = selection->profile;
     const char *name = metric_name(metric);
 
+    if (selection->derived)
+        return wording_resident_moment(selection);
     if (metric == METRIC_PEAK)
         return memory_copy_text("at the peak");
     if (selection->query->moment != MOMENT_SNAPSHOT)
@@ -206,7 +214,7 @@ struct units_text wording_uncertainty(const struct selection *selection,
     }
 
     struct confidence confidence = selection_confidence(heap, tally, in_blocks);
-    if (tally->samples)
+    if (tally->samples || heap->is_derived)
         return relative_interval(in_blocks ? tally->blocks : tally->bytes, confidence);
     if (!in_blocks)
         snprintf(result.text, sizeof result.text, "< %.20s", units_bytes(confidence.high).text);
@@ -243,9 +251,10 @@ const char *wording_no_churn(const struct trends *trends)
         return "cannot tell: lifetimes are kept for the whole run, not for a snapshot";
     return "cannot tell: this profile has no lifetimes";
 }
+
 char *wording_diff(const struct diff *diff)
 {
-    char *text = memory_format("%s %s", metric_name(diff->after->metric),
+    char *text = memory_format("%s %s", selection_metric_name(diff->after, diff->after->metric),
                                diff->after->query->in_blocks ? "blocks" : "bytes");
 
     if (diff->is_one_run && diff->after->metric != METRIC_PEAK)
@@ -254,8 +263,25 @@ char *wording_diff(const struct diff *diff)
     return text;
 }
 
+static char *describe_accounts(const struct diff *diff)
+{
+    uint64_t swapped[] = {diff->before->derived->choice.swapped,
+                          diff->after->derived->choice.swapped};
+    char *text = wording_account(diff->before);
+    char *after = wording_account(diff->after);
+
+    phrase_add(&text, " → ", "%s", after);
+    if (swapped[0] != swapped[1])
+        phrase_add(&text, " · ", "in swap %s → %s", units_bytes((double)swapped[0]).text,
+                   units_bytes((double)swapped[1]).text);
+    free(after);
+    return text;
+}
+
 static char *describe_sides(const struct diff *diff, const struct diff_heap *heap)
 {
+    if (diff->after->derived)
+        return describe_accounts(diff);
     if (!heap->before || !heap->after)
         return memory_format("only in %s", heap->before ? diff->before_name : diff->after_name);
     if (heap->precision == PRECISION_UNKNOWN)

@@ -4,6 +4,7 @@
 #include "daemon/analysis/totals/flame.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
+#include "daemon/report/shared/resident_wording.h"
 #include "daemon/report/shared/wording.h"
 #include "daemon/report/svg/picture.h"
 #include "daemon/report/svg/svg.h"
@@ -31,9 +32,10 @@ static char *figures_of(const struct call_tree *tree, const struct selected_heap
     if (tree->has_process_roots && box->depth <= (box->summed > 0))
         return memory_copy_text("");
 
-    char *text = memory_format("%s %s · %s", wording_amount(&box->total, in_blocks).text,
-                               wording_uncertainty(selection, heap, &box->total, in_blocks).text,
-                               wording_amount(&box->total, !in_blocks).text);
+    char *text = memory_format("%s %s", wording_amount(&box->total, in_blocks).text,
+                               wording_uncertainty(selection, heap, &box->total, in_blocks).text);
+    if (!selection->derived)
+        phrase_add(&text, " · ", "%s", wording_amount(&box->total, !in_blocks).text);
     if (!tree->has_process_roots)
         phrase_add(&text, " · ", "%.1f%%",
                    percent_of(selection_amount(selection, &box->total),
@@ -41,7 +43,7 @@ static char *figures_of(const struct call_tree *tree, const struct selected_heap
     return text;
 }
 
-// Warm for code, with a shade that follows the name; grey for what is not code.
+// Warm for code, with a shade that follows the name; blue for labels, and grey for the rest.
 static uint32_t colour_of(const struct call_tree *tree, const struct flame_box *box,
                           const char *label)
 {
@@ -50,6 +52,8 @@ static uint32_t colour_of(const struct call_tree *tree, const struct flame_box *
 
     if (box->summed || box->depth <= tree->has_process_roots)
         return 0xd5dae0;
+    if (call_tree_frame(tree, box->node)->kind == FRAME_LABEL)
+        return box->depth == 1 ? 0xa9c4e4 : 0xcbdbee;
     return (244 + warmth / 10) << 16 | (140 + warmth) << 8 | (92 + (uint32_t)((hash >> 8) % 36));
 }
 
@@ -86,7 +90,8 @@ static void write_heading(struct picture *picture, const struct selection *selec
 {
     const struct tally *total = &heap->totals[heap->metric];
     bool in_blocks = selection->query->in_blocks;
-    char *when = wording_metric(selection, heap->metric);
+    char *when =
+        selection->derived ? wording_resident(selection) : wording_metric(selection, heap->metric);
     char *sampling = wording_sampling(heap);
     char *peak = wording_peak(selection, heap);
     char *note = memory_copy_text(wording_uncertainty(selection, heap, total, in_blocks).text);

@@ -6,7 +6,7 @@
 #include "daemon/report/text/terminal.h"
 #include "daemon/report/text/text.h"
 
-enum { USUAL_ROWS = 10, FIGURE_WIDTH = 10, NAMES_WIDTH = TERMINAL_WIDTH - 52 };
+enum { USUAL_ROWS = 10, USUAL_OWNERS = 3, FIGURE_WIDTH = 10, NAMES_WIDTH = TERMINAL_WIDTH - 52 };
 
 struct listing {
     struct terminal terminal;
@@ -36,14 +36,15 @@ static void write_figures(struct listing *listing, const struct change *change)
             wording_number(change->after, in_blocks).text);
 }
 
-static void write_row(struct listing *listing, const struct diff_site *row)
+static void write_row(struct listing *listing, const struct diff_site *row, int indent)
 {
     const struct terminal *terminal = &listing->terminal;
     const struct diff_function *functions = listing->diff->functions.items;
     const struct diff_function *function = &functions[row->function];
-    size_t room = NAMES_WIDTH;
+    size_t room = NAMES_WIDTH - (size_t)indent;
 
     write_figures(listing, &row->change);
+    fprintf(terminal->stream, "%*s", indent, "");
     terminal_write_fitted(terminal, STYLE_PLAIN, "", function->short_name, &room);
     terminal_write_fitted(terminal, STYLE_FAINT, "  ", function->file, &room);
     if (row->caller != PROFILE_NONE)
@@ -53,14 +54,12 @@ static void write_row(struct listing *listing, const struct diff_site *row)
 }
 
 // Frees the ranking.
-static void write_table(struct listing *listing, const char *title, struct diff_ranking *ranking)
+static void write_rows(struct listing *listing, struct diff_ranking *ranking, int indent)
 {
     bool in_blocks = listing->diff->after->query->in_blocks;
 
-    if (ranking->rows.count)
-        terminal_write_subheading(&listing->terminal, title);
     array_for_each (row, &ranking->rows)
-        write_row(listing, row);
+        write_row(listing, row, indent);
 
     // These were picked for their sign, so a margin would make chance look like a real change.
     if (ranking->rest_count)
@@ -68,9 +67,49 @@ static void write_table(struct listing *listing, const char *title, struct diff_
             &listing->terminal,
             memory_format("    %*s%*s%s more", FIGURE_WIDTH,
                           wording_change(change_amount(&ranking->rest), in_blocks).text,
-                          TERMINAL_WIDTH - NAMES_WIDTH - FIGURE_WIDTH - 4, "",
+                          TERMINAL_WIDTH - NAMES_WIDTH - FIGURE_WIDTH - 4 + indent, "",
                           units_count((double)ranking->rest_count).text));
     array_free(&ranking->rows);
+}
+
+static void write_sites(struct listing *listing)
+{
+    static const char *const titles[DIFF_DIRECTIONS] = {"Grew", "Shrank"};
+    const struct terminal *terminal = &listing->terminal;
+    struct diff_ranking rankings[DIFF_DIRECTIONS];
+
+    diff_rank(listing->heap, terminal_row_limit(terminal, USUAL_ROWS), rankings);
+    if (rankings[DIFF_GREW].rows.count + rankings[DIFF_SHRANK].rows.count == 0)
+        terminal_write_faint_line(terminal, memory_copy_text("    no site changed"));
+    for (enum diff_direction direction = 0; direction < DIFF_DIRECTIONS; direction++) {
+        if (rankings[direction].rows.count)
+            terminal_write_subheading(terminal, titles[direction]);
+        write_rows(listing, &rankings[direction], 0);
+    }
+}
+
+// One site may be in several of a derived profile's groups, so each lists its own.
+static void write_groups(struct listing *listing)
+{
+    const struct terminal *terminal = &listing->terminal;
+    const struct diff_heap *heap = listing->heap;
+    diff_groups groups = diff_changed_groups(heap);
+
+    if (groups.count == 0)
+        terminal_write_faint_line(terminal, memory_copy_text("    nothing changed"));
+    else
+        fputc('\n', terminal->stream);
+    array_for_each (group, &groups) {
+        const struct diff_node *node = &heap->nodes.items[*group];
+        struct diff_ranking owners =
+            diff_rank_group(heap, *group, terminal_row_limit(terminal, USUAL_OWNERS));
+
+        write_figures(listing, &node->total);
+        terminal_write(terminal, STYLE_BOLD, listing->diff->functions.items[node->function].name);
+        fputc('\n', terminal->stream);
+        write_rows(listing, &owners, 2);
+    }
+    array_free(&groups);
 }
 
 static void write_heap(struct listing *listing)
@@ -78,7 +117,6 @@ static void write_heap(struct listing *listing)
     const struct terminal *terminal = &listing->terminal;
     const struct diff_heap *heap = listing->heap;
     const struct change *total = &heap->nodes.items[0].total;
-    struct diff_ranking rankings[DIFF_DIRECTIONS];
 
     fputc('\n', terminal->stream);
     terminal_write(terminal, STYLE_HEAP, heap->name);
@@ -91,11 +129,10 @@ static void write_heap(struct listing *listing)
         fprintf(terminal->stream, " (%+.1f%%)", percent_of(change_amount(total), total->before));
     fputc('\n', terminal->stream);
 
-    diff_rank(heap, terminal_row_limit(terminal, USUAL_ROWS), rankings);
-    if (rankings[DIFF_GREW].rows.count + rankings[DIFF_SHRANK].rows.count == 0)
-        terminal_write_faint_line(terminal, memory_copy_text("    no site changed"));
-    write_table(listing, "Grew", &rankings[DIFF_GREW]);
-    write_table(listing, "Shrank", &rankings[DIFF_SHRANK]);
+    if (listing->diff->after->derived)
+        write_groups(listing);
+    else
+        write_sites(listing);
 }
 
 int text_write_diff(FILE *stream, const struct diff *diff)

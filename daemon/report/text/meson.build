@@ -1,5 +1,7 @@
 daemon_sources += files(
   'diff.c',
+  'resident.c',
+  'resident_opening.c',
   'summary.c',
   'terminal.c',
   'terminal_frames.c',

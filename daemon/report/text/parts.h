@@ -1,6 +1,7 @@
 // The parts of the text report that have files of their own.
 #pragma once
 
+#include "daemon/analysis/verdicts/resident.h"
 #include "daemon/report/text/terminal.h"
 
 // Leak suspects and churn (trends.c).
@@ -8,3 +9,17 @@ void text_write_trends(const struct terminal *terminal, const struct selected_he
 
 // The call tree, from the outermost calls in (tree.c).
 void text_write_tree(const struct terminal *terminal, const struct selected_heap *heap);
+
+// The report of a selection of resident memory, and its pieces (resident.c). An owner does not end
+// its row. text_write_parts() makes the summary that it shows, and the caller frees that.
+void text_write_resident(const struct terminal *terminal);
+void text_write_resident_total(const struct terminal *terminal);
+void text_write_parts(const struct terminal *terminal, struct resident_summary *summary);
+void text_write_owner(const struct terminal *terminal, const struct resident_summary *summary,
+                      enum resident_part part, const struct resident_owner *owner, size_t callers,
+                      size_t room);
+void text_write_advice(const struct terminal *terminal, const struct resident_summary *summary);
+
+// Writes the account that goes with a selection of heaps, if it is wanted or explains more than
+// they do (resident_opening.c). Returns whether it wrote one that is worth a closer look.
+bool text_open_with_resident(const struct terminal *terminal, bool is_wanted);

@@ -1,4 +1,4 @@
-#include "daemon/report/text/terminal.h"
+#include "daemon/report/text/parts.h"
 #include "daemon/report/text/text.h"
 
 enum { SITES = 3, CALLERS = 2 };
@@ -34,7 +34,7 @@ static void write_heaps(const struct terminal *terminal)
     call_tree_free(&tree);
 }
 
-void summary_write(FILE *stream, const struct profile *profile)
+bool summary_write(FILE *stream, const struct profile *profile, bool wants_resident)
 {
     const struct query query = {0};
     struct selection selection;
@@ -45,6 +45,8 @@ void summary_write(FILE *stream, const struct profile *profile)
 
     struct terminal terminal = terminal_open(stream, &selection);
     terminal_write_heading(&terminal);
+    bool has_account = text_open_with_resident(&terminal, wants_resident);
     write_heaps(&terminal);
     selection_free(&selection);
+    return has_account;
 }

@@ -120,14 +120,18 @@ void terminal_write_heading(const struct terminal *terminal)
     terminal_write_notices(terminal, notices_of_profile(terminal->selection));
 }
 
+static void write_uncertainty(const struct terminal *terminal, const char *text)
+{
+    fputc(' ', terminal->stream);
+    size_t width = write_clipped(terminal, STYLE_FAINT, text, TERMINAL_UNCERTAINTY_WIDTH);
+    fprintf(terminal->stream, "%*s", (int)(TERMINAL_UNCERTAINTY_WIDTH - width), "");
+}
+
 void terminal_write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
                                 const struct tally *tally, bool in_blocks)
 {
-    struct units_text text = wording_uncertainty(terminal->selection, heap, tally, in_blocks);
-
-    fputc(' ', terminal->stream);
-    size_t width = write_clipped(terminal, STYLE_FAINT, text.text, TERMINAL_UNCERTAINTY_WIDTH);
-    fprintf(terminal->stream, "%*s", (int)(TERMINAL_UNCERTAINTY_WIDTH - width), "");
+    write_uncertainty(terminal,
+                      wording_uncertainty(terminal->selection, heap, tally, in_blocks).text);
 }
 
 static void write_total(const struct terminal *terminal, const struct selected_heap *heap,
@@ -223,16 +227,22 @@ void terminal_write_more(const struct terminal *terminal, size_t count)
                                                           units_count((double)count).text));
 }
 
+void terminal_write_share(const struct terminal *terminal, double amount, double whole,
+                          const char *uncertainty)
+{
+    fprintf(terminal->stream, "  %6.1f%% %13s", percent_of(amount, whole),
+            wording_number(amount, terminal->selection->query->in_blocks).text);
+    write_uncertainty(terminal, uncertainty);
+    fputc(' ', terminal->stream);
+}
+
 void terminal_write_figures(const struct terminal *terminal, const struct selected_heap *heap,
                             const struct tally *tally, const struct tally *whole)
 {
     const struct selection *selection = terminal->selection;
     bool in_blocks = selection->query->in_blocks;
-    double amount = selection_amount(selection, tally);
-    double total = selection_amount(selection, whole);
 
-    fprintf(terminal->stream, "  %6.1f%% %13s", percent_of(amount, total),
-            wording_number(amount, in_blocks).text);
-    terminal_write_uncertainty(terminal, heap, tally, in_blocks);
-    fputc(' ', terminal->stream);
+    terminal_write_share(terminal, selection_amount(selection, tally),
+                         selection_amount(selection, whole),
+                         wording_uncertainty(selection, heap, tally, in_blocks).text);
 }

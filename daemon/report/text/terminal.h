@@ -54,6 +54,10 @@ void terminal_write_more(const struct terminal *terminal, size_t count);
 void terminal_write_figures(const struct terminal *terminal, const struct selected_heap *heap,
                             const struct tally *tally, const struct tally *whole);
 
+// The same for an amount whose uncertainty is given as text.
+void terminal_write_share(const struct terminal *terminal, double amount, double whole,
+                          const char *uncertainty);
+
 // A space, and then TERMINAL_UNCERTAINTY_WIDTH columns.
 void terminal_write_uncertainty(const struct terminal *terminal, const struct selected_heap *heap,
                                 const struct tally *tally, bool in_blocks);
@@ -66,6 +70,10 @@ void terminal_write_site(const struct terminal *terminal, const struct call_tree
                          uint32_t node, size_t callers);
 void terminal_write_stack(const struct terminal *terminal, const struct call_tree *tree,
                           uint32_t node, size_t most_frames);
+
+// A site within so many columns. It does not end the row.
+void terminal_write_calls(const struct terminal *terminal, const struct call_tree *tree,
+                          uint32_t node, size_t callers, size_t room);
 
 enum {
     TERMINAL_WIDTH = 100,

@@ -1,7 +1,6 @@
 // Frames and stacks as text, clipped to fit the line.
 #include <string.h>
 
-#include "daemon/analysis/select/function_name.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/shared/wording.h"
@@ -49,22 +48,19 @@ void terminal_write_frame(const struct terminal *terminal, const struct call_tre
     fputc('\n', terminal->stream);
 }
 
-// The caller of a node, or 0 if it has none worth showing.
-static uint32_t caller_of(const struct call_tree *tree, uint32_t node)
+void terminal_write_calls(const struct terminal *terminal, const struct call_tree *tree,
+                          uint32_t node, size_t callers, size_t room)
 {
-    uint32_t caller = call_tree_caller(tree, node);
-    return function_name_is_start_up(call_tree_function(tree, caller)->name) ? 0 : caller;
+    write_name_and_place(terminal, tree, node, &room);
+    for (size_t i = 0; i < callers && (node = call_tree_shown_caller(tree, node)); i++)
+        terminal_write_fitted(terminal, STYLE_PLAIN, " ← ",
+                              call_tree_function(tree, node)->short_name, &room);
 }
 
 void terminal_write_site(const struct terminal *terminal, const struct call_tree *tree,
                          uint32_t node, size_t callers)
 {
-    size_t room = TERMINAL_NAMES_WIDTH;
-
-    write_name_and_place(terminal, tree, node, &room);
-    for (size_t i = 0; i < callers && (node = caller_of(tree, node)); i++)
-        terminal_write_fitted(terminal, STYLE_PLAIN, " ← ",
-                              call_tree_function(tree, node)->short_name, &room);
+    terminal_write_calls(terminal, tree, node, callers, TERMINAL_NAMES_WIDTH);
     fputc('\n', terminal->stream);
 }
 
@@ -74,7 +70,7 @@ void terminal_write_stack(const struct terminal *terminal, const struct call_tre
     size_t depth = 1;
 
     terminal_write_frame(terminal, tree, node, TERMINAL_NAMES_WIDTH);
-    for (; (node = caller_of(tree, node)); depth++) {
+    for (; (node = call_tree_shown_caller(tree, node)); depth++) {
         if (depth >= most_frames)
             continue;
         fprintf(terminal->stream, "%*s", TERMINAL_FIGURES_WIDTH, "");

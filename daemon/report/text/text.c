@@ -101,9 +101,18 @@ static void write_heap(const struct terminal *terminal, const struct selected_he
 
 int text_write(FILE *stream, const struct selection *selection)
 {
+    const struct query *query = selection->query;
     struct terminal terminal = terminal_open(stream, selection);
 
     terminal_write_heading(&terminal);
+    if (selection->derived) {
+        text_write_resident(&terminal);
+        write_table(&terminal, &selection->heaps.items[0], TABLE_TAGS);
+        return 0;
+    }
+
+    if (!query->has_metric && !query->as_tree && text_open_with_resident(&terminal, false))
+        terminal_write_faint_line(&terminal, memory_copy_text("  --metric resident shows more"));
     array_for_each (heap, &selection->heaps)
         write_heap(&terminal, heap);
     return 0;

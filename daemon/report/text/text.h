@@ -9,5 +9,6 @@ int text_write(FILE *stream, const struct selection *selection);
 int text_write_diff(FILE *stream, const struct diff *diff);
 
 // The closing summary of a session: each heap's figures and top sites, and whatever its reader
-// must know before trusting them.
-void summary_write(FILE *stream, const struct profile *profile);
+// must know before trusting them. Returns whether it opened with an account of resident memory
+// that is worth a closer look.
+bool summary_write(FILE *stream, const struct profile *profile, bool wants_resident);

@@ -1,0 +1,191 @@
+// The account of resident memory in a dozen lines, with which other reports open.
+//
+// Scripts pick out the heaps' rows by their shape, "12.5% ... site", so these have another.
+#include <string.h>
+
+#include "daemon/base/escape.h"
+#include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
+#include "daemon/report/shared/resident_wording.h"
+#include "daemon/report/shared/wording.h"
+#include "daemon/report/text/parts.h"
+
+enum { OWNERS = 2, SMALL_PARTS = 3, FIGURES_WIDTH = 19, NAME_WIDTH = 20 };
+enum { OWNERS_WIDTH = TERMINAL_WIDTH - FIGURES_WIDTH - NAME_WIDTH };
+
+static void write_figures(const struct terminal *terminal, const struct resident_summary *summary,
+                          double bytes)
+{
+    fprintf(terminal->stream, "  %3.0f%% %10s  ",
+            percent_of(bytes, summary->heap->totals[METRIC_LIVE].bytes), units_bytes(bytes).text);
+}
+
+// " (1.50 MiB ±3.1%)". The caller frees it. It is empty if it would add nothing, or mislead.
+static char *describe_amount(const struct resident_summary *summary,
+                             const struct resident_summary_part *part,
+                             const struct resident_owner *owner)
+{
+    struct units_text bytes = units_bytes(owner->tally.bytes);
+
+    if (summary->ranks_pins && resident_is_pin(part->part, owner))
+        return memory_copy_text("");
+    if (owner->tally.bytes_variance > 0)
+        return memory_format(" (%s %s)", bytes.text,
+                             wording_owner_uncertainty(summary, part->part, owner).text);
+    if (strcmp(bytes.text, units_bytes(part->tally.bytes).text) == 0)
+        return memory_copy_text("");
+    return memory_format(" (%s)", bytes.text);
+}
+
+// The first line follows the part's name, and the others line up under it.
+static void begin_line(const struct terminal *terminal, size_t *column)
+{
+    size_t start = FIGURES_WIDTH + NAME_WIDTH;
+
+    if (*column == SIZE_MAX)
+        fprintf(terminal->stream, "\n%*s", (int)start, "");
+    else
+        fprintf(terminal->stream, "%*s", *column + 2 < start ? (int)(start - *column) : 2, "");
+    *column = SIZE_MAX;
+}
+
+static void write_heaps(const struct terminal *terminal, const struct resident_summary *summary,
+                        const struct resident_summary_part *part, size_t *column)
+{
+    for (size_t i = 0; i < part->heaps.count && i < OWNERS; i++) {
+        const struct resident_owner *heap = &part->heaps.items[i];
+        if (!resident_matters(summary, &heap->tally))
+            break;
+        if (i == 0)
+            begin_line(terminal, column);
+        terminal_write(terminal, STYLE_PLAIN, i == 0 ? "of which " : ", ");
+        terminal_write(terminal, STYLE_HEAP, heap->heap);
+        fprintf(terminal->stream, " %s", units_bytes(heap->tally.bytes).text);
+    }
+}
+
+// Two owners that are only names share a line, if they fit.
+static void write_owners(const struct terminal *terminal, const struct resident_summary *summary,
+                         const struct resident_summary_part *part, size_t *column)
+{
+    size_t spare = 0;
+
+    array_for_each (each, &part->owners) {
+        struct resident_owner owner = *each;
+        if (part->part == PART_FILES && *owner.label)
+            owner.node = 0;
+
+        char *amount = describe_amount(summary, part, &owner);
+        char *label = wording_owner_label(&owner);
+        size_t width = owner.node ? OWNERS_WIDTH : escape_width(label) + escape_width(amount) + 2;
+        bool follows = width <= spare;
+
+        if (follows || each == part->owners.items || resident_stands_out(summary, &owner.tally)) {
+            if (follows)
+                fputs(", ", terminal->stream);
+            else
+                begin_line(terminal, column);
+            text_write_owner(terminal, summary, part->part, &owner, RESIDENT_CALLERS,
+                             OWNERS_WIDTH - escape_width(amount));
+            terminal_write(terminal, STYLE_FAINT, amount);
+            spare = width < OWNERS_WIDTH ? OWNERS_WIDTH - width : 0;
+        }
+        free(amount);
+        free(label);
+    }
+}
+
+static void write_part(const struct terminal *terminal, const struct resident_summary *summary,
+                       const struct resident_summary_part *part)
+{
+    char *name = memory_copy_text(part_name(part->part));
+
+    if (part->tally.bytes_variance > 0)
+        phrase_add(
+            &name, " ", "%s",
+            wording_uncertainty(summary->selection, summary->heap, &part->tally, false).text);
+    write_figures(terminal, summary, part->tally.bytes);
+    terminal_write(terminal, STYLE_BOLD, name);
+
+    size_t column = FIGURES_WIDTH + escape_width(name);
+    write_heaps(terminal, summary, part, &column);
+    write_owners(terminal, summary, part, &column);
+    fputc('\n', terminal->stream);
+    free(name);
+}
+
+static void write_parts(const struct terminal *terminal, const struct resident_summary *summary)
+{
+    char *names = memory_copy_text("");
+    double rest = 0;
+
+    array_for_each (part, &summary->parts) {
+        bool is_last = part == &summary->parts.items[summary->parts.count - 1];
+        if (resident_matters(summary, &part->tally) || (is_last && rest == 0)) {
+            write_part(terminal, summary, part);
+        } else {
+            rest += part->tally.bytes;
+            phrase_add(&names, ", ", "%s", part_name(part->part));
+        }
+    }
+    if (rest > 0) {
+        size_t room = OWNERS_WIDTH;
+        write_figures(terminal, summary, rest);
+        fprintf(terminal->stream, "%-*s", NAME_WIDTH, "the rest");
+        terminal_write_fitted(terminal, STYLE_FAINT, "", names, &room);
+        fputc('\n', terminal->stream);
+    }
+    free(names);
+}
+
+static void write_in_one_line(const struct terminal *terminal,
+                              const struct resident_summary *summary)
+{
+    char *text = memory_copy_text("");
+
+    for (size_t i = 0; i < summary->parts.count && i < SMALL_PARTS; i++)
+        phrase_add(&text, ", ", "%s %s", part_name(summary->parts.items[i].part),
+                   units_bytes(summary->parts.items[i].tally.bytes).text);
+    if (summary->parts.count > SMALL_PARTS)
+        phrase_add(&text, ", ", "…");
+
+    fputc('\n', terminal->stream);
+    terminal_write(terminal, STYLE_HEAP, summary->heap->name);
+    fprintf(terminal->stream, "  %s  ", units_bytes(summary->heap->totals[METRIC_LIVE].bytes).text);
+    terminal_write_faint_line(terminal, text);
+}
+
+// Returns whether it wrote more than one line.
+static bool write_opening(FILE *stream, const struct selection *selection, bool is_wanted)
+{
+    struct terminal terminal = terminal_open(stream, selection);
+    bool is_small = !is_wanted && resident_is_small(selection);
+    struct resident_summary summary;
+
+    resident_summary_make(&summary, selection, RESIDENT_CALLERS, OWNERS);
+    if (is_small) {
+        write_in_one_line(&terminal, &summary);
+    } else {
+        text_write_resident_total(&terminal);
+        write_parts(&terminal, &summary);
+        terminal_write_notices(&terminal, notices_of_derivation(selection));
+        text_write_advice(&terminal, &summary);
+    }
+    resident_summary_free(&summary);
+    return !is_small;
+}
+
+bool text_open_with_resident(const struct terminal *terminal, bool is_wanted)
+{
+    struct query query = *terminal->selection->query;
+    struct selection selection;
+    struct error error;
+
+    query.derivation = DERIVED_RESIDENT;
+    bool is_written =
+        selection_make(&selection, terminal->selection->filter.profile, &query, &error) == 0 &&
+        (is_wanted || resident_leads(&selection)) &&
+        write_opening(terminal->stream, &selection, is_wanted);
+    selection_free(&selection);
+    return is_written;
+}

@@ -5,3 +5,4 @@ daemon_sources += files(
 )
 
 subdir('jemalloc')
+subdir('glibc')

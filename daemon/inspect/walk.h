@@ -34,11 +34,27 @@ struct heap_walk {
     range_list ranges; // that the allocator owns, in order; the caller frees them
 };
 
+enum visited {
+    VISITED_BLOCK,    // a live one: the program's address for it, and its usable size
+    VISITED_UNWALKED, // it may hold live blocks
+    VISITED_ARENA,    // in a module's data; its pointers into the heap are the allocator's own
+};
+
+// It is told of the arenas first, and then of the rest in the order of their addresses.
+struct walk_visitor {
+    void (*visit)(void *context, enum visited what, uint64_t address, uint64_t size);
+    void *context;
+};
+
 struct walk_request {
     struct space *space;
     const range_list *taken; // in order: known to be someone else's
     struct probe *probes;    // in the order of their addresses
     size_t probe_count;
+
+    // Or NULL. Only glibc_walk() calls it. To be sure of each block it then walks twice, and keeps
+    // 8 bytes for each cached chunk.
+    const struct walk_visitor *visitor;
 };
 
 // Each returns false, having set nothing, if the process has no such allocator that it knows.

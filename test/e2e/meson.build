@@ -3,6 +3,7 @@ executable('symbolize_tool', 'symbols/programs/symbolize_tool.c', dependencies: 
 executable('staged_profile', 'reports/programs/staged_profile.c', dependencies: daemon_dep)
 executable('staged_accounts', 'resident/programs/staged_accounts.c', dependencies: daemon_dep)
 executable('jemalloc_walk_tool', 'resident/programs/jemalloc_walk_tool.c', dependencies: daemon_dep)
+executable('glibc_walk_tool', 'resident/programs/glibc_walk_tool.c', dependencies: daemon_dep)
 if get_option('malloc_shim')
   subdir('support/shims')
 endif

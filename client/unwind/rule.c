@@ -97,6 +97,9 @@ static struct rule classify(const struct probe *probe, uintptr_t cfa, uintptr_t 
     if (words_between(marker(TAG_SP), cfa, 1, UINT16_MAX, &cfa_words))
         return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words,
                              cfa_words + bp_words >= 0 ? RULE_PLAIN : RULE_FROM_SP};
+    if (words_between(marker(TAG_SP), cfa, 1, (UINT8_MAX - RULE_HUGE + 1L) << 16, &cfa_words))
+        return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words,
+                             (uint8_t)(RULE_HUGE + (cfa_words >> 16) - 1)};
     if (words_between(marker(TAG_BP), cfa, 1, UINT16_MAX, &cfa_words))
         return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words, RULE_FROM_BP};
     return complex;

@@ -14,6 +14,7 @@ enum rule_kind {
     RULE_OUTERMOST,
     RULE_NO_DATA, // there is no unwind data; a frame pointer may still lead on
     RULE_COMPLEX, // only libunwind can take the step
+    RULE_HUGE,    // as RULE_FROM_SP; this and each kind after it add 65,536 words
 };
 
 struct rule {

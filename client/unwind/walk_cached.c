@@ -69,8 +69,11 @@ static enum step take_step(struct walk *walk, struct rule rule)
         if (!readable_may_be_frame(walk->bp, walk->sp))
             return STEP_FAILED;
         return leave_frame(walk, walk->bp + 2 * (uintptr_t)WORD, -2);
-    default:
+    case RULE_COMPLEX:
         return STEP_NEEDS_LIBUNWIND;
+    default:
+        cfa = walk->sp + (((uintptr_t)rule.kind - RULE_HUGE + 1) << 16 | rule.cfa_words) * WORD;
+        return leave_frame(walk, cfa, rule.bp_words);
     }
 }
 

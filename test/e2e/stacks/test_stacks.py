@@ -129,7 +129,7 @@ class Oracle:
 
 
 @pytest.mark.parametrize("arguments", [
-    "plain", "realigned 100", "deep 100", "deep 1000", "signals", "alternate", "fibers",
+    "plain", "realigned 100", "huge", "deep 100", "deep 1000", "signals", "alternate", "fibers",
     "small_thread 4096",
     *(pytest.param(kind, marks=x86_only)
       for kind in ("generated", "generated_junk", "described_junk", "single_steps")),

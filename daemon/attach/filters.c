@@ -8,21 +8,18 @@
 #include <linux/capability.h>
 #include <linux/seccomp.h>
 #include <signal.h>
-#include <string.h>
+#include <stdio.h>
 #include <sys/mman.h>
-#include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "common/seccomp.h"
 #include "daemon/attach/access.h"
 #include "daemon/attach/attach_calls.h"
-#include "daemon/attach/thread_stop.h"
 #include "daemon/base/array.h"
-#include "daemon/base/memory.h"
 #include "daemon/process/process.h"
 #include "daemon/process/status.h"
+#include "daemon/process/thread_stop.h"
 
 #define RESTART "start it under 'heaptap record'"
 
@@ -87,8 +84,7 @@ static int list_filtered_threads(pid_t pid, thread_list *threads, struct error *
     return 0;
 }
 
-// Why the kernel would not show us any filter, or NULL.
-static const char *find_lack_of_right(void)
+const char *filters_lack_of_right(void)
 {
     char *own = status_read(AT_FDCWD, "/proc/self/status");
     bool is_admin = status_capabilities(own, "CapEff") >> CAP_SYS_ADMIN & 1;
@@ -106,30 +102,19 @@ static const char *find_lack_of_right(void)
 
 static int read_filters(pid_t thread, struct forbidden_calls *forbidden)
 {
-    static const struct call_form RESTART_CALL = {"restart_syscall", SYS_restart_syscall};
-    static struct sock_filter program[BPF_MAXINSNS];
-    ARRAY(struct sock_fprog) filters = {0};
-    struct thread_stop stop;
-    bool may_restart = true;
-    long length;
+    filter_list filters = {0};
+    struct thread_stop stop = {thread};
 
-    int result = thread_stop_begin(&stop, thread);
-    if (result < 0)
+    int result = thread_stop_request(&stop);
+    if (result < 0 || (result = thread_stop_await(&stop, THREAD_STOP_TIMEOUT)) < 0)
         return result;
-    while ((length = ptrace(PTRACE_SECCOMP_GET_FILTER, thread, filters.count, program)) > 0) {
-        size_t size = (size_t)length * sizeof *program;
-        *array_push(&filters) = (struct sock_fprog){(unsigned short)length,
-                                                    memcpy(memory_zeroed(size, 1), program, size)};
-        may_restart &= seccomp_allows(program, (size_t)length, &RESTART_CALL);
-    }
-    result = errno == ENOENT ? 0 : -errno;
-    thread_stop_end(&stop, may_restart && result == 0);
+    thread_stop_mind_filters(&stop);
+    result = thread_stop_read_filters(&stop, &filters);
+    thread_stop_end(&stop);
 
-    array_for_each (filter, &filters) {
+    array_for_each (filter, &filters)
         attach_calls_try_filter(forbidden, filter->filter, filter->len);
-        free(filter->filter);
-    }
-    array_free(&filters);
+    filter_list_free(&filters);
     return result;
 }
 
@@ -140,15 +125,6 @@ static void mark_read(thread_list *threads, const struct thread *read)
     array_for_each (thread, threads)
         thread->is_done |= read->has_only_inherited && thread->has_only_inherited &&
                            read->filter_count > 0 && thread->filter_count == read->filter_count;
-}
-
-static bool has_exited(pid_t pid, pid_t thread)
-{
-    char *status = status_read(AT_FDCWD, "/proc/%d/task/%d/status", pid, thread);
-    bool is_gone = status_has_exited(status);
-
-    free(status);
-    return is_gone;
 }
 
 // A timeout that has only just begun loses nothing by starting again.
@@ -184,7 +160,7 @@ static int read_round(pid_t pid, thread_list *threads, enum stop_effect worst,
                              "thread %d is held up in the kernel; try again", thread->id);
         if (result == 0)
             mark_read(threads, thread);
-        else if (result != -ESRCH && !has_exited(pid, thread->id))
+        else if (result != -ESRCH && !thread_has_exited(thread->id))
             error_set(&findings->unread, -result, "ptrace failed (%m); " RESTART);
         thread->is_done = true;
     }
@@ -246,7 +222,6 @@ static void read_in_child(pid_t pid, thread_list *threads, struct findings *find
     if (child == 0) {
         setsid();
         closefrom(0);
-        signal(SIGCHLD, SIG_DFL);
         read_all(pid, threads, findings);
         *shared = *findings;
         _exit(0);
@@ -291,7 +266,7 @@ int filters_check(pid_t pid, bool is_forced, call_set *forbidden, struct error *
 
     int result = list_filtered_threads(pid, &threads, error);
     if (result == 0 && threads.count > 0) {
-        const char *lack = find_lack_of_right();
+        const char *lack = filters_lack_of_right();
         if (lack)
             error_set(&findings.unread, EACCES, "%s", lack);
         else

@@ -12,3 +12,6 @@
 // `*forbidden` gets the forms that the filters which were read forbid. The error is a clause that
 // completes "cannot attach to 4211 (nginx): ".
 int filters_check(pid_t pid, bool is_forced, call_set *forbidden, struct error *error);
+
+// Why the kernel would not show us any filter, with the way out; or NULL.
+const char *filters_lack_of_right(void);

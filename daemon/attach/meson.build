@@ -17,7 +17,6 @@ daemon_sources += files(
   'namespace_socket.c',
   'payload.c',
   'python.c',
-  'thread_stop.c',
 )
 
 daemon_sources += files(

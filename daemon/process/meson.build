@@ -9,4 +9,5 @@ daemon_sources += files(
   'registry.c',
   'rights.c',
   'status.c',
+  'thread_stop.c',
 )

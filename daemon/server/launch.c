@@ -31,6 +31,7 @@ struct launch {
     struct exec_watch *exec_watch;
     struct launch_budget budget;
     uint64_t start;    // ours, as in `struct process`
+    bool must_reap;    // a stopped child may be hiding others that have exited
     bool is_finishing; // only the session's end is still waited for
 };
 
@@ -142,19 +143,6 @@ static void finish(struct launch *launch)
 }
 
 // A session that reaches its budget ends, and the command runs on.
-static void on_tick(evutil_socket_t fd, short events, void *argument)
-{
-    struct launch *launch = argument;
-
-    (void)fd, (void)events;
-    if (launch->session->state == SESSION_RUNNING) {
-        exec_watch_check(launch->exec_watch, false);
-        budget_enforce_launch(&launch->budget, launch->session);
-    }
-    if (launch->session->state != SESSION_RUNNING)
-        stop_listening(launch);
-}
-
 static void end_relay(struct launch *launch)
 {
     if (launch->relay)
@@ -164,12 +152,17 @@ static void end_relay(struct launch *launch)
 }
 
 // The child is looked at before it is reaped, while /proc still has its name.
+//
+// While another of our threads traces a child, waitid() reports that child's stop whatever it is
+// asked for. To collect the stop would take away the child's signal, so the next tick tries again.
 static void reap(struct launch *launch)
 {
+    const int options = WEXITED | WNOHANG | WNOWAIT | __WNOTHREAD;
     siginfo_t child = {0};
     int result;
 
-    while ((result = waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT)) == 0 && child.si_pid) {
+    while ((result = waitid(P_ALL, 0, &child, options)) == 0 && child.si_pid &&
+           child.si_code != CLD_TRAPPED) {
         int status = child.si_code == CLD_EXITED ? W_EXITCODE(child.si_status, 0) : child.si_status;
         struct client *client = session_find_client(launch->session, child.si_pid);
         if (client) {
@@ -182,8 +175,24 @@ static void reap(struct launch *launch)
         }
         waitpid(child.si_pid, NULL, 0);
     }
+    launch->must_reap = result == 0 && child.si_pid;
     if (!launch->relay && (result < 0 || !launch->options->waits_for_all))
         finish(launch);
+}
+
+static void on_tick(evutil_socket_t fd, short events, void *argument)
+{
+    struct launch *launch = argument;
+
+    (void)fd, (void)events;
+    if (launch->session->state == SESSION_RUNNING) {
+        exec_watch_check(launch->exec_watch, false);
+        budget_enforce_launch(&launch->budget, launch->session);
+    }
+    if (launch->session->state != SESSION_RUNNING)
+        stop_listening(launch);
+    if (launch->must_reap)
+        reap(launch);
 }
 
 // Our own writes raise SIGPIPE and SIGXFSZ, and our own limit SIGXCPU.

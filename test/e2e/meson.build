@@ -1,4 +1,5 @@
 executable('decoder_tool', 'attach/programs/decoder_tool.c', dependencies: daemon_dep)
+executable('freeze_tool', 'leaks/programs/freeze_tool.c', dependencies: daemon_dep)
 executable('symbolize_tool', 'symbols/programs/symbolize_tool.c', dependencies: daemon_dep)
 executable('staged_profile', 'reports/programs/staged_profile.c', dependencies: daemon_dep)
 executable('staged_accounts', 'resident/programs/staged_accounts.c', dependencies: daemon_dep)

@@ -1,0 +1,5 @@
+daemon_sources += files(
+  'freeze.c',
+  'registers.c',
+  'threads.c',
+)

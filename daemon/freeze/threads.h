@@ -1,0 +1,35 @@
+// Stops all the threads of a process. Errors are clauses, as in freeze.h.
+#pragma once
+
+#include "daemon/base/error.h"
+#include "daemon/process/thread_stop.h"
+
+struct stopped_threads {
+    pid_t pid;
+    pid_t exiting_thread; // which is left running; or 0
+
+    ARRAY(struct thread_stop) stops;
+    uint64_t stopped_at; // or 0
+    uint64_t pause;      // the sum over all stops so far
+};
+
+typedef ARRAY(pid_t) thread_ids;
+
+// Those that have not exited, oldest first. The caller frees the list.
+thread_ids threads_list(pid_t pid);
+
+// Waits until no thread seems to be in a call that a stop would cut short. It stops nothing.
+int threads_await_quiet(pid_t pid, uint64_t deadline, struct error *error);
+
+// Without an exiting thread, it fails with -EAGAIN rather than cut a call short. Release the
+// threads either way. After any other failure the calling thread must exit, which frees those that
+// are late.
+int threads_stop(struct stopped_threads *threads, struct error *error);
+void threads_release(struct stopped_threads *threads);
+
+// Waits until the stopped threads have been killed, as by another's exit().
+void threads_await_end(const struct stopped_threads *threads, uint64_t timeout);
+
+// Reaps the traced threads that have exited, but never the main one, whose status is the process's.
+// Any of our threads may call it.
+void threads_reap(pid_t pid);

@@ -153,6 +153,7 @@ if get_option('malloc_shim')
       'malloc/allocator.c',
       'malloc/exec.c',
       'malloc/exec_queue.c',
+      'malloc/exit.c',
       'malloc/free.c',
       'malloc/glibc.c',
       'malloc/malloc.c',

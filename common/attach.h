@@ -58,8 +58,7 @@ struct attach_request {
     char socket[ATTACH_NAME_SIZE]; // the session's, in the abstract namespace, after an @
     struct session_id session;     // but for the daemon's start
     uint64_t allocator; // an address in its library, or 0 if that is glibc or there is none
-    uint32_t wants_mappings;
-    uint32_t file_count;
+    uint64_t file_count;
     struct attach_file {
         uint32_t kind;
         char name[ATTACH_NAME_SIZE];

@@ -34,7 +34,9 @@ enum {
 };
 
 // Heap 0 is none. The shim's heaps come after the program's, whose ids they leave alone.
-enum { LAST_PROGRAM_HEAP = 255, HEAP_MALLOC, HEAP_MMAP, HEAP_IDS = 264 };
+// HEAP_UNLISTED has the mappings that HEAP_MMAP does not. They serve the account of resident
+// memory, and are no heap of the profile. One with no stack is the allocator's.
+enum { LAST_PROGRAM_HEAP = 255, HEAP_MALLOC, HEAP_MMAP, HEAP_UNLISTED, HEAP_IDS = 264 };
 
 enum hello_flag {
     HELLO_FROM_START = 1,       // it has reported nothing since it was started or forked
@@ -118,6 +120,7 @@ enum sample_flag {
     SAMPLE_TOO_DEEP = 2,      // the stack was cut at the depth limit
     SAMPLE_UNWIND_FAILED = 4, // the stack was cut where the caller could not be found
     SAMPLE_SIZED = 8, // it is weighted, and two words after the frames hold the block's own size
+    SAMPLE_ADDRESSED = 16, // the record's last eight bytes hold the block's id
 };
 
 // A slot names a live block until it is freed. Clients reuse slots, and take new ones in order. One
@@ -148,6 +151,12 @@ struct record_trim {
     uint64_t second_size; // 0 if there is no second part
     uint32_t second_slot;
     uint32_t unused;
+};
+
+// The same, to a daemon that sets `wants_mappings`.
+struct record_located_trim {
+    struct record_trim trim;
+    uint64_t address, second_address;
 };
 
 // Precedes the heap's samples. It is also sent for a heap that is off, with interval 0.
@@ -238,11 +247,12 @@ static_assert(sizeof(struct session_config) == 2512, "wire size");
 static_assert(sizeof(struct record_sample) == 32, "wire size");
 static_assert(sizeof(struct record_free) == 16, "wire size");
 static_assert(sizeof(struct record_trim) == 32, "wire size");
+static_assert(sizeof(struct record_located_trim) == 48, "wire size");
 static_assert(sizeof(struct record_heap) == 80, "wire size");
 static_assert(sizeof(struct record_thread) == 24, "wire size");
 static_assert(sizeof(struct record_module) == 64, "wire size");
 static_assert(sizeof(struct record_frame) == 16, "wire size");
-static_assert(sizeof(struct record_sample) + sizeof(uint32_t[MAX_DEPTH + 2]) <= MAX_RECORD_SIZE,
+static_assert(sizeof(struct record_sample) + sizeof(uint32_t[MAX_DEPTH + 5]) <= MAX_RECORD_SIZE,
               "the deepest stack fits in a record");
 
 static inline struct record_header record_header_for(enum record_type type, uint64_t size)

@@ -20,6 +20,8 @@ enum { RING_DATA_OFFSET = 65536, CACHE_LINE = 64 };
 // A client that was attached has no presence file. This page serves as one during its session.
 enum { RING_PRESENCE_OFFSET = RING_DATA_OFFSET - 4096 };
 
+enum exit_state { EXIT_UNWATCHED, EXIT_WATCHED, EXIT_WAITING };
+
 // Why a heap whose allocator needs hooks is missing, or a part of it.
 enum hook_fault {
     HOOK_FAULT_NONE,
@@ -133,6 +135,11 @@ struct ring_status {
 
     // Written by the daemon: the socket through which attached processes join has been closed.
     _Atomic uint32_t is_forwarder_gone;
+    _Atomic uint32_t wants_mappings; // in HEAP_UNLISTED
+
+    // The daemon sets EXIT_WATCHED, the client then EXIT_WAITING as it exits, and the daemon
+    // EXIT_UNWATCHED once it has taken an account. Each is released and acquired.
+    _Atomic uint32_t exit_state;
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.

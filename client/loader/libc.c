@@ -13,6 +13,7 @@
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's names
 extern void *__libc_stack_end;
 int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *module);
+int __cxa_thread_atexit_impl(void (*)(void *), void *argument, void *module);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 typedef void constructor(int argc, char **argv, char **environment);
@@ -39,6 +40,12 @@ bool libc_start(const void *function, int argc, char **argv, char **environment)
 void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
 {
     __register_atfork(before, in_parent, in_child, NULL);
+}
+
+// exit() starts with the destructors of its thread's variables.
+void libc_at_start_of_exit(void (*function)(void *unused))
+{
+    __cxa_thread_atexit_impl(function, NULL, (void *)function);
 }
 
 void libc_keep_loaded(const void *address)

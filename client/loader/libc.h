@@ -29,6 +29,10 @@ void libc_rename_module(const void *address, const char *name);
 // As pthread_atfork(), which is not in the shared library on every processor.
 void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
+// Has exit() call `function` before any other handler, if it is this thread that exits. It
+// allocates.
+void libc_at_start_of_exit(void (*function)(void *unused));
+
 // Where the kernel left the main thread's stack pointer.
 uintptr_t libc_main_stack_top(void);
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "client/malloc/exec_queue.h"
+#include "client/malloc/exit.h"
 
 typedef char *const word_list[];
 typedef int spawn_function(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions,
@@ -20,6 +21,7 @@ static struct {
     spawn_function *posix_spawn, *posix_spawnp;
     int (*system)(const char *command);
     FILE *(*popen)(const char *command, const char *mode);
+    void (*exit)(int status), (*exit_too)(int status);
     void *execv, *execvp, *execl, *execle, *execlp; // these are built on the first two
 } original;
 
@@ -124,17 +126,33 @@ static FILE *on_popen(const char *command, const char *mode)
     return original.popen(command, mode);
 }
 
+// Shells end so.
+static void on_immediate_exit(int status)
+{
+    exit_wait_for_account();
+    original.exit(status);
+}
+
 #define REPLACE(name)                                   \
     {                                                   \
 #name, on_##name, (void **)&original.name, true \
     }
 
 const struct replacement EXEC_REPLACEMENTS[] = {
-    REPLACE(execve),       REPLACE(execvpe),
-    REPLACE(execveat),     REPLACE(fexecve),
-    REPLACE(execv),        REPLACE(execvp),
-    REPLACE(execl),        REPLACE(execle),
-    REPLACE(execlp),       REPLACE(system),
-    REPLACE(popen),        REPLACE(posix_spawn),
-    REPLACE(posix_spawnp), {0},
+    REPLACE(execve),
+    REPLACE(execvpe),
+    REPLACE(execveat),
+    REPLACE(fexecve),
+    REPLACE(execv),
+    REPLACE(execvp),
+    REPLACE(execl),
+    REPLACE(execle),
+    REPLACE(execlp),
+    REPLACE(system),
+    REPLACE(popen),
+    REPLACE(posix_spawn),
+    REPLACE(posix_spawnp),
+    {"_exit", on_immediate_exit, (void **)&original.exit, true},
+    {"_Exit", on_immediate_exit, (void **)&original.exit_too, true},
+    {0},
 };

@@ -1,5 +1,6 @@
-// The program's own anonymous mappings, as the heap `mmap`. The C library's mappings, for malloc
-// and for thread stacks, do not come through here, and another allocator's are left out.
+// Mappings. With --mmap, the program's own anonymous ones are the heap `mmap`. The rest go to
+// HEAP_UNLISTED. Those of the C library, for malloc and for thread stacks, do not come through
+// here.
 #include "client/malloc/mmap.h"
 
 #include <stdarg.h>
@@ -10,18 +11,35 @@
 #include "client/malloc/shim.h"
 #include "client/session/heaps.h"
 
-// If it returns true, report what the call does and then unlock the mappings. The allocator calls
-// with its locks held, which is no moment to wait for ours, and libunwind in the middle of a
-// sample.
-static bool begin(const void *caller, struct verdict *verdict, struct guard *guard)
+struct call {
+    void *caller;
+    bool is_allocators;
+    bool is_locked; // so that the heap `mmap` is exact whatever fails
+    struct guard guard;
+};
+
+// If it returns true, report what the call does and then call end(). libunwind maps memory in the
+// middle of a sample. The allocator calls with its locks held, which is no moment to wait for
+// another thread's system call.
+static inline __attribute__((always_inline)) bool begin(struct call *call, void *caller)
 {
-    if (shim_stands_aside() || module_holds(&allocator_module, caller) || this_thread.forwarding ||
-        this_thread.is_busy || this_thread.is_mapping)
+    if (shim_stands_aside() || this_thread.is_busy || this_thread.is_mapping ||
+        this_thread.is_locking)
         return false;
 
-    *verdict = recorder_judge_weighted(HEAP_MMAP);
-    verdict->flags = 0;
-    return verdict->session && heaps_interval(HEAP_MMAP) && blocks_lock_mappings(guard);
+    *call =
+        (struct call){caller, module_holds(&allocator_module, caller) || this_thread.forwarding};
+    if (!call->is_allocators)
+        session_refresh_if_stale();
+    if (!call->is_allocators && heaps_interval(HEAP_MMAP))
+        call->is_locked = blocks_lock_mappings(&call->guard);
+    return call->is_locked || heaps_interval(HEAP_UNLISTED);
+}
+
+static void end(const struct call *call)
+{
+    if (call->is_locked)
+        blocks_unlock_mappings(&call->guard);
 }
 
 static size_t whole_pages(size_t length)
@@ -30,15 +48,18 @@ static size_t whole_pages(size_t length)
     return (length + mask) & ~mask;
 }
 
-static __attribute__((noinline)) void finish_mapping(void *mapping, size_t length,
-                                                     struct verdict verdict, void *caller)
+static __attribute__((noinline)) void add_mapping(const struct call *call, void *mapping,
+                                                  size_t length, bool is_listed)
 {
-    if (mapping != MAP_FAILED) {
-        blocks_unmap((uintptr_t)mapping, whole_pages(length)); // what it has replaced
-        if (verdict.is_sampled)
-            recorder_allocate(HEAP_MMAP, (uintptr_t)mapping, whole_pages(length), verdict,
-                              ORIGIN(caller), NULL);
-    }
+    static const struct heaptap_details no_stack = {.frames_only = true};
+    uint32_t heap = is_listed && call->is_locked ? HEAP_MMAP : HEAP_UNLISTED;
+    struct verdict verdict = recorder_judge_weighted(heap);
+
+    verdict.flags = 0;
+    blocks_unmap((uintptr_t)mapping, whole_pages(length)); // what it has replaced
+    if (verdict.is_sampled)
+        recorder_allocate(heap, (uintptr_t)mapping, whole_pages(length), verdict,
+                          ORIGIN(call->caller), call->is_allocators ? &no_stack : NULL);
     KEEP_FRAME();
 }
 
@@ -50,38 +71,40 @@ EXPORTED void *map_large(void *address, size_t length, int protection, int flags
 
 void *map(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
-    struct verdict verdict;
-    struct guard guard;
+    struct call call;
 
-    if (!begin(CALLER, &verdict, &guard))
+    if (!begin(&call, CALLER))
         return next.mmap(address, length, protection, flags, fd, offset);
 
     void *mapping = next.mmap(address, length, protection, flags, fd, offset);
-    verdict.is_sampled &= (flags & MAP_ANONYMOUS) != 0;
-    finish_mapping(mapping, length, verdict, CALLER);
-    blocks_unlock_mappings(&guard);
+    if (mapping != MAP_FAILED)
+        add_mapping(&call, mapping, length, flags & MAP_ANONYMOUS);
+    end(&call);
     return mapping;
 }
 
+// With no lock, another thread may get the addresses as soon as they are free.
 EXPORTED int munmap(void *address, size_t length)
 {
-    struct guard guard;
+    struct call call;
 
-    if (!begin(CALLER, &(struct verdict){0}, &guard))
+    if (!begin(&call, CALLER))
         return next.munmap(address, length);
 
-    int result = next.munmap(address, length);
-    if (result == 0)
+    if (!call.is_locked && whole_pages((uintptr_t)address) == (uintptr_t)address)
         blocks_unmap((uintptr_t)address, whole_pages(length));
-    blocks_unlock_mappings(&guard);
+    int result = next.munmap(address, length);
+    if (call.is_locked && result == 0)
+        blocks_unmap((uintptr_t)address, whole_pages(length));
+    end(&call);
     return result;
 }
 
-// Like realloc(), it frees the old range and charges the new one to its caller.
+// Like realloc(), it frees the old range and charges the new one to its caller. With no lock, a
+// mapping that another thread makes there at once may lose its owner.
 EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags, ...)
 {
-    struct verdict verdict;
-    struct guard guard;
+    struct call call;
     void *wanted = NULL;
     va_list arguments;
 
@@ -89,15 +112,16 @@ EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags
     if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
         wanted = va_arg(arguments, void *);
     va_end(arguments);
-    if (!begin(CALLER, &verdict, &guard))
+    if (!begin(&call, CALLER))
         return next.mremap(address, old_length, length, flags, wanted);
 
-    verdict.is_sampled &= blocks_is_mapped((uintptr_t)address);
+    bool is_listed = blocks_is_mapped((uintptr_t)address);
     void *mapping = next.mremap(address, old_length, length, flags, wanted);
     if (mapping != MAP_FAILED && !(flags & MREMAP_DONTUNMAP))
         blocks_unmap((uintptr_t)address, whole_pages(old_length));
-    finish_mapping(mapping, length, verdict, CALLER);
-    blocks_unlock_mappings(&guard);
+    if (mapping != MAP_FAILED)
+        add_mapping(&call, mapping, length, is_listed);
+    end(&call);
     return mapping;
 }
 

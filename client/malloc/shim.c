@@ -98,4 +98,5 @@ void shim_become_core(void)
     live_filter_on_change = shim_follow_filter;
     heaps_add_builtin(HEAP_MALLOC, "libc.malloc", false);
     heaps_add_builtin(HEAP_MMAP, "mmap", true);
+    heaps_add_builtin(HEAP_UNLISTED, "unlisted mappings", true);
 }

@@ -58,7 +58,7 @@ static inline bool shim_stands_aside(void)
     return !next.is_usable;
 }
 
-// Makes the shim the core of its process, with its two heaps. The core has yet to be started.
+// Makes the shim the core of its process, with its heaps. The core has yet to be started.
 void shim_become_core(void);
 
 // Points free() at its version for a filter of this level.

@@ -66,9 +66,9 @@ static bool send_context(uint64_t now)
             send_thread_name());
 }
 
-static __attribute__((cold)) bool order_mapping(uint32_t slot, uint64_t size)
+static __attribute__((cold)) bool order_mapping(uint32_t heap, uint32_t slot, uint64_t size)
 {
-    if (!block_order_start(&session.live.table, HEAP_MMAP))
+    if (!block_order_start(&session.live.table, heap))
         return false;
     block_order_set_size(&session.live.table, slot, size);
     return true;
@@ -96,7 +96,7 @@ static inline bool add_sample(struct record_sample *sample, uint32_t heap, uint6
 
     sample->slot = slot;
     sample->time = now - session.channel.start_time;
-    if ((unlikely(heap == HEAP_MMAP) && !order_mapping(slot, sample->size)) ||
+    if ((unlikely(heap >= HEAP_MMAP) && !order_mapping(heap, slot, sample->size)) ||
         !channel_send(&session.channel, &sample->header)) {
         live_set_release(live, slot);
         return false;

@@ -36,11 +36,11 @@ void blocks_move(uint32_t heap, uint64_t from, uint64_t to);
 void blocks_free_range(uint32_t heap, uint64_t first, uint64_t last);
 int blocks_sweep(uint32_t heap, bool (*fate)(void *data, uint64_t *id), void *data);
 
-// The blocks of HEAP_MMAP can lose any part of themselves, so every one is recorded, whatever the
-// interval. Hold this lock from before a call that maps or unmaps until it has been reported, so
+// Mappings can lose any part of themselves, so every one is recorded, whatever the interval. For
+// HEAP_MMAP, hold this lock from before a call that maps or unmaps until it has been reported, so
 // that no other thread's call can reuse an address in between.
 bool blocks_lock_mappings(struct guard *guard);
 void blocks_unlock_mappings(const struct guard *guard);
 
 void blocks_unmap(uintptr_t start, size_t length);
-bool blocks_is_mapped(uintptr_t address);
+bool blocks_is_mapped(uintptr_t address); // in HEAP_MMAP

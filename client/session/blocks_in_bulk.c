@@ -159,14 +159,14 @@ void blocks_unlock_mappings(const struct guard *guard)
     guard_pop(guard);
 }
 
-static void keep_part(uint32_t slot, uint64_t start, uint64_t size)
+static void keep_part(uint32_t heap, uint32_t slot, uint64_t start, uint64_t size)
 {
     block_order_set_size(table, slot, size);
-    live_set_attach(&session.live, slot, HEAP_MMAP, start);
+    live_set_attach(&session.live, slot, heap, start);
 }
 
 // Takes the range from `first` to `last` out of a mapping, which leaves none, one or two parts.
-static void cut(uint32_t slot, uint64_t first, uint64_t last)
+static void cut(uint32_t heap, uint32_t slot, uint64_t first, uint64_t last)
 {
     struct live_set *live = &session.live;
     uint64_t start = block_table_id(table, slot);
@@ -174,24 +174,35 @@ static void cut(uint32_t slot, uint64_t first, uint64_t last)
     uint64_t below = first > start ? first - start : 0;
     uint64_t above = end > last ? end - last : 0;
 
-    live_set_detach(live, HEAP_MMAP, start);
+    live_set_detach(live, heap, start);
     if (!below && !above) {
         blocks_record_free(slot);
         return;
     }
 
-    uint32_t second = below && above ? live_set_take(live, HEAP_MMAP, last + 1) : NO_SLOT;
-    struct record_trim record = {record_header_for(RECORD_TRIM, sizeof record), slot,
-                                 below ? below : above, second == NO_SLOT ? 0 : above, second};
-    bool is_sent = channel_send(&session.channel, &record.header);
+    uint32_t second = below && above ? live_set_take(live, heap, last + 1) : NO_SLOT;
+    size_t size = heaps_interval(HEAP_UNLISTED) ? sizeof(struct record_located_trim)
+                                                : sizeof(struct record_trim);
+    struct record_located_trim record = {
+        {record_header_for(RECORD_TRIM, size), slot, below ? below : above,
+         second == NO_SLOT ? 0 : above, second},
+        below ? start : last + 1,
+        last + 1,
+    };
+    bool is_sent = channel_send(&session.channel, &record.trim.header);
     if (!is_sent || (below && above && second == NO_SLOT))
-        blocks_count_lost_free(HEAP_MMAP);
+        blocks_count_lost_free(heap);
 
-    keep_part(slot, below ? start : last + 1, record.size);
+    keep_part(heap, slot, record.address, record.trim.size);
     if (second != NO_SLOT && is_sent)
-        keep_part(second, last + 1, above);
+        keep_part(heap, second, record.second_address, above);
     else if (second != NO_SLOT)
         live_set_release(live, second);
+}
+
+static uint32_t heap_that_counts_losses(void)
+{
+    return heaps_interval(HEAP_MMAP) ? HEAP_MMAP : HEAP_UNLISTED;
 }
 
 void blocks_unmap(uintptr_t start, size_t length)
@@ -199,10 +210,11 @@ void blocks_unmap(uintptr_t start, size_t length)
     struct guard guard;
     uint64_t last = start + length - 1;
 
-    if (length == 0 || !blocks_lock(&guard, HEAP_MMAP))
+    if (length == 0 || last < start || !blocks_lock(&guard, heap_that_counts_losses()))
         return;
-    for (uint32_t slot; (slot = block_order_overlap(table, HEAP_MMAP, start, last)) != NO_SLOT;)
-        cut(slot, start, last);
+    for (uint32_t heap = HEAP_MMAP; heap <= HEAP_UNLISTED; heap++)
+        for (uint32_t slot; (slot = block_order_overlap(table, heap, start, last)) != NO_SLOT;)
+            cut(heap, slot, start, last);
     session_unlock(&guard);
 }
 
@@ -210,7 +222,7 @@ bool blocks_is_mapped(uintptr_t address)
 {
     struct guard guard;
 
-    if (!blocks_lock(&guard, HEAP_MMAP))
+    if (!heaps_interval(HEAP_MMAP) || !blocks_lock(&guard, HEAP_MMAP))
         return false;
     bool is_mapped = block_order_overlap(table, HEAP_MMAP, address, address) != NO_SLOT;
     session_unlock(&guard);

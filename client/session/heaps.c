@@ -64,8 +64,11 @@ void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, u
 {
     uint64_t interval = heap_rules_choose(rules, count, heaps[heap].name, heaps[heap].is_opt_in);
 
-    if (interval && heap == HEAP_MMAP)
-        interval = 1;
+    heaps_set_interval(heap, interval && heap == HEAP_MMAP ? 1 : interval, session);
+}
+
+void heaps_set_interval(uint32_t heap, uint64_t interval, uint32_t session)
+{
     heaps[heap].session = interval ? session : 0;
     heaps[heap].is_announced = false;
     atomic_store_explicit(&heaps[heap].interval, interval, memory_order_relaxed);

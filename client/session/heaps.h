@@ -50,6 +50,7 @@ void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in);
 
 // Turns a heap on or off as the rules say. With no rules, it is off.
 void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint32_t session);
+void heaps_set_interval(uint32_t heap, uint64_t interval, uint32_t session);
 
 // An exact heap's public id lies past the others, which keeps it off the fast paths at no cost.
 enum { EXACT_ID_OFFSET = 1024 };

@@ -26,7 +26,10 @@ static void apply_rules(uint32_t heap)
 {
     uint32_t number = session_number();
 
-    heaps_apply(heap, session.config.rules, number ? session.config.rule_count : 0, number);
+    if (heap == HEAP_UNLISTED)
+        heaps_set_interval(heap, number && channel_status()->wants_mappings, number);
+    else
+        heaps_apply(heap, session.config.rules, number ? session.config.rule_count : 0, number);
     session.has_unannounced_heaps = number != 0;
     if (number)
         publish_capacity(heap);
@@ -43,7 +46,8 @@ void session_apply_rules(void)
 static bool announce_heaps(void)
 {
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++) {
-        if (!heaps[heap].is_listed || heaps[heap].is_announced)
+        if (!heaps[heap].is_listed || heaps[heap].is_announced ||
+            (heap == HEAP_UNLISTED && !heaps_interval(heap)))
             continue;
 
         struct record_heap record = {record_header_for(RECORD_HEAP, sizeof record), heap,
@@ -71,7 +75,8 @@ bool session_announce_heaps(void)
 void session_list_heap(uint32_t heap)
 {
     heaps[heap].is_listed = true;
-    presence_add_heap(heaps[heap].name);
+    if (heap != HEAP_UNLISTED)
+        presence_add_heap(heaps[heap].name);
     apply_rules(heap);
 }
 

@@ -58,10 +58,9 @@ struct verdict recorder_judge_weighted(uint32_t heap)
     return verdict_of(heaps_interval(heap), SAMPLE_WEIGHTED, 0);
 }
 
-static inline __attribute__((always_inline)) void describe(struct record_sample *sample,
-                                                           uint64_t size, struct verdict verdict,
-                                                           struct origin origin,
-                                                           const struct heaptap_details *details)
+static inline __attribute__((always_inline)) void
+describe(struct record_sample *sample, uint64_t id, uint64_t size, struct verdict verdict,
+         struct origin origin, const struct heaptap_details *details)
 {
     struct stack stack = {.frames = sample->frames, .limit = this_thread.max_depth};
 
@@ -76,8 +75,9 @@ static inline __attribute__((always_inline)) void describe(struct record_sample 
     }
 
     heaptap_tag tag = capture_tag(details);
-    struct record_header header = record_header_for(RECORD_SAMPLE, length);
-    header.flags = verdict.flags | stack.cut;
+    struct record_header header = record_header_for(RECORD_SAMPLE, length + sizeof id);
+    header.flags = verdict.flags | stack.cut | SAMPLE_ADDRESSED;
+    memcpy((char *)sample + header.size - sizeof id, &id, sizeof id);
     sample->header = header;
     sample->depth = (uint16_t)stack.depth;
     sample->widening = verdict.widening;
@@ -120,7 +120,7 @@ static inline __attribute__((always_inline)) bool record(uint32_t heap, uint64_t
 
     guard_push(&guard, abandon, scratch);
     thread_set(&this_thread.is_busy, true);
-    describe(sample, size, verdict, origin, details);
+    describe(sample, id, size, verdict, origin, details);
     bool is_recorded = blocks_add(sample, id, verdict.session);
     thread_set(&this_thread.is_busy, false);
     guard_pop(&guard);

@@ -248,6 +248,11 @@ bool session_is_borrowed(void)
     return pid > 0 && pid != membership.pid;
 }
 
+bool session_is_own(void)
+{
+    return session_number() && !session_is_borrowed();
+}
+
 // It may leave the work to another call. The daemon would take a child of vfork() for another
 // process, so that does nothing.
 static void catch_up(void)

@@ -37,6 +37,9 @@ void session_note_sandbox(void);
 // Whether this is a child of vfork(), which runs in its parent's memory.
 bool session_is_borrowed(void);
 
+// Whether the session's shared memory is this process's, and not its parent's.
+bool session_is_own(void);
+
 // Acts on what the daemon has changed, and gives this thread the session's number, its depth and
 // fresh countdowns.
 void session_refresh(void);

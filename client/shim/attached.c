@@ -94,7 +94,7 @@ static const char *prepare(const struct attach_request *request, const int *file
     // An earlier session's end takes the hooks out, and must not come after they are prepared.
     core_primary()->join_at(NULL, NULL);
     sandbox_learn(request->forbidden_calls);
-    if (request->wants_mappings && shim_can_serve_hooks())
+    if (shim_can_serve_hooks())
         mmap_redirect();
     for (uint32_t i = 0; i < request->file_count && !failure; i++)
         if (request->files[i].kind == ATTACH_FILE_PYTHON)

@@ -9,6 +9,7 @@
 #include "client/loader/library.h"
 #include "client/loader/preload.h"
 #include "client/malloc/allocator.h"
+#include "client/malloc/exit.h"
 #include "client/malloc/glibc.h"
 #include "client/malloc/shim.h"
 #include "client/session/aside.h"
@@ -27,9 +28,11 @@ static void start_core(bool is_first)
         flags |= HELLO_MALLOC_BYPASSED;
     start_up_core(flags, is_first);
     glibc_redirect();
+    if (!session_is_own())
+        return;
+    exit_watch();
 #ifdef __x86_64__
-    if (session_observe(NULL))
-        launch_hook_allocators(environ);
+    launch_hook_allocators(environ);
 #endif
 }
 

@@ -2,23 +2,16 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <pthread.h>
-#include <signal.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "daemon/archive/inspector.h"
 #include "daemon/archive/translator.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/profile/history.h"
 #include "daemon/profile/recording.h"
-
-// The demangler recurses, and a thread's default size follows RLIMIT_STACK.
-enum { THREAD_STACK_SIZE = 8 << 20 };
-
-STAILQ_HEAD(queue, job);
 
 // One process of the profile.
 struct source {
@@ -28,54 +21,18 @@ struct source {
 
 struct archive {
     struct archive_options options;
-    pthread_t thread;
 
     // The loop's.
-    struct event *done_event;
-    unsigned backlog;
+    struct event_base *base;
+    struct worker *worker;
+    struct worker *inspector; // NULL until it is needed
     uint64_t waiting_frames;
-
-    // Shared.
-    pthread_mutex_t mutex;
-    pthread_cond_t has_work;
-    struct queue to_do, done;
-    int done_signal;
 
     // The thread's.
     struct profile *profile;
     struct symbolizer *symbolizer;
     ARRAY(struct source) sources; // by process
 };
-
-struct job *job_create(void)
-{
-    struct job *job = memory_zeroed(1, sizeof *job);
-
-    job->result = job->totals = -1;
-    return job;
-}
-
-static void job_destroy(struct job *job)
-{
-    array_for_each (note, &job->notes)
-        free(note->text);
-    descriptor_close(job->result);
-    descriptor_close(job->totals);
-    profile_destroy(job->profile);
-    array_free(&job->notes);
-    array_free(&job->updates);
-    free(job->snapshot_name);
-    free(job);
-}
-
-static struct job *queue_pop(struct queue *queue)
-{
-    struct job *job = STAILQ_FIRST(queue);
-
-    if (job)
-        STAILQ_REMOVE_HEAD(queue, link);
-    return job;
-}
 
 static void apply_updates(struct archive *archive, struct job *job)
 {
@@ -86,6 +43,9 @@ static void apply_updates(struct archive *archive, struct job *job)
         if (process == archive->sources.count)
             array_push(&archive->sources);
 
+        if (update->account)
+            translator_add_account(update->translator, update->account, job->time,
+                                   job->snapshot_name, archive->profile);
         archive->sources.items[process] = (struct source){update->translator, update->rss};
         if (update->is_last) {
             translator_destroy(update->translator);
@@ -210,8 +170,10 @@ static void finish(struct archive *archive, struct job *job)
     archive->profile = NULL;
 }
 
-static void run_job(struct archive *archive, struct job *job)
+static void run_job(void *context, struct job *job)
 {
+    struct archive *archive = context;
+
     apply_updates(archive, job);
     if (job_takes_snapshot(job))
         take_snapshot(archive, job);
@@ -226,46 +188,26 @@ static void run_job(struct archive *archive, struct job *job)
         finish(archive, job);
 }
 
-static void *work(void *argument)
+static void on_job_done(void *context, struct job *job)
 {
-    struct archive *archive = argument;
+    struct archive *archive = context;
 
-    rights_assume(archive->options.rights);
-    for (bool is_finished = false; !is_finished;) {
-        struct job *job;
-        pthread_mutex_lock(&archive->mutex);
-        while (!(job = queue_pop(&archive->to_do)))
-            pthread_cond_wait(&archive->has_work, &archive->mutex);
-        pthread_mutex_unlock(&archive->mutex);
-
-        run_job(archive, job);
-        is_finished = job->kind == JOB_FINISH;
-
-        pthread_mutex_lock(&archive->mutex);
-        STAILQ_INSERT_TAIL(&archive->done, job, link);
-        pthread_mutex_unlock(&archive->mutex);
-        eventfd_write(archive->done_signal, 1);
-    }
-    return NULL;
-}
-
-// The descriptor is a semaphore, so this is called once for each job.
-static void on_job_done(evutil_socket_t fd, short events, void *argument)
-{
-    struct archive *archive = argument;
-    eventfd_t count;
-
-    (void)events;
-    if (eventfd_read(fd, &count) < 0)
-        return;
-    pthread_mutex_lock(&archive->mutex);
-    struct job *job = queue_pop(&archive->done);
-    pthread_mutex_unlock(&archive->mutex);
-
-    archive->backlog--;
     archive->waiting_frames -= job->frames;
     archive->options.on_done(archive->options.context, job);
     job_destroy(job);
+}
+
+static void inspect(void *context, struct job *job)
+{
+    inspector_run(job, ((struct archive *)context)->options.rights->user);
+}
+
+static void on_inspected(void *context, struct job *job)
+{
+    struct archive *archive = context;
+
+    archive->options.on_inspected(archive->options.context, job);
+    worker_submit(archive->worker, job);
 }
 
 static struct profile *start_profile(bool is_launch)
@@ -282,26 +224,8 @@ static struct profile *start_profile(bool is_launch)
     return profile;
 }
 
-// Returns 0 or an errno.
-static int start_thread(struct archive *archive)
-{
-    pthread_attr_t attributes;
-    sigset_t all;
-
-    sigfillset(&all);
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-    int code = pthread_create(&archive->thread, &attributes, work, archive);
-    pthread_attr_destroy(&attributes);
-    return code;
-}
-
 static void free_archive(struct archive *archive)
 {
-    if (archive->done_event)
-        event_free(archive->done_event);
-    descriptor_close(archive->done_signal);
     recording_file_destroy(archive->options.file);
     profile_destroy(archive->profile);
     array_free(&archive->sources);
@@ -314,43 +238,49 @@ struct archive *archive_create(struct event_base *base, const struct archive_opt
 
     *archive = (struct archive){
         .options = *options,
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
-        .has_work = PTHREAD_COND_INITIALIZER,
-        .to_do = STAILQ_HEAD_INITIALIZER(archive->to_do),
-        .done = STAILQ_HEAD_INITIALIZER(archive->done),
+        .base = base,
         .profile = start_profile(options->is_launch),
         .symbolizer = symbolizer_create(&options->symbols),
     };
-    archive->done_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
-    int code = archive->done_signal < 0 ? errno : start_thread(archive);
-    if (code != 0) {
-        symbolizer_destroy(archive->symbolizer);
-        free_archive(archive);
-        errno = code;
-        return NULL;
-    }
+    archive->worker = worker_create(
+        base, &(struct worker_options){options->rights, run_job, on_job_done, archive});
+    if (archive->worker)
+        return archive;
 
-    archive->done_event =
-        event_new(base, archive->done_signal, EV_READ | EV_PERSIST, on_job_done, archive);
-    event_add(archive->done_event, NULL);
-    return archive;
+    int code = errno;
+    symbolizer_destroy(archive->symbolizer);
+    free_archive(archive);
+    errno = code;
+    return NULL;
 }
 
 void archive_submit(struct archive *archive, struct job *job)
 {
-    array_for_each (update, &job->updates)
+    bool wants_account = false;
+
+    array_for_each (update, &job->updates) {
         job->frames += update->stacks.count;
+        wants_account |= update->account_request != NULL;
+    }
     archive->waiting_frames += job->frames;
-    archive->backlog++;
-    pthread_mutex_lock(&archive->mutex);
-    STAILQ_INSERT_TAIL(&archive->to_do, job, link);
-    pthread_cond_signal(&archive->has_work);
-    pthread_mutex_unlock(&archive->mutex);
+
+    if (wants_account && !archive->inspector)
+        archive->inspector =
+            worker_create(archive->base, &(struct worker_options){archive->options.rights, inspect,
+                                                                  on_inspected, archive});
+    if (archive->inspector &&
+        (wants_account || job->kind == JOB_FINISH || worker_backlog(archive->inspector)))
+        worker_submit(archive->inspector, job);
+    else if (wants_account)
+        on_inspected(archive, job);
+    else
+        worker_submit(archive->worker, job);
 }
 
 unsigned archive_backlog(const struct archive *archive)
 {
-    return archive->backlog;
+    return worker_backlog(archive->worker) +
+           (archive->inspector ? worker_backlog(archive->inspector) : 0);
 }
 
 uint64_t archive_waiting_frames(const struct archive *archive)
@@ -360,6 +290,8 @@ uint64_t archive_waiting_frames(const struct archive *archive)
 
 void archive_destroy(struct archive *archive)
 {
-    pthread_join(archive->thread, NULL);
+    if (archive->inspector)
+        worker_destroy(archive->inspector);
+    worker_destroy(archive->worker);
     free_archive(archive);
 }

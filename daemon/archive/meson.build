@@ -1,5 +1,8 @@
 daemon_sources += files(
   'archive.c',
+  'inspector.c',
+  'job.c',
   'recording_file.c',
   'translator.c',
+  'worker.c',
 )

@@ -11,6 +11,16 @@ struct frame {
     uint32_t location; // PROFILE_NONE until a stack uses it
 };
 
+// A site of HEAP_UNLISTED. Its stack gets into the profile only if an account has a row for it.
+struct mapping_site {
+    uint32_t thread, tag;
+    uint8_t cut;
+    ARRAY(uint32_t) locations; // innermost first
+};
+
+// Added to the index of one of those, in place of that of a site of the profile.
+#define UNLISTED (UINT32_C(1) << 31)
+
 struct translator {
     struct symbolizer *symbolizer; // that of the update being applied
     uint32_t process;
@@ -19,6 +29,7 @@ struct translator {
     ARRAY(struct frame) frames;
     ARRAY(uint32_t) tags;
     ARRAY(uint32_t) sites;
+    ARRAY(struct mapping_site) mapping_sites;
     ARRAY(uint32_t) groups;
 
     // The nodes of the last stack, outermost first. The next usually starts with the same callers.
@@ -42,6 +53,9 @@ void translator_destroy(struct translator *translator)
 {
     array_for_each (frame, &translator->frames)
         free(frame->source.symbol);
+    array_for_each (site, &translator->mapping_sites)
+        array_free(&site->locations);
+    array_free(&translator->mapping_sites);
     array_free(&translator->modules);
     array_free(&translator->frames);
     array_free(&translator->tags);
@@ -192,12 +206,37 @@ static void add_frame(struct translator *translator, struct update_frame *source
     }
 }
 
+static uint32_t add_mapping_site(struct translator *translator, const struct translator *parent,
+                                 const struct update_site *site, const uint32_t *frames,
+                                 struct profile *profile)
+{
+    struct mapping_site added = {profile_string(profile, site->thread), .cut = site->cut};
+
+    if (site->source == SITE_NEW) {
+        added.tag = translator->tags.items[site->tag];
+        for (size_t i = 0; i < site->depth; i++)
+            *array_push(&added.locations) =
+                locate(translator, &translator->frames.items[frames[i]], profile);
+    } else {
+        const struct translator *owner = site->source == SITE_OF_PARENT ? parent : translator;
+        const struct mapping_site *model =
+            &owner->mapping_sites.items[owner->sites.items[site->model] - UNLISTED];
+        added = (struct mapping_site){model->thread, model->tag, model->cut};
+        array_for_each (location, &model->locations)
+            *array_push(&added.locations) = *location;
+    }
+    *array_push(&translator->mapping_sites) = added;
+    return UNLISTED + (uint32_t)translator->mapping_sites.count - 1;
+}
+
 static uint32_t add_site(struct translator *translator, const struct translator *parent,
                          const struct update_site *site, const uint32_t *frames,
                          struct profile *profile)
 {
     struct profile_site key = {0};
 
+    if (site->heap == HEAP_UNLISTED)
+        return add_mapping_site(translator, parent, site, frames, profile);
     if (site->source != SITE_NEW) {
         const struct translator *owner = site->source == SITE_OF_PARENT ? parent : translator;
         key = profile->sites.items[owner->sites.items[site->model]];
@@ -242,6 +281,44 @@ static void add_finding(struct translator *translator, const struct update_findi
                                  profile_string(profile, source->text), nodes[0], nodes[1], time};
 }
 
+struct describer {
+    const struct translator *translator;
+    struct profile *profile;
+};
+
+static void describe_owner(void *context, const struct owner *owner, struct account_row *row)
+{
+    const struct translator *translator = ((struct describer *)context)->translator;
+    struct profile *profile = ((struct describer *)context)->profile;
+    uint32_t index = translator->sites.items[owner->site];
+
+    if (index < UNLISTED) {
+        const struct profile_site *site = &profile->sites.items[index];
+        row->node = site->node;
+        row->thread = site->thread;
+        row->tag = site->tag;
+        row->heap = owner->is_carved ? profile->heaps.items[site->heap].name : 0;
+        return;
+    }
+
+    const struct mapping_site *site = &translator->mapping_sites.items[index - UNLISTED];
+    row->thread = site->thread;
+    row->tag = site->tag;
+    row->node = site->cut ? cut_marker(profile, site->cut) : 0;
+    for (size_t i = site->locations.count; i-- > 0;)
+        row->node = profile_node(profile, row->node, site->locations.items[i]);
+}
+
+void translator_add_account(const struct translator *translator, const struct account *account,
+                            uint64_t time, const char *name, struct profile *profile)
+{
+    struct profile_account header = {translator->process, .time = time,
+                                     .name = profile_string(profile, name)};
+
+    account_store(account, header, profile, describe_owner,
+                  &(struct describer){translator, profile});
+}
+
 uint32_t translator_apply(struct translator *translator, struct update *update,
                           struct profile *profile, struct symbolizer *symbolizer)
 {
@@ -283,7 +360,8 @@ void translator_renumber(struct translator *translator, const struct renumbering
         if (translator->heaps[heap] != PROFILE_NONE)
             translator->heaps[heap] = renumbering->heaps[translator->heaps[heap]];
     array_for_each (site, &translator->sites)
-        *site = renumbering->sites[*site];
+        if (*site < UNLISTED)
+            *site = renumbering->sites[*site];
     array_for_each (group, &translator->groups)
         *group = renumbering->groups[*group];
     translator->path.count = 0;

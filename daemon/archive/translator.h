@@ -16,4 +16,8 @@ uint32_t translator_apply(struct translator *translator, struct update *update,
 // Follows profile_prune(), which must have kept the translator's process.
 void translator_renumber(struct translator *translator, const struct renumbering *renumbering);
 
+// For the account in an update that has just been applied. `name` may be NULL.
+void translator_add_account(const struct translator *translator, const struct account *account,
+                            uint64_t time, const char *name, struct profile *profile);
+
 void translator_add_note(struct profile *profile, uint32_t process, const struct update_note *note);

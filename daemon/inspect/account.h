@@ -23,6 +23,7 @@ struct account_sample {
 // With only a pid, it has no stacks.
 struct account_request {
     pid_t pid;
+    uint64_t start; // as in `struct process`, for the caller
     bool has_session;
     bool joined_late;
     uint64_t interval; // malloc's widest, or 0 if it is not sampled
@@ -30,6 +31,7 @@ struct account_request {
     ARRAY(struct account_sample) samples;
 };
 
+// It keeps its pid.
 void account_request_free(struct account_request *request);
 
 struct owner {

@@ -156,6 +156,11 @@ static const struct weight *weight_of_known(const struct intake *intake, const s
     return weight_of(block, intake->sites.items[block->site].heap);
 }
 
+const struct tally *intake_tally_of(const struct intake *intake, const struct block *block)
+{
+    return &weight_of_known(intake, block)->tally;
+}
+
 void intake_count_block(struct intake *intake, const struct block *block, uint64_t time)
 {
     add_live(intake, block, weight_of_known(intake, block), time);
@@ -226,6 +231,8 @@ __attribute__((flatten)) const char *intake_sample(struct intake *intake, const 
                           .widening = (uint8_t)sample.widening,
                           .is_weighted = sample.header.flags & SAMPLE_WEIGHTED,
                           .is_live = true};
+    if (sample.header.flags & SAMPLE_ADDRESSED)
+        memcpy(&block.address, bytes + size - sizeof block.address, sizeof block.address);
     if (is_sized) {
         block.weight = sample.size;
         memcpy(&block.size, bytes + frames_end, sizeof block.size);
@@ -242,7 +249,7 @@ __attribute__((flatten)) const char *intake_sample(struct intake *intake, const 
     if (heap->figures.interval << sample.widening > heap->figures.widest_interval)
         heap->figures.widest_interval = heap->figures.interval << sample.widening;
     heap->allocated_bytes += weight->tally.bytes;
-    intake->samples++;
+    intake->samples += heap->id != HEAP_UNLISTED;
     return NULL;
 }
 
@@ -270,10 +277,11 @@ __attribute__((flatten)) const char *intake_free(struct intake *intake, const ch
 
 const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
 {
-    struct record_trim record;
+    struct record_located_trim located = {0};
 
-    memcpy(&record, bytes, sizeof record);
-    if (size != sizeof record || (record.second_size && !prepare_slot(intake, record.second_slot)))
+    memcpy(&located, bytes, size < sizeof located ? size : sizeof located);
+    const struct record_trim record = located.trim;
+    if (size > sizeof located || (record.second_size && !prepare_slot(intake, record.second_slot)))
         return "a trim that makes no sense";
     if (!is_live(intake, record.slot))
         return unless_heir(intake, "a trim of a block that is not live");
@@ -288,11 +296,13 @@ const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
     }
     remove_live(intake, block, weight_of_known(intake, block));
     block->size = record.size;
+    block->address = located.address;
     intake_count_block(intake, block, intake->last_birth);
     if (record.second_size) {
         struct block *second = open_slot(intake, record.second_slot);
         *second = *block;
         second->size = record.second_size;
+        second->address = located.second_address;
         intake_count_block(intake, second, intake->last_birth);
     }
     return NULL;

@@ -203,16 +203,21 @@ void intake_take_update(struct intake *intake, struct update *update)
 
     struct update_totals *next = array_extend(&update->totals, intake->changed_sites.count);
     array_for_each (index, &intake->changed_sites) {
-        intake->sites.items[*index].has_changed = false;
+        struct site *site = &intake->sites.items[*index];
+        site->has_changed = false;
+        if (site->heap->id == HEAP_UNLISTED) {
+            update->totals.count--;
+            continue;
+        }
         next->site = *index;
-        copy_totals(&next++->totals, &intake->sites.items[*index]);
+        copy_totals(&next++->totals, site);
     }
     intake->changed_sites.count = 0;
     take_groups(intake, update);
 
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
         const struct intake_heap *heap = intake_find_heap(intake, id);
-        if (heap && heap->figures.interval)
+        if (heap && heap->figures.interval && id != HEAP_UNLISTED)
             take_heap(heap, update);
     }
 }
@@ -221,6 +226,7 @@ struct intake_figures intake_figures(const struct intake *intake)
 {
     return (struct intake_figures){
         .samples = intake->samples,
+        .position = intake->position,
         .memory = intake->other_memory + intake->sites.count * MEMORY_PER_SITE +
                   (intake->blocks.count - intake->untouched_slots) * sizeof(struct block) +
                   intake->groups.count * sizeof(struct group) +

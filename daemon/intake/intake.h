@@ -53,9 +53,14 @@ void intake_read_status(struct intake *intake, const struct ring_status *status)
 // Completes that update with the totals that have changed, and moves it to `update`.
 void intake_take_update(struct intake *intake, struct update *update);
 
+// Adds the live blocks to a request for an account, with their sites numbered as in updates. Of
+// very many it adds a random part, each of which then stands for more.
+void intake_list_samples(const struct intake *intake, struct account_request *request);
+
 struct intake_figures {
     uint64_t samples;
-    uint64_t memory; // roughly what the daemon holds for this client
+    uint64_t memory;   // roughly what the daemon holds for this client
+    uint64_t position; // in its stream
 };
 
 struct intake_figures intake_figures(const struct intake *intake);

@@ -7,6 +7,7 @@ daemon_sources += files(
   'names.c',
   'peak.c',
   'prefetch.c',
+  'samples.c',
   'sites.c',
   'update.c',
 )

@@ -11,7 +11,8 @@ struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const ch
 {
     for (uint32_t other = 0; other < HEAP_IDS; other++) {
         struct intake_heap *known = intake->heaps[other];
-        if (known && known->figures.interval == interval && strcmp(known->name, name) == 0)
+        if (known && id != HEAP_UNLISTED && known->id != HEAP_UNLISTED &&
+            known->figures.interval == interval && strcmp(known->name, name) == 0)
             return intake->heaps[id] = known;
     }
 
@@ -21,6 +22,9 @@ struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const ch
     memcpy(heap->name, name, strlen(name));
     heap->figures.interval = heap->figures.widest_interval = interval;
     heap->snapshot_threshold = (double)intake->options.snapshot_above;
+
+    // That keeps it from having a peak, or passing a threshold.
+    heap->figures.lacks_frees = id == HEAP_UNLISTED;
 
     const struct heap_names *without_frees = intake->options.without_frees;
     for (size_t i = 0; without_frees && i < without_frees->count; i++)
@@ -183,7 +187,7 @@ const char *intake_finding(struct intake *intake, const char *bytes, size_t size
     memcpy(&record, bytes, sizeof record);
     size_t other_start = sizeof record + record.depth * sizeof(uint32_t);
     size_t text_start = other_start + record.other_depth * sizeof(uint32_t);
-    if (record.heap >= HEAP_IDS || !intake->heaps[record.heap] ||
+    if (record.heap >= HEAP_UNLISTED || !intake->heaps[record.heap] ||
         !intake->heaps[record.heap]->figures.interval || text_start > size)
         return "a finding that makes no sense";
 

@@ -58,7 +58,7 @@ static uint32_t find_equal_site(const struct intake *intake, const struct site *
 // While a heap has blocks of one thread name only, its own gauge serves that group too.
 static void count_thread(struct intake *intake, struct intake_heap *heap, uint32_t group)
 {
-    if (++heap->thread_count == 1)
+    if (heap->id != HEAP_UNLISTED && ++heap->thread_count == 1)
         heap->first_thread = group;
     if (heap->thread_count == 2) {
         intake->groups.items[heap->first_thread].gauge = heap->gauge;
@@ -104,7 +104,8 @@ uint32_t intake_derive_site(struct intake *intake, const struct intake *owner, u
                             uint32_t tag, enum ownership ownership)
 {
     const struct site *old = &owner->sites.items[model];
-    struct site key = {old->identity, tag, ownership, .heap = intake->heaps[old->heap->id]};
+    struct site key = {old->identity, tag, ownership, .has_stack = old->has_stack,
+                       .heap = intake->heaps[old->heap->id]};
     struct update_site added = {
         old->heap->id, tag, model, SITE_OF_PARENT, ownership == SHARED, ownership == BEQUEATHED};
     uint32_t known = find_equal_site(intake, &key);
@@ -134,6 +135,7 @@ static uint32_t add_site(struct intake *intake, const struct record_sample *samp
         return known;
     }
 
+    key.has_stack = depth > 0;
     struct update_site added = {heap->id, sample->tag, .cut = cut, .depth = (uint16_t)depth};
     memcpy(added.thread, intake->thread, sizeof added.thread);
     return push_site(intake, &key, intake->thread_hash, &added);

@@ -15,6 +15,7 @@ struct site {
     uint32_t tag;
     uint8_t ownership;
     bool has_changed;
+    bool has_stack;
     struct intake_heap *heap;
     uint32_t thread_group, tag_group; // the second is PROFILE_NONE if it has no tag
     uint64_t peak_number;
@@ -38,6 +39,7 @@ struct alias {
 };
 
 struct block {
+    uint64_t address; // 0 if its client does not say
     uint64_t size;
     uint64_t weight; // as its caller gave it, when `size` is known too; otherwise 0
     uint64_t birth;  // no two that a process allocates have the same
@@ -133,6 +135,9 @@ size_t intake_prefetch(const struct intake *intake, const char *bytes, size_t si
 // blocks.c. These count a block as live, and move a live one to another site of its heap.
 void intake_count_block(struct intake *intake, const struct block *block, uint64_t time);
 void intake_move_block(struct intake *intake, struct block *block, uint32_t site);
+
+// What a block stands for. It lasts until the next call.
+const struct tally *intake_tally_of(const struct intake *intake, const struct block *block);
 
 // names.c
 struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const char *name,

@@ -39,6 +39,12 @@ void update_clear(struct update *update)
     array_for_each (note, &update->notes)
         free(note->text);
 
+    if (update->account_request)
+        account_request_free(update->account_request);
+    if (update->account)
+        account_free(update->account);
+    free(update->account_request);
+    free(update->account);
     free(update->name);
     free(update->command);
     array_free(&update->modules);

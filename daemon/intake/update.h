@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/record.h"
+#include "daemon/inspect/account.h"
 #include "daemon/profile/profile.h"
 
 enum { MODULE_CANDIDATES = 2 };
@@ -104,6 +105,10 @@ struct update {
     ARRAY(struct update_group) groups;
     ARRAY(struct update_heap) heaps; // all of them
     ARRAY(struct update_note) notes;
+
+    // The inspector turns the first into the second. Each may be NULL.
+    struct account_request *account_request;
+    struct account *account;
 };
 
 __attribute__((format(printf, 3, 4))) void update_add_note(struct update *update, bool is_loss,

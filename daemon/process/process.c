@@ -272,6 +272,16 @@ bool process_matches(const struct process *process, const char *glob)
            (first[0] && (text_matches(glob, first) || text_matches(glob, basename(first))));
 }
 
+uint64_t process_swapped(pid_t pid)
+{
+    static const char key[] = "\nVmSwap:";
+    char status[4096];
+
+    read_file(pid, "status", status, sizeof status);
+    const char *line = strstr(status, key);
+    return line ? strtoull(line + strlen(key), NULL, 10) << 10 : 0;
+}
+
 uint64_t process_caught_signals(pid_t pid)
 {
     static const char key[] = "\nSigCgt:";

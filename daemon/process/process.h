@@ -62,6 +62,8 @@ uint64_t process_rss(pid_t pid, uint64_t *shared);
 // The same, with its anonymous memory, whether resident or swapped out.
 uint64_t process_memory(pid_t pid, uint64_t *anonymous);
 
+uint64_t process_swapped(pid_t pid);
+
 // Its proportional set size, or 0. This takes time in proportion to the RSS.
 uint64_t process_pss(pid_t pid, uint64_t *rss);
 

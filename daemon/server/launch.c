@@ -261,11 +261,10 @@ int launch_serve(struct launch_options *options, struct launch_result *result, s
         return error_set(error, errno, "cannot start an event loop: %m");
     launch.budget = budget_for_launch(options->max_memory);
     launch.start = process_start(getpid());
-    struct session_options session_options = {launch.base,
-                                              {launch.start, (uint32_t)getpid()},
-                                              .is_launch = true,
-                                              .on_done = on_done,
-                                              .context = &launch};
+    struct session_options session_options = {
+        launch.base,        {launch.start, (uint32_t)getpid()},
+        .is_launch = true,  .command = options->command,
+        .on_done = on_done, .context = &launch};
 
     int status = session_create(&launch.session, &session_options, options->settings, &owner,
                                 &options->folder, error);

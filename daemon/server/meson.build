@@ -2,6 +2,7 @@ daemon_sources += files(
   'socket/endpoint.c',
   'socket/listener.c',
   'socket/wire.c',
+  'session/accounts.c',
   'session/client.c',
   'session/client_notes.c',
   'session/config.c',

@@ -293,8 +293,9 @@ int server_start_session(struct server *server, const Control__Settings *setting
                          const struct rights *owner, pid_t requester, int *folder,
                          struct session **session, struct error *error)
 {
-    struct session_options options = {
-        server->base, server->session_id, false, server->options.is_pushed, on_job_done, server};
+    struct session_options options = {server->base, server->session_id,
+                                      .is_pushed = server->options.is_pushed,
+                                      .on_done = on_job_done, .context = server};
     struct targets targets = {0};
 
     server_search(server);

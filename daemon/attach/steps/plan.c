@@ -169,7 +169,6 @@ static int choose_hooks(struct attach_plan *plan, const struct image *image,
 
     plan->missed = found.missed;
     plan->request.allocator = found.allocator;
-    plan->request.wants_mappings = wishes->wants_mappings;
     return result < 0 ? result : choose_python(plan, image, wishes, error);
 }
 

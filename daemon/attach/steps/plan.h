@@ -9,7 +9,6 @@ struct attach_wishes {
     struct hook_wishes hooks;
     const char *shim;          // its path
     const char *python_folder; // or NULL
-    bool wants_mappings;
     bool is_forced;
 };
 

@@ -184,7 +184,6 @@ static int plan_all(struct attaching *attaching, const candidate_list *candidate
         snprintf(rules[i].glob, sizeof rules[i].glob, "%s", settings->message.heaps[i]->glob);
         rules[i].interval = settings->message.heaps[i]->interval;
     }
-    wishes.wants_mappings = heap_rules_choose(rules, wishes.hooks.rule_count, "mmap", true);
     bool wants_any = heap_rules_choose(rules, wishes.hooks.rule_count, "libc.malloc", false) ||
                      wishes.python_folder || custom_allocators_are_given(&preloads->allocators);
 

@@ -113,6 +113,8 @@ int client_accept(struct client **accepted, struct pending_client *pending,
     if (memory >= 0) {
         client->ring.status->wants_execs = options->config->may_wait != 0;
         client->ring.status->takes_heirs = 1;
+        client->ring.status->wants_mappings = 1;
+        client->ring.status->exit_state = options->holds_exit ? EXIT_WATCHED : EXIT_UNWATCHED;
     }
 
     // If the config is delivered the process is still alive, so its pid has not been reused.
@@ -279,6 +281,23 @@ void client_set_exit_status(struct client *client, int status)
     }
 }
 
+static struct account_request *request_account(const struct client *client)
+{
+    const struct own_mappings *own = &client->ring.status->mappings;
+    struct account_request *request = memory_zeroed(1, sizeof *request);
+    uint32_t count = own->count;
+
+    *request = (struct account_request){client->pid, client->start, .has_session = true,
+                                        .joined_late = client->accounts.has_earlier_blocks};
+    for (uint32_t i = 0; i < count && i < MOST_OWN_MAPPINGS; i++) {
+        uint64_t start = own->items[i].start;
+        if (start)
+            *array_push(&request->own) = (struct range){start, start + own->items[i].size};
+    }
+    intake_list_samples(client->intake, request);
+    return request;
+}
+
 void client_take_update(struct client *client, struct update *update)
 {
     intake_read_status(client->intake, client->ring.status);
@@ -288,6 +307,12 @@ void client_take_update(struct client *client, struct update *update)
     if (client->figures.ending == PROCESS_RUNNING)
         update->rss =
             resident_measure(&client->resident, &client->ring.status->mappings, &client->figures);
+    if (update->rss.bytes)
+        client->accounts.seen_rss = update->rss.bytes;
+    if (client->accounts.is_wanted && client->figures.ending == PROCESS_RUNNING &&
+        !client->has_exited)
+        update->account_request = request_account(client);
+    client->accounts.is_wanted = false;
     update->process = client->figures;
     update->translator = client->translator;
 }

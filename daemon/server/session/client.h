@@ -16,6 +16,7 @@ struct client_options {
     uint64_t snapshot_above;
     const struct heap_names *without_frees; // must outlive the client
     bool keeps_arguments;
+    bool holds_exit; // for a last account
 
     // Called when the socket has records, or the process has ended. It should call client_read().
     void (*on_event)(void *context, struct client *client);
@@ -38,6 +39,14 @@ struct client {
     struct ring ring;
     struct ring_upkeep upkeep;
     struct resident_gauge resident;
+    struct account_schedule {
+        bool is_wanted;                     // with its next update
+        bool has_earlier_blocks;            // it or an ancestor ran before the session
+        bool is_exiting;                    // it waits for the account that has been asked for
+        uint64_t time, rss, position, cost; // of the last; the position is in its stream
+        uint64_t highest_rss;
+        uint64_t seen_rss, seen_position; // at the last look
+    } accounts;
     uint32_t hello_flags;
     char name[PROCESS_NAME_SIZE];
     uint64_t executable; // as process_executable() had it

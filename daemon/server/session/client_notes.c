@@ -206,7 +206,7 @@ static void note_unpicked_heaps(const struct client *client, struct update *upda
 
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
         const struct intake_heap *heap = intake_find_heap(client->intake, id);
-        if (heap && id != HEAP_MMAP)
+        if (heap && id < HEAP_MMAP)
             error_set(&names, 0, "%s%s%s", names.text, names.text[0] ? ", " : "", heap->name);
     }
     if (names.text[0])

@@ -19,6 +19,7 @@ struct session_options {
     struct event_base *base;
     struct session_id session_id;
     bool is_launch; // it belongs to `heaptap record -- COMMAND`, whose programs wait for it
+    pid_t command;  // that one's pid
     bool is_pushed; // no process may be dropped before its figures have been pushed
 
     // Called as each job is done. After JOB_FINISH the session has ended, and may be destroyed.
@@ -65,6 +66,13 @@ struct session {
     unsigned outside_notes; // from the command that attaches
     bool has_losses;        // a note about the whole session is a loss
 
+    struct {
+        unsigned under_way;
+        uint64_t spent;     // CPU time
+        uint64_t next_time; // before which there is no budget for another
+        uint64_t next_look;
+    } accounts;
+
     struct archive *archive;
     struct job *pending; // gathers last updates and notes for the next job
     uint64_t duration, snapshot_period, snapshot_above;
@@ -88,6 +96,15 @@ static inline uint64_t clamp(uint64_t value, uint64_t least, uint64_t most)
         return least;
     return value > most ? most : value;
 }
+
+// accounts.c
+
+// Asks for the account that is most due, if any is. Call it after reading the clients.
+void session_take_due_account(struct session *session, uint64_t time);
+
+// Has the next job take one of each process. Unless it `is_demanded`, that depends on the budget.
+void session_want_accounts(struct session *session, bool is_demanded);
+void session_on_inspected(void *session, struct job *job);
 
 // config.c. Sets `config` and `is_fine`, and fails if the settings are past a limit.
 int session_configure(struct session *session, const Control__Settings *settings,

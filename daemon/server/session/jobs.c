@@ -35,9 +35,12 @@ void session_submit(struct session *session, enum job_kind kind, char *name)
     array_for_each (client, &session->clients) {
         if (kind != JOB_UPDATE)
             resident_measure_share(&(*client)->resident, (*client)->pid, session->clients.count);
-        if (kind != JOB_UPDATE || has_new_modules(*client) || has_new_sites(*client))
+        if (kind != JOB_UPDATE || has_new_modules(*client) || has_new_sites(*client) ||
+            (*client)->accounts.is_wanted)
             client_take_update(*client, array_push(&job->updates));
     }
+    array_for_each (update, &job->updates)
+        session->accounts.under_way += update->account_request != NULL;
 
     if (kind == JOB_SNAPSHOT)
         session->next_snapshot =
@@ -76,6 +79,7 @@ void session_take_due_snapshot(struct session *session, uint64_t time)
 
     if (session->snapshot_period && time >= session->next_period) {
         session->next_period = (time / session->snapshot_period + 1) * session->snapshot_period;
+        session_want_accounts(session, false);
         session_submit(session, JOB_SNAPSHOT, memory_format("every-%u", ++session->periods));
     } else if (time >= session->next_snapshot &&
                (session->clients.count > 0 || session->pending->updates.count > 0)) {

@@ -16,6 +16,7 @@ static const uint64_t COARSE_DELAY = 40 * MILLISECOND;
 static void take_wanted_snapshot(struct session *session, char *name)
 {
     if (archive_backlog(session->archive) < LONGEST_BACKLOG) {
+        session_want_accounts(session, false);
         session_submit(session, JOB_SNAPSHOT, name);
         return;
     }
@@ -153,6 +154,7 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         .snapshot_above = session->snapshot_above,
         .without_frees = &session->heaps_without_frees,
         .keeps_arguments = session->keeps_arguments,
+        .holds_exit = pending->process.pid == session->options.command,
         .on_event = on_client_event,
         .context = session,
     };
@@ -179,6 +181,11 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         return has_gone;
     }
 
+    const struct client *parent = session_find_client(session, pending->process.parent);
+    client->accounts.has_earlier_blocks =
+        client->figures.joined_late ||
+        (parent && parent->accounts.has_earlier_blocks && parent->executable == client->executable);
+    client->accounts.time = options.time;
     intake_watch_forks(client->intake, &client->ring.status->forks);
     client_set_least_widening(client, session->least_widening);
     client->ring.status->wait_level = (uint32_t)ring_share(session);

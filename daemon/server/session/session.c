@@ -28,6 +28,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
             return;
         }
     }
+    session_take_due_account(session, time);
     session_take_due_snapshot(session, time);
     session_schedule_read(session, most_bytes);
 }
@@ -61,6 +62,7 @@ static int start_archive(struct session *session, const Control__Settings *setti
         .is_launch = session->options.is_launch,
         .is_pushed = session->options.is_pushed,
         .on_done = on_job_done,
+        .on_inspected = session_on_inspected,
         .context = session,
     };
 
@@ -141,6 +143,8 @@ void session_request(struct session *session, enum job_kind kind, const char *na
         snapshot_name =
             name[0] ? memory_copy_text(name) : memory_format("dump-%u", ++session->dumps);
     session_read_clients(session, true);
+    if (kind == JOB_DUMP)
+        session_want_accounts(session, true);
     session->pending->on_result = on_result;
     session->pending->waiter = waiter;
     session_submit(session, kind, snapshot_name);
@@ -170,6 +174,8 @@ void session_stop(struct session *session, const char *reason)
     array_for_each (client, &session->clients)
         resident_measure_share(&(*client)->resident, (*client)->pid, session->clients.count);
     session_note_missing(session);
+    if (!session->options.is_launch)
+        session_want_accounts(session, true);
     while (session->clients.count > 0) {
         struct client *client = session->clients.items[session->clients.count - 1];
         client->has_exited |= !process_is_alive(client->pid, client->start);

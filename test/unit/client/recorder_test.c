@@ -31,7 +31,7 @@ START_TEST(a_sample_follows_the_frames_that_it_names_and_keeps_to_the_depth)
     struct record_sample sample = NEXT(record_sample, RECORD_SAMPLE);
     ck_assert_uint_eq(sample.size, 100);
     ck_assert_uint_eq(sample.depth, 2);
-    ck_assert_uint_eq(sample.header.flags, SAMPLE_TOO_DEEP);
+    ck_assert_uint_eq(sample.header.flags, SAMPLE_TOO_DEEP | SAMPLE_ADDRESSED);
 }
 
 START_TEST(a_verdict_from_one_session_is_not_recorded_in_the_next)

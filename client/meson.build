@@ -151,6 +151,7 @@ if get_option('malloc_shim')
     files(
       'loader/preload.c',
       'malloc/allocator.c',
+      'malloc/clearing.c',
       'malloc/exec.c',
       'malloc/exec_queue.c',
       'malloc/exit.c',

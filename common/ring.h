@@ -20,7 +20,7 @@ enum { RING_DATA_OFFSET = 65536, CACHE_LINE = 64 };
 // A client that was attached has no presence file. This page serves as one during its session.
 enum { RING_PRESENCE_OFFSET = RING_DATA_OFFSET - 4096 };
 
-enum exit_state { EXIT_UNWATCHED, EXIT_WATCHED, EXIT_WAITING };
+enum exit_state { EXIT_UNWATCHED, EXIT_WATCHED, EXIT_BEGUN, EXIT_WAITING };
 
 // Why a heap whose allocator needs hooks is missing, or a part of it.
 enum hook_fault {
@@ -140,6 +140,12 @@ struct ring_status {
     // The daemon sets EXIT_WATCHED, the client then EXIT_WAITING as it exits, and the daemon
     // EXIT_UNWATCHED once it has taken an account. Each is released and acquired.
     _Atomic uint32_t exit_state;
+    _Atomic uint32_t scan_state; // the same for a search for leaks
+
+    // Written by the client: the first three before it waits for that search.
+    _Atomic uint64_t exit_stack, exit_thread_pointer;
+    _Atomic uint32_t clears_blocks;
+    _Atomic uint32_t has_suspended;
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.

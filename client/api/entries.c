@@ -11,6 +11,7 @@
 #include "client/session/fast_path.h"
 #include "client/session/live_set.h"
 #include "client/session/session.h"
+#include "client/stream/channel.h"
 #include "client/stream/journal.h"
 #include "client/unwind/capture.h"
 #include "client/unwind/names.h"
@@ -212,10 +213,12 @@ static void set_capacity(uint32_t heap, uint64_t bytes)
 
 static void suspend(bool suspends)
 {
-    if (suspends)
+    if (suspends) {
+        channel_note_suspension();
         this_thread.suspensions++;
-    else if (this_thread.suspensions > 0)
+    } else if (this_thread.suspensions > 0) {
         this_thread.suspensions--;
+    }
 }
 
 static heaptap_tag set_tag(heaptap_tag tag)

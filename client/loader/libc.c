@@ -14,6 +14,7 @@
 extern void *__libc_stack_end;
 int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *module);
 int __cxa_thread_atexit_impl(void (*)(void *), void *argument, void *module);
+int __cxa_atexit(void (*)(void *), void *argument, void *module);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 typedef void constructor(int argc, char **argv, char **environment);
@@ -46,6 +47,12 @@ void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void 
 void libc_at_start_of_exit(void (*function)(void *unused))
 {
     __cxa_thread_atexit_impl(function, NULL, (void *)function);
+}
+
+// With no module, it is not among those that a module's destructor runs.
+void libc_at_end_of_exit(void (*function)(void *unused))
+{
+    __cxa_atexit(function, NULL, NULL);
 }
 
 void libc_keep_loaded(const void *address)

@@ -33,6 +33,9 @@ void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void 
 // allocates.
 void libc_at_start_of_exit(void (*function)(void *unused));
 
+// Has exit() call `function` after the handlers and destructors, given a call before main() starts.
+void libc_at_end_of_exit(void (*function)(void *unused));
+
 // Where the kernel left the main thread's stack pointer.
 uintptr_t libc_main_stack_top(void);
 

@@ -129,7 +129,7 @@ static FILE *on_popen(const char *command, const char *mode)
 // Shells end so.
 static void on_immediate_exit(int status)
 {
-    exit_wait_for_account();
+    exit_wait_now();
     original.exit(status);
 }
 

@@ -1,37 +1,89 @@
 #include "client/malloc/exit.h"
 
 #include "client/loader/libc.h"
+#include "client/malloc/clearing.h"
 #include "client/malloc/shim.h"
 #include "client/stream/channel.h"
 
-static const uint64_t LONGEST_WAIT = MILLISECONDS(3000);
-static const uint64_t FIRST_STEP = MILLISECONDS(1) / 20;
+// A search for leaks takes as long as it takes, so long as the daemon's heart beats.
+static const uint64_t LONGEST_WAIT = MILLISECONDS(3000), LONGEST_SILENCE = MILLISECONDS(10000);
+static const uint64_t FIRST_NAP = MILLISECONDS(1) / 20, LONGEST_NAP = MILLISECONDS(10);
 
-void exit_wait_for_account(void)
+static bool is_clearing;
+
+// Only one thread may wait.
+static bool take_turn(_Atomic uint32_t *state)
 {
-    struct ring_status *status = channel_status();
     uint32_t watched = EXIT_WATCHED;
 
-    if (!status || status->exit_state != EXIT_WATCHED || !session_is_own() ||
-        !atomic_compare_exchange_strong(&status->exit_state, &watched, EXIT_WAITING))
-        return;
-    for (uint64_t waited = 0;
-         waited < LONGEST_WAIT && status->exit_state == EXIT_WAITING && !channel_is_deserted();)
-        waited += clock_wait(FIRST_STEP + waited / 16);
+    return *state == EXIT_WATCHED && session_is_own() &&
+           atomic_compare_exchange_strong(state, &watched, EXIT_BEGUN);
 }
 
-static void on_exit_begun(void *unused)
+static void wait_for_daemon(_Atomic uint32_t *state, bool is_patient)
 {
-    (void)unused;
-    exit_wait_for_account();
+    const struct ring_status *status = channel_status();
+    uint32_t heartbeat = status->heartbeat;
+    uint64_t deadline = is_patient ? LONGEST_SILENCE : LONGEST_WAIT;
+
+    *state = EXIT_WAITING;
+    for (uint64_t waited = 0;
+         waited < deadline && *state == EXIT_WAITING && !channel_is_deserted();) {
+        waited += clock_wait(waited / 16 < LONGEST_NAP ? FIRST_NAP + waited / 16 : LONGEST_NAP);
+        if (is_patient && heartbeat != status->heartbeat) {
+            heartbeat = status->heartbeat;
+            deadline = waited + LONGEST_SILENCE;
+        }
+    }
 }
 
-// The wait comes before the program's destructors, since its other threads run on meanwhile.
+static void wait_for_account(__attribute__((unused)) void *unused)
+{
+    struct ring_status *status = channel_status();
+
+    if (status && take_turn(&status->exit_state))
+        wait_for_daemon(&status->exit_state, false);
+}
+
+// Its frame holds nothing of the program's, and may hold stale pointers.
+static __attribute__((noinline)) void wait_below_live_stack(void)
+{
+    struct ring_status *status = channel_status();
+
+    if (!status || !take_turn(&status->scan_state))
+        return;
+    status->clears_blocks = is_clearing;
+    status->exit_stack = (uintptr_t)__builtin_dwarf_cfa();
+    status->exit_thread_pointer = (uintptr_t)__builtin_thread_pointer();
+    wait_for_daemon(&status->scan_state, true);
+    KEEP_FRAME();
+}
+
+// The callers' registers are roots, and so go on the stack.
+static __attribute__((noinline)) void wait_for_scan(__attribute__((unused)) void *unused)
+{
+    __builtin_unwind_init();
+    wait_below_live_stack();
+    KEEP_FRAME();
+}
+
+void exit_wait_now(void)
+{
+    wait_for_account(NULL);
+    wait_for_scan(NULL);
+}
+
+// The account comes before the program's destructors, since its other threads run on meanwhile.
 void exit_watch(void)
 {
-    if (channel_status()->exit_state != EXIT_WATCHED)
-        return;
+    const struct ring_status *status = channel_status();
+
     this_thread.forwarding++;
-    libc_at_start_of_exit(on_exit_begun);
+    if (status->exit_state == EXIT_WATCHED)
+        libc_at_start_of_exit(wait_for_account);
+    if (status->scan_state == EXIT_WATCHED) {
+        libc_at_end_of_exit(wait_for_scan);
+        is_clearing = clearing_start();
+    }
     this_thread.forwarding--;
 }

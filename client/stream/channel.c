@@ -25,11 +25,19 @@ _Atomic uint32_t current_widening;
 // There is one of each in a process, and a forked child lets go of its parent's.
 static struct ring_status *status;
 static const struct lifeline *lifeline; // NULL if the daemon sent none
+static _Atomic bool has_suspended;
 static struct own_socket carrier = {.fd = -1};
 
 struct ring_status *channel_status(void)
 {
     return status;
+}
+
+void channel_note_suspension(void)
+{
+    if (!atomic_load_explicit(&has_suspended, memory_order_relaxed) &&
+        !atomic_exchange(&has_suspended, true) && status)
+        status->has_suspended = 1;
 }
 
 static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
@@ -41,6 +49,7 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
     channel->ring.status = status;
     atomic_store_explicit(&status->has_joined, 1, memory_order_relaxed);
     atomic_store_explicit(&status->forbidden_calls, system_forbidden_calls(), memory_order_relaxed);
+    status->has_suspended = has_suspended;
     pages_publish(&status->mappings);
     if (ring_size == 0)
         return true;

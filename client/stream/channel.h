@@ -99,3 +99,6 @@ void channel_depart(struct channel *channel, enum departure reason);
 // The status of the last channel that was opened. It stays at one address and stays mapped, so
 // losses can be counted in it with no lock.
 struct ring_status *channel_status(void);
+
+// Tells every session from now on that the process may have blocks which it has not reported.
+void channel_note_suspension(void);

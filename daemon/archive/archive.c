@@ -46,6 +46,8 @@ static void apply_updates(struct archive *archive, struct job *job)
         if (update->account)
             translator_add_account(update->translator, update->account, job->time,
                                    job->snapshot_name, archive->profile);
+        if (update->scan)
+            translator_add_scan(update->translator, update->scan, job->time, archive->profile);
         archive->sources.items[process] = (struct source){update->translator, update->rss};
         if (update->is_last) {
             translator_destroy(update->translator);

@@ -319,6 +319,30 @@ void translator_add_account(const struct translator *translator, const struct ac
                   &(struct describer){translator, profile});
 }
 
+void translator_add_scan(const struct translator *translator, const struct update_scan *scan,
+                         uint64_t time, struct profile *profile)
+{
+    struct profile_scan added = {translator->process,  .time = time,
+                                 scan->pause,          scan->is_at_exit,
+                                 scan->is_lower_bound, profile_string(profile, scan->doubt)};
+
+    array_for_each (row, &scan->rows) {
+        const struct scan_root *root =
+            row->reachability == BLOCK_HELD ? &scan->roots.items[row->root] : NULL;
+        struct account_row mapping = {0};
+        if (root && root->site != PROFILE_NONE)
+            describe_owner(&(struct describer){translator, profile},
+                           &(struct owner){.site = root->site}, &mapping);
+        *array_push(&added.rows) = (struct scan_row){translator->sites.items[row->site],
+                                                     row->reachability,
+                                                     root ? (uint8_t)root->kind : 0,
+                                                     root ? profile_string(profile, root->name) : 0,
+                                                     mapping.node,
+                                                     row->tally};
+    }
+    profile_add_scan(profile, &added);
+}
+
 uint32_t translator_apply(struct translator *translator, struct update *update,
                           struct profile *profile, struct symbolizer *symbolizer)
 {

@@ -21,3 +21,7 @@ void translator_add_account(const struct translator *translator, const struct ac
                             uint64_t time, const char *name, struct profile *profile);
 
 void translator_add_note(struct profile *profile, uint32_t process, const struct update_note *note);
+
+// Call it after the update that it came with.
+void translator_add_scan(const struct translator *translator, const struct update_scan *scan,
+                         uint64_t time, struct profile *profile);

@@ -8,6 +8,7 @@ daemon_sources += files(
   'support/program.c',
   'support/progress.c',
   'support/remote.c',
+  'support/scanning.c',
   'support/settings.c',
   'commands/check.c',
   'commands/collect.c',

@@ -25,8 +25,9 @@ static const struct mapping *find_start(const mapping_list *mappings, const stru
     return NULL;
 }
 
-// 0 if its header is not resident, as in a child that has yet to touch it.
-static uint64_t read_end(struct space *space, const struct mapping *first)
+// Returns its end; or 0 if its header is not resident, as in a child that has yet to touch it.
+static uint64_t measure(struct space *space, const struct mapping *first,
+                        struct module_data *module)
 {
     const uint64_t page = (uint64_t)getpagesize();
     Elf64_Phdr segments[MOST_SEGMENTS];
@@ -41,11 +42,15 @@ static uint64_t read_end(struct space *space, const struct mapping *first)
                     header.e_phnum * sizeof *segments))
         return 0;
     for (const Elf64_Phdr *segment = segments; segment < segments + header.e_phnum; segment++) {
+        if (segment->p_type == PT_TLS)
+            module->thread_local_size = segment->p_memsz + segment->p_align;
         if (segment->p_type != PT_LOAD)
             continue;
         lowest = lowest == UINT64_MAX ? segment->p_vaddr / page * page : lowest;
         end = first->start + segment->p_vaddr + segment->p_memsz - lowest;
     }
+    module->is_measured = end;
+    module->bias = first->start - lowest;
     return (end + page - 1) / page * page;
 }
 
@@ -61,13 +66,15 @@ void modules_find_data(struct space *space, module_data_list *found)
         if (!first)
             continue;
 
+        struct module_data *module = array_push(found);
         struct range range = {mapping->start, mapping->end};
-        uint64_t end = read_end(space, first);
+        uint64_t end = measure(space, first, module);
         for (const struct mapping *next;
              (next = maps_find(mappings, range.end)) && !next->inode &&
              (end ? range.end < end : range.end == mapping->end && !next->name[0]);)
             range.end = end && end < next->end ? end : next->end;
-        *array_push(found) = (struct module_data){range, mapping};
+        module->range = range;
+        module->mapping = mapping;
     }
 }
 
@@ -89,7 +96,7 @@ void modules_add_profiler(struct space *space, range_list *own)
             *array_push(own) = (struct range){mapping->start, mapping->end};
     modules_find_data(space, &modules);
     array_for_each (module, &modules)
-        if (is_profilers(module->mapping))
+        if (module->is_measured && is_profilers(module->mapping))
             *array_push(own) = module->range;
     array_free(&modules);
     ranges_tidy(own);

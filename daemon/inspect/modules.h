@@ -6,6 +6,10 @@
 struct module_data {
     struct range range; // with what follows the end of its file
     const struct mapping *mapping;
+
+    // Without its header, the end of the range is a guess, and the other two are 0.
+    bool is_measured;
+    uint64_t bias, thread_local_size;
 };
 
 typedef ARRAY(struct module_data) module_data_list;

@@ -20,6 +20,7 @@
 #include "daemon/process/status.h"
 
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
+#define ENTRY_SWAPPED (UINT64_C(1) << 62)
 #define ENTRY_FILE (UINT64_C(1) << 61) // or shared memory
 #define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 #define GIB (UINT64_C(1) << 30)
@@ -36,7 +37,7 @@ struct scan {
 
 _Static_assert(sizeof(struct scan) == 96, "the kernel's struct pm_scan_arg");
 #define SCAN_PAGEMAP _IOWR('f', 16, struct scan)
-enum { SCAN_PRESENT = 1 << 3, SCAN_ZERO_PAGE = 1 << 5 };
+enum { SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO_PAGE = 1 << 5 };
 
 enum {
     PAGES_AT_ONCE = 2048,
@@ -100,8 +101,23 @@ static struct reader *reader_open(const struct residency_source *source,
     return reader;
 }
 
+// A file is a module if some of it is code.
+static void add_headers(const struct reader *reader)
+{
+    const struct mapping *first = NULL;
+
+    array_for_each (mapping, reader->source->mappings) {
+        if (mapping->inode && !mapping->offset && !mapping->is_shared)
+            first = mapping;
+        if (first && mapping->inode == first->inode && mapping->protection & PROT_EXEC)
+            page_set_add(&reader->residency->resident, first->start / reader->page_size);
+    }
+}
+
 static void reader_close(struct reader *reader)
 {
+    if (reader->source->wants_written)
+        add_headers(reader);
     page_set_finish(&reader->residency->resident);
     page_set_finish(&reader->residency->shared);
     array_free(&reader->hugetlb_devices);
@@ -113,7 +129,7 @@ static void reader_close(struct reader *reader)
 static bool counts_in_rss(const struct reader *reader, const struct mapping *mapping)
 {
     array_for_each (device, &reader->hugetlb_devices)
-        if (mapping->device == *device)
+        if (mapping->device == *device && !reader->source->wants_written)
             return false;
     return strcmp(mapping->name, "[vsyscall]") != 0;
 }
@@ -142,13 +158,24 @@ static bool load_entries(struct reader *reader, uint64_t page, uint64_t end)
     return reader->entry_count;
 }
 
+static bool is_wanted(const struct reader *reader, const struct mapping *mapping, uint64_t entry)
+{
+    // What is shared and yet belongs to no file is a device's frame.
+    if (mapping->is_shared && !(entry & ENTRY_FILE))
+        return false;
+    if (!reader->source->wants_written)
+        return entry & ENTRY_PRESENT;
+    if (mapping->is_shared)
+        return entry & (ENTRY_PRESENT | ENTRY_SWAPPED) && mapping->protection & PROT_WRITE;
+    return entry & (ENTRY_PRESENT | ENTRY_SWAPPED) && !(entry & ENTRY_FILE);
+}
+
 // Returns the page's entry, which must be loaded; or 0 if the page does not count.
 static uint64_t add_page(struct reader *reader, const struct mapping *mapping, uint64_t page)
 {
     uint64_t entry = reader->entries[page - reader->first_entry];
 
-    // What is shared and yet belongs to no file is a device's frame.
-    if (!(entry & ENTRY_PRESENT) || (mapping->is_shared && !(entry & ENTRY_FILE)))
+    if (!is_wanted(reader, mapping, entry))
         return 0;
     reader->found++;
     page_set_add(&reader->residency->resident, page);
@@ -187,7 +214,7 @@ static bool scan_mapping(struct reader *reader, const struct mapping *mapping)
             .runs = (uintptr_t)runs,
             .run_count = COUNT_OF(runs),
             .most_pages = PAGES_AT_ONCE,
-            .required = SCAN_PRESENT,
+            .any_of = SCAN_PRESENT | (reader->source->wants_written ? SCAN_SWAPPED : 0),
             .returned = SCAN_PRESENT | SCAN_ZERO_PAGE,
         };
         int count = ioctl(reader->source->pagemap, SCAN_PAGEMAP, &scan);
@@ -227,7 +254,8 @@ static bool is_all_found(const struct reader *reader, const struct mapping *mapp
 {
     uint64_t distrusted = mapping->protection == PROT_NONE ? 0 : reader->doubtful_count;
 
-    return reader->found - distrusted + rss_error(reader) >= reader->rss;
+    return !reader->source->wants_written &&
+           reader->found - distrusted + rss_error(reader) >= reader->rss;
 }
 
 // False if the budget, which is in pages, ran out.
@@ -313,10 +341,12 @@ void residency_read_plainly(const struct residency_source *source, struct reside
     }
     array_free(&order);
 
-    if (reader->found > reader->rss + rss_error(reader))
+    if (reader->found > reader->rss + rss_error(reader) && !source->wants_written)
         drop_zero_pages(reader);
     if (!is_complete && reader->found < reader->rss)
         residency->missed = (reader->rss - reader->found) * reader->page_size;
+    else if (!is_complete && source->wants_written)
+        residency->missed = reader->page_size;
     reader_close(reader);
 }
 

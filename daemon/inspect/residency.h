@@ -18,6 +18,7 @@ struct residency_source {
     int pagemap;
     int memory; // or -1
     const mapping_list *mappings;
+    bool wants_written; // as for space_open_written()
 };
 
 // The second is what the first falls back on before Linux 6.7, which brought PAGEMAP_SCAN.

@@ -96,7 +96,7 @@ static int explain(pid_t pid, int code, struct error *error)
     return error_set(error, code, "cannot read the mappings of %d: %m", pid);
 }
 
-int space_open(struct space **opened, pid_t pid, struct error *error)
+static int open_space(struct space **opened, pid_t pid, bool wants_written, struct error *error)
 {
     pid_t thread;
     int pagemap = open_any_pagemap(pid, &thread);
@@ -108,7 +108,8 @@ int space_open(struct space **opened, pid_t pid, struct error *error)
     // Not process_vm_readv(), which pins pages, and so copies those that are shared since a fork.
     struct space *space = space_new(pagemap, process_open(thread, "mem", O_RDONLY));
     int result = maps_read(thread, &space->mappings);
-    struct residency_source source = {thread, pagemap, space->memory, &space->mappings};
+    struct residency_source source = {thread, pagemap, space->memory, &space->mappings,
+                                      wants_written};
     if (result == 0)
         residency_read(&source, &space->residency);
     if (result < 0 || !space_is_current(space)) {
@@ -121,6 +122,16 @@ int space_open(struct space **opened, pid_t pid, struct error *error)
             *array_push(&space->devices) = (struct range){mapping->start, mapping->end};
     *opened = space;
     return 0;
+}
+
+int space_open(struct space **space, pid_t pid, struct error *error)
+{
+    return open_space(space, pid, false, error);
+}
+
+int space_open_written(struct space **space, pid_t pid, struct error *error)
+{
+    return open_space(space, pid, true, error);
 }
 
 struct space *space_open_image(int file, mapping_list mappings)

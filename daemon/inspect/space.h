@@ -19,6 +19,11 @@ struct space;
 int space_open(struct space **space, pid_t pid, struct error *error);
 void space_close(struct space *space);
 
+// The same for a search for pointers, which does fault pages in. Those that count as resident are
+// the ones that the process may have written, even if they are swapped out, and the headers of
+// modules.
+int space_open_written(struct space **space, pid_t pid, struct error *error);
+
 // An address space that no process has, for tests and fuzzers. The bytes at an address are those at
 // that offset of a sparse file, such as a memfd written with pwrite(), and the file's holes are not
 // resident. It takes over the file and the mappings, which are in order and on page boundaries.

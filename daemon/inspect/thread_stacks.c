@@ -55,13 +55,49 @@ static bool is_guarded(const mapping_list *mappings, const struct mapping *mappi
            below->end - below->start <= LARGEST_GUARD;
 }
 
+static uint64_t robust_list_of(pid_t thread)
+{
+    uint64_t list = 0;
+
+    syscall(SYS_get_robust_list, thread, &list, &(size_t){0});
+    return list;
+}
+
+typedef ARRAY(pid_t) thread_list;
+
+static thread_list list_threads(pid_t pid)
+{
+    int folder = process_open(pid, "task", O_RDONLY | O_DIRECTORY);
+    DIR *entries = folder < 0 ? NULL : fdopendir(folder);
+    thread_list threads = {0};
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (entry->d_name[0] != '.')
+            *array_push(&threads) = (pid_t)strtol(entry->d_name, NULL, 10);
+    if (entries)
+        closedir(entries);
+    return threads;
+}
+
+pid_t thread_stacks_find_thread(pid_t pid, uint64_t thread_pointer)
+{
+    const uint64_t reach = DESCRIPTOR_WORDS * sizeof(uint64_t);
+    thread_list threads = list_threads(pid);
+    pid_t found = 0;
+
+    array_for_each (thread, &threads)
+        if (threads.count == 1 || robust_list_of(*thread) - thread_pointer + reach < 2 * reach)
+            found = *thread;
+    array_free(&threads);
+    return found;
+}
+
 static void add_thread(struct space *space, pid_t pid, pid_t thread, thread_stack_list *stacks)
 {
     const uint64_t page = (uint64_t)getpagesize();
     struct thread_stack stack = {.thread = thread};
-    uint64_t list = 0;
+    uint64_t list = robust_list_of(thread);
 
-    syscall(SYS_get_robust_list, thread, &list, &(size_t){0});
     const struct mapping *mapping = maps_find(space_mappings(space), list);
     if (!mapping)
         return;
@@ -103,14 +139,11 @@ static int compare_stacks(const void *left, const void *right)
 void thread_stacks_find(struct space *space, pid_t pid, thread_stack_list *stacks)
 {
     const mapping_list *mappings = space_mappings(space);
-    int folder = process_open(pid, "task", O_RDONLY | O_DIRECTORY);
-    DIR *threads = folder < 0 ? NULL : fdopendir(folder);
+    thread_list threads = list_threads(pid);
 
-    for (const struct dirent *entry; threads && (entry = readdir(threads));)
-        if (entry->d_name[0] != '.')
-            add_thread(space, pid, (pid_t)strtol(entry->d_name, NULL, 10), stacks);
-    if (threads)
-        closedir(threads);
+    array_for_each (thread, &threads)
+        add_thread(space, pid, *thread, stacks);
+    array_free(&threads);
 
     array_for_each (mapping, mappings) {
         struct thread_stack stack = {{mapping->start, mapping->end}};

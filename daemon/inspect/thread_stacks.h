@@ -13,3 +13,6 @@ typedef ARRAY(struct thread_stack) thread_stack_list;
 
 // They come in the order of their addresses, and do not overlap.
 void thread_stacks_find(struct space *space, pid_t pid, thread_stack_list *stacks);
+
+// The thread that has this thread pointer, or 0.
+pid_t thread_stacks_find_thread(pid_t pid, uint64_t thread_pointer);

@@ -8,6 +8,7 @@ daemon_sources += files(
   'peak.c',
   'prefetch.c',
   'samples.c',
+  'scans.c',
   'sites.c',
   'update.c',
 )

@@ -9,7 +9,7 @@ enum { MOST_SAMPLES = 1 << 18 };
 
 // A shim that was attached beside another core reports malloc as an ordinary heap, and so does any
 // for an allocator with a prefix.
-static enum sample_kind kind_of(const struct intake_heap *heap)
+enum sample_kind intake_kind_of(const struct intake_heap *heap)
 {
     static const char *const allocators[] = {"libc.malloc", "jemalloc", "mimalloc", "tcmalloc"};
 
@@ -44,7 +44,8 @@ void intake_list_samples(const struct intake *intake, struct account_request *re
 
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
         const struct intake_heap *heap = intake_find_heap(intake, id);
-        if (heap && (kinds[id] = kind_of(heap)) == SAMPLE_OF_MALLOC && heap->figures.interval)
+        if (heap && (kinds[id] = intake_kind_of(heap)) == SAMPLE_OF_MALLOC &&
+            heap->figures.interval)
             request->interval = (uint64_t)fmax(
                 fmax((double)heap->figures.widest_interval, threshold), (double)request->interval);
     }

@@ -139,6 +139,9 @@ void intake_move_block(struct intake *intake, struct block *block, uint32_t site
 // What a block stands for. It lasts until the next call.
 const struct tally *intake_tally_of(const struct intake *intake, const struct block *block);
 
+// samples.c
+enum sample_kind intake_kind_of(const struct intake_heap *heap);
+
 // names.c
 struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const char *name,
                                     uint64_t interval);

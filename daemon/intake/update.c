@@ -18,6 +18,17 @@ void update_add_note(struct update *update, bool is_loss, const char *format, ..
     *array_push(&update->notes) = (struct update_note){memory_copy_text(line.text), is_loss};
 }
 
+void update_set_scan(struct update *update, struct update_scan *scan)
+{
+    if (update->scan) {
+        free(update->scan->doubt);
+        array_free(&update->scan->roots);
+        array_free(&update->scan->rows);
+    }
+    free(update->scan);
+    update->scan = scan;
+}
+
 void update_clear(struct update *update)
 {
     array_for_each (module, &update->modules) {
@@ -43,6 +54,7 @@ void update_clear(struct update *update)
         account_request_free(update->account_request);
     if (update->account)
         account_free(update->account);
+    update_set_scan(update, NULL);
     free(update->account_request);
     free(update->account);
     free(update->name);

@@ -7,6 +7,7 @@
 
 #include "common/record.h"
 #include "daemon/inspect/account.h"
+#include "daemon/leaks/scan.h"
 #include "daemon/profile/profile.h"
 
 enum { MODULE_CANDIDATES = 2 };
@@ -83,6 +84,22 @@ struct update_note {
     char program[HEAP_NAME_SIZE], heap[HEAP_NAME_SIZE]; // as in `struct profile_note`
 };
 
+struct update_scan_row {
+    uint32_t site;
+    uint8_t reachability;
+    uint16_t root; // if it is held
+    struct tally tally;
+};
+
+// As `struct profile_scan`.
+struct update_scan {
+    uint64_t pause;
+    bool is_at_exit, is_lower_bound;
+    char *doubt; // or NULL
+    ARRAY(struct scan_root) roots;
+    ARRAY(struct update_scan_row) rows;
+};
+
 struct update {
     struct translator *translator; // whose it is
     struct translator *parent;     // for sites that are the parent's
@@ -109,10 +126,15 @@ struct update {
     // The inspector turns the first into the second. Each may be NULL.
     struct account_request *account_request;
     struct account *account;
+
+    struct update_scan *scan; // or NULL
 };
 
 __attribute__((format(printf, 3, 4))) void update_add_note(struct update *update, bool is_loss,
                                                            const char *format, ...);
+
+// Takes the scan, which may be NULL, and frees any that it had.
+void update_set_scan(struct update *update, struct update_scan *scan);
 
 // Frees what it holds, closes its files, and leaves it zeroed.
 void update_clear(struct update *update);

@@ -217,6 +217,26 @@ static void copy_accounts(struct profile *merged, const struct source *source)
     }
 }
 
+static void copy_scans(struct profile *merged, const struct source *source)
+{
+    array_for_each (old, &source->profile->scans) {
+        struct profile_scan scan = {old->process + source->first_process,
+                                    .time = old->time + source->delay,
+                                    old->pause,
+                                    old->is_at_exit,
+                                    old->is_lower_bound,
+                                    source->strings[old->doubt]};
+        array_for_each (row, &old->rows)
+            *array_push(&scan.rows) = (struct scan_row){source->sites[row->site],
+                                                        row->reachability,
+                                                        row->root_kind,
+                                                        source->strings[row->root_name],
+                                                        source->nodes[row->root_node],
+                                                        row->tally};
+        profile_add_scan(merged, &scan);
+    }
+}
+
 static void take_snapshots(struct merger *merger, const struct source *source)
 {
     struct profile *profile = merger->inputs[source->number].profile;
@@ -261,6 +281,7 @@ static void add_input(struct merger *merger, size_t number)
     copy_heaps(merger->merged, &source);
     copy_remarks(merger->merged, &source);
     copy_accounts(merger->merged, &source);
+    copy_scans(merger->merged, &source);
     if (merger->keeps_snapshots)
         take_snapshots(merger, &source);
 

@@ -12,6 +12,7 @@ daemon_sources += files(
   'recording_encode.c',
   'recording_reader.c',
   'recording_writer.c',
+  'scan.c',
   'tally.c',
 )
 daemon_deps += dependency('zlib')

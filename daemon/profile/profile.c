@@ -27,7 +27,10 @@ void profile_destroy(struct profile *profile)
     }
     array_for_each (account, &profile->accounts)
         array_free(&account->rows);
+    array_for_each (scan, &profile->scans)
+        array_free(&scan->rows);
 
+    array_free(&profile->scans);
     array_free(&profile->accounts);
     array_free(&profile->strings);
     array_free(&profile->modules);

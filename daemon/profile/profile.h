@@ -19,6 +19,7 @@
 #include "daemon/base/array.h"
 #include "daemon/base/table.h"
 #include "daemon/profile/account.h"
+#include "daemon/profile/scan.h"
 #include "daemon/profile/tally.h"
 
 #define PROFILE_NONE UINT32_MAX
@@ -214,8 +215,9 @@ struct profile {
     ARRAY(struct profile_finding) findings;
     ARRAY(struct profile_snapshot) snapshots; // oldest first
     ARRAY(struct profile_account) accounts;   // of each process, oldest first
+    ARRAY(struct profile_scan) scans;         // the latest of each process
 
-    uint64_t accounts_given;
+    uint64_t accounts_given, scans_given;
     ARRAY(uint32_t) changed_sites; // those whose `changed` is set
     struct table string_index, module_index, location_index, node_index, site_index;
 };

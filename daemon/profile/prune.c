@@ -79,13 +79,27 @@ static void prune_accounts(struct profile *profile, const uint32_t *processes, s
     free(latest);
 }
 
+static void prune_scans(struct profile *profile, const uint32_t *processes)
+{
+    size_t kept = 0;
+
+    array_for_each (scan, &profile->scans) {
+        scan->process = processes[scan->process];
+        if (scan->process == PROFILE_NONE)
+            array_free(&scan->rows);
+        else
+            profile->scans.items[kept++] = *scan;
+    }
+    profile->scans.count = kept;
+}
+
 static void mark_stack(const struct profile *profile, uint32_t node, uint32_t *marks)
 {
     for (; node && !marks[node]; node = profile->nodes.items[node].parent)
         marks[node] = PROFILE_NONE;
 }
 
-// Keeps the stacks of the accounts, and of the sites and findings whose heaps are kept.
+// Keeps the stacks of the accounts and scans, and of the sites and findings whose heaps are kept.
 static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
 {
     __typeof__(profile->nodes) old = profile->nodes;
@@ -104,6 +118,9 @@ static uint32_t *prune_nodes(struct profile *profile, const uint32_t *heaps)
     array_for_each (account, &profile->accounts)
         array_for_each (row, &account->rows)
             mark_stack(profile, row->node, numbers);
+    array_for_each (scan, &profile->scans)
+        array_for_each (row, &scan->rows)
+            mark_stack(profile, row->root_node, numbers);
 
     profile->nodes = (__typeof__(old)){0};
     table_free(&profile->node_index);
@@ -163,12 +180,19 @@ struct renumbering profile_prune(struct profile *profile, const bool *is_kept)
     size_t process_count = profile->processes.count;
     renumbering.processes = prune_processes(profile, is_kept);
     prune_accounts(profile, renumbering.processes, process_count);
+    prune_scans(profile, renumbering.processes);
     renumbering.heaps = prune_heaps(profile, renumbering.processes);
     renumbering.groups = prune_groups(profile, renumbering.heaps);
 
     uint32_t *nodes = prune_nodes(profile, renumbering.heaps);
     renumbering.sites = prune_sites(profile, renumbering.heaps, nodes);
     prune_findings(profile, renumbering.heaps, nodes);
+    array_for_each (scan, &profile->scans) {
+        array_for_each (row, &scan->rows) {
+            row->site = renumbering.sites[row->site];
+            row->root_node = nodes[row->root_node];
+        }
+    }
     free(nodes);
     return renumbering;
 }

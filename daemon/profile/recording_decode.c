@@ -386,6 +386,46 @@ static bool decode_tally(const Recording__Tallies *table, size_t row, struct tal
                          &tally->blocks_variance);
 }
 
+static bool decode_scan_row(const struct profile *profile, const Recording__Scan *table,
+                            size_t index, struct scan_row *row)
+{
+    uint64_t site = CELL(table, site, index), node = CELL(table, root_node, index);
+    uint64_t reachability = CELL(table, reachability, index), kind = CELL(table, root_kind, index);
+    uint64_t name = CELL(table, root_name, index);
+
+    *row =
+        (struct scan_row){site, reachability < REACHABILITY_COUNT ? reachability : BLOCK_UNDECIDED,
+                          kind < ROOT_KIND_COUNT ? kind : ROOT_UNKNOWN, name, node};
+    return site < profile->sites.count &&
+           profile->heaps.items[profile->sites.items[site].heap].process == table->process &&
+           node < profile->nodes.count && is_string(profile, name) &&
+           decode_tally(table->tallies, index, &row->tally) && row->tally.samples;
+}
+
+static const char *decode_scan(struct profile *profile, const Recording__Scan *message)
+{
+    static const char *const problem = "a search for leaks is out of range";
+    struct profile_scan *scan = profile_find_scan(profile, message->process);
+
+    if (message->count > INPUT_MOST_LINES)
+        return TOO_LARGE;
+    if (message->process >= profile->processes.count || !is_string(profile, message->doubt) ||
+        (message->continues && !scan))
+        return problem;
+    if (!message->continues)
+        scan = profile_add_scan(profile,
+                                &(struct profile_scan){message->process, .time = message->time,
+                                                       message->pause, message->is_at_exit,
+                                                       message->is_lower_bound, message->doubt});
+    for (size_t i = 0; i < message->count; i++) {
+        struct scan_row row;
+        if (!decode_scan_row(profile, message, i, &row))
+            return problem;
+        *array_push(&scan->rows) = row;
+    }
+    return NULL;
+}
+
 static bool decode_histogram(const Recording__Histograms *table, size_t row, size_t *taken,
                              float *buckets, unsigned count)
 {
@@ -541,6 +581,8 @@ static const char *decode_owners(struct profile *profile, const Recording__Chunk
         problem = decode_group(profile, chunk->groups[i]);
     if (!problem && chunk->account)
         problem = decode_account(profile, chunk->account);
+    if (!problem && chunk->scan)
+        problem = decode_scan(profile, chunk->scan);
     return problem;
 }
 

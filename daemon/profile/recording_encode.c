@@ -30,7 +30,7 @@ struct recording_encoder {
 
     // What has been given out.
     size_t strings, modules, locations, nodes, sites, notes, findings;
-    uint64_t last_account;
+    uint64_t last_account, last_scan;
     ARRAY(struct profile_process) processes;
     ARRAY(struct profile_heap) heaps;
     ARRAY(struct profile_group) groups;
@@ -324,6 +324,54 @@ static void encode_account(struct recording_encoder *encoder, const struct profi
     EMIT(encoder, .account = &message);
 }
 
+static void add_tally(struct tally_columns *columns, uint32_t row, const struct tally *tally)
+{
+    columns->bytes[row] = encode_within(tally->bytes, RECORDING_MOST_AMOUNT);
+    columns->blocks[row] = encode_within(tally->blocks, RECORDING_MOST_AMOUNT);
+    columns->bytes_variance[row] = encode_within(tally->bytes_variance, RECORDING_MOST_VARIANCE);
+    columns->blocks_variance[row] = encode_within(tally->blocks_variance, RECORDING_MOST_VARIANCE);
+    columns->samples[row] = tally->samples;
+}
+
+static Recording__Tallies tallies_of(struct tally_columns *columns, uint32_t count)
+{
+    return (Recording__Tallies)MESSAGE(tallies, COLUMN(bytes, columns->bytes, count),
+                                       COLUMN(blocks, columns->blocks, count),
+                                       COLUMN(bytes_variance, columns->bytes_variance, count),
+                                       COLUMN(blocks_variance, columns->blocks_variance, count),
+                                       COLUMN(samples, columns->samples, count));
+}
+
+static void encode_scan(struct recording_encoder *encoder, const struct profile_scan *scan)
+{
+    uint64_t(*columns)[ROWS] = encoder->columns;
+    size_t done = 0;
+
+    do {
+        uint32_t count = 0;
+        for (; count < ROWS && done + count < scan->rows.count; count++) {
+            const struct scan_row *row = &scan->rows.items[done + count];
+            columns[0][count] = row->site;
+            columns[1][count] = row->reachability;
+            columns[2][count] = row->root_kind;
+            columns[3][count] = row->root_name;
+            columns[4][count] = row->root_node;
+            add_tally(&encoder->totals.live, count, &row->tally);
+        }
+
+        Recording__Tallies tallies = tallies_of(&encoder->totals.live, count);
+        Recording__Scan message =
+            MESSAGE(scan, .process = scan->process, .time = scan->time, .pause = scan->pause,
+                    .is_at_exit = scan->is_at_exit, .is_lower_bound = scan->is_lower_bound,
+                    .doubt = scan->doubt, .continues = done > 0, .count = count,
+                    COLUMN(site, columns[0], count), COLUMN(reachability, columns[1], count),
+                    COLUMN(root_kind, columns[2], count), COLUMN(root_name, columns[3], count),
+                    COLUMN(root_node, columns[4], count), .tallies = &tallies);
+        EMIT(encoder, .scan = &message);
+        done += count;
+    } while (done < scan->rows.count);
+}
+
 static void encode_entries(struct recording_encoder *encoder, const struct profile *profile)
 {
     while (encoder->strings < profile->strings.count)
@@ -347,15 +395,10 @@ static void encode_entries(struct recording_encoder *encoder, const struct profi
         if (account->number > encoder->last_account)
             encode_account(encoder, account);
     encoder->last_account = profile->accounts_given;
-}
-
-static void add_tally(struct tally_columns *columns, uint32_t row, const struct tally *tally)
-{
-    columns->bytes[row] = encode_within(tally->bytes, RECORDING_MOST_AMOUNT);
-    columns->blocks[row] = encode_within(tally->blocks, RECORDING_MOST_AMOUNT);
-    columns->bytes_variance[row] = encode_within(tally->bytes_variance, RECORDING_MOST_VARIANCE);
-    columns->blocks_variance[row] = encode_within(tally->blocks_variance, RECORDING_MOST_VARIANCE);
-    columns->samples[row] = tally->samples;
+    array_for_each (scan, &profile->scans)
+        if (scan->number > encoder->last_scan)
+            encode_scan(encoder, scan);
+    encoder->last_scan = profile->scans_given;
 }
 
 static void add_histogram(struct histogram_columns *columns, uint32_t row, const float *buckets,
@@ -369,15 +412,6 @@ static void add_histogram(struct histogram_columns *columns, uint32_t row, const
                 encode_within(buckets[i], RECORDING_MOST_AMOUNT);
         }
     }
-}
-
-static Recording__Tallies tallies_of(struct tally_columns *columns, uint32_t count)
-{
-    return (Recording__Tallies)MESSAGE(tallies, COLUMN(bytes, columns->bytes, count),
-                                       COLUMN(blocks, columns->blocks, count),
-                                       COLUMN(bytes_variance, columns->bytes_variance, count),
-                                       COLUMN(blocks_variance, columns->blocks_variance, count),
-                                       COLUMN(samples, columns->samples, count));
 }
 
 static Recording__Histograms histograms_of(struct histogram_columns *columns, uint32_t count)

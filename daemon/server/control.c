@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/intake/scans.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/server/socket/wire.h"
 
@@ -226,6 +227,55 @@ static int help_attach(struct server *server, struct session *session,
     return 0;
 }
 
+// Addresses are the process's secrets, and it may have become privileged since it joined.
+static struct client *find_next_open(const struct session *session, uint32_t from)
+{
+    struct client *next = NULL;
+    struct process process;
+
+    array_for_each (client, &session->clients)
+        if ((uint32_t)(*client)->pid >= from && (!next || (*client)->pid < next->pid) &&
+            process_read((*client)->pid, &process) &&
+            process_is_open_to(&process, session->owner.user))
+            next = *client;
+    return next;
+}
+
+static int list_blocks(struct session *session, const struct control_request *incoming,
+                       uint32_t from, struct error *error)
+{
+    struct client *client = find_next_open(session, from);
+    struct scan scan = {0};
+    int file = -1;
+
+    if (client) {
+        session_list_blocks(session, client, &scan);
+        file = scan_write(&scan);
+        scan_free(&scan);
+    }
+    if (client && file < 0)
+        return error_set(error, -file, "the daemon cannot list the blocks of %d: %m", client->pid);
+    reply_about(incoming->socket, session, file, NULL, NULL);
+    descriptor_close(file);
+    return 0;
+}
+
+// The process may have ended meanwhile.
+static int take_scan(struct session *session, const struct control_request *incoming, uint32_t pid,
+                     struct error *error)
+{
+    struct client *client = session_find_client(session, (pid_t)pid);
+    struct scan scan = {0};
+
+    if (client && !scan_read(incoming->file, intake_most_blocks(client->intake), &scan))
+        return error_set(error, EPROTO, "the daemon could not read the leaks of %u", pid);
+    if (client && scan.facts.start == client->start)
+        session_take_scan(session, client, &scan);
+    scan_free(&scan);
+    reply_about(incoming->socket, session, -1, NULL, NULL);
+    return 0;
+}
+
 static int act_on_session(struct server *server, struct control_request *incoming,
                           const Control__Request *request, struct error *error)
 {
@@ -246,6 +296,10 @@ static int act_on_session(struct server *server, struct control_request *incomin
     if (request->action == CONTROL__REQUEST__ACTION__FORWARD ||
         request->action == CONTROL__REQUEST__ACTION__NOTE)
         return help_attach(server, session, incoming, request, error);
+    if (request->action == CONTROL__REQUEST__ACTION__LIST_BLOCKS)
+        return list_blocks(session, incoming, request->pid, error);
+    if (request->action == CONTROL__REQUEST__ACTION__TAKE_SCAN)
+        return take_scan(session, incoming, request->pid, error);
 
     struct waiter *waiter = add_waiter(server, session, incoming);
     waiter->collects = stops;
@@ -289,6 +343,8 @@ static int dispatch(struct server *server, struct control_request *incoming,
     case CONTROL__REQUEST__ACTION__STOP:
     case CONTROL__REQUEST__ACTION__FORWARD:
     case CONTROL__REQUEST__ACTION__NOTE:
+    case CONTROL__REQUEST__ACTION__LIST_BLOCKS:
+    case CONTROL__REQUEST__ACTION__TAKE_SCAN:
         return act_on_session(server, incoming, request, error);
     default:
         return error_set(error, EPROTO, "the daemon does not know that request; restart heaptapd");

@@ -13,6 +13,7 @@
 #include "daemon/base/temporary_folder.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/server/budget.h"
+#include "daemon/server/exit_scans.h"
 #include "daemon/server/session/exec_watch.h"
 #include "daemon/server/session/internal.h"
 #include "daemon/server/signal_relay.h"
@@ -269,9 +270,13 @@ int launch_serve(struct launch_options *options, struct launch_result *result, s
     int status = session_create(&launch.session, &session_options, options->settings, &owner,
                                 &options->folder, error);
     if (status == 0) {
+        struct exit_scans *scans =
+            launch.session->scans_at_exit ? exit_scans_create(launch.base, launch.session) : NULL;
+        launch.session->scans_at_exit = scans;
         launch.exec_watch = exec_watch_create(launch.session, options->settings->ignores_children);
         exec_watch_expect_command(launch.exec_watch, options->command, options->program);
         run_loop(&launch);
+        exit_scans_destroy(scans);
         exec_watch_destroy(launch.exec_watch);
         session_destroy(launch.session);
     }

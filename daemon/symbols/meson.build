@@ -13,6 +13,7 @@ daemon_sources += files(
   'symbolizer.c',
   'unit_index.c',
   'unit_set.c',
+  'variables.c',
 )
 daemon_deps += [
   dependency('libdw'),

@@ -25,15 +25,25 @@ static bool may_be_code(const GElf_Sym *symbol)
            (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE);
 }
 
-static struct symbol_table *index_symbols(Elf_Data *symbols, const Elf_Data *names)
+static bool is_variable(const GElf_Sym *symbol)
 {
+    return symbol->st_shndx != SHN_UNDEF && GELF_ST_TYPE(symbol->st_info) == STT_OBJECT;
+}
+
+static struct symbol_table *index_symbols(const struct elf_file *file, unsigned section_type,
+                                          bool (*is_wanted)(const GElf_Sym *symbol))
+{
+    Elf_Data *names;
+    Elf_Data *symbols = elf_file_symbols(file, section_type, &names);
+    if (!symbols)
+        return NULL;
+
     struct symbol_table *table = memory_zeroed(1, sizeof *table);
     table->names = names->d_buf;
 
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
-        if (!may_be_code(&symbol) || symbol.st_name >= names->d_size ||
-            !table->names[symbol.st_name])
+        if (!is_wanted(&symbol) || symbol.st_name >= names->d_size || !table->names[symbol.st_name])
             continue;
         uint64_t binding = GELF_ST_BIND(symbol.st_info) == STB_LOCAL ? IS_LOCAL : 0;
         range_index_add(&table->extents, symbol.st_value, symbol.st_value + symbol.st_size,
@@ -46,10 +56,12 @@ static struct symbol_table *index_symbols(Elf_Data *symbols, const Elf_Data *nam
 
 struct symbol_table *symbol_table_read(const struct elf_file *file, unsigned section_type)
 {
-    Elf_Data *names;
-    Elf_Data *symbols = elf_file_symbols(file, section_type, &names);
+    return index_symbols(file, section_type, may_be_code);
+}
 
-    return symbols ? index_symbols(symbols, names) : NULL;
+struct symbol_table *symbol_table_read_variables(const struct elf_file *file, unsigned section_type)
+{
+    return index_symbols(file, section_type, is_variable);
 }
 
 void symbol_table_destroy(struct symbol_table *table)

@@ -1,4 +1,4 @@
-// The functions in an ELF symbol table, by address.
+// The functions or the variables in an ELF symbol table, by address.
 #pragma once
 
 #include <stdint.h>
@@ -9,6 +9,8 @@ struct symbol_table;
 
 // Reads the file's SHT_SYMTAB or SHT_DYNSYM, or returns NULL. The file must outlive the table.
 struct symbol_table *symbol_table_read(const struct elf_file *file, unsigned section_type);
+struct symbol_table *symbol_table_read_variables(const struct elf_file *file,
+                                                 unsigned section_type);
 void symbol_table_destroy(struct symbol_table *table);
 
 // The best known name of the symbol whose extent holds the address, or NULL.

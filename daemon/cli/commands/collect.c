@@ -1,17 +1,20 @@
 // `heaptap dump` and `heaptap stop`, which both fetch a session's profile.
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/final_report.h"
-#include "daemon/cli/support/remote.h"
+#include "daemon/cli/support/scanning.h"
 
 struct collect {
     struct outputs outputs;
     struct remote remote;
     const char *snapshot_name;
+    bool finds_leaks;
 };
 
 static const struct option_spec DUMP_OPTIONS[] = {
     {"name", 0, "NAME", option_text, offsetof(struct collect, snapshot_name),
      "the snapshot's name, for FILE@NAME (dump-1, ...)"},
+    {"leaks", 0, NULL, option_flag, offsetof(struct collect, finds_leaks),
+     "find the blocks that nothing points to; this stops each\nprocess for a moment"},
     {0},
 };
 
@@ -55,6 +58,8 @@ static int run(const struct command *command, int argc, char **argv)
         options_refuse(command, "name one session, as 'heaptap sessions' lists them");
 
     int result = outputs_check(&collect.outputs, &error);
+    if (result == 0 && collect.finds_leaks)
+        result = scanning_search_session(&collect.remote, operands[0], &error);
     if (result == 0)
         result = remote_ask(&collect.remote,
                             stops ? CONTROL__REQUEST__ACTION__STOP : CONTROL__REQUEST__ACTION__DUMP,
@@ -80,6 +85,7 @@ const struct command DUMP_COMMAND = {
                "\n"
                "Examples:\n"
                "  heaptap dump s1 -o now.html\n"
+               "  heaptap dump s1 --leaks\n"
                "  heaptap dump s1 --name before-deploy -o so-far.heaptap\n",
     .run = run,
 };

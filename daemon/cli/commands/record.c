@@ -17,10 +17,16 @@ struct record {
     struct remote remote;
     struct preloads preloads;
     struct launch_options launch;
+    bool finds_leaks, spares_leaks;
     char *default_output;
 };
 
 static const struct option_spec RECORD_OPTIONS[] = {
+    {"leaks", 0, NULL, option_flag, offsetof(struct record, finds_leaks),
+     "find the blocks that nothing points to, as each process\nof a command exits; a running "
+     "process is stopped for a\nmoment at the session's end"},
+    {"no-leaks", 0, NULL, option_flag, offsetof(struct record, spares_leaks),
+     "do not, though a command has -i 1"},
     {"wait-all", 0, NULL, option_flag, offsetof(struct record, launch.waits_for_all),
      "go on until all that it started has ended too"},
     {"max-memory", 0, "BYTES", option_bytes, offsetof(struct record, launch.max_memory),
@@ -74,6 +80,8 @@ static int record_command(const struct command *command, struct record *record, 
 
     if (check_outputs(&record->outputs, argv[0], &error) < 0)
         return command_fail(command, &error);
+    record->settings.message.scans_at_exit =
+        record->finds_leaks || (record->settings.interval == 1 && !record->spares_leaks);
     launch->settings = &record->settings.message;
     int status = program_start(launch, &record->preloads, argv, &error);
     if (status != 0) {
@@ -106,6 +114,8 @@ static void check_combination(const struct command *command, const struct record
     if (program && (settings->message.duration || settings->max_size || record->remote.socket))
         options_refuse(command,
                        "-d, --max-size and --socket are for running processes, not a command");
+    if (record->finds_leaks && record->spares_leaks)
+        options_refuse(command, "give either --leaks or --no-leaks");
     if (!program)
         attaching_check_options(command, settings, &record->preloads);
     if (!program && (record->launch.waits_for_all || record->launch.max_memory))
@@ -130,9 +140,10 @@ static int run(const struct command *command, int argc, char **argv)
     if (settings_finish(&record.settings, &error) < 0)
         options_refuse(command, "%s", error.text);
 
-    int status = operands[0] ? record_command(command, &record, operands)
-                             : record_running(command, &record.remote, &record.settings,
-                                              &record.preloads, &record.outputs);
+    int status = operands[0]
+                     ? record_command(command, &record, operands)
+                     : record_running(command, &record.remote, &record.settings, &record.preloads,
+                                      &record.outputs, record.finds_leaks);
     free(record.default_output);
     custom_allocators_free(&record.preloads.allocators);
     settings_free(&record.settings);
@@ -153,6 +164,7 @@ const struct command RECORD_COMMAND = {
                "Examples:\n"
                "  heaptap record -- ./server --port 8080\n"
                "  heaptap record -i 1 -o exact.heaptap -o exact.html -- ./tests\n"
+               "  heaptap record --leaks -- ./server\n"
                "  heaptap record --heap 'game.*' --heap game.frame=64k -- ./game\n"
                "  heaptap record --allocator 'pool=take(_,size),give(_,block)' -- ./server\n"
                "  heaptap record --python -- python3 script.py\n"

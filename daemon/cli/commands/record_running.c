@@ -8,9 +8,11 @@
 
 #include "daemon/base/units.h"
 #include "daemon/cli/support/final_report.h"
+#include "daemon/cli/support/scanning.h"
 
-// After the first signal, a second has its usual effect.
-static void wait_for_end(const struct tied_session *session, const sigset_t *signals)
+// After the first signal, a second has its usual effect. A `duration` of 0 is none.
+static void wait_for_end(const struct tied_session *session, const sigset_t *signals,
+                         uint64_t duration)
 {
     struct signalfd_siginfo info;
     struct pollfd wanted[] = {
@@ -18,7 +20,8 @@ static void wait_for_end(const struct tied_session *session, const sigset_t *sig
         {.fd = signalfd(-1, signals, SFD_CLOEXEC | SFD_NONBLOCK), .events = POLLIN},
     };
 
-    while (poll(wanted, 2, -1) < 0 && errno == EINTR)
+    struct timespec timeout = {(time_t)(duration / SECOND), (long)(duration % SECOND)};
+    while (ppoll(wanted, 2, duration ? &timeout : NULL, NULL) < 0 && errno == EINTR)
         continue;
     while (read(wanted[1].fd, &info, sizeof info) > 0)
         continue;
@@ -26,13 +29,23 @@ static void wait_for_end(const struct tied_session *session, const sigset_t *sig
     sigprocmask(SIG_UNBLOCK, signals, NULL);
 }
 
+static bool has_ended(const struct tied_session *session)
+{
+    return poll(&(struct pollfd){session->socket, POLLIN}, 1, 0) > 0;
+}
+
 static int run_session(const struct remote *remote, struct settings *settings,
-                       const struct preloads *preloads, struct answer *answer, struct error *error)
+                       const struct preloads *preloads, bool finds_leaks, struct answer *answer,
+                       struct error *error)
 {
     struct attaching attaching;
     struct tied_session session;
     sigset_t signals;
+    uint64_t duration = settings->message.duration;
 
+    // The search must come before the daemon ends the session.
+    if (finds_leaks)
+        settings->message.duration = 0;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
@@ -45,11 +58,14 @@ static int run_session(const struct remote *remote, struct settings *settings,
     sigprocmask(SIG_BLOCK, &signals, NULL);
     char *descendants = settings_describe_descendants(settings, session.descendants);
     error_print("profiling in session %s%s%s%s; Ctrl-C ends it", session.id,
-                settings->message.duration ? " for " : "",
-                settings->message.duration ? units_time(settings->message.duration).text : "",
-                descendants);
+                duration ? " for " : "", duration ? units_time(duration).text : "", descendants);
     free(descendants);
-    wait_for_end(&session, &signals);
+    wait_for_end(&session, &signals, finds_leaks ? duration : 0);
+    if (finds_leaks && has_ended(&session))
+        error_print("the session ended before leaks could be looked for; for those at a program's "
+                    "exit, use 'heaptap record --leaks -- COMMAND'");
+    else if (finds_leaks && scanning_search_session(remote, session.id, error) < 0)
+        error_print("%s", error->text);
     result = remote_finish_tied(&session, answer, error);
     attaching_end(&attaching, true);
     return result;
@@ -57,7 +73,7 @@ static int run_session(const struct remote *remote, struct settings *settings,
 
 int record_running(const struct command *command, const struct remote *remote,
                    struct settings *settings, const struct preloads *preloads,
-                   struct outputs *outputs)
+                   struct outputs *outputs, bool finds_leaks)
 {
     char *default_output = NULL;
     struct answer answer;
@@ -71,7 +87,7 @@ int record_running(const struct command *command, const struct remote *remote,
     if (result == 0 && live_output)
         result = settings_set_file(settings, live_output, &error);
     if (result == 0)
-        result = run_session(remote, settings, preloads, &answer, &error);
+        result = run_session(remote, settings, preloads, finds_leaks, &answer, &error);
 
     if (result == 0) {
         // If the daemon could not write the recording, we may be able to.

@@ -8,4 +8,4 @@
 // Returns the exit status.
 int record_running(const struct command *command, const struct remote *remote,
                    struct settings *settings, const struct preloads *preloads,
-                   struct outputs *outputs);
+                   struct outputs *outputs, bool finds_leaks);

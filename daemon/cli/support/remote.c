@@ -124,9 +124,9 @@ static int receive_answer(int socket, struct answer *answer, struct error *error
     return result;
 }
 
-// Returns the connection, which is still open.
-static int exchange(const struct runtime_paths *paths, Control__Request *request, int folder,
-                    struct answer *answer, struct error *error)
+// These two return the connection, which is still open.
+static int send_request(const struct runtime_paths *paths, Control__Request *request, int folder,
+                        struct error *error)
 {
     int socket = connect_to_daemon(paths, error);
 
@@ -134,12 +134,21 @@ static int exchange(const struct runtime_paths *paths, Control__Request *request
         return socket;
     request->version = CONTROL_VERSION;
     int result = wire_send_message(socket, &request->base, folder);
-    if (result < 0)
-        result = error_set(error, result == -EPIPE ? ECONNRESET : -result,
-                           "cannot send the daemon a request: %m");
-    else
-        result = receive_answer(socket, answer, error);
+    if (result >= 0)
+        return socket;
+    close(socket);
+    return error_set(error, result == -EPIPE ? ECONNRESET : -result,
+                     "cannot send the daemon a request: %m");
+}
 
+static int exchange(const struct runtime_paths *paths, Control__Request *request, int folder,
+                    struct answer *answer, struct error *error)
+{
+    int socket = send_request(paths, request, folder, error);
+
+    if (socket < 0)
+        return socket;
+    int result = receive_answer(socket, answer, error);
     if (result == 0 && request->action != CONTROL__REQUEST__ACTION__LIST &&
         answer->reply->n_sessions != 1) {
         answer_free(answer);
@@ -165,6 +174,23 @@ int remote_call(const struct remote *remote, Control__Request *request, int fold
         usleep(START_PAUSE_MICROSECONDS);
     }
     return result < 0 ? result : close(result);
+}
+
+int remote_fetch(const struct remote *remote, Control__Request *request, int *file,
+                 struct error *error)
+{
+    struct runtime_paths paths;
+    Control__Reply *reply = NULL;
+    int socket = endpoint_find_paths(&paths, remote->socket, error);
+
+    if (socket < 0 || (socket = send_request(&paths, request, -1, error)) < 0)
+        return socket;
+    int result = receive_reply(socket, &reply, file, error);
+    if (result == 0 && reply->error[0])
+        result = error_set(error, EINVAL, "%s", reply->error);
+    control__reply__free_unpacked(reply, NULL);
+    close(socket);
+    return result;
 }
 
 static int require_profile(struct answer *answer, struct error *error)

@@ -114,6 +114,7 @@ int client_accept(struct client **accepted, struct pending_client *pending,
         client->ring.status->wants_execs = options->config->may_wait != 0;
         client->ring.status->takes_heirs = 1;
         client->ring.status->wants_mappings = 1;
+        client->ring.status->scan_state = options->scans_at_exit ? EXIT_WATCHED : EXIT_UNWATCHED;
         client->ring.status->exit_state = options->holds_exit ? EXIT_WATCHED : EXIT_UNWATCHED;
     }
 
@@ -281,19 +282,25 @@ void client_set_exit_status(struct client *client, int status)
     }
 }
 
-static struct account_request *request_account(const struct client *client)
+void client_list_own_memory(const struct client *client, range_list *ranges)
 {
     const struct own_mappings *own = &client->ring.status->mappings;
-    struct account_request *request = memory_zeroed(1, sizeof *request);
     uint32_t count = own->count;
 
-    *request = (struct account_request){client->pid, client->start, .has_session = true,
-                                        .joined_late = client->accounts.has_earlier_blocks};
     for (uint32_t i = 0; i < count && i < MOST_OWN_MAPPINGS; i++) {
         uint64_t start = own->items[i].start;
         if (start)
-            *array_push(&request->own) = (struct range){start, start + own->items[i].size};
+            *array_push(ranges) = (struct range){start, start + own->items[i].size};
     }
+}
+
+static struct account_request *request_account(const struct client *client)
+{
+    struct account_request *request = memory_zeroed(1, sizeof *request);
+
+    *request = (struct account_request){client->pid, client->start, .has_session = true,
+                                        .joined_late = client->accounts.has_earlier_blocks};
+    client_list_own_memory(client, &request->own);
     intake_list_samples(client->intake, request);
     return request;
 }

@@ -17,6 +17,7 @@ struct client_options {
     const struct heap_names *without_frees; // must outlive the client
     bool keeps_arguments;
     bool holds_exit; // for a last account
+    bool scans_at_exit;
 
     // Called when the socket has records, or the process has ended. It should call client_read().
     void (*on_event)(void *context, struct client *client);
@@ -52,6 +53,7 @@ struct client {
     uint64_t executable; // as process_executable() had it
     uint64_t last_seen;  // when it was last found joined and running that executable
     bool has_called_exec;
+    bool is_scanned;                // for leaks
     struct exec_watch *exec_watch;  // or NULL; set with `own_pid` by whoever has the watch
     pid_t own_pid;                  // as the process sees it
     uint32_t exec_changes;          // as last read
@@ -89,6 +91,7 @@ bool client_has_backpressure(const struct client *client);
 // Records how the process ended, from a status as wait() gives it.
 void client_set_exit_status(struct client *client, int status);
 
+void client_list_own_memory(const struct client *client, range_list *ranges);
 void client_take_update(struct client *client, struct update *update);
 
 // Tells the process that its session is over, takes its last update and frees the client.

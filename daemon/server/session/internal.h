@@ -55,6 +55,7 @@ struct session {
     unsigned passing_heirs;
     uint32_t least_widening;
     bool keeps_arguments; // of command lines
+    bool scans_at_exit;   // for leaks
     bool is_fine;         // some heap is sampled so finely that records come fast
     struct event *timer;
     uint64_t delay, next_check;
@@ -184,6 +185,15 @@ void session_release_replaced(struct session *session, const struct pending_clie
 void session_coarsen(struct session *session, uint32_t widening);
 
 struct intake_figures session_figures(const struct session *session);
+
+// scans.c
+
+// Taking the verdicts on a process that waits in exit() lets it go on.
+void session_list_blocks(struct session *session, struct client *client, struct scan *scan);
+void session_take_scan(struct session *session, struct client *client, const struct scan *scan);
+
+// For a client that is about to be closed: says why its leaks are unknown, if they were wanted.
+void session_note_unscanned(struct session *session, struct client *client);
 
 // session.c
 

@@ -52,6 +52,7 @@ void session_release(struct session *session, struct client *client)
 {
     session_read_client(session, client, true);
     session_settle_family(session, client);
+    session_note_unscanned(session, client);
 
     struct intake_figures figures = intake_figures(client->intake);
     enum process_ending ending = client->figures.ending;
@@ -155,6 +156,7 @@ bool session_add_client(struct session *session, struct pending_client *pending)
         .without_frees = &session->heaps_without_frees,
         .keeps_arguments = session->keeps_arguments,
         .holds_exit = pending->process.pid == session->options.command,
+        .scans_at_exit = session->scans_at_exit,
         .on_event = on_client_event,
         .context = session,
     };

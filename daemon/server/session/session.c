@@ -97,6 +97,7 @@ int session_create(struct session **created, const struct session_options *optio
         .options = *options,
         .timer = evtimer_new(options->base, on_timer, session),
         .keeps_arguments = settings->keeps_arguments,
+        .scans_at_exit = options->is_launch && settings->scans_at_exit,
         .duration = settings->duration,
         .snapshot_period = settings->snapshot_period,
         .next_period = settings->snapshot_period,

@@ -13,10 +13,10 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/inspect/pace.h"
 #include "daemon/process/status.h"
 
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
@@ -39,10 +39,7 @@ _Static_assert(sizeof(struct scan) == 96, "the kernel's struct pm_scan_arg");
 #define SCAN_PAGEMAP _IOWR('f', 16, struct scan)
 enum { SCAN_PRESENT = 1 << 3, SCAN_SWAPPED = 1 << 4, SCAN_ZERO_PAGE = 1 << 5 };
 
-enum {
-    PAGES_AT_ONCE = 2048,
-    PAGES_BETWEEN_PAUSES = 16384,
-};
+enum { PAGES_AT_ONCE = 2048 };
 
 struct reader {
     const struct residency_source *source;
@@ -52,7 +49,8 @@ struct reader {
     uint64_t page_table_bytes; // the process's
     ARRAY(dev_t) hugetlb_devices;
 
-    uint64_t found, found_at_pause;
+    struct pace pace;
+    uint64_t found;
     page_set doubtful; // of those found, the ones that may be the zero page
     uint64_t doubtful_count;
 
@@ -134,15 +132,6 @@ static bool counts_in_rss(const struct reader *reader, const struct mapping *map
     return strcmp(mapping->name, "[vsyscall]") != 0;
 }
 
-// A reader that takes the mmap lock again at once gets in ahead of a writer that it has just woken.
-static void let_writers_in(struct reader *reader)
-{
-    if (reader->found - reader->found_at_pause < PAGES_BETWEEN_PAUSES)
-        return;
-    reader->found_at_pause = reader->found;
-    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
-}
-
 // It reads ahead as far as `end`. False if the process has gone.
 static bool load_entries(struct reader *reader, uint64_t page, uint64_t end)
 {
@@ -150,7 +139,7 @@ static bool load_entries(struct reader *reader, uint64_t page, uint64_t end)
 
     if (page - reader->first_entry < reader->entry_count)
         return true;
-    let_writers_in(reader);
+    pace_add(&reader->pace, 1000 + 20 * MIN(end - page, PAGES_AT_ONCE));
     ssize_t got = pread(reader->source->pagemap, reader->entries,
                         MIN(end - page, PAGES_AT_ONCE) * size, (off_t)(page * size));
     reader->first_entry = page;

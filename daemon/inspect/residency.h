@@ -1,7 +1,7 @@
 // Which pages of another process count in its RSS, from /proc/PID/pagemap.
 //
-// /proc/PID/smaps is never read. It holds the process's mmap lock for the whole of each mapping,
-// which takes milliseconds for every resident gibibyte.
+// /proc/PID/smaps is never read. All but recent kernels hold the process's mmap lock for the whole
+// of each mapping in it, which takes tens of milliseconds for every resident gibibyte.
 #pragma once
 
 #include "daemon/inspect/page_set.h"

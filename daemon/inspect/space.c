@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/inspect/pace.h"
 #include "daemon/inspect/residency.h"
 #include "daemon/process/process.h"
 
@@ -20,6 +21,7 @@ struct space {
     mapping_list mappings;
     struct residency residency;
     range_list devices;
+    struct pace pace;
 };
 
 static struct space *space_new(int pagemap, int memory)
@@ -233,12 +235,14 @@ uint64_t space_next_absent(const struct space *space, uint64_t start, uint64_t e
 }
 
 // Reads resident bytes from `start` on, and returns how many.
-static size_t read_run(const struct space *space, uint64_t start, uint64_t end, uint8_t *bytes)
+static size_t read_run(struct space *space, uint64_t start, uint64_t end, uint8_t *bytes)
 {
     array_for_each (device, &space->devices)
         if (device->end > start)
             end = MIN(end, MAX(device->start, start));
 
+    if (space->pagemap >= 0)
+        pace_add(&space->pace, 1000 + (end - start) / 2);
     ssize_t got = pread(space->memory, bytes, end - start, (off_t)start);
     return got > 0 ? (size_t)got : 0;
 }

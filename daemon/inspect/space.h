@@ -1,7 +1,9 @@
 // Another process's address space: its mappings, which of its pages are resident, and their bytes.
 //
 // Nothing here faults a page in, unshares one, writes to the process or holds it up for more than a
-// few milliseconds. The process runs on, so what is read may be torn, and none of it is trusted.
+// few milliseconds, unless the reader is preempted in a system call and must wait for a processor:
+// do not lower its priority. The process runs on, so what is read may be torn, and none of it is
+// trusted.
 #pragma once
 
 #include "daemon/base/error.h"

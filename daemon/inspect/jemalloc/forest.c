@@ -40,9 +40,10 @@ static enum lookup look_up_once(const struct forest *forest, struct tree *tree)
         return LOOKUP_STALE;
 
     // An extent that is being purged looks active, but its entry has no class. Nor has the entry of
-    // a large block's last page.
+    // a large block's last page, which in another leaf can pass for its first.
     bool is_in_use = extent->kind == EXTENT_SLAB || extent->kind == EXTENT_LARGE;
-    if (is_in_use && tree->page == extent->start && entry.size_class != extent->size_class)
+    bool is_first = tree->page == extent->start && extent->end <= tree->entries.leaf->span.end;
+    if (is_in_use && is_first && entry.size_class != extent->size_class)
         extent->kind = EXTENT_UNSETTLED;
     return LOOKUP_FOUND;
 }

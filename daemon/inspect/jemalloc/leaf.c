@@ -87,8 +87,14 @@ static bool starts_extent(struct search *search, uint64_t offset, uint64_t recor
         return false;
 
     uint64_t size = extent->end - extent->start;
-    return size > leaf->span.end - offset ||
-           leaf_entry_of(&search->entries, offset + size - 1).record == record;
+    if (size <= leaf->span.end - offset)
+        return leaf_entry_of(&search->entries, offset + size - 1).record == record;
+
+    // It runs out of the leaf, so only a slab's own entries can follow. The last page of a 1 GiB
+    // block has the same index in the next leaf, which may pass for this one if it has no others.
+    uint64_t page_size = UINT64_C(1) << leaf->shape.page_shift;
+    return extent->kind == EXTENT_SLAB ||
+           leaf_next_page(&search->entries, offset + page_size) == leaf->span.end;
 }
 
 // Sets the span if it is a leaf of that shape.

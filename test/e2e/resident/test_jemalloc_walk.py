@@ -77,6 +77,18 @@ def test_purged_pages_are_not_counted():
     assert 0.9 * own["active"] < ours["owned"] - ours["metadata"] <= own["active"]
 
 
+@pytest.mark.parametrize("settings", ["", ",retain:false"])
+def test_blocks_as_wide_as_a_leaf_of_the_tree_count_for_what_was_touched(settings):
+    process, _, blocks = start_heap("huge", settings=settings)
+    kept = [block for block in blocks if block[2]]
+    ours = walk(process, kept)
+    assert ours["unwalked"] == 0
+    assert all(is_found for is_found, _, _ in ours["probes"])
+
+    huge = [probe[1] for block, probe in zip(kept, ours["probes"]) if block[1] == 1 << 30]
+    assert huge == pytest.approx([1 << 20] * 4, abs=PAGE)
+
+
 def test_blocks_that_stay_are_found_in_a_heap_that_changes():
     process, _, blocks = start_heap("busy")
     kept = [block for block in blocks if block[2]]

@@ -1,7 +1,8 @@
 // Four threads each fill 16 MiB with blocks of many sizes, and free nine in ten. It then prints, as
 // JSON, jemalloc's statistics and every block, and waits for its input to end.
 //
-// Usage: jemalloc_heap [flush | busy]. The threads then empty their caches, or go on allocating.
+// Usage: jemalloc_heap [flush | busy | huge]. The threads then empty their caches, or go on
+// allocating. With `huge`, the first two blocks of each have 1 GiB, and are hardly touched.
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,6 +15,7 @@ int mallctl(const char *name, void *old, size_t *old_size, void *new, size_t new
 size_t nallocx(size_t size, int flags);
 
 enum { THREADS = 4, BYTES = 16 << 20, MOST_BLOCKS = 20000, KEPT_ONE_IN = 10 };
+enum { HUGE_SIZE = 1 << 30, TOUCHED = 1 << 20 };
 
 struct worker {
     unsigned seed;
@@ -30,6 +32,9 @@ static const char *mode = "";
 
 static struct block new_block(struct worker *worker)
 {
+    if (worker->count < 2 && strcmp(mode, "huge") == 0)
+        return (struct block){memset(malloc(HUGE_SIZE), 1, TOUCHED), HUGE_SIZE};
+
     unsigned bits = rand_r(&worker->seed) % 200 ? 3 + rand_r(&worker->seed) % 10 : 17;
     size_t size = nallocx(1 + (size_t)rand_r(&worker->seed) % (1U << bits), 0);
 
@@ -42,7 +47,7 @@ static void *work(void *argument)
 
     for (size_t bytes = 0; bytes < BYTES && worker->count < MOST_BLOCKS; worker->count++) {
         worker->blocks[worker->count] = new_block(worker);
-        bytes += worker->blocks[worker->count].size;
+        bytes += worker->blocks[worker->count].size % HUGE_SIZE;
     }
     for (size_t i = 0; i < worker->count; i++)
         if (i % KEPT_ONE_IN)

@@ -75,6 +75,19 @@ static int compare_entries(const void *left, const void *right)
     return order ? order : strcmp(first->process, second->process);
 }
 
+static void raise_to(struct baseline_entry *entry, enum metric metric,
+                     const struct measure *measure)
+{
+    const struct estimate *part = &measure->estimate;
+    struct estimate *highest = &entry->of[metric];
+
+    if (measure->problem || measure->is_skipped)
+        return;
+    entry->has[metric] = true;
+    *highest = (struct estimate){fmax(highest->bytes, part->bytes), fmax(highest->low, part->low),
+                                 fmax(highest->high, part->high)};
+}
+
 void baseline_from(struct baseline *baseline, const struct measurements *measurements)
 {
     array_for_each (row, &measurements->parts) {
@@ -82,17 +95,13 @@ void baseline_from(struct baseline *baseline, const struct measurements *measure
             entry_for(baseline, row->heap->name,
                       profile_text(measurements->profile, row->part->process->name));
 
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-            const struct estimate *part = &row->of[metric].estimate;
-            struct estimate *highest = &entry->of[metric];
-            if (row->of[metric].problem || row->of[metric].is_skipped)
-                continue;
-            entry->has[metric] = true;
-            *highest =
-                (struct estimate){fmax(highest->bytes, part->bytes), fmax(highest->low, part->low),
-                                  fmax(highest->high, part->high)};
-        }
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            raise_to(entry, metric, &row->of[metric]);
     }
+    array_for_each (row, &measurements->processes)
+        raise_to(entry_for(baseline, BASELINE_WHOLE_PROCESS,
+                           profile_text(measurements->profile, row->process->name)),
+                 METRIC_PEAK, &row->resident);
     if (baseline->entries.count)
         qsort(baseline->entries.items, baseline->entries.count, sizeof(struct baseline_entry),
               compare_entries);
@@ -146,6 +155,29 @@ static int read_entry(struct baseline *baseline, const json_t *object, const cha
     return 0;
 }
 
+static int read_resident(struct baseline *baseline, const json_t *list, const char *path,
+                         struct error *error)
+{
+    if (list && !json_is_array(list))
+        return error_set(error, EINVAL, "%s: \"resident\" is not a list; %s", path, REMEDY);
+
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *object = json_array_get(list, i);
+        const char *process = json_string_value(json_object_get(object, "process"));
+        struct baseline_entry *entry =
+            process ? entry_for(baseline, BASELINE_WHOLE_PROCESS, process) : NULL;
+
+        if (!entry || entry->has[METRIC_PEAK] ||
+            !read_estimate(json_object_get(object, "peak"), &entry->of[METRIC_PEAK]))
+            return error_set(error, EINVAL,
+                             "%s: entry %zu of \"resident\" needs a \"process\" of its own, and a "
+                             "size as its \"peak\"; %s",
+                             path, i + 1, REMEDY);
+        entry->has[METRIC_PEAK] = true;
+    }
+    return 0;
+}
+
 static int read_document(struct baseline *baseline, const json_t *document, const char *path,
                          struct error *error)
 {
@@ -168,6 +200,8 @@ static int read_document(struct baseline *baseline, const json_t *document, cons
     int result = 0;
     for (size_t i = 0; i < json_array_size(entries) && result == 0; i++)
         result = read_entry(baseline, json_array_get(entries, i), path, error);
+    if (result == 0)
+        result = read_resident(baseline, json_object_get(document, "resident"), path, error);
     return result;
 }
 
@@ -186,13 +220,14 @@ static int read_json(struct baseline *baseline, const char *text, const char *pa
 }
 
 static int measure_profile(struct baseline *baseline, const struct profile *profile,
-                           struct query query, const struct leak_rules *rules, struct error *error)
+                           struct query query, const struct leak_rules *rules,
+                           enum resident_interest interest, struct error *error)
 {
     struct measurements measurements;
 
     query.pids.count = 0;
     query.moment = MOMENT_WHOLE_RUN;
-    int result = measurements_make(&measurements, profile, &query, rules, error);
+    int result = measurements_make(&measurements, profile, &query, rules, interest, error);
     if (result == 0 && measurements.problems.count)
         result = error_set(error, EINVAL, "%s", measurements.problems.items[0].text);
     if (result == 0)
@@ -218,7 +253,8 @@ static int load_json(struct baseline *baseline, const char *path, int profile_re
 }
 
 int baseline_load(struct baseline *baseline, const char *path, const struct query *query,
-                  const struct leak_rules *rules, struct error *error)
+                  const struct leak_rules *rules, enum resident_interest interest,
+                  struct error *error)
 {
     struct profile *profile = NULL;
     struct error cause;
@@ -230,7 +266,7 @@ int baseline_load(struct baseline *baseline, const char *path, const struct quer
     if (!profile)
         return load_json(baseline, path, result, error);
 
-    if ((result = measure_profile(baseline, profile, *query, rules, &cause)) < 0)
+    if ((result = measure_profile(baseline, profile, *query, rules, interest, &cause)) < 0)
         error_set(error, -result, "cannot use %s as a baseline: %s", path, cause.text);
     profile_destroy(profile);
     return result;
@@ -248,6 +284,27 @@ static void put_figure(struct json_writer *json, const char *key, const struct e
         estimate_put(json, key, &whole);
 }
 
+static void put_entries(struct json_writer *json, const struct baseline *baseline,
+                        bool of_processes)
+{
+    json_open(json, of_processes ? "resident" : "heaps", '[');
+    array_for_each (entry, &baseline->entries) {
+        bool is_whole = strcmp(entry->heap, BASELINE_WHOLE_PROCESS) == 0;
+        if (is_whole != of_processes || (is_whole && !entry->has[METRIC_PEAK]))
+            continue;
+
+        json_open(json, NULL, '{');
+        if (!is_whole)
+            json_put_text(json, "heap", entry->heap);
+        json_put_text(json, "process", entry->process);
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            if (entry->has[metric])
+                put_figure(json, measure_name(metric), &entry->of[metric]);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 int baseline_save(const struct measurements *measurements, const char *path, struct error *error)
 {
     struct baseline baseline = {0};
@@ -262,17 +319,9 @@ int baseline_save(const struct measurements *measurements, const char *path, str
     json_open(&json, NULL, '{');
     json_put_text(&json, "format", FORMAT);
     json_put_whole(&json, "version", BASELINE_VERSION);
-    json_open(&json, "heaps", '[');
-    array_for_each (entry, &baseline.entries) {
-        json_open(&json, NULL, '{');
-        json_put_text(&json, "heap", entry->heap);
-        json_put_text(&json, "process", entry->process);
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-            if (entry->has[metric])
-                put_figure(&json, measure_name(metric), &entry->of[metric]);
-        json_close(&json, '}');
-    }
-    json_close(&json, ']');
+    put_entries(&json, &baseline, false);
+    if (measurements->processes.count)
+        put_entries(&json, &baseline, true);
     json_close(&json, '}');
     baseline_free(&baseline);
     return output_file_commit(&file, error);

@@ -4,6 +4,9 @@
 
 #include "daemon/check/measure.h"
 
+// A process's resident memory is the peak of the heap with this name.
+#define BASELINE_WHOLE_PROCESS ""
+
 struct baseline_entry {
     char *heap, *process; // as a terminal shows them, which JSON can hold whatever their bytes
     bool has[METRIC_COUNT];
@@ -20,7 +23,8 @@ void baseline_from(struct baseline *baseline, const struct measurements *measure
 
 // Reads a JSON file, or else measures a profile under the same filters and rules, but for pids.
 int baseline_load(struct baseline *baseline, const char *path, const struct query *query,
-                  const struct leak_rules *rules, struct error *error);
+                  const struct leak_rules *rules, enum resident_interest interest,
+                  struct error *error);
 
 int baseline_save(const struct measurements *measurements, const char *path, struct error *error);
 void baseline_free(struct baseline *baseline);

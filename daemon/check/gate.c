@@ -27,7 +27,7 @@ static void set_limit(struct judgement *judgement, const struct limit *limit,
 
 static void decide(struct judgement *judgement)
 {
-    const struct measure *measure = &judgement->row->of[judgement->metric];
+    const struct measure *measure = judgement->measure;
 
     judgement->verdict = VERDICT_NONE;
     if (measure->is_skipped) {
@@ -43,7 +43,13 @@ static void decide(struct judgement *judgement)
         // With no limit known, that is 0, which no baseline could be under.
         judgement->verdict = VERDICT_PASS;
     } else if (!judgement->has_limit) {
-        judgement->reason = "the baseline has no such figure; make it again with --write-baseline";
+        judgement->reason =
+            judgement->row ? "the baseline has no such figure; make it again with --write-baseline"
+                           : "the baseline has no such figure; make it again with --write-baseline "
+                             "and a size for --max-resident";
+    } else if (!judgement->row) {
+        judgement->reason = "a heap peaked between two readings of the RSS, and may have been "
+                            "resident; take a snapshot at the peak, or use --max-peak";
     } else if (judgement->metric == METRIC_PEAK && !judgement->row->part->own_peak.is_known) {
         judgement->reason = "only bounds are known for the peak of these blocks; a recording has "
                             "the peak of a heap, of each tag and of each thread name";
@@ -55,8 +61,18 @@ static void decide(struct judgement *judgement)
     }
 }
 
-static void judge_parts(struct gate *gate, const struct limit *limits,
-                        const struct baseline *baseline)
+static void judge(struct gate *gate, struct judgement judgement, const struct limit *limit,
+                  const struct baseline_entry *entry)
+{
+    if (limit->kind == LIMIT_NONE)
+        return;
+    set_limit(&judgement, limit, entry);
+    decide(&judgement);
+    *array_push(&gate->judgements) = judgement;
+}
+
+static void judge_all(struct gate *gate, const struct limits *limits,
+                      const struct baseline *baseline)
 {
     const struct measurements *measurements = gate->measurements;
     struct baseline current = {0};
@@ -67,25 +83,26 @@ static void judge_parts(struct gate *gate, const struct limit *limits,
         const struct baseline_entry *entry =
             baseline_find(baseline, &current, row->heap->name, process);
 
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-            if (limits[metric].kind == LIMIT_NONE)
-                continue;
-            struct judgement *judgement = array_push(&gate->judgements);
-            *judgement = (struct judgement){row, metric};
-            set_limit(judgement, &limits[metric], entry);
-            decide(judgement);
-        }
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            judge(gate, (struct judgement){row, metric, &row->of[metric], row->part->process},
+                  &limits->of_heaps[metric], entry);
+    }
+    array_for_each (row, &measurements->processes) {
+        const char *process = profile_text(measurements->profile, row->process->name);
+        judge(gate, (struct judgement){NULL, METRIC_PEAK, &row->resident, row->process},
+              &limits->resident,
+              baseline_find(baseline, &current, BASELINE_WHOLE_PROCESS, process));
     }
     baseline_free(&current);
 }
 
-void gate_judge(struct gate *gate, struct measurements *measurements,
-                const struct limit limits[METRIC_COUNT], const struct baseline *baseline)
+void gate_judge(struct gate *gate, struct measurements *measurements, const struct limits *limits,
+                const struct baseline *baseline)
 {
     size_t counts[VERDICT_SKIPPED + 1] = {0};
 
     *gate = (struct gate){measurements};
-    judge_parts(gate, limits, baseline);
+    judge_all(gate, limits, baseline);
     array_for_each (heap, &measurements->selection.heaps)
         notices_append(&gate->findings, findings_of_heap(&measurements->selection, heap),
                        heap->name);

@@ -17,10 +17,17 @@ struct limit {
     double amount;
 };
 
-// One limit, applied to one process's heap.
+struct limits {
+    struct limit of_heaps[METRIC_COUNT];
+    struct limit resident;
+};
+
+// One limit, applied to one process's heap, or to its resident memory.
 struct judgement {
-    const struct measured_part *row;
+    const struct measured_part *row; // NULL for resident memory, whose metric is the peak
     enum metric metric;
+    const struct measure *measure;
+    const struct profile_process *process;
     enum verdict verdict;
     const char *reason; // with VERDICT_NONE and VERDICT_SKIPPED
     bool has_limit;     // false if it is a rise over a figure that the baseline lacks
@@ -38,13 +45,13 @@ struct gate {
 
 static inline bool judgement_has_figures(const struct judgement *judgement)
 {
-    const struct measure *measure = &judgement->row->of[judgement->metric];
+    const struct measure *measure = judgement->measure;
     return judgement->verdict == VERDICT_FAIL || !(measure->problem || measure->is_skipped);
 }
 
 // The measurements and the baseline must outlive the gate.
-void gate_judge(struct gate *gate, struct measurements *measurements,
-                const struct limit limits[METRIC_COUNT], const struct baseline *baseline);
+void gate_judge(struct gate *gate, struct measurements *measurements, const struct limits *limits,
+                const struct baseline *baseline);
 void gate_free(struct gate *gate);
 
 // Builds the tree of the blocks that a judgement counted, and returns its stacks, heaviest first.

@@ -4,6 +4,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/check/problems.h"
+#include "daemon/check/resident.h"
 #include "daemon/check/runtime_blocks.h"
 
 static const double ONE_SIDED_RISK = 0.025;
@@ -100,9 +101,9 @@ static void measure_part(struct measurements *measurements, const struct selecte
 
 int measurements_make(struct measurements *measurements, const struct profile *profile,
                       const struct query *query, const struct leak_rules *rules,
-                      struct error *error)
+                      enum resident_interest interest, struct error *error)
 {
-    *measurements = (struct measurements){.profile = profile};
+    *measurements = (struct measurements){.profile = profile, .interest = interest};
 
     int result = selection_make(&measurements->selection, profile, query, error);
     if (result < 0)
@@ -116,6 +117,8 @@ int measurements_make(struct measurements *measurements, const struct profile *p
     array_for_each (heap, &measurements->selection.heaps)
         array_for_each (part, &heap->parts)
             measure_part(measurements, heap, part);
+    if (interest != RESIDENT_IGNORED)
+        resident_measure_processes(measurements);
     problems_find(measurements);
     return 0;
 }
@@ -124,6 +127,7 @@ void measurements_free(struct measurements *measurements)
 {
     selection_free(&measurements->selection);
     array_free(&measurements->parts);
+    array_free(&measurements->processes);
     notices_free(&measurements->problems);
     free(measurements->is_suppressed);
     free(measurements->is_runtime);

@@ -30,10 +30,20 @@ struct measured_part {
     double suppressed_bytes, runtime_bytes; // live, and left out of what leaked
 };
 
+struct measured_process {
+    const struct profile_process *process;
+    struct measure resident;
+};
+
+// Whether the resident memory of processes is judged, and whether their heaps are not.
+enum resident_interest { RESIDENT_IGNORED, RESIDENT_TOO, RESIDENT_ALONE };
+
 struct measurements {
     struct selection selection;
     ARRAY(struct measured_part) parts;
-    bool *is_suppressed, *is_runtime; // of each node of the profile that was given
+    enum resident_interest interest;
+    ARRAY(struct measured_process) processes; // empty with RESIDENT_IGNORED
+    bool *is_suppressed, *is_runtime;         // of each node of the profile that was given
     const struct profile *profile;
     notice_list problems; // why the profile as a whole cannot pass
 };
@@ -41,7 +51,7 @@ struct measurements {
 // Fails as selection_make() does. It may be freed after a failure too.
 int measurements_make(struct measurements *measurements, const struct profile *profile,
                       const struct query *query, const struct leak_rules *rules,
-                      struct error *error);
+                      enum resident_interest interest, struct error *error);
 void measurements_free(struct measurements *measurements);
 
 bool measurements_count_site(const struct measurements *measurements, uint32_t site,

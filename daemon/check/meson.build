@@ -3,6 +3,7 @@ daemon_sources += files(
   'gate.c',
   'measure.c',
   'problems.c',
+  'resident.c',
   'runtime_blocks.c',
   'suppressions.c',
   'verdict_json.c',

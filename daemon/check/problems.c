@@ -96,9 +96,11 @@ static bool *find_gaps(struct measurements *measurements)
     const struct selection *selection = &measurements->selection;
     const struct profile *profile = selection->profile;
     bool *has_gap = memory_zeroed(profile->processes.count + 1, sizeof *has_gap);
-    unseen_list unseen = unseen_find(selection);
     bool have_all = false;
 
+    // The RSS has all that the heaps lack.
+    unseen_list unseen =
+        measurements->interest == RESIDENT_ALONE ? (unseen_list){0} : unseen_find(selection);
     array_for_each (entry, &unseen)
         has_gap[entry->process - profile->processes.items] = true;
     array_free(&unseen);
@@ -158,6 +160,8 @@ static void check_filters(struct measurements *measurements)
         bool is_found = false;
         array_for_each (row, &measurements->parts)
             is_found |= row->part->process->pid == *pid;
+        array_for_each (row, &measurements->processes)
+            is_found |= row->process->pid == *pid && measurements->interest == RESIDENT_ALONE;
         if (!is_found)
             add_problem(measurements,
                         memory_format("pid %u has no heap here; correct that --pid", *pid));
@@ -165,7 +169,8 @@ static void check_filters(struct measurements *measurements)
 
     array_for_each (row, &measurements->parts)
         has_sites |= row->part->sites.count > 0;
-    if (measurements->parts.count == 0)
+    if (measurements->parts.count == 0 &&
+        !(measurements->interest == RESIDENT_ALONE && measurements->processes.count))
         add_problem(measurements, memory_copy_text("the profile has no heap to check"));
     else if (!has_sites && query_filters_sites(selection->query))
         add_problem(measurements,

@@ -1,5 +1,7 @@
 // A check's verdict for a program. docs/check.md describes it.
+#include "daemon/analysis/verdicts/resident.h"
 #include "daemon/check/gate.h"
+#include "daemon/check/resident.h"
 #include "daemon/report/export/export.h"
 
 enum { VERDICT_VERSION = 1 };
@@ -7,11 +9,12 @@ enum { VERDICT_VERSION = 1 };
 static const char *const VERDICTS[] = {"pass", "fail", "none", "skipped"};
 
 static void put_owner(struct json_writer *json, const struct profile *profile,
-                      const struct profile_heap *heap)
+                      const struct judgement *judgement)
 {
-    const struct profile_process *process = &profile->processes.items[heap->process];
+    const struct profile_process *process = judgement->process;
 
-    json_put_text(json, "heap", profile_text(profile, heap->name));
+    if (judgement->row)
+        json_put_text(json, "heap", judgement->row->heap->name);
     json_put_text(json, "process", profile_text(profile, process->name));
     json_put_whole(json, "pid", process->pid);
 }
@@ -19,7 +22,8 @@ static void put_owner(struct json_writer *json, const struct profile *profile,
 static void put_stack(struct json_writer *json, const struct call_tree *tree, uint32_t node)
 {
     json_open(json, "stack", '[');
-    for (; node; node = tree->nodes.items[node].parent)
+    for (; node && call_tree_frame(tree, node)->kind != FRAME_LABEL;
+         node = tree->nodes.items[node].parent)
         export_frame(json, &tree->frames, tree->nodes.items[node].frame);
     json_close(json, ']');
 }
@@ -38,11 +42,54 @@ static void put_sites(struct json_writer *json, const struct call_tree *tree, st
     array_free(&stacks.rows);
 }
 
+static void put_part(struct json_writer *json, const struct resident_summary *summary,
+                     const struct resident_summary_part *part)
+{
+    json_open(json, NULL, '{');
+    json_put_text(json, "part", part_key(part->part));
+    json_put_number(json, "bytes", part->tally.bytes);
+    json_open(json, "owners", '[');
+    array_for_each (owner, &part->owners) {
+        json_open(json, NULL, '{');
+        json_put_number(json, "bytes", owner->tally.bytes);
+        if (*owner->label)
+            json_put_text(json, "name", owner->label);
+        if (*owner->heap)
+            json_put_text(json, "heap", owner->heap);
+        if (summary->ranks_pins && resident_is_pin(part->part, owner))
+            json_put_flag(json, "ranked", true);
+        if (owner->node)
+            put_stack(json, &summary->tree, owner->node);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static void put_account(struct json_writer *json, const struct gate *gate,
+                        const struct judgement *judgement, size_t rows)
+{
+    struct resident_summary summary;
+    struct selection selection;
+    struct query query;
+
+    json_open(json, "parts", '[');
+    if (resident_select_highest(&selection, &query, gate->measurements->profile,
+                                judgement->process)) {
+        resident_summary_make(&summary, &selection, RANKING_WHOLE_STACKS, rows);
+        array_for_each (part, &summary.parts)
+            put_part(json, &summary, part);
+        resident_summary_free(&summary);
+    }
+    json_close(json, ']');
+    selection_free(&selection);
+}
+
 static void put_figures(struct json_writer *json, const struct judgement *judgement)
 {
-    const struct measure *measure = &judgement->row->of[judgement->metric];
+    const struct measure *measure = judgement->measure;
 
-    json_put_text(json, "metric", measure_name(judgement->metric));
+    json_put_text(json, "metric", judgement->row ? measure_name(judgement->metric) : "resident");
     json_put_text(json, "verdict", VERDICTS[judgement->verdict]);
     if (judgement->reason)
         json_put_text(json, "reason", judgement->reason);
@@ -54,7 +101,7 @@ static void put_figures(struct json_writer *json, const struct judgement *judgem
         estimate_put(json, "limit", &judgement->limit);
     if (judgement->base)
         estimate_put(json, "baseline", judgement->base);
-    if (judgement->metric == METRIC_LIVE) {
+    if (judgement->row && judgement->metric == METRIC_LIVE) {
         json_put_number(json, "runtime_bytes", judgement->row->runtime_bytes);
         json_put_number(json, "suppressed_bytes", judgement->row->suppressed_bytes);
     }
@@ -85,9 +132,11 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows)
     json_open(&json, "checks", '[');
     array_for_each (judgement, &gate->judgements) {
         json_open(&json, NULL, '{');
-        put_owner(&json, selection->profile, judgement->row->part->heap);
+        put_owner(&json, selection->profile, judgement);
         put_figures(&json, judgement);
-        if (judgement->verdict == VERDICT_FAIL)
+        if (judgement->verdict == VERDICT_FAIL && !judgement->row)
+            put_account(&json, gate, judgement, rows);
+        else if (judgement->verdict == VERDICT_FAIL)
             put_sites(&json, &tree, gate_rank_stacks(gate, judgement, &tree, rows));
         json_close(&json, '}');
     }

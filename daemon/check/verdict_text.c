@@ -3,7 +3,9 @@
 #include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
 #include "daemon/check/gate.h"
+#include "daemon/check/resident.h"
 #include "daemon/report/text/terminal.h"
+#include "daemon/report/text/text.h"
 
 // A build has thousands of processes, and its failures must not be lost among their passes.
 enum { MOST_UNEVENTFUL = 12, MOST_FRAMES = 8, INDENT = 12 };
@@ -51,6 +53,20 @@ static void write_sites(struct printer *printer, const struct judgement *judgeme
     array_free(&stacks.rows);
 }
 
+static void write_account(struct printer *printer, const struct judgement *judgement)
+{
+    struct selection selection;
+    struct query query;
+
+    if (resident_select_highest(&selection, &query, printer->gate->measurements->profile,
+                                judgement->process))
+        text_write_account_briefly(printer->terminal.stream, &selection);
+    else
+        write_line(printer, "", STYLE_PLAIN,
+                   memory_copy_text("no account was taken of it, so its owners are not known"));
+    selection_free(&selection);
+}
+
 static void add_estimate(char **text, const char *before, const struct estimate *estimate)
 {
     phrase_add(text, before, "%s", units_bytes(estimate->bytes).text);
@@ -61,7 +77,7 @@ static void add_estimate(char **text, const char *before, const struct estimate 
 
 static void add_figures(char **text, const struct judgement *judgement)
 {
-    const struct measure *measure = &judgement->row->of[judgement->metric];
+    const struct measure *measure = judgement->measure;
 
     if (!judgement_has_figures(judgement))
         return;
@@ -78,9 +94,9 @@ static void add_figures(char **text, const struct judgement *judgement)
 static void write_judgement(struct printer *printer, const struct judgement *judgement)
 {
     const struct measured_part *row = judgement->row;
-    const struct profile_process *process = row->part->process;
+    const struct profile_process *process = judgement->process;
     bool is_quiet = judgement->verdict == VERDICT_PASS || judgement->verdict == VERDICT_SKIPPED;
-    char *text = memory_format("%s in %s", row->heap->name,
+    char *text = memory_format("%s in %s", row ? row->heap->name : "resident memory",
                                profile_text(printer->gate->measurements->profile, process->name));
 
     if (process->pid)
@@ -94,14 +110,14 @@ static void write_judgement(struct printer *printer, const struct judgement *jud
     if (judgement->base && !is_quiet)
         write_line(printer, "", STYLE_PLAIN,
                    memory_format("the baseline has %s", units_bytes(judgement->base->bytes).text));
-    if (judgement->metric == METRIC_LIVE && !judgement->reason &&
+    if (row && judgement->metric == METRIC_LIVE && !judgement->reason &&
         row->runtime_bytes + row->suppressed_bytes > 0)
         write_line(printer, "", STYLE_PLAIN,
                    memory_format("not counted: %s that the runtime keeps, %s suppressed",
                                  units_bytes(row->runtime_bytes).text,
                                  units_bytes(row->suppressed_bytes).text));
     if (judgement->verdict == VERDICT_FAIL)
-        write_sites(printer, judgement);
+        (row ? write_sites : write_account)(printer, judgement);
 }
 
 static void write_judgements(struct printer *printer, enum verdict verdict)

@@ -1,7 +1,6 @@
 #include "daemon/analysis/select/accounts.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "daemon/analysis/select/filter.h"
 #include "daemon/analysis/select/holders.h"
@@ -33,51 +32,55 @@ const char *part_key(enum resident_part part)
     return PARTS[part].key;
 }
 
-static const struct snapshot_rss *find_pss(const struct profile_snapshot *snapshot,
-                                           uint32_t process)
+static uint64_t find_of_others(const struct profile_snapshot *snapshot, uint32_t process)
 {
     array_for_each (rss, &snapshot->rss)
         if (rss->process == process)
-            return rss->proportional_bytes ? rss : NULL;
-    return NULL;
+            return account_of_others(rss);
+    return 0;
 }
 
-// From the first snapshot that is not before the account, or else the one before that.
-static const struct snapshot_rss *nearest_pss(const struct profile *profile,
-                                              const struct profile_account *account)
+uint64_t accounts_of_others_at(const struct profile *profile, const struct profile_account *account,
+                               uint64_t time)
 {
     const struct profile_snapshot *snapshots = profile->snapshots.items;
-    const struct snapshot_rss *found = NULL;
+    uint64_t found = 0;
     size_t next = 0;
 
-    while (next < profile->snapshots.count && snapshots[next].time < account->time)
+    while (next < profile->snapshots.count && snapshots[next].time <= time)
         next++;
-    if (next < profile->snapshots.count)
-        found = find_pss(&snapshots[next], account->process);
-    return found || next == 0 ? found : find_pss(&snapshots[next - 1], account->process);
+    if (next > 0)
+        found = find_of_others(&snapshots[next - 1], account->process);
+    if (!found && next < profile->snapshots.count)
+        found = find_of_others(&snapshots[next], account->process);
+    return found ? found : account->of_others;
 }
 
-bool account_proportional_parts(const struct profile *profile,
-                                const struct profile_account *account, uint64_t parts[PART_COUNT])
+// More than it shared when the account was taken is taken to be shared since, as after a fork.
+void account_proportional_parts(const struct profile_account *account, uint64_t of_others,
+                                uint64_t parts[PART_COUNT])
 {
     const struct account_figures *figures = &account->figures;
-    double shared = 0;
+    double total = (double)account_total(figures);
+    double shared = (double)account_shared(figures);
+    double taken = fmin((double)of_others, total);
+    double of_shared = shared > 0 ? fmin(taken / shared, 1) : 0;
+    double of_private = taken > shared ? (taken - shared) / (total - shared) : 0;
 
-    memcpy(parts, figures->parts, sizeof figures->parts);
+    for (int part = 0; part < PART_COUNT; part++) {
+        double private = (double)(figures->parts[part] - figures->shared[part]);
+        parts[part] = (uint64_t)rint(private * (1 - of_private) +
+                                     (double)figures->shared[part] * (1 - of_shared));
+    }
+}
+
+uint64_t account_shared(const struct account_figures *figures)
+{
+    uint64_t shared = 0;
+
     for (int part = 0; part < PART_COUNT; part++)
-        shared += (double)figures->shared[part];
-    if (shared == 0)
-        return true;
-
-    const struct snapshot_rss *rss = nearest_pss(profile, account);
-    if (!rss)
-        return false;
-
-    // The two were measured at different times. Pages that came or went between are mostly private.
-    double of_others = fmin(fmax((double)rss->bytes - (double)rss->proportional_bytes, 0), shared);
-    for (int part = 0; part < PART_COUNT; part++)
-        parts[part] -= (uint64_t)((double)figures->shared[part] * of_others / shared);
-    return true;
+        shared += figures->shared[part];
+    return shared;
 }
 
 uint64_t accounts_until(const struct profile *profile, const struct query *query)
@@ -168,16 +171,16 @@ static void choose_at(struct account_choice *choice, const struct profile *profi
 }
 
 static void add_up(struct account_choice *choice, const struct profile *profile,
-                   const struct query *query)
+                   const struct query *query, uint64_t moment)
 {
     bool is_sum = choice->accounts.count > 1;
 
     choice->has_owners = !query->wants_no_owners;
     array_for_each (chosen, &choice->accounts) {
         const struct profile_account *account = chosen->account;
-        memcpy(chosen->parts, account->figures.parts, sizeof chosen->parts);
-        if (is_sum && !account_proportional_parts(profile, account, chosen->parts))
-            choice->counts_twice = true;
+        uint64_t of_others = is_sum ? accounts_of_others_at(profile, account, moment) : 0;
+        account_proportional_parts(account, of_others, chosen->parts);
+        choice->counts_twice |= is_sum && !of_others && account_shared(&account->figures);
 
         for (int part = 0; part < PART_COUNT; part++) {
             choice->parts[part] += chosen->parts[part];
@@ -194,10 +197,11 @@ void accounts_choose(struct account_choice *choice, const struct profile *profil
                      const struct query *query)
 {
     bool is_whole = query->moment == MOMENT_WHOLE_RUN;
+    uint64_t moment = accounts_until(profile, query);
 
     *choice = (struct account_choice){0};
-    if (!(is_whole && profile->is_launch && profile->is_finished))
-        choose_at(choice, profile, query, accounts_until(profile, query), NULL);
+    if (!(is_whole && profile->is_launch && profile->is_finished) && !query->highest_of)
+        choose_at(choice, profile, query, moment, NULL);
 
     if (choice->accounts.count + choice->missing == 0) {
         const struct profile_account *best =
@@ -206,9 +210,14 @@ void accounts_choose(struct account_choice *choice, const struct profile *profil
         if (best && is_whole)
             array_push(&choice->accounts)->account = best;
         else if (best)
-            choose_at(choice, profile, query, best->time, best);
+            choose_at(choice, profile, query, moment = best->time, best);
     }
-    add_up(choice, profile, query);
+    add_up(choice, profile, query, moment);
+}
+
+bool accounts_are_all(const struct profile *profile)
+{
+    return profile->accounts.count > 0 && profile->heaps.count == 0 && profile->duration == 0;
 }
 
 void account_choice_free(struct account_choice *choice)

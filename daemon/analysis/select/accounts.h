@@ -33,10 +33,26 @@ void account_choice_free(struct account_choice *choice);
 // The time of the last account that a query may mean.
 uint64_t accounts_until(const struct profile *profile, const struct query *query);
 
-// Gives the parts of an account with its shared bytes scaled so that they add up to the process's
-// PSS. Returns false, and the parts as they are, if that is not known.
-bool account_proportional_parts(const struct profile *profile,
-                                const struct profile_account *account, uint64_t parts[PART_COUNT]);
+// Whether the profile is an account and nothing else, as one from `heaptap inspect` is.
+bool accounts_are_all(const struct profile *profile);
+
+// The bytes of an RSS that PSS counts in other processes, or 0 if that is not known.
+static inline uint64_t account_of_others(const struct snapshot_rss *rss)
+{
+    bool is_known = rss->proportional_bytes && rss->proportional_bytes < rss->bytes;
+    return is_known ? rss->bytes - rss->proportional_bytes : 0;
+}
+
+// The same for an account's process, as near to a time as it is known.
+uint64_t accounts_of_others_at(const struct profile *profile, const struct profile_account *account,
+                               uint64_t time);
+
+// An account's parts without those bytes, so that they add up to the process's PSS.
+void account_proportional_parts(const struct profile_account *account, uint64_t of_others,
+                                uint64_t parts[PART_COUNT]);
+
+// The bytes that other processes map too.
+uint64_t account_shared(const struct account_figures *figures);
 
 // "freed but resident" for people, and "freed" for programs.
 const char *part_name(enum resident_part part);

@@ -244,6 +244,8 @@ bool filter_wants_process(const struct query *query, const struct profile *profi
 {
     bool has_pid = query->pids.count == 0;
 
+    if (query->highest_of)
+        return process == query->highest_of;
     array_for_each (pid, &query->pids)
         has_pid |= *pid == process->pid;
     return has_pid && !filter_excludes_name(query, profile_text(profile, process->name));

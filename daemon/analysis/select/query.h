@@ -27,12 +27,15 @@ enum stack_filter {
     FILTER_COUNT,
 };
 
+struct profile_process;
+
 // An empty list filters nothing, and any one entry of a list may match.
 struct query {
     bool has_metric;
     enum metric metric;
-    enum derivation derivation; // in place of a metric
-    bool wants_no_owners;       // of the parts of resident memory
+    enum derivation derivation;               // in place of a metric
+    bool wants_no_owners;                     // of the parts of resident memory
+    const struct profile_process *highest_of; // if not NULL, only that one's highest account
     bool in_blocks;
     enum moment moment;
     size_t snapshot;  // its index, with MOMENT_SNAPSHOT

@@ -87,8 +87,23 @@ static void apply(struct sweep *sweep, const struct profile *profile, const stru
     add_holding(sweep, held, -1);
     held->account = event->account;
     if (held->account)
-        account_proportional_parts(profile, held->account, held->shares);
+        account_proportional_parts(held->account,
+                                   accounts_of_others_at(profile, held->account, event->time),
+                                   held->shares);
     add_holding(sweep, held, 1);
+}
+
+// A process's share changes as others come and go, though it may get no new account.
+static void share_out_again(struct sweep *sweep, const struct profile_snapshot *snapshot)
+{
+    array_for_each (rss, &snapshot->rss) {
+        struct holding_now *held = &sweep->of_process[rss->process];
+        if (!held->account || !account_of_others(rss))
+            continue;
+        add_holding(sweep, held, -1);
+        account_proportional_parts(held->account, account_of_others(rss), held->shares);
+        add_holding(sweep, held, 1);
+    }
 }
 
 static void thin(resident_timeline *timeline)
@@ -118,8 +133,13 @@ resident_timeline resident_timeline_of(const struct profile *profile, const stru
     uint64_t until = accounts_until(profile, query);
     event_list events = list_events(profile, query);
     resident_timeline timeline = {0};
+    size_t snapshot = 0;
 
     for (size_t i = 0; i < events.count && events.items[i].time <= until; i++) {
+        for (; snapshot < profile->snapshots.count &&
+               profile->snapshots.items[snapshot].time <= events.items[i].time;
+             snapshot++)
+            share_out_again(&sweep, &profile->snapshots.items[snapshot]);
         apply(&sweep, profile, &events.items[i]);
         if (i + 1 < events.count && events.items[i + 1].time == events.items[i].time)
             continue;

@@ -159,6 +159,8 @@ notice_list notices_of_profile(const struct selection *selection)
         notices_add(&notices, false, memory_format("filtered by %s", filters));
     free(filters);
 
+    if (accounts_are_all(profile))
+        return notices;
     if (profile->heaps.count == 0 && profile->processes.count > 0)
         notices_add(
             &notices, false,

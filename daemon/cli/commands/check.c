@@ -13,7 +13,7 @@
 enum { USUAL_ROWS = 5 };
 
 struct check {
-    struct limit limits[METRIC_COUNT];
+    struct limits limits;
     const char *baseline_path, *new_baseline_path;
     text_list suppression_paths;
     struct leak_rules rules;
@@ -51,12 +51,16 @@ static int parse_limit(void *field, const char *value, struct error *error)
 }
 
 static const struct option_spec CHECK_OPTIONS[] = {
-    {"max-peak", 0, "LIMIT", parse_limit, offsetof(struct check, limits[METRIC_PEAK]),
+    {"max-peak", 0, "LIMIT", parse_limit, offsetof(struct check, limits.of_heaps[METRIC_PEAK]),
      "the most that may be live at once"},
-    {"max-leaked", 0, "LIMIT", parse_limit, offsetof(struct check, limits[METRIC_LIVE]),
+    {"max-leaked", 0, "LIMIT", parse_limit, offsetof(struct check, limits.of_heaps[METRIC_LIVE]),
      "the most that may be live when a process exits"},
-    {"max-allocated", 0, "LIMIT", parse_limit, offsetof(struct check, limits[METRIC_ALLOCATED]),
+    {"max-allocated", 0, "LIMIT", parse_limit,
+     offsetof(struct check, limits.of_heaps[METRIC_ALLOCATED]),
      "the most that may be allocated, freed or not"},
+    {"max-resident", 0, "LIMIT", parse_limit, offsetof(struct check, limits.resident),
+     "the highest RSS that a process may have, apart\n"
+     "from heaptap's own share"},
     {"baseline", 0, "FILE", option_text, offsetof(struct check, baseline_path),
      "what a rise is measured from: a recording, or a\n"
      "file from --write-baseline"},
@@ -77,6 +81,27 @@ static const struct option_spec CHECK_OPTIONS[] = {
     {0},
 };
 
+// Returns whether the limit is a rise.
+static bool check_rise(const struct command *command, const struct check *check,
+                       const struct limit *limit, const char *name)
+{
+    bool is_rise = limit->kind == LIMIT_RISE_BYTES || limit->kind == LIMIT_RISE_PERCENT;
+
+    if (is_rise && !check->baseline_path)
+        options_refuse(command, "--max-%s is a rise, which needs --baseline FILE", name);
+    return is_rise;
+}
+
+static enum resident_interest interest_of(const struct limits *limits)
+{
+    if (limits->resident.kind == LIMIT_NONE)
+        return RESIDENT_IGNORED;
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (limits->of_heaps[metric].kind != LIMIT_NONE)
+            return RESIDENT_TOO;
+    return RESIDENT_ALONE;
+}
+
 static void refuse_misuse(const struct command *command, const struct check *check, char **operands)
 {
     bool has_rise = false;
@@ -86,13 +111,10 @@ static void refuse_misuse(const struct command *command, const struct check *che
     if (operands[1])
         options_refuse(command, "'%s' is one file too many", operands[1]);
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        enum limit_kind kind = check->limits[metric].kind;
-        has_rise |= kind == LIMIT_RISE_BYTES || kind == LIMIT_RISE_PERCENT;
-        if (has_rise && !check->baseline_path)
-            options_refuse(command, "--max-%s is a rise, which needs --baseline FILE",
-                           measure_name(metric));
-    }
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        has_rise |=
+            check_rise(command, check, &check->limits.of_heaps[metric], measure_name(metric));
+    has_rise |= check_rise(command, check, &check->limits.resident, "resident");
     if (check->baseline_path && !has_rise)
         options_refuse(command, "--baseline needs a limit that is a rise, such as --max-peak +5%%");
 }
@@ -112,7 +134,7 @@ static int read_inputs(struct check *check, const char *operand, struct input_pr
         result = input_spare(input, &(struct outputs){.paths = {&destination, 1}}, error);
     if (result == 0 && check->baseline_path)
         result = baseline_load(&check->baseline, check->baseline_path, &check->outputs.query,
-                               &check->rules, error);
+                               &check->rules, interest_of(&check->limits), error);
     return result;
 }
 
@@ -125,9 +147,10 @@ static int check_profile(const struct check *check, const struct profile *profil
     struct measurements measurements;
     struct gate gate = {0};
 
-    int result = measurements_make(&measurements, profile, query, &check->rules, error);
+    int result = measurements_make(&measurements, profile, query, &check->rules,
+                                   interest_of(&check->limits), error);
     if (result == 0)
-        gate_judge(&gate, &measurements, check->limits, &check->baseline);
+        gate_judge(&gate, &measurements, &check->limits, &check->baseline);
     if (result == 0 && destination && gate.verdict == VERDICT_PASS)
         result = baseline_save(&measurements, destination, error);
 
@@ -178,8 +201,8 @@ const struct command CHECK_COMMAND = {
     .usage = "[OPTIONS] FILE",
     .summary = "Fail a build that leaks or uses too much memory",
     .details = "A LIMIT is a size such as 64M or, with --baseline, a rise such as +5% or +1M. It\n"
-               "applies to each heap of each process. Misuse that a heap's checks caught fails\n"
-               "with or without limits.\n"
+               "applies to each heap of each process, and --max-resident to each process.\n"
+               "Misuse that a heap's checks caught fails with or without limits.\n"
                "\n"
                "It exits with 0 for a pass, 1 for a failure, and 2 for an error or no verdict,\n"
                "as when the sampling error straddles a limit, or heaptap did not see all of\n"

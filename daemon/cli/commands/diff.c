@@ -114,11 +114,14 @@ static int compare(struct side *before, struct side *after, const struct outputs
 
     compare_with(before, after);
     compare_with(after, before);
+    input_choose_metric(&before->input, &after->query);
+    input_choose_metric(&after->input, &after->query);
+    before->query.derivation = after->query.derivation;
     int result = input_spare(&before->input, outputs, error);
     if (result == 0)
         result = input_spare(&after->input, outputs, error);
     if (result == 0)
-        result = (outputs->query.derivation ? select_accounts : select_alike)(before, after, error);
+        result = (after->query.derivation ? select_accounts : select_alike)(before, after, error);
     if (result < 0)
         return result;
 

@@ -200,6 +200,12 @@ int input_load(struct input_profile *input, const struct input_profile *other, c
     return result;
 }
 
+void input_choose_metric(const struct input_profile *input, struct query *query)
+{
+    if (input->profile && accounts_are_all(input->profile) && !query->has_metric)
+        query->derivation = DERIVED_RESIDENT;
+}
+
 int input_spare(const struct input_profile *input, const struct outputs *outputs,
                 struct error *error)
 {
@@ -229,6 +235,7 @@ int input_run(const struct command *command, char **operands, struct outputs *ou
     int result = outputs_check(outputs, &error);
     if (result == 0)
         result = input_load(&input, NULL, operands[0], &outputs->query, &error);
+    input_choose_metric(&input, &outputs->query);
     if (result == 0)
         result = use(&input, outputs, &error);
 

@@ -23,6 +23,9 @@ extern const struct option_spec INPUT_OPTIONS[];
 int input_load(struct input_profile *input, const struct input_profile *other, const char *operand,
                struct query *query, struct error *error);
 
+// An account with no heap is shown as --metric resident, unless the query names another.
+void input_choose_metric(const struct input_profile *input, struct query *query);
+
 // Fails if one of the outputs is the input.
 int input_spare(const struct input_profile *input, const struct outputs *outputs,
                 struct error *error);

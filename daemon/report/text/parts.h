@@ -11,10 +11,9 @@ void text_write_trends(const struct terminal *terminal, const struct selected_he
 void text_write_tree(const struct terminal *terminal, const struct selected_heap *heap);
 
 // The report of a selection of resident memory, and its pieces (resident.c). An owner does not end
-// its row. text_write_parts() makes the summary that it shows, and the caller frees that.
+// its row.
 void text_write_resident(const struct terminal *terminal);
 void text_write_resident_total(const struct terminal *terminal);
-void text_write_parts(const struct terminal *terminal, struct resident_summary *summary);
 void text_write_owner(const struct terminal *terminal, const struct resident_summary *summary,
                       enum resident_part part, const struct resident_owner *owner, size_t callers,
                       size_t room);

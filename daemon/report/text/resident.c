@@ -81,7 +81,8 @@ static void write_part(const struct terminal *terminal, const struct resident_su
     }
 }
 
-void text_write_parts(const struct terminal *terminal, struct resident_summary *summary)
+// Makes the summary that it shows.
+static void write_parts(const struct terminal *terminal, struct resident_summary *summary)
 {
     const struct selection *selection = terminal->selection;
 
@@ -125,7 +126,7 @@ void text_write_resident(const struct terminal *terminal)
         return;
     }
 
-    text_write_parts(terminal, &summary);
+    write_parts(terminal, &summary);
     if (heap->parts.count > 1)
         write_processes(terminal);
     if (summary.advice.count)

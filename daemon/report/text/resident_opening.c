@@ -9,6 +9,7 @@
 #include "daemon/report/shared/resident_wording.h"
 #include "daemon/report/shared/wording.h"
 #include "daemon/report/text/parts.h"
+#include "daemon/report/text/text.h"
 
 enum { OWNERS = 2, SMALL_PARTS = 3, FIGURES_WIDTH = 19, NAME_WIDTH = 20 };
 enum { OWNERS_WIDTH = TERMINAL_WIDTH - FIGURES_WIDTH - NAME_WIDTH };
@@ -138,41 +139,50 @@ static void write_parts(const struct terminal *terminal, const struct resident_s
     free(names);
 }
 
-static void write_in_one_line(const struct terminal *terminal,
-                              const struct resident_summary *summary)
+void text_write_account_briefly(FILE *stream, const struct selection *selection)
 {
-    char *text = memory_copy_text("");
+    struct terminal terminal = terminal_open(stream, selection);
+    struct resident_summary summary;
 
-    for (size_t i = 0; i < summary->parts.count && i < SMALL_PARTS; i++)
-        phrase_add(&text, ", ", "%s %s", part_name(summary->parts.items[i].part),
-                   units_bytes(summary->parts.items[i].tally.bytes).text);
-    if (summary->parts.count > SMALL_PARTS)
+    resident_summary_make(&summary, selection, RESIDENT_CALLERS, OWNERS);
+    write_parts(&terminal, &summary);
+    terminal_write_notices(&terminal, notices_of_derivation(selection));
+    text_write_advice(&terminal, &summary);
+    resident_summary_free(&summary);
+}
+
+static void write_in_one_line(const struct terminal *terminal)
+{
+    const struct account_choice *choice = &terminal->selection->derived->choice;
+    char *text = memory_copy_text("");
+    struct resident_summary summary;
+
+    resident_summary_make(&summary, terminal->selection, RESIDENT_CALLERS, 0);
+    for (size_t i = 0; i < summary.parts.count && i < SMALL_PARTS; i++)
+        phrase_add(&text, ", ", "%s %s", part_name(summary.parts.items[i].part),
+                   units_bytes(summary.parts.items[i].tally.bytes).text);
+    if (summary.parts.count > SMALL_PARTS)
         phrase_add(&text, ", ", "…");
 
     fputc('\n', terminal->stream);
-    terminal_write(terminal, STYLE_HEAP, summary->heap->name);
-    fprintf(terminal->stream, "  %s  ", units_bytes(summary->heap->totals[METRIC_LIVE].bytes).text);
+    terminal_write(terminal, STYLE_HEAP, summary.heap->name);
+    fprintf(terminal->stream, "  %s  ", units_bytes((double)choice->total).text);
     terminal_write_faint_line(terminal, text);
+    resident_summary_free(&summary);
 }
 
 // Returns whether it wrote more than one line.
 static bool write_opening(FILE *stream, const struct selection *selection, bool is_wanted)
 {
     struct terminal terminal = terminal_open(stream, selection);
-    bool is_small = !is_wanted && resident_is_small(selection);
-    struct resident_summary summary;
 
-    resident_summary_make(&summary, selection, RESIDENT_CALLERS, OWNERS);
-    if (is_small) {
-        write_in_one_line(&terminal, &summary);
-    } else {
-        text_write_resident_total(&terminal);
-        write_parts(&terminal, &summary);
-        terminal_write_notices(&terminal, notices_of_derivation(selection));
-        text_write_advice(&terminal, &summary);
+    if (!is_wanted && resident_is_small(selection)) {
+        write_in_one_line(&terminal);
+        return false;
     }
-    resident_summary_free(&summary);
-    return !is_small;
+    text_write_resident_total(&terminal);
+    text_write_account_briefly(stream, selection);
+    return true;
 }
 
 bool text_open_with_resident(const struct terminal *terminal, bool is_wanted)

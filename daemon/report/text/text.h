@@ -8,6 +8,9 @@
 int text_write(FILE *stream, const struct selection *selection);
 int text_write_diff(FILE *stream, const struct diff *diff);
 
+// A selection of resident memory in a dozen lines, with no heading.
+void text_write_account_briefly(FILE *stream, const struct selection *selection);
+
 // The closing summary of a session: each heap's figures and top sites, and whatever its reader
 // must know before trusting them. Returns whether it opened with an account of resident memory
 // that is worth a closer look.

@@ -18,6 +18,7 @@ fleet_sources = files(
   'http/metrics.c',
   'http/pages.c',
   'http/peer.c',
+  'http/resident_totals.c',
   'http/scope.c',
   'http/scrape.c',
   'fleet.c',

@@ -63,6 +63,7 @@ struct profile_account {
     uint32_t name;   // string: that of the snapshot for which it was taken, or empty
     uint32_t caveat; // string: why it is coarser than it could be, as a clause; or empty
     struct account_figures figures;
+    uint64_t of_others; // in a copy with no snapshots: the process's latest RSS less its PSS, or 0
 
     // Only these keep their rows: a process's highest and its latest, and the newest that have
     // names.

@@ -9,7 +9,7 @@
 
 enum recording_extent {
     RECORDING_WHOLE,
-    RECORDING_LATEST, // no snapshots
+    RECORDING_LATEST, // no snapshots, and only the accounts that tell of the present
     RECORDING_OPEN, // the whole so far; it is incomplete until the session or recording_end() ends
                     // it
 };

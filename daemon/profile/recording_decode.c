@@ -354,7 +354,8 @@ static bool decode_account_figures(const Recording__Account *message,
 static const char *decode_account(struct profile *profile, const Recording__Account *message)
 {
     struct profile_account account = {message->process, .time = message->time,
-                                      .name = message->name, .caveat = message->caveat};
+                                      .name = message->name, .caveat = message->caveat,
+                                      .of_others = message->of_others};
     size_t count = message->rows ? message->rows->count : 0;
     bool is_sound = message->process < profile->processes.count &&
                     is_string(profile, message->name) && is_string(profile, message->caveat) &&

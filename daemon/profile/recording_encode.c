@@ -320,7 +320,7 @@ static void encode_account(struct recording_encoder *encoder, const struct profi
         COLUMN(shared, figures.shared, PART_COUNT), .swapped = figures.swapped,
         .interval = figures.interval, .allocator = figures.allocator,
         .releasable = figures.releasable, .freed_in_other_arenas = figures.freed_in_other_arenas,
-        .arenas = figures.arenas, .rows = &rows);
+        .arenas = figures.arenas, .rows = &rows, .of_others = account->of_others);
     EMIT(encoder, .account = &message);
 }
 
@@ -370,6 +370,36 @@ static void encode_scan(struct recording_encoder *encoder, const struct profile_
         EMIT(encoder, .scan = &message);
         done += count;
     } while (done < scan->rows.count);
+}
+
+// The latest of each running process, with what its last snapshot says of its PSS. If none is
+// running, the highest of all stands for the session.
+static void encode_present_accounts(struct recording_encoder *encoder,
+                                    const struct profile *profile)
+{
+    struct profile_account *latest = memory_zeroed(profile->processes.count + 1, sizeof *latest);
+    const struct profile_account *highest = NULL;
+
+    array_for_each (account, &profile->accounts) {
+        latest[account->process] = *account;
+        if (!highest || account_total(&account->figures) > account_total(&highest->figures))
+            highest = account;
+    }
+    if (profile->snapshots.count)
+        array_for_each (rss, &profile->snapshots.items[profile->snapshots.count - 1].rss)
+            if (rss->proportional_bytes && rss->proportional_bytes < rss->bytes)
+                latest[rss->process].of_others = rss->bytes - rss->proportional_bytes;
+
+    for (size_t i = 0; i < profile->processes.count; i++) {
+        if (profile->processes.items[i].ending != PROCESS_RUNNING)
+            continue;
+        highest = NULL;
+        if (latest[i].number)
+            encode_account(encoder, &latest[i]);
+    }
+    if (highest)
+        encode_account(encoder, highest);
+    free(latest);
 }
 
 static void encode_entries(struct recording_encoder *encoder, const struct profile *profile)
@@ -543,7 +573,11 @@ void recording_encode_all(struct recording_encoder *encoder, const struct profil
         present = &profile->snapshots.items[--past];
 
     encoder->is_open = extent == RECORDING_OPEN;
+    if (extent == RECORDING_LATEST)
+        encoder->last_account = profile->accounts_given;
     encode_entries(encoder, profile);
+    if (extent == RECORDING_LATEST)
+        encode_present_accounts(encoder, profile);
     Recording__Session opening =
         interim_session(profile, past ? profile->snapshots.items[0].time : profile->duration);
     EMIT(encoder, .session = &opening);

@@ -37,6 +37,7 @@ struct http {
     struct evhttp *evhttp;
     struct connections connections;
     ARRAY(struct scrape *) scrapes; // oldest first
+    struct resident_totals resident;
 
     // The aggregator's thread has these.
     cursor_list cursors;
@@ -297,8 +298,9 @@ static int route(struct http *http, struct evhttp_request *request, const char *
         pages_write_index(memory_stream_open(&body), http->server);
         reply(http, request, HTTP_OK, TYPE_HTML, &body);
     } else if (strcmp(path, "/metrics") == 0) {
-        metrics_write(memory_stream_open(&body), http->server, http->sender);
+        metrics_write(memory_stream_open(&body), http->server, &http->resident, http->sender);
         reply(http, request, HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", &body);
+        resident_totals_refresh(&http->resident, http->aggregator);
     } else if (strcmp(path, "/targets") == 0) {
         pages_write_targets(memory_stream_open(&body), http->server, host);
         reply(http, request, HTTP_OK, "application/json", &body);
@@ -397,6 +399,7 @@ void http_destroy(struct http *http)
     connections_stop(&http->connections);
     evhttp_free(http->evhttp);
     array_free(&http->scrapes);
+    resident_totals_free(&http->resident);
     cursors_free(&http->cursors);
     array_free(&http->tags);
     free(http);

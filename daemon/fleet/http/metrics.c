@@ -1,10 +1,13 @@
 #include "daemon/fleet/http/metrics.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/analysis/select/accounts.h"
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/units.h"
 #include "daemon/process/process.h"
@@ -22,6 +25,16 @@ static const struct {
                            "The bytes that the lost samples stood for."},
     [FIGURE_LOST_FREES] = {"heaptap_heap_unrecorded_frees",
                            "Frees of samples that were lost, or are waiting for room."},
+};
+
+enum resident_metric { RESIDENT_PARTS, RESIDENT_SHARED, RESIDENT_SWAPPED, RESIDENT_METRIC_COUNT };
+
+static const struct {
+    const char *name, *help;
+} RESIDENT_METRICS[RESIDENT_METRIC_COUNT] = {
+    {"heaptap_resident_bytes", "The parts of a process's RSS, which add up to it."},
+    {"heaptap_resident_shared_bytes", "The bytes of its RSS that other processes map too."},
+    {"heaptap_swapped_bytes", "The bytes that it has in swap, which are in no part."},
 };
 
 static void write_heading(FILE *stream, const char *name, const char *help)
@@ -48,23 +61,61 @@ static void write_label_value(FILE *stream, const char *text)
     free(printable);
 }
 
-static void write_heaps(FILE *stream, const struct server *server)
+// The labels are left open.
+static void begin_series(FILE *stream, const char *metric, const struct heap_totals *row)
 {
-    heap_totals_list rows = heap_totals_read(server);
+    fprintf(stream, "%s{pid=\"%d\",name=\"", metric, row->pid);
+    write_label_value(stream, row->name);
+    fputc('"', stream);
+}
 
+static void write_heaps(FILE *stream, const heap_totals_list *rows)
+{
     for (int figure = 0; figure < FIGURE_COUNT; figure++) {
         write_heading(stream, HEAP_METRICS[figure].name, HEAP_METRICS[figure].help);
-        array_for_each (row, &rows) {
+        array_for_each (row, rows) {
             if (isnan(row->figures[figure]))
                 continue;
-            fprintf(stream, "%s{pid=\"%d\",name=\"", HEAP_METRICS[figure].name, row->pid);
-            write_label_value(stream, row->name);
-            fputs("\",heap=\"", stream);
+            begin_series(stream, HEAP_METRICS[figure].name, row);
+            fputs(",heap=\"", stream);
             write_label_value(stream, row->heap);
             fprintf(stream, "\"} %.0f\n", row->figures[figure]);
         }
     }
-    array_free(&rows);
+}
+
+static void write_account(FILE *stream, enum resident_metric metric, const struct heap_totals *row,
+                          const struct resident_total *total)
+{
+    const char *name = RESIDENT_METRICS[metric].name;
+
+    for (enum resident_part part = 0; metric == RESIDENT_PARTS && part < PART_COUNT; part++) {
+        begin_series(stream, name, row);
+        fprintf(stream, ",part=\"%s\"} %" PRIu64 "\n", part_key(part), total->parts[part]);
+    }
+    if (metric != RESIDENT_PARTS) {
+        begin_series(stream, name, row);
+        fprintf(stream, "} %" PRIu64 "\n",
+                metric == RESIDENT_SHARED ? total->shared : total->swapped);
+    }
+}
+
+// The heaps tell which processes are still being profiled, and their names.
+static void write_resident(FILE *stream, const heap_totals_list *rows,
+                           const struct resident_totals *totals)
+{
+    for (enum resident_metric metric = 0; metric < RESIDENT_METRIC_COUNT; metric++) {
+        struct numbering pids = {0};
+
+        write_heading(stream, RESIDENT_METRICS[metric].name, RESIDENT_METRICS[metric].help);
+        array_for_each (row, rows) {
+            const struct resident_total *total = resident_totals_find(totals, row->pid);
+            size_t known = pids.keys.count;
+            if (total && numbering_of(&pids, (uint64_t)row->pid) == known)
+                write_account(stream, metric, row, total);
+        }
+        numbering_free(&pids);
+    }
 }
 
 static void write_daemon(FILE *stream, const struct server *server)
@@ -103,9 +154,14 @@ static void write_push(FILE *stream, struct sender *sender)
                  (double)figures.queued);
 }
 
-void metrics_write(FILE *stream, const struct server *server, struct sender *sender)
+void metrics_write(FILE *stream, const struct server *server,
+                   const struct resident_totals *resident, struct sender *sender)
 {
-    write_heaps(stream, server);
+    heap_totals_list rows = heap_totals_read(server);
+
+    write_heaps(stream, &rows);
+    write_resident(stream, &rows, resident);
+    array_free(&rows);
     write_daemon(stream, server);
     if (sender)
         write_push(stream, sender);

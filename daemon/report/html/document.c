@@ -58,6 +58,14 @@ void html_put_notices(struct json_writer *json, notice_list notices, bool with_f
     notices_free(&notices);
 }
 
+void html_put_known(struct json_writer *json, const char *label, double variance)
+{
+    json_open(json, NULL, '{');
+    json_put_text(json, "label", label);
+    json_put_number(json, "variance", variance);
+    json_close(json, '}');
+}
+
 void html_put_empty(struct json_writer *json, const char *const *keys)
 {
     for (; *keys; keys++) {

@@ -5,6 +5,9 @@
 #include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/json.h"
 
+// For each group of a derived profile on the first screen.
+enum { HTML_MOST_OWNERS = 3 };
+
 // Between these two go the members of the page's data.
 struct json_writer html_begin(FILE *stream, const char *title);
 void html_end(struct json_writer *json);
@@ -17,6 +20,9 @@ void html_put_tally(struct json_writer *json, const struct tally *tally);
 
 // Writes the member "notices", and frees them. A page that lists its findings wants none here.
 void html_put_notices(struct json_writer *json, notice_list notices, bool with_findings);
+
+// Adds to the open array the variance of a group's total, or with no label of the whole.
+void html_put_known(struct json_writer *json, const char *label, double variance);
 
 // Writes an empty array for each key. The list ends with NULL.
 void html_put_empty(struct json_writer *json, const char *const *keys);

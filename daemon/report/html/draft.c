@@ -10,17 +10,33 @@ enum { MOST_BYTES = 12 << 20, MOST_SITES = 40000, MOST_FRAMES = 1500000, FRAME_F
 // The first and the last weights to try, before nothing but totals is kept.
 static const double LIGHTEST = 1e-5, HEAVIEST = 4;
 
-static void add_frame(struct html_draft *draft, const struct html_frame *frame)
+// A label is apart from a function of the same name, as the thread "worker" is from worker().
+static uint32_t number_function(struct html_draft *draft, const struct html_frame *frame)
 {
-    uint32_t *fields = array_extend(&draft->frames, FRAME_FIELDS);
+    uint32_t name = profile_string(draft->function_names, frame->name);
+    uint32_t number =
+        numbering_of_pair(&draft->function_numbers, name, strcmp(frame->role, "label") == 0);
 
-    fields[0] = profile_string(draft->function_names, frame->name);
-    fields[1] = profile_string(draft->pool, frame->module);
-    fields[2] = profile_string(draft->pool, frame->file);
-    fields[3] = frame->line;
-    fields[4] = frame->is_inlined;
-    if (fields[0] == draft->functions.count)
-        *array_push(&draft->functions) = (struct html_function){frame->short_name, frame->role};
+    if (number == draft->functions.count)
+        *array_push(&draft->functions) =
+            (struct html_function){name, frame->short_name, frame->role};
+    return number;
+}
+
+static uint32_t number_frame(struct html_draft *draft, const struct html_frame *frame)
+{
+    uint32_t function = number_function(draft, frame);
+    uint32_t module = profile_string(draft->pool, frame->module);
+    uint32_t file = profile_string(draft->pool, frame->file);
+    uint32_t fields[FRAME_FIELDS] = {function, module, file, frame->line, frame->is_inlined};
+    uint32_t place = numbering_of_pair(
+        &draft->frame_parts, numbering_of_pair(&draft->frame_parts, module, file), frame->line);
+    uint32_t number =
+        numbering_of_pair(&draft->frame_numbers, function << 1 | frame->is_inlined, place);
+
+    if (number == draft->frames.count / FRAME_FIELDS)
+        memcpy(array_extend(&draft->frames, FRAME_FIELDS), fields, sizeof fields);
+    return number;
 }
 
 uint32_t html_draft_call(struct html_draft *draft, uint32_t caller, uint32_t key,
@@ -28,11 +44,14 @@ uint32_t html_draft_call(struct html_draft *draft, uint32_t caller, uint32_t key
 {
     if (key >= draft->frame_of_key.count)
         array_extend(&draft->frame_of_key, key + 1 - draft->frame_of_key.count);
-    if (draft->frame_of_key.items[key] == 0) {
-        add_frame(draft, frame);
-        draft->frame_of_key.items[key] = (uint32_t)(draft->frames.count / FRAME_FIELDS);
-    }
+    if (draft->frame_of_key.items[key] == 0)
+        draft->frame_of_key.items[key] = number_frame(draft, frame) + 1;
     return profile_node(draft->pool, caller, draft->frame_of_key.items[key] - 1);
+}
+
+void html_draft_forget_keys(struct html_draft *draft)
+{
+    array_free(&draft->frame_of_key);
 }
 
 void html_draft_count_site(struct html_draft *draft, uint32_t stack)
@@ -68,9 +87,8 @@ static void put_functions(struct html_draft *draft)
     struct json_writer *json = &draft->json;
 
     json_open(json, "functions", '[');
-    for (uint32_t i = 0; i < draft->functions.count; i++) {
-        const struct html_function *function = &draft->functions.items[i];
-        const char *name = profile_text(draft->function_names, i);
+    array_for_each (function, &draft->functions) {
+        const char *name = profile_text(draft->function_names, function->name);
 
         json_open(json, NULL, '[');
         json_put_text(json, NULL, name);
@@ -115,7 +133,7 @@ static bool try_draft(struct json_writer *json, html_drafter *drafter, void *con
     struct memory_stream text;
 
     draft.json.stream = memory_stream_open(&text);
-    *array_push(&draft.functions) = (struct html_function){"", "label"};
+    number_function(&draft, &(struct html_frame){"", "", "label"});
     drafter(&draft, context);
     if (html_draft_fits(&draft))
         put_tables(&draft);
@@ -131,6 +149,9 @@ static bool try_draft(struct json_writer *json, html_drafter *drafter, void *con
     array_free(&draft.functions);
     array_free(&draft.frames);
     array_free(&draft.frame_of_key);
+    numbering_free(&draft.function_numbers);
+    numbering_free(&draft.frame_parts);
+    numbering_free(&draft.frame_numbers);
     return fits;
 }
 

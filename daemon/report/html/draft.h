@@ -3,6 +3,7 @@
 // detail, until the page is small and responds at once.
 #pragma once
 
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/base/json.h"
 #include "daemon/profile/profile.h"
 
@@ -18,6 +19,7 @@ struct html_frame {
 };
 
 struct html_function {
+    uint32_t name; // in `function_names`
     const char *short_name, *role;
 };
 
@@ -38,6 +40,7 @@ struct html_draft {
     ARRAY(struct html_function) functions;
     ARRAY(uint32_t) frames;       // five numbers each; see viewer/data.js
     ARRAY(uint32_t) frame_of_key; // plus one
+    struct numbering function_numbers, frame_parts, frame_numbers;
 };
 
 // Writes members to the draft. It may give up once html_draft_fits() is false.
@@ -50,6 +53,9 @@ void html_write_fitting(struct json_writer *json, html_drafter *drafter, void *c
 // the same for the same frame, and the frame's short name and role must outlive the draft.
 uint32_t html_draft_call(struct html_draft *draft, uint32_t caller, uint32_t key,
                          const struct html_frame *frame);
+
+// Lets the keys stand for other frames from now on. Equal frames and stacks are still written once.
+void html_draft_forget_keys(struct html_draft *draft);
 
 // Counts a site against the page's limits.
 void html_draft_count_site(struct html_draft *draft, uint32_t stack);

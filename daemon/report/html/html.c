@@ -2,13 +2,16 @@
 // viewer/data.js describes that JSON.
 #include "daemon/report/html/html.h"
 
+#include "daemon/analysis/select/derived.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/html/parts.h"
 #include "daemon/report/shared/wording.h"
 
-static void write_metrics(struct json_writer *json, const struct selection *selection)
+static void write_metrics(struct json_writer *json, const struct selection *selection,
+                          enum derivation first)
 {
-    json_put_text(json, "metric", metric_name(selection->metric));
+    json_put_text(json, "metric", first ? derivation_name(first) : metric_name(selection->metric));
+    json_put_text(json, "heapMetric", metric_name(selection->metric));
     json_put_text(json, "unit", selection->query->in_blocks ? "blocks" : "bytes");
     json_open(json, "metrics", '{');
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
@@ -41,34 +44,47 @@ static void write_parts(struct json_writer *json, const struct selected_heap *he
     json_close(json, ']');
 }
 
-static void write_heap(struct json_writer *json, const struct selection *selection,
-                       const struct selected_heap *heap)
+void html_put_heap(struct json_writer *json, const struct selection *selection,
+                   const struct selected_heap *heap, notice_list notices)
 {
-    static const struct tally one_block = {.bytes = 1, .blocks = 1, .samples = 1};
+    struct tally one_block = {.bytes = 1, .blocks = 1, .samples = 1};
 
-    json_open(json, NULL, '{');
+    // In a derived profile, only a figure that has a variance was sampled.
+    if (heap->is_derived && heap->is_sampled)
+        one_block.bytes_variance = 1;
     json_put_text(json, "name", heap->name);
     json_put_and_free(json, "sampling", wording_sampling(heap));
     json_put_text(json, "precision",
                   wording_precision(selection_precision(selection, heap, &one_block)));
     json_put_rounded(json, "unseen", selection_unseen_bytes(heap));
+    html_put_notices(json, notices, false);
+    write_parts(json, heap);
+}
+
+static void write_heap(struct json_writer *json, const struct selection *selection,
+                       const struct selected_heap *heap)
+{
+    json_open(json, NULL, '{');
+    html_put_heap(json, selection, heap, notices_of_heap(selection, heap));
     if (heap->lacks_frees)
         json_put_and_free(json, "onlyAllocated", wording_metric(selection, METRIC_ALLOCATED));
-    html_put_notices(json, notices_of_heap(selection, heap), false);
-    write_parts(json, heap);
     html_put_answers(json, selection, heap);
     json_close(json, '}');
 }
 
-int html_write(FILE *stream, const struct selection *selection)
+// `first` is the metric to open with, if the reader asked for a derived one.
+static void write_page(FILE *stream, const struct selection *selection, enum derivation first)
 {
+    html_views views = html_views_make(selection);
     struct json_writer page = html_begin(stream, wording_subject(selection));
     struct json_writer *json = &page;
 
+    if (!first && html_opens_with_account(selection, &views))
+        first = DERIVED_RESIDENT;
     json_put_flag(json, "isDiff", false);
     json_put_text(json, "subject", wording_subject(selection));
     json_put_and_free(json, "circumstances", wording_circumstances(selection));
-    write_metrics(json, selection);
+    write_metrics(json, selection, first);
     write_processes(json, selection->profile);
     html_put_notices(json, notices_of_profile(selection), false);
 
@@ -77,7 +93,30 @@ int html_write(FILE *stream, const struct selection *selection)
         write_heap(json, selection, heap);
     json_close(json, ']');
 
-    html_put_sites(json, selection);
+    html_put_views(json, &views);
+    json_put_flag(json, "hasAccounts", selection->filter.profile->accounts.count > 0);
+    html_put_sites(json, selection, &views);
     html_end(json);
-    return 0;
+    html_views_free(&views);
+}
+
+// A page that opens with a derived metric holds the heaps too, like any other.
+int html_write(FILE *stream, const struct selection *selection)
+{
+    if (!selection->derived) {
+        write_page(stream, selection, DERIVED_NONE);
+        return 0;
+    }
+
+    struct query query = *selection->derived->asked;
+    struct selection heaps;
+    struct error error;
+
+    query.derivation = DERIVED_NONE;
+    query.has_metric = false;
+    int result = selection_make(&heaps, selection->derived->source, &query, &error);
+    if (result == 0)
+        write_page(stream, &heaps, selection->query->derivation);
+    selection_free(&heaps);
+    return result;
 }

@@ -1,10 +1,13 @@
 daemon_sources += files(
+  'account.c',
+  'account_choice.c',
   'answers.c',
   'diff.c',
   'document.c',
   'draft.c',
   'html.c',
   'sites.c',
+  'views.c',
 )
 
 subdir('viewer')

@@ -2,10 +2,24 @@
 #pragma once
 
 #include "daemon/report/html/document.h"
+#include "daemon/report/html/views.h"
+
+// The members that a heap and a view have in common (html.c). Frees the notices.
+void html_put_heap(struct json_writer *json, const struct selection *selection,
+                   const struct selected_heap *heap, notice_list notices);
 
 // A heap's member "answers", which is the page's first screen (answers.c).
 void html_put_answers(struct json_writer *json, const struct selection *selection,
                       const struct selected_heap *heap);
 
-// The members "sites", "moments" and "findings", and the tables that they refer to (sites.c).
-void html_put_sites(struct json_writer *json, const struct selection *selection);
+// The members "sites", "moments", "findings" and "derivedSites", and the tables that they refer to
+// (sites.c).
+void html_put_sites(struct json_writer *json, const struct selection *selection,
+                    const html_views *views);
+
+// Adds the views of resident memory at other moments, and of single processes (account_choice.c).
+void html_add_accounts(html_views *views, const struct html_view *usual);
+
+// The members "caption", "breakdown" and "history" of a view of resident memory (account.c).
+void html_put_account(struct json_writer *json, const struct html_view *view);
+bool html_opens_with_account(const struct selection *selection, const html_views *views);

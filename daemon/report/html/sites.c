@@ -3,7 +3,8 @@
 //
 // Where there are too many, light ones merge, and nothing goes missing. The light part of a stack
 // becomes one frame, HTML_SMALL_CALLS, which is followed by the line that allocated if that line is
-// heavy over all its stacks. Light threads and tags merge too; processes and heaps never do.
+// heavy over all its stacks. Light threads and tags merge too; processes and heaps never do,
+// nor do the groups of a derived profile.
 #include <math.h>
 
 #include "daemon/analysis/select/holders.h"
@@ -15,6 +16,10 @@
 #include "daemon/report/html/parts.h"
 
 enum { MOST_FINDINGS = 200 };
+
+// Only one view is shown at a time, so their sites cost the page nothing but bytes. The first keeps
+// about so many, and all the others share as many.
+enum { DERIVED_SITES = 10000 };
 
 struct page_site {
     struct merged_sites sum;
@@ -28,11 +33,16 @@ struct source {
     struct weights weights;
     struct replay replay;
     uint32_t small_calls, no_stack;
+    double least_weight; // whatever the draft's
 };
+
+// The heaps, and then each view.
+typedef ARRAY(struct source) source_list;
 
 struct attempt {
     struct html_draft *draft;
     struct source *source;
+    double least_weight;
     ARRAY(struct html_site_key) keys;
     ARRAY(struct page_site) sites; // one for each key, once it is known that they fit
     struct numbering key_parts, key_numbers;
@@ -43,7 +53,8 @@ struct attempt {
 
 static const char *role_of(struct source *source, uint32_t frame)
 {
-    if (frame == source->small_calls || frame == source->no_stack)
+    if (frame == source->small_calls || frame == source->no_stack ||
+        frames_kind(&source->weights.frames, frame) == FRAME_LABEL)
         return "label";
     if (frames_function(&source->weights.frames, frame)->is_wrapper)
         return "wrapper";
@@ -98,8 +109,12 @@ static uint32_t pruned_stack(struct attempt *attempt, uint32_t site)
 
     if (node == 0)
         return call(attempt, 0, source->no_stack);
-    while (node && source->weights.of_node[node] < attempt->draft->least_weight)
-        node = source->profile->nodes.items[node].parent;
+    while (node && source->weights.of_node[node] < attempt->least_weight) {
+        uint32_t parent = source->profile->nodes.items[node].parent;
+        if (parent == 0 && source->selection->derived)
+            break;
+        node = parent;
+    }
 
     // A parent precedes its children, so in this case at most wrappers are lost.
     uint32_t stack = whole_stack(attempt, node);
@@ -107,14 +122,14 @@ static uint32_t pruned_stack(struct attempt *attempt, uint32_t site)
         return stack;
 
     stack = call(attempt, stack, source->small_calls);
-    bool is_heavy = source->weights.of_frame[charge->frame] >= attempt->draft->least_weight;
+    bool is_heavy = source->weights.of_frame[charge->frame] >= attempt->least_weight;
     return is_heavy ? call(attempt, stack, charge->frame) : stack;
 }
 
 static uint32_t pruned_label(struct attempt *attempt, uint32_t string)
 {
     const struct source *source = attempt->source;
-    bool is_light = source->weights.of_string[string] < attempt->draft->least_weight;
+    bool is_light = source->weights.of_string[string] < attempt->least_weight;
 
     if (string == 0)
         return 0;
@@ -145,7 +160,8 @@ static bool add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
         return true;
 
     *array_push(&attempt->keys) = key;
-    html_draft_count_site(attempt->draft, key.stack);
+    if (!selection->derived)
+        html_draft_count_site(attempt->draft, key.stack);
     return html_draft_fits(attempt->draft);
 }
 
@@ -296,21 +312,26 @@ static void write_findings(struct attempt *attempt)
     json_put_whole(json, "findingCount", count);
 }
 
-static void draft_sites(struct html_draft *draft, void *context)
+static void draft_source(struct html_draft *draft, struct source *source)
 {
-    struct source *source = context;
+    bool is_derived = source->selection->derived;
     struct attempt attempt = {
         .draft = draft,
         .source = source,
+        .least_weight = fmax(draft->least_weight, source->least_weight),
         .stack_of_node = memory_zeroed(source->profile->nodes.count, sizeof(uint32_t)),
         .page_site_of = memory_zeroed(source->profile->sites.count + 1, sizeof(uint32_t)),
     };
 
-    if (gather_sites(&attempt)) {
-        json_open(&draft->json, "sites", '[');
+    html_draft_forget_keys(draft);
+    bool fits = gather_sites(&attempt);
+    if (fits) {
+        json_open(&draft->json, is_derived ? NULL : "sites", '[');
         for (size_t i = 0; i < attempt.keys.count; i++)
             write_site(draft, &attempt.keys.items[i], &attempt.sites.items[i].sum);
         json_close(&draft->json, ']');
+    }
+    if (fits && !is_derived) {
         write_history(&attempt);
         write_findings(&attempt);
     }
@@ -324,16 +345,44 @@ static void draft_sites(struct html_draft *draft, void *context)
     free(attempt.page_site_of);
 }
 
-void html_put_sites(struct json_writer *json, const struct selection *selection)
+static void draft_sites(struct html_draft *draft, void *context)
 {
-    struct source source = {.selection = selection, .profile = selection->profile};
+    source_list *sources = context;
 
-    weights_make(&source.weights, selection);
-    replay_init_with_shared(&source.replay, selection);
-    source.small_calls = frames_label(&source.weights.frames, HTML_SMALL_CALLS);
-    source.no_stack = frames_label(&source.weights.frames, "[no stack]");
+    draft_source(draft, &sources->items[0]);
+    json_open(&draft->json, "derivedSites", '[');
+    for (size_t i = 1; i < sources->count && html_draft_fits(draft); i++)
+        draft_source(draft, &sources->items[i]);
+    json_close(&draft->json, ']');
+}
 
-    html_write_fitting(json, draft_sites, &source);
-    weights_free(&source.weights);
-    replay_free(&source.replay);
+static void init_source(struct source *source, const struct selection *selection)
+{
+    *source = (struct source){.selection = selection, .profile = selection->profile};
+    weights_make(&source->weights, selection);
+    replay_init_with_shared(&source->replay, selection);
+    source->small_calls = frames_label(&source->weights.frames, HTML_SMALL_CALLS);
+    source->no_stack = frames_label(&source->weights.frames, "[no stack]");
+}
+
+void html_put_sites(struct json_writer *json, const struct selection *selection,
+                    const html_views *views)
+{
+    source_list sources = {0};
+    struct source *items = array_extend(&sources, 1 + views->count);
+
+    init_source(&items[0], selection);
+    for (size_t i = 0; i < views->count; i++) {
+        struct source *source = &items[1 + i];
+        double room = DERIVED_SITES / (i ? (double)views->count - 1 : 1);
+        init_source(source, &views->items[i]->selection);
+        source->least_weight = (double)source->profile->sites.count > room ? 1 / room : 0;
+    }
+
+    html_write_fitting(json, draft_sites, &sources);
+    array_for_each (source, &sources) {
+        weights_free(&source->weights);
+        replay_free(&source->replay);
+    }
+    array_free(&sources);
 }

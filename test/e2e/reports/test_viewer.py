@@ -340,3 +340,99 @@ def test_a_pprof_file_gets_the_parts_that_it_has_figures_for(page):
     assert page.texts("#metric button") == ["Live", "Allocated"]
     assert page.text("#amount") == "364 KiB"
     assert page.texts("#timeline, .histogram") == []
+
+
+# Resident memory. staged_accounts.c lists the figures to expect.
+
+
+def open_accounts(browser, *options, words=()):
+    stager = BUILD / "test/e2e/staged_accounts"
+    run("sh", "-c", '"$@" > run.heaptap', "sh", stager, *words)
+    heaptap("report", "run.heaptap", *options, "-o", "run.html")
+    browser.open("run.html")
+
+
+def test_the_page_opens_with_the_account_and_leads_to_an_owners_stacks(browser):
+    open_accounts(browser)
+    assert browser.text("#breakdown h2") == (
+        "Where the resident memory is 188 MiB "
+        "RSS of shop (pid 100) at the highest, at 5.00 s · 3.00 MiB more in swap"
+    )
+    assert browser.texts(".line .group")[:3] == [
+        "freed but resident 100 MiB 53.2%",
+        "anonymous mappings 32.0 MiB 17.0%",
+        "live blocks 20.0 MiB 10.6%",
+    ]
+    assert browser.texts(".carved") == ["of which python 24.0 MiB"]
+    assert "malloc_trim(0) would give back about 50.0 MiB" in browser.text(".advice")
+
+    # Totals are measured, and only the shares in them are sampled.
+    assert browser.text("#remarks").startswith("exact")
+    assert "100 MiB exact" in tooltip(browser, "[freed but resident]")
+    assert "98.0 MiB ±10%" in tooltip(browser, "[pinned by]")
+    browser.press("/", *"/^pin$/", "Enter")
+    assert browser.text("#matched").startswith("102 MiB")
+
+    # What pin has live is not among what it pins.
+    browser.click(".owner", "pinned by pin shop.c:7 ← main")
+    assert browser.texts(".crumb") == ["resident", "pin", "main"]
+    assert browser.text("#details .figures").startswith("98.0 MiB ±10%")
+    browser.click(".owner", "libc.so.6")
+    assert browser.texts(".crumb") == ["resident", "[code and files]", "libc.so.6"]
+
+    browser.click("#metric button", "peak")
+    assert browser.texts("#peak .answer .code") == ["keep"]
+
+
+def test_the_timeline_stacks_the_parts_and_picks_the_accounts_that_have_owners(browser):
+    open_accounts(browser)
+    browser.choose("#process", "shop")
+    assert len(browser.texts("#layers .swatch")) == len(browser.texts(".minor .group, .line")) == 9
+    browser.hover(second(browser, 2))
+    assert browser.text("#tooltip").startswith("2.00 s · RSS 128 MiB · 3.00 MiB more in swap")
+    assert "freed but resident 40.0 MiB" in browser.text("#tooltip")
+
+    browser.click(second(browser, 2))
+    assert browser.text("#amount") == "148 MiB" and "(warm)" in browser.text("#when")
+    browser.open("run.html", browser.evaluate("location.hash"))
+    assert browser.text("#amount") == "148 MiB"
+    browser.evaluate('part("timeline").focus()')
+    browser.press("End")
+    assert browser.text("#amount") == "168 MiB"
+
+
+def test_the_account_is_one_step_from_another_metric_and_words_a_ranking_so(browser):
+    open_accounts(browser, "--metric", "live")
+    assert browser.texts("#breakdown") == []
+    browser.click("#account-line button", "Resident 188 MiB")
+    assert browser.text("#amount") == "188 MiB"
+
+    open_accounts(browser, "--metric", "resident", words=["unknown"])
+    assert browser.text(".owner") == "likely pinned by pin shop.c:7 ← main 98.0 MiB ranked"
+    assert "a ranking" in browser.text("#notices")
+
+
+def test_a_process_with_an_account_and_no_heap_has_only_that_metric(browser):
+    open_accounts(browser, "--pid", 102)
+    browser.press("m", "b")
+    assert browser.texts("#metric button") == ["Resident"]
+    assert browser.text("#amount") == "50.0 MiB"
+
+
+def test_a_diff_of_resident_memory_lists_the_parts_that_changed(browser):
+    open_accounts(browser)
+    heaptap(
+        "diff", "run.heaptap@warm", "run.heaptap@end", "--pid", 100, "--metric", "resident",
+        "-o", "diff.html",
+    )
+    browser.open("diff.html")
+    assert browser.texts(".group") == ["freed but resident +20.0 MiB 60.0 MiB → 80.0 MiB"]
+    assert browser.text(".owner").startswith("pin ← main +20.0 MiB ±")
+    assert "+20.0 MiB exact" in tooltip(browser, "[freed but resident]")
+
+
+def test_a_recording_with_no_account_says_so(browser):
+    heaptap("report", ROOT / "test/data/version1.heaptap", "-o", "a.html")
+    browser.open("a.html", "#metric=resident&derived=0&group=1")
+    assert browser.text("#account-line") == "This profile has no account of resident memory."
+    assert browser.texts("#peak") and "Resident" not in browser.texts("#metric button")

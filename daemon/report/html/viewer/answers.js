@@ -11,24 +11,34 @@ const PRUNED = {
 };
 
 /**
+ * Code comes before a label of the same name.
+ * @param {string} name
+ */
+function findFunction(name) {
+  const named = FUNCTIONS.filter((routine) => routine.name === name);
+  return (named.find(({ role }) => role !== "label") ?? named[0])?.index ?? UNSET;
+}
+
+/**
  * The view of the stacks that end in these functions.
  * @param {string[]} names The innermost first.
  * @returns {Partial<View>}
  */
 function viewOfStacks(names) {
-  const zoom = names.map((name) => FUNCTIONS.findIndex((routine) => routine.name === name)).join(".");
+  const zoom = names.map((name) => findFunction(name)).join(".");
   return { process: UNSET, thread: UNSET, tag: UNSET, function: UNSET, search: "", wrappers: false, inverted: true, zoom };
 }
 
 /**
  * A reader who finds nothing in this heap should not miss what another has.
  * @param {string} question
+ * @param {(heap: string) => string} [introduce]
  */
-function makeLeads(question) {
+function makeLeads(question, introduce = (name) => `But see the heap ${name}`) {
   const leads = PROFILE.heaps.flatMap(({ name, answers }, heap) => {
     const [first] = Reflect.get(answers ?? {}, question)?.rows ?? [];
-    const press = () => changeView({ heap, zoom: "", function: UNSET });
-    return first ? [makeButton("lead", press, `But see the heap ${name}: ${first.labels[0]}, ${first.figure}`)] : [];
+    const press = () => changeView({ heap, metric: shownDerived() ? PROFILE.heapMetric : view.metric, zoom: "", function: UNSET });
+    return first ? [makeButton("lead", press, `${introduce(name)}: ${first.labels[0]}, ${first.figure}`)] : [];
   });
   return leads.slice(0, MOST_ROWS_IN_CARD);
 }
@@ -86,7 +96,13 @@ function findChanges(scene, sign) {
 
 /** @param {Scene} scene */
 function makeCards(scene) {
-  const { answers } = scene.heap;
+  const { answers, breakdown } = scene.heap;
+  if (breakdown) {
+    return [makeBreakdown(breakdown)];
+  }
+  if (!answers && !PROFILE.isDiff) {
+    return [];
+  }
   if (!answers) {
     return [
       makeCard("grew", "What grew", findChanges(scene, 1), {}),
@@ -94,7 +110,7 @@ function makeCards(scene) {
     ];
   }
 
-  const metric = scene.heap.onlyAllocated ? "allocated" : PROFILE.metrics.peak ? "peak" : PROFILE.metric;
+  const metric = scene.heap.onlyAllocated ? "allocated" : PROFILE.metrics.peak ? "peak" : PROFILE.heapMetric;
   const title = { peak: "What holds the peak", live: "What holds the memory", allocated: "What allocates most" }[metric];
   return [
     makeCard("peak", title, answers.peak, { metric, unit: PROFILE.unit, at: UNSET }),
@@ -129,7 +145,8 @@ function makeFinding({ text, time, heap, process, stack, otherStack }) {
 
 /** @param {Heap | undefined} heap */
 function showNotices(heap) {
-  const isPruned = FUNCTIONS.some(({ name, role }) => role === "label" && name === "[small calls]");
+  const small = FUNCTIONS[findLabel("[small calls]")];
+  const isPruned = heap && small && sitePaths().some((path) => path.some(({ routine }) => routine === small));
   const notices = [...PROFILE.notices, ...(heap?.notices ?? []), ...(isPruned ? [PRUNED] : [])];
   const troubled = PROFILE.heaps.filter((other) => other !== heap && other.notices.some(({ isWarning }) => isWarning));
   const unlisted = PROFILE.findingCount - PROFILE.findings.length;

@@ -8,15 +8,17 @@ class Box {
    * @param {Routine | null} routine The root has none.
    * @param {Sample[]} samples
    * @param {boolean} isInverted The children are callers, not callees.
+   * @param {Scene["known"]} known
    */
-  constructor(parent, routine, samples, isInverted) {
+  constructor(parent, routine, samples, isInverted, known) {
     this.parent = parent;
     this.routine = routine;
     this.samples = samples;
     this.isInverted = isInverted;
+    this.known = known;
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
-    this.sum = addUp(samples);
+    this.sum = settle(known, routine, addUp(samples));
     /** @type {Box[] | undefined} */
     this.knownChildren = undefined;
     /** @type {boolean} */
@@ -35,7 +37,7 @@ class Box {
   /** @returns {Box[]} The widest first. */
   get children() {
     this.knownChildren ??= [...groupBy(this.samples, (sample) => this.frameIn(sample, this.depth + 1)?.routine)]
-      .map(([routine, samples]) => new Box(this, routine, samples, this.isInverted))
+      .map(([routine, samples]) => new Box(this, routine, samples, this.isInverted, this.known))
       .sort((first, second) => second.sum.width - first.sum.width);
     return this.knownChildren;
   }

@@ -2,9 +2,9 @@
 /* exported setUpControls, showControls, showTheme */
 
 const TABS = ["overview", "flamegraph", "functions"];
-const METRICS = /** @type {Metric[]} */ (Object.keys(PROFILE.metrics));
+const METRICS = [...new Set([...Object.keys(PROFILE.metrics), ...PROFILE.derived.map(({ name }) => name)])];
 const TOGGLES = /** @type {const} */ (["inverted", "wrappers", "types"]);
-const FILTERS = /** @type {const} */ (["heap", "process", "thread", "tag"]);
+const FILTERS = /** @type {const} */ (["heap", "process", "derived", "group", "thread", "tag"]);
 
 const searchField = findElement("search", HTMLInputElement);
 const darkScheme = matchMedia("(prefers-color-scheme: dark)");
@@ -52,17 +52,37 @@ function fillFilter(name, choices, all) {
  * @returns {[number, string][]}
  */
 function labelChoices(name, none) {
-  const used = new Set(PROFILE.sites.filter(({ heap }) => heap === view.heap).map((site) => site[name]));
+  const used = new Set(shownSites().filter(heapFilter()).map((site) => site[name]));
   /** @type {[number, string][]} */
   const choices = [...used].map((string) => [string, PROFILE.strings[string] || none]);
   return choices.sort((first, second) => compareTexts(first[1], second[1]));
 }
 
+/** @returns {[number, string][]} */
+function processChoices() {
+  const owners = shownDerived() ? PROFILE.derived.filter(({ name }) => name === view.metric) : shownHeap().parts;
+  return [...new Set(owners.flatMap(({ process }) => process ?? []))].map((process) => [process, PROFILE.processes[process]]);
+}
+
+function offeredMetrics() {
+  return METRICS.filter((metric) => Object.hasOwn(heapMetrics(), metric) || viewsOf(metric, UNSET).length > 0);
+}
+
+function nextMetric() {
+  const metrics = offeredMetrics();
+  changeView({ metric: metrics[(metrics.indexOf(view.metric) + 1) % metrics.length] });
+}
+
 const fillFilters = remembered(
-  () => [view.heap],
+  () => [shownHeap()],
   () => {
-    const { parts } = PROFILE.heaps[view.heap];
-    fillFilter("process", parts.map(({ process }) => [process, PROFILE.processes[process]]), "All processes");
+    const views = viewsInOrder();
+    ["heap", "heap-count"].forEach((id) => (part(id).hidden = Boolean(shownHeap().known)));
+    part("unit").hidden = PROFILE.isDiff || views.length > 0;
+    fillFilter("process", processChoices(), "All processes");
+    fillFilter("derived", views.map((derived) => [PROFILE.derived.indexOf(derived), derived.moment]));
+    part("derived").hidden = views.length < 2;
+    fillFilter("group", shownGroups().map(({ index, name }) => [index, name]), "All parts");
     fillFilter("thread", labelChoices("thread", "[unnamed]"), "All threads");
     fillFilter("tag", labelChoices("tag", "[no tag]"), "All tags");
   },
@@ -70,12 +90,13 @@ const fillFilters = remembered(
 
 function showControls() {
   fillFilters();
-  FILTERS.forEach((name) => (findElement(name, HTMLSelectElement).value = String(view[name])));
+  const chosen = { ...view, derived: PROFILE.derived.findIndex((derived) => derived === shownDerived()) };
+  FILTERS.forEach((name) => (findElement(name, HTMLSelectElement).value = String(chosen[name])));
   TOGGLES.forEach((name) => (part(name).ariaPressed = String(view[name])));
   for (const name of /** @type {const} */ (["tab", "metric", "unit"])) {
     for (const button of part(name).querySelectorAll("button")) {
       button.ariaPressed = String(button.value === view[name]);
-      button.hidden = name === "metric" && !Object.hasOwn(heapMetrics(), button.value);
+      button.hidden = name === "metric" && !offeredMetrics().includes(button.value);
     }
   }
   if (searchField.value !== view.search) {
@@ -89,8 +110,10 @@ function stepBack() {
     changeView({ search: "" });
   } else if (view.function !== UNSET) {
     changeView({ function: UNSET });
+  } else if (view.zoom) {
+    changeView({ zoom: "" });
   } else {
-    changeView(view.zoom ? { zoom: "" } : { at: UNSET });
+    changeView(view.group === UNSET ? { at: UNSET, derived: UNSET } : { group: UNSET, inverted: false });
   }
 }
 
@@ -99,7 +122,7 @@ const KEYS = {
   1: () => changeView({ tab: TABS[0] }),
   2: () => changeView({ tab: TABS[1] }),
   3: () => changeView({ tab: TABS[2] }),
-  m: () => changeView({ metric: METRICS[(METRICS.indexOf(view.metric) + 1) % METRICS.length] }),
+  m: nextMetric,
   b: () => changeView({ unit: view.unit === "bytes" ? "blocks" : "bytes" }),
   i: () => toggle("inverted"),
   w: () => toggle("wrappers"),
@@ -130,7 +153,7 @@ function setUpControls() {
   fillSwitch("tab", TABS);
   fillSwitch("metric", METRICS);
   fillSwitch("unit", ["bytes", "blocks"]);
-  ["metric", "unit", "wrappers", "inlined-legend"].forEach((id) => (part(id).hidden = PROFILE.isDiff));
+  ["metric", "wrappers", "inlined-legend"].forEach((id) => (part(id).hidden = PROFILE.isDiff));
   part("heap-count").textContent = PROFILE.heaps.length > 1 ? `${PROFILE.heaps.length} heaps` : "";
   fillFilter("heap", PROFILE.heaps.map(({ name }, index) => [index, name]));
 

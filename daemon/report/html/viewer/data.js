@@ -3,7 +3,7 @@
 "use strict";
 
 /** @typedef {"bytes" | "blocks"} Unit */
-/** @typedef {"peak" | "live" | "allocated"} Metric */
+/** @typedef {"peak" | "live" | "allocated"} Metric Of a heap. A derived metric goes by the name of its views. */
 /** @typedef {{text: string, isWarning: boolean}} Notice */
 
 /**
@@ -64,19 +64,60 @@
  * @property {Notice[]} notices
  * @property {Part[]} parts One for each process, the highest peak first.
  * @property {{peak: Answers, growth: Answers, churn: Answers}} [answers] A diff has none.
+ * @property {{label: string, variance: number}[]} [known] If it is derived: the groups whose totals are
+ *     better known than their stacks, and with no label the whole. Its stacks start with their group's label.
+ * @property {Breakdown} [breakdown] Its first screen, in place of the answers.
  */
+
+/**
+ * A view of a derived metric, which is its name: of all processes or one, at one moment. It has only
+ * live bytes. Of the views of one metric and process, the first is the usual one and has any history.
+ * @typedef {Heap & {process?: number, time: number, moment: string, caption?: string, history?: LayerHistory}} Derived
+ */
+
+/**
+ * @typedef {object} Owner
+ * @property {string} text
+ * @property {string} figure
+ * @property {string} error
+ * @property {string[]} names As in an answer. It is empty if the owner is no code.
+ * @property {string} label The one that follows the group's, if it is no code.
+ */
+
+/**
+ * @typedef {object} Group
+ * @property {string} label
+ * @property {string} name
+ * @property {string} figure
+ * @property {string} error
+ * @property {string} detail
+ * @property {number} share How long a bar to draw.
+ * @property {Owner[]} owners
+ * @property {number} moreOwners
+ * @property {string} [colour] style.css has it as --part-COLOUR.
+ * @property {string} [remark]
+ * @property {boolean} [isMinor] It is not worth a line of its own.
+ */
+
+/** @typedef {{title: string, figure: string, remark: string, groups: Group[], advice: string[]}} Breakdown */
+/** @typedef {{time: number, total: number, swapped: number, processes: number, bytes: number[]}} LayerPoint */
+/** @typedef {{layers: {name: string, colour: string}[], points: LayerPoint[]}} LayerHistory */
 
 /**
  * @typedef {object} Profile
  * @property {string} subject
  * @property {string} circumstances
  * @property {boolean} isDiff A diff has one metric, one unit and no moments.
- * @property {Metric} metric The one to show first.
+ * @property {string} metric The one to show first.
+ * @property {Metric} heapMetric The same, of those that are not derived.
  * @property {Unit} unit
  * @property {Partial<Record<Metric, string>>} metrics Those that it has, each with its caption.
  * @property {Notice[]} notices
  * @property {string[]} processes
  * @property {Heap[]} heaps
+ * @property {Derived[]} derived
+ * @property {Site[][]} derivedSites Those of each view.
+ * @property {boolean} [hasAccounts] Of resident memory, even if none is of these processes by this moment.
  * @property {Finding[]} findings The first of them, if there are many.
  * @property {number} findingCount
  * @property {Site[]} sites

@@ -66,7 +66,7 @@ function makeHistograms(samples) {
     return [];
   }
   const ofSizes = makeHistogram("sizes", "Block sizes", SIZE_BOUNDS, sizes);
-  if (PROFILE.heaps[view.heap].onlyAllocated) {
+  if (shownHeap().onlyAllocated) {
     return [ofSizes];
   }
   return [ofSizes, makeHistogram("lifetimes", "Lifetimes", [...LIFETIME_BOUNDS, "live"], [...lifetimes, unfreed])];
@@ -95,7 +95,7 @@ function showDetails(scene, focus) {
   const samples = chosen
     ? scene.samples.filter(({ path }) => path.some((frame) => frame.routine === chosen))
     : focus.samples;
-  const sum = addUp(samples);
+  const sum = settle(scene.known, routine, addUp(samples));
 
   const heading = make("h2", "", make("span", "code", routine ? nameOf(routine) : scene.heap.name));
   heading.title = routine?.name ?? "";
@@ -104,12 +104,13 @@ function showDetails(scene, focus) {
     heading.append(Object.assign(close, { ariaLabel: "Deselect the function" }));
   }
 
-  const lists = routine
+  const isCode = routine && !(scene.heap.known && routine.role === "label");
+  const lists = isCode
     ? [
         ...makeFunctionList(scene, "Callers", rankNeighbours(samples, routine, -1), sum),
         ...makeFunctionList(scene, "Callees", rankNeighbours(samples, routine, 1), sum),
       ]
-    : makeFunctionList(scene, "Allocated in", rankAllocators(samples), sum);
+    : makeFunctionList(scene, scene.heap.known ? "Owners" : "Allocated in", rankAllocators(samples), sum);
   replaceKeepingFocus(part("details"), [
     make("section", "", heading, ...(routine ? [makePlace(samples, routine)] : []), ...describeSum(scene, sum)),
     ...makeHistograms(samples),

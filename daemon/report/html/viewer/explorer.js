@@ -11,7 +11,7 @@ const flamegraph = new Flamegraph(part("scroller"), part("extent"), findElement(
  * @returns {HTMLElement[]}
  */
 function describeSum(scene, sum) {
-  const other = !PROFILE.isDiff && formatFigure(scene, sum.other, scene.unit === "bytes" ? "blocks" : "bytes");
+  const other = !PROFILE.isDiff && !scene.heap.known && formatFigure(scene, sum.other, scene.unit === "bytes" ? "blocks" : "bytes");
   const share = !scene.isChange && `${formatShare(sum.amount, scene.total.amount)} of all`;
   const rest = joinClauses(formatUncertainty(scene, sum), other, share);
   const lines = [make("div", "figures", make("strong", "", formatFigure(scene, sum.amount)), ` ${rest}`)];
@@ -32,7 +32,7 @@ function describeBox(scene, box) {
   const lines = [make("div", "name", routine?.name ?? scene.heap.name), ...describeSum(scene, box.sum)];
 
   if (self.width > 0 && self.width < box.sum.width) {
-    lines.push(make("div", "", `${formatFigure(scene, self.amount)} in the function itself`));
+    lines.push(make("div", "", `${formatFigure(scene, self.amount)} ${routine?.role === "label" ? "with no finer owner" : "in the function itself"}`));
   }
   if (frames.length > 0) {
     const others = frames.length > 1 && frames[0].file && `and ${formatCount(frames.length - 1)} more`;

@@ -193,6 +193,12 @@ class Flamegraph {
       }
     }
 
+    const colour = picture.scene.heap.breakdown?.groups.find(({ label }) => label === box.routine?.name)?.colour;
+    if (colour) {
+      context.fillStyle = theme(`--part-${colour}`);
+      context.fillRect(0, height - 3, width, 3);
+    }
+
     context.fillStyle = context.strokeStyle = theme("--box-text");
     if (box.isInlined && width > 8) {
       context.fill(new Path2D("M0 0h6L0 6z"));

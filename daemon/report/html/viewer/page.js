@@ -1,12 +1,12 @@
 // Puts the page together: from the view to a scene, and from the scene to each part that shows it.
 
 const currentScene = remembered(
-  () => [view.heap, view.process, view.thread, view.tag, view.metric, view.unit, view.at, view.from, view.wrappers],
+  () => [shownHeap(), view.process, view.group, view.thread, view.tag, view.metric, view.unit, view.at, view.from, view.wrappers],
   makeScene,
 );
 const currentRoot = remembered(
   () => [currentScene(), view.inverted],
-  () => new Box(null, null, currentScene().samples, view.inverted),
+  () => new Box(null, null, currentScene().samples, view.inverted, currentScene().known),
 );
 const currentFunctions = remembered(
   () => [currentScene()],
@@ -19,8 +19,8 @@ const currentMatches = remembered(
 const currentFocus = () => currentRoot().find(view.zoom);
 
 const refreshNotices = remembered(
-  () => [view.heap],
-  () => showNotices(PROFILE.heaps[view.heap]),
+  () => [shownHeap()],
+  () => showNotices(shownHeap()),
 );
 const refreshDetails = remembered(
   () => [currentFocus(), view.function, view.types],
@@ -28,8 +28,13 @@ const refreshDetails = remembered(
 );
 
 function describeTime() {
+  const derived = shownDerived();
+
+  if (derived) {
+    return joinClauses(FUNCTIONS[view.group]?.name, derived.caption ?? `${derived.name} ${derived.moment}`);
+  }
   if (view.at === UNSET) {
-    return heapMetrics()[view.metric] ?? "";
+    return joinClauses(FUNCTIONS[view.group]?.name, heapMetrics()[shownMetric()]);
   }
   if (view.from === UNSET) {
     return `${view.metric} ${view.metric === "live" ? "at" : "by"} ${formatMoment(view.at)}`;
@@ -100,6 +105,7 @@ function showPage() {
   showTheme();
   showControls();
   refreshNotices();
+  showAccountLine();
   showAnswers(scene);
   showHeadline(scene);
   showTimeline();
@@ -114,7 +120,7 @@ function showPage() {
 
 part("subject").title = part("subject").textContent = PROFILE.subject;
 part("circumstances").textContent = PROFILE.circumstances;
-if (PROFILE.heaps.length > 0) {
+if (PROFILE.heaps.length + PROFILE.derived.length > 0) {
   setUpControls();
   setUpExplorer();
   setUpTimeline();

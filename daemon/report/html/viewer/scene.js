@@ -1,6 +1,6 @@
 // The figures that a view picks. Every part of the page reads them from here, so they all agree.
 // A scene is always of one heap, and a peak is always of one process: neither ever adds up.
-/* exported makeScene, addUp, nameOf, framesOf, remembered */
+/* exported makeScene, shownGroups, addUp, nameOf, framesOf, remembered */
 
 /**
  * @typedef {object} Sum
@@ -21,6 +21,7 @@
  * @property {boolean} isChange
  * @property {Sample[]} samples
  * @property {Sum} total
+ * @property {{routine: Routine | null, sum: Sum}[]} known The totals that are better known than their stacks.
  */
 
 /** @type {Sum} */
@@ -98,16 +99,22 @@ function foldWrappers(path) {
 }
 
 const sitePaths = remembered(
-  () => [view.wrappers],
-  () => PROFILE.sites.map(({ stack }) => (view.wrappers ? framesOf(stack) : foldWrappers(framesOf(stack)))),
+  () => [view.wrappers, shownSites()],
+  () => shownSites().map(({ stack }) => (view.wrappers ? framesOf(stack) : foldWrappers(framesOf(stack)))),
+);
+
+/** The first labels of a derived metric's stacks. */
+const shownGroups = remembered(
+  () => [shownHeap()],
+  () => (shownHeap().known ? [...new Set(sitePaths().map(([first]) => first.routine))] : []),
 );
 
 /**
  * The process whose figures a metric shows, or UNSET for all.
- * @param {Metric} metric
+ * @param {string} metric
  */
 function shownProcess(metric) {
-  const highest = PROFILE.heaps[view.heap].parts[0];
+  const highest = shownHeap().parts[0];
   return view.process === UNSET && metric === "peak" && highest ? highest.process : view.process;
 }
 
@@ -116,10 +123,12 @@ function shownProcess(metric) {
  * @returns {(site: Site) => boolean}
  */
 function siteFilter(metric) {
-  const process = shownProcess(metric);
+  // A derived view has only the sites of its process.
+  const process = shownDerived() ? UNSET : shownProcess(metric);
+  const isOfHeap = heapFilter();
 
   return (site) =>
-    site.heap === view.heap &&
+    isOfHeap(site) &&
     (process === UNSET || site.process === process) &&
     (view.thread === UNSET || site.thread === view.thread) &&
     (view.tag === UNSET || site.tag === view.tag);
@@ -205,12 +214,12 @@ function measureRange(first, last) {
 
 /** @returns {(site: Site, index: number) => Sum} */
 function chooseMeasure() {
-  const { metric } = view;
+  const metric = shownMetric();
   if (PROFILE.isDiff) {
     return (site) => subtract(readTally(site.before), readTally(site[metric]), readTally(site.before).variance);
   }
-  if (metric === "peak") {
-    return (site) => readTally(site.peak);
+  if (metric === "peak" || shownDerived()) {
+    return (site) => readTally(site[metric]);
   }
 
   const last = countedStatesAt(view.at);
@@ -250,15 +259,42 @@ function groupBy(items, keyOf) {
   return groups;
 }
 
+/**
+ * @param {(site: Site, index: number) => Sum} measure
+ * @returns {Scene["known"]}
+ */
+function findKnown(measure) {
+  const paths = sitePaths();
+
+  return (shownHeap().known ?? []).flatMap(({ label, variance }) => {
+    const routine = label ? shownGroups().find(({ name }) => name === label) : null;
+    const sums = shownSites().flatMap((site, index) => (!label || paths[index][0].routine === routine ? [measure(site, index)] : []));
+    return routine === undefined ? [] : [{ routine, sum: { ...addUp(sums), variance } }];
+  });
+}
+
+/**
+ * Gives a sum its known variance, if it is all of a known total.
+ * @param {Scene["known"]} known
+ * @param {Routine | null} routine The one that its stacks share, if any.
+ * @param {Sum} sum
+ */
+function settle(known, routine, sum) {
+  const whole = known.find(
+    (each) => (!routine || each.routine === routine) && each.sum.amount === sum.amount && each.sum.before === sum.before,
+  );
+  return whole ? { ...sum, variance: whole.sum.variance } : sum;
+}
+
 /** @returns {Scene} */
 function makeScene() {
-  const [isShown, measure, paths] = [siteFilter(view.metric), chooseMeasure(), sitePaths()];
+  const [isShown, measure, paths] = [siteFilter(shownMetric()), chooseMeasure(), sitePaths()];
   const isChange = PROFILE.isDiff || (view.from !== UNSET && view.metric === "live");
   /** @type {Sample[]} */
   const samples = [];
 
-  PROFILE.sites.forEach((site, index) => {
-    if (isShown(site)) {
+  shownSites().forEach((site, index) => {
+    if (isShown(site) && (view.group === UNSET || paths[index][0].routine.index === view.group)) {
       const { amount, other, variance, excess, before, width } = measure(site, index);
       samples.push({ amount, other, variance, excess, before, width, site, path: paths[index] });
     }
@@ -266,5 +302,7 @@ function makeScene() {
   if (isChange) {
     cancelWithinStacks(samples);
   }
-  return { heap: PROFILE.heaps[view.heap], unit: view.unit, isChange, samples, total: addUp(samples) };
+
+  const known = findKnown(measure);
+  return { heap: shownHeap(), unit: view.unit, isChange, samples, total: settle(known, null, addUp(samples)), known };
 }

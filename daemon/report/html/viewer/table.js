@@ -49,7 +49,7 @@ function makeRow(scene, row) {
     "tr",
     routine.index === view.function ? "chosen" : "",
     makeAmountCell(scene, row.self),
-    makeAmountCell(scene, row.total),
+    makeAmountCell(scene, settle(scene.known, routine, row.total)),
     make("td", "", name),
     make("td", "faint", homeOf(row)),
   );

@@ -154,7 +154,8 @@ function drawPeak(x, y) {
 function drawAxis() {
   const duration = PROFILE.moments[LAST_MOMENT].time;
   const power = 10 ** Math.floor(Math.log10(duration / 8));
-  const step = power * ([1, 2, 5].find((factor) => duration / (factor * power) <= 10) ?? 10);
+  const most = Math.min((placeMoment(LAST_MOMENT) - PLOT.left) / 45, 10);
+  const step = power * ([1, 2, 5, 10, 20].find((factor) => duration / (factor * power) <= most) ?? 50);
 
   return Array.from({ length: Math.floor(duration / step) + 1 }, (_, tick) =>
     makeLabel(placeTime(tick * step), placeShare(0) + 13, "middle", tick ? formatTime(tick * step) : "0"),
@@ -194,9 +195,15 @@ function drawChoice() {
 
 function showTimeline() {
   const timeline = part("timeline");
+  const history = shownHistory();
+  const hasCourse = shownDerived() ? Boolean(history?.points.length) : LAST_MOMENT >= 2;
 
-  timeline.hidden = LAST_MOMENT < 2 || !PROFILE.moments[LAST_MOMENT].time;
-  if (!timeline.hidden) {
+  timeline.hidden = !hasCourse || !PROFILE.moments[LAST_MOMENT].time;
+  part("layers").hidden = timeline.hidden || !history;
+  timeline.classList.toggle("layered", Boolean(history));
+  if (!timeline.hidden && history) {
+    showLayers(history);
+  } else if (!timeline.hidden) {
     timeline.firstElementChild?.replaceChildren(...drawAxis(), ...drawNames(), ...drawChoice(), ...drawCurves());
     timeline.ariaValueMax = String(LAST_MOMENT);
     timeline.ariaValueNow = String(view.at === UNSET ? LAST_MOMENT : view.at);
@@ -211,9 +218,14 @@ function momentNearest(time) {
 }
 
 /** @param {MouseEvent} event */
-function momentUnder(event) {
+function timeUnder(event) {
   const x = event.clientX - part("timeline").getBoundingClientRect().left;
-  return momentNearest((x - placeTime(0)) / (placeTime(1) - placeTime(0)));
+  return (x - placeTime(0)) / (placeTime(1) - placeTime(0));
+}
+
+/** @param {MouseEvent} event */
+function momentUnder(event) {
+  return momentNearest(timeUnder(event));
 }
 
 /**
@@ -275,11 +287,14 @@ function steerTimeline(event) {
 function setUpTimeline() {
   const timeline = part("timeline");
 
-  timeline.addEventListener("pointerdown", pressTimeline);
-  timeline.addEventListener("pointermove", moveOverTimeline);
+  timeline.addEventListener("pointerdown", (event) => (shownHistory() ? pressLayers : pressTimeline)(event));
+  timeline.addEventListener("pointermove", (event) => {
+    const history = shownHistory();
+    return history ? moveOverLayers(history, event) : moveOverTimeline(event);
+  });
   timeline.addEventListener("pointerup", releaseTimeline);
   timeline.addEventListener("pointercancel", () => (drag = null));
   timeline.addEventListener("pointerleave", () => showTooltip([]));
-  timeline.addEventListener("keydown", steerTimeline);
+  timeline.addEventListener("keydown", (event) => (shownHistory() ? steerLayers : steerTimeline)(event));
   new ResizeObserver(showTimeline).observe(timeline);
 }

@@ -1,6 +1,6 @@
 // What the reader has chosen. It lives in the URL's fragment, so a link or a reload shows the same
 // view, and the browser's Back undoes a step.
-/* exported view, heapMetrics, changeView, watchView, UNSET */
+/* exported view, heapMetrics, viewsInOrder, shownHeap, shownMetric, changeView, watchView, UNSET */
 
 const UNSET = -1;
 
@@ -10,7 +10,11 @@ const USUAL_VIEW = {
   process: UNSET,
   thread: UNSET,
   tag: UNSET,
-  metric: PROFILE.metric,
+  metric: PROFILE.heaps.length > 0 ? PROFILE.metric : (PROFILE.derived[0]?.name ?? ""),
+  /** The view of a derived metric, unless it is the usual one. */
+  derived: UNSET,
+  /** The label with which a derived metric's stacks must start. */
+  group: UNSET,
   unit: PROFILE.unit,
   /** The moment to show, or the end of a range. */
   at: UNSET,
@@ -41,37 +45,97 @@ let showView = () => {};
  * @returns {Profile["metrics"]}
  */
 function heapMetrics() {
-  const allocated = PROFILE.heaps[view.heap].onlyAllocated;
-  return allocated ? { allocated } : PROFILE.metrics;
+  const heap = PROFILE.heaps[view.heap];
+  return heap?.onlyAllocated ? { allocated: heap.onlyAllocated } : heap ? PROFILE.metrics : {};
 }
 
-/** Anyone can edit a URL, so whatever this profile does not have falls back to the usual. */
-function mendView() {
-  const heap = PROFILE.heaps[view.heap] ? view.heap : 0;
-  const has = (/** @type {"process" | "thread" | "tag"} */ name) =>
-    view[name] === UNSET || PROFILE.sites.some((site) => site.heap === heap && site[name] === view[name]);
-  const isSound = {
-    tab: ["overview", "flamegraph", "functions"].includes(view.tab),
-    heap: heap === view.heap,
-    process: PROFILE.heaps[heap]?.parts.some(({ process }) => process === view.process),
-    thread: has("thread"),
-    tag: has("tag"),
-    metric: Object.hasOwn(PROFILE.metrics, view.metric),
-    unit: !PROFILE.isDiff && ["bytes", "blocks"].includes(view.unit),
-    at: view.at in PROFILE.moments,
-    function: view.function in FUNCTIONS,
-    theme: ["light", "dark"].includes(view.theme),
-  };
+/**
+ * @param {string} metric
+ * @param {number} process
+ */
+function viewsOf(metric, process) {
+  return PROFILE.derived.filter((derived) => derived.name === metric && (derived.process ?? UNSET) === process);
+}
 
+/** Those between which the reader may move, the earliest first. */
+function viewsInOrder() {
+  return viewsOf(view.metric, view.process).sort((first, second) => first.time - second.time);
+}
+
+/** @returns {Derived | undefined} */
+function shownDerived() {
+  return PROFILE.derived[view.derived] ?? viewsOf(view.metric, view.process)[0];
+}
+
+/** @returns {Heap} */
+function shownHeap() {
+  return shownDerived() ?? PROFILE.heaps[view.heap];
+}
+
+/** Those of the derived view, or else those of all heaps. */
+function shownSites() {
+  const derived = shownDerived();
+  return derived ? PROFILE.derivedSites[PROFILE.derived.indexOf(derived)] : PROFILE.sites;
+}
+
+/** The one of a site's tallies that is shown. */
+function shownMetric() {
+  return /** @type {Metric} */ (shownDerived() ? "live" : view.metric);
+}
+
+/** @returns {(site: Site) => boolean} */
+function heapFilter() {
+  return shownDerived() ? () => true : (site) => site.heap === view.heap;
+}
+
+/** @param {Partial<Record<keyof View, boolean>>} isSound */
+function resetUnless(isSound) {
   for (const [name, usual] of Object.entries(USUAL_VIEW)) {
     if (name in isSound && !Reflect.get(isSound, name)) {
       Reflect.set(view, name, usual);
     }
   }
-  if (PROFILE.heaps[heap]?.onlyAllocated) {
+}
+
+/** Settles whose figures are shown. */
+function mendSubject() {
+  const isDerived = () => viewsOf(view.metric, UNSET).length > 0;
+
+  resetUnless({
+    heap: view.heap in PROFILE.heaps,
+    metric: isDerived() || (PROFILE.heaps.length > 0 && Object.hasOwn(PROFILE.metrics, view.metric)),
+  });
+  if (!isDerived() && PROFILE.heaps[view.heap].onlyAllocated) {
     view.metric = "allocated";
   }
-  if (view.metric === "peak") {
+
+  const views = viewsOf(view.metric, view.process);
+  resetUnless({
+    process: isDerived() ? views.length > 0 : PROFILE.heaps[view.heap].parts.some(({ process }) => process === view.process),
+    derived: views.indexOf(PROFILE.derived[view.derived]) > 0,
+  });
+}
+
+/** Anyone can edit a URL, so whatever this profile does not have falls back to the usual. */
+function mendView() {
+  mendSubject();
+
+  const has = (/** @type {"thread" | "tag"} */ name) =>
+    view[name] === UNSET || shownSites().filter(heapFilter()).some((site) => site[name] === view[name]);
+  resetUnless({
+    tab: ["overview", "flamegraph", "functions"].includes(view.tab),
+    thread: has("thread"),
+    tag: has("tag"),
+    group: view.group === UNSET || shownGroups().includes(FUNCTIONS[view.group]),
+    unit: !PROFILE.isDiff && ["bytes", "blocks"].includes(view.unit),
+    at: view.at in PROFILE.moments,
+    function: view.function in FUNCTIONS,
+    theme: ["light", "dark"].includes(view.theme),
+  });
+  if (shownDerived()) {
+    view.unit = "bytes";
+  }
+  if (view.metric === "peak" || shownDerived()) {
     view.at = UNSET;
   }
   if (!(view.from in PROFILE.moments && view.from < view.at)) {

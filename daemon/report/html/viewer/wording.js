@@ -97,7 +97,8 @@ function formatEnds({ unit }, { before, amount }) {
  */
 function marginOf({ heap, unit }, { variance }) {
   const least = PROFILE.isDiff || unit === "bytes" ? heap.unseen : heap.unseen / SMALL_BLOCK;
-  return heap.precision === "sampled" ? Math.max(Z_95 * Math.sqrt(variance), least) : 0;
+  const isMeasured = heap.known && variance <= 0;
+  return heap.precision === "sampled" && !isMeasured ? Math.max(Z_95 * Math.sqrt(variance), least) : 0;
 }
 
 /**
@@ -139,6 +140,9 @@ function formatUncertainty(scene, sum) {
 
   if (heap.precision !== "sampled") {
     return heap.precision;
+  }
+  if (heap.known && variance <= 0) {
+    return "exact";
   }
   if (scene.isChange) {
     return `±${formatAmount(marginOf(scene, sum), unit)}`;

@@ -5,6 +5,9 @@
 
 #include "daemon/inspect/space.h"
 
+// The way out for a running process that cannot be copied.
+#define FREEZE_AT_EXIT "look for leaks at its exit, with 'heaptap record --leaks -- COMMAND'"
+
 struct frozen_thread {
     pid_t id;
     uint64_t stack_pointer, thread_pointer;

@@ -16,8 +16,9 @@ struct candidate {
 };
 
 typedef ARRAY(struct candidate) candidate_list;
+typedef ARRAY(pid_t) thread_ids;
 
-static thread_ids list_with_zombies(pid_t pid)
+static thread_ids list_threads(pid_t pid)
 {
     thread_ids ids = {0};
     char path[32];
@@ -33,15 +34,16 @@ static thread_ids list_with_zombies(pid_t pid)
     return ids;
 }
 
-thread_ids threads_list(pid_t pid)
+pid_t threads_find_oldest(pid_t pid)
 {
-    thread_ids all = list_with_zombies(pid), ids = {0};
+    thread_ids ids = list_threads(pid);
+    pid_t found = 0;
 
-    array_for_each (id, &all)
-        if (!thread_has_exited(*id))
-            *array_push(&ids) = *id;
-    array_free(&all);
-    return ids;
+    array_for_each (id, &ids)
+        if (!found && !thread_has_exited(*id))
+            found = *id;
+    array_free(&ids);
+    return found;
 }
 
 static void reap(pid_t pid, pid_t thread)
@@ -57,7 +59,7 @@ static void reap(pid_t pid, pid_t thread)
 
 void threads_reap(pid_t pid)
 {
-    thread_ids ids = list_with_zombies(pid);
+    thread_ids ids = list_threads(pid);
 
     array_for_each (id, &ids)
         reap(pid, *id);
@@ -73,7 +75,7 @@ static int explain_transfer(pid_t thread, int code, struct error *error)
 
 static pid_t find_transfer(pid_t pid)
 {
-    thread_ids ids = list_with_zombies(pid);
+    thread_ids ids = list_threads(pid);
     pid_t found = 0;
 
     array_for_each (id, &ids)
@@ -119,7 +121,7 @@ static int explain_tracer(pid_t tracer, struct error *error)
 static int find_running(const struct stopped_threads *threads, candidate_list *running,
                         struct error *error)
 {
-    thread_ids ids = list_with_zombies(threads->pid);
+    thread_ids ids = list_threads(threads->pid);
     int result = 0;
 
     for (size_t i = ids.count; result == 0 && i-- > 0;) {
@@ -232,12 +234,11 @@ void threads_release(struct stopped_threads *threads)
     threads->stopped_at = 0;
 }
 
-void threads_await_end(const struct stopped_threads *threads, uint64_t timeout)
+// What kills one stopped thread kills them all.
+bool threads_are_alive(const struct stopped_threads *threads)
 {
-    uint64_t deadline = units_now() + timeout;
     unsigned long message;
 
-    while (threads->stops.count && units_now() < deadline &&
-           ptrace(PTRACE_GETEVENTMSG, threads->stops.items[0].thread, 0, &message) == 0)
-        usleep(200);
+    return threads->stops.count &&
+           ptrace(PTRACE_GETEVENTMSG, threads->stops.items[0].thread, 0, &message) == 0;
 }

@@ -13,10 +13,8 @@ struct stopped_threads {
     uint64_t pause;      // the sum over all stops so far
 };
 
-typedef ARRAY(pid_t) thread_ids;
-
-// Those that have not exited, oldest first. The caller frees the list.
-thread_ids threads_list(pid_t pid);
+// The oldest that has not exited, or 0.
+pid_t threads_find_oldest(pid_t pid);
 
 // Waits until no thread seems to be in a call that a stop would cut short. It stops nothing.
 int threads_await_quiet(pid_t pid, uint64_t deadline, struct error *error);
@@ -27,8 +25,8 @@ int threads_await_quiet(pid_t pid, uint64_t deadline, struct error *error);
 int threads_stop(struct stopped_threads *threads, struct error *error);
 void threads_release(struct stopped_threads *threads);
 
-// Waits until the stopped threads have been killed, as by another's exit().
-void threads_await_end(const struct stopped_threads *threads, uint64_t timeout);
+// False if none is stopped, or if they have been killed, as by another's exit().
+bool threads_are_alive(const struct stopped_threads *threads);
 
 // Reaps the traced threads that have exited, but never the main one, whose status is the process's.
 // Any of our threads may call it.

@@ -70,3 +70,19 @@ const struct mapping *maps_find(const mapping_list *mappings, uint64_t address)
                                      sizeof *mappings->items, compare_address)
                            : NULL;
 }
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool maps_is_device(const struct mapping *mapping)
+{
+    const char *name = mapping->name;
+
+    if (starts_with(name, "/dev/"))
+        return !starts_with(name, "/dev/zero") && !starts_with(name, "/dev/shm/") &&
+               !starts_with(name, "/dev/hugepages/");
+    return starts_with(name, "anon_inode:") || starts_with(name, "/sys/") ||
+           starts_with(name, "/dmabuf:");
+}

@@ -23,3 +23,6 @@ void maps_free(mapping_list *mappings);
 
 // The one that holds an address, or NULL.
 const struct mapping *maps_find(const mapping_list *mappings, uint64_t address);
+
+// Whether its name is a device's. To read such a mapping may run a driver's code.
+bool maps_is_device(const struct mapping *mapping);

@@ -30,6 +30,11 @@ static const struct hierarchy HIERARCHIES[] = {
      {"total_active_file ", "total_inactive_file "}},
 };
 
+static const struct hierarchy TASK_HIERARCHIES[] = {
+    {"::", "/sys/fs/cgroup", "pids.max", NULL, "pids.current"},
+    {":pids:", "/sys/fs/cgroup/pids", "pids.max", NULL, "pids.current"},
+};
+
 static uint64_t least(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
@@ -79,7 +84,7 @@ static void apply_cgroup(struct shared_memory_limit *shared, const struct hierar
         return;
 
     uint64_t used = read_number(folder, hierarchy->usage, "", 0);
-    for (size_t i = 0; i < COUNT_OF(hierarchy->cache); i++)
+    for (size_t i = 0; i < COUNT_OF(hierarchy->cache) && hierarchy->cache[i]; i++)
         used -= least(used, read_number(folder, "memory.stat", hierarchy->cache[i], 0));
     shared->total = least(shared->total, limit);
     shared->available = least(shared->available, limit - least(limit, used));
@@ -96,27 +101,59 @@ static void apply_ancestors(struct shared_memory_limit *shared, const struct hie
     free(folder);
 }
 
-struct shared_memory_limit memory_limits_shared(void)
+static struct shared_memory_limit apply_cgroups(struct shared_memory_limit shared, pid_t pid,
+                                                const struct hierarchy versions[2])
 {
-    const uint64_t unknown = UINT64_MAX >> 10;
-    struct shared_memory_limit shared = {
-        read_number("/proc", "meminfo", "MemTotal:", unknown) << 10,
-        read_number("/proc", "meminfo", "MemAvailable:", unknown) << 10,
-    };
-    FILE *stream = fopen("/proc/self/cgroup", "re");
+    char *path =
+        pid ? memory_format("/proc/%d/cgroup", pid) : memory_copy_text("/proc/self/cgroup");
+    FILE *stream = fopen(path, "re");
     char *line = NULL;
     size_t capacity = 0;
 
     while (stream && getline(&line, &capacity, stream) > 0) {
         const char *rest = strchrnul(line, ':');
-        for (size_t i = 0; i < COUNT_OF(HIERARCHIES); i++) {
-            size_t length = strlen(HIERARCHIES[i].controller);
-            if (strncmp(rest, HIERARCHIES[i].controller, length) == 0)
-                apply_ancestors(&shared, &HIERARCHIES[i], rest + length);
+        for (size_t i = 0; i < 2; i++) {
+            size_t length = strlen(versions[i].controller);
+            if (strncmp(rest, versions[i].controller, length) == 0)
+                apply_ancestors(&shared, &versions[i], rest + length);
         }
     }
     free(line);
+    free(path);
     if (stream)
         fclose(stream);
     return shared;
+}
+
+struct shared_memory_limit memory_limits_of(pid_t pid)
+{
+    const uint64_t unknown = UINT64_MAX >> 10;
+    struct shared_memory_limit machine = {
+        read_number("/proc", "meminfo", "MemTotal:", unknown) << 10,
+        read_number("/proc", "meminfo", "MemAvailable:", unknown) << 10,
+    };
+
+    return apply_cgroups(machine, pid, HIERARCHIES);
+}
+
+struct shared_memory_limit memory_limits_shared(void)
+{
+    return memory_limits_of(0);
+}
+
+uint64_t memory_limits_uncommitted(void)
+{
+    enum { NEVER_OVERCOMMIT = 2 };
+
+    if (read_number("/proc/sys/vm", "overcommit_memory", "", 0) != NEVER_OVERCOMMIT)
+        return UINT64_MAX;
+    uint64_t limit = read_number("/proc", "meminfo", "CommitLimit:", 0);
+    return (limit - least(limit, read_number("/proc", "meminfo", "Committed_AS:", 0))) << 10;
+}
+
+uint64_t memory_limits_tasks_left(pid_t pid)
+{
+    struct shared_memory_limit none = {UINT64_MAX, UINT64_MAX};
+
+    return apply_cgroups(none, pid, TASK_HIERARCHIES).available;
 }

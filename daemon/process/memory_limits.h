@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 
 // The lower of its own limits on address space and on data.
 uint64_t memory_limits_own(void);
@@ -13,3 +14,12 @@ struct shared_memory_limit {
 };
 
 struct shared_memory_limit memory_limits_shared(void);
+
+// The same for another process.
+struct shared_memory_limit memory_limits_of(pid_t pid);
+
+// What may still be mapped, where the kernel does not overcommit.
+uint64_t memory_limits_uncommitted(void);
+
+// How many more threads and processes a process's cgroups allow.
+uint64_t memory_limits_tasks_left(pid_t pid);

@@ -1,10 +1,10 @@
 // Runs a command, and sends SIGKILL to one of its processes just before a given system call.
 //
-//   kill_at NAME NUMBER COMMAND...
+//   kill_at NAME NUMBER[:CALL,...] COMMAND...
 //
 // It counts the calls of the processes named NAME, but for those that only look or that concern
 // only the caller: a kill before one of those is like a kill before the next. When all have ended,
-// it prints which call was not made, if any.
+// it prints which call was not made, if any. With a list of calls' numbers, it counts only those.
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -37,6 +37,15 @@ static bool has_name(pid_t thread, const char *wanted)
     if (file)
         fclose(file);
     return is_read && strcmp(name, wanted) == 0;
+}
+
+static bool is_listed(long call, char *list)
+{
+    bool is_found = !*list;
+
+    while (*list && !is_found)
+        is_found = strtol(list + 1, &list, 10) == call;
+    return is_found;
 }
 
 // The call that a stopped thread is about to make, or -1 if it does not count.
@@ -78,7 +87,8 @@ int main(int argc, char **argv)
     if (argc < 4)
         return 2;
 
-    long remaining = atol(argv[2]);
+    char *list;
+    long remaining = strtol(argv[2], &list, 10);
     long last_call = -1;
     int status;
 
@@ -89,7 +99,7 @@ int main(int argc, char **argv)
 
         bool is_call = WSTOPSIG(status) == (SIGTRAP | 0x80);
         long call = is_call && remaining > 0 ? next_call(thread) : -1;
-        if (call >= 0 && has_name(thread, argv[1]) && --remaining == 0) {
+        if (call >= 0 && is_listed(call, list) && has_name(thread, argv[1]) && --remaining == 0) {
             last_call = call;
             kill(thread, SIGKILL);
         } else {

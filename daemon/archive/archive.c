@@ -201,7 +201,7 @@ static void on_job_done(void *context, struct job *job)
 
 static void inspect(void *context, struct job *job)
 {
-    inspector_run(job, ((struct archive *)context)->options.rights->user);
+    inspector_run(job, ((struct archive *)context)->options.rights);
 }
 
 static void on_inspected(void *context, struct job *job)

@@ -17,40 +17,47 @@ static uint64_t thread_time(void)
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
-static bool is_still_open(const struct account_request *request, uid_t user)
+// The samples say nothing of a program that has taken the place of theirs. The executable is 0
+// where it may not be seen.
+static bool is_same_program(const struct account_request *request)
 {
-    struct process process;
+    uint64_t executable = process_executable(request->pid);
 
-    return process_read(request->pid, &process) && process.start == request->start &&
-           process_is_open_to(&process, user);
+    return process_is_alive(request->pid, request->start) &&
+           (!executable || !request->executable || executable == request->executable);
 }
 
-static void take_account(struct update *update, uid_t user)
+// The process may change hands at any moment, so it is judged again when it has been read.
+static struct account *take_account(struct account_request *request, const struct rights *owner)
 {
-    struct account_request *request = update->account_request;
-    struct account account = {0};
+    bool is_open = rights_reach_process(owner, request->pid);
+    struct account *account = memory_zeroed(1, sizeof *account);
     struct error error;
 
-    if (!is_still_open(request, user))
-        return;
-    int result = account_take(request, &account, &error);
-    if (is_still_open(request, user) && result == 0) {
-        update->account = memory_zeroed(1, sizeof account);
-        *update->account = account;
-    } else {
-        account_free(&account);
+    if (is_same_program(request)) {
+        int result = is_open ? account_take(request, account, &error)
+                             : account_take_totals(request->pid, account, &error);
+        if (result == 0 && (!is_open || rights_reach_process(owner, request->pid)) &&
+            is_same_program(request))
+            return account;
     }
+    account_free(account);
+    free(account);
+    return NULL;
 }
 
-void inspector_run(struct job *job, uid_t user)
+void inspector_run(struct job *job, const struct rights *owner)
 {
-    uint64_t start = thread_time();
-
     array_for_each (update, &job->updates) {
-        if (update->account_request && thread_time() - start < LONGEST_JOB)
-            take_account(update, user);
-        if (update->account_request)
-            account_request_free(update->account_request);
+        struct account_request *request = update->account_request;
+        if (!request)
+            continue;
+
+        uint64_t start = thread_time();
+        if (job->inspection_time < LONGEST_JOB)
+            update->account = take_account(request, owner);
+        account_request_free(request);
+        request->cost = thread_time() - start;
+        job->inspection_time += request->cost;
     }
-    job->inspection_time = thread_time() - start;
 }

@@ -1,9 +1,8 @@
 // Takes the accounts of resident memory that a job asks for.
 #pragma once
 
-#include <sys/types.h>
-
 #include "daemon/archive/job.h"
+#include "daemon/process/rights.h"
 
-// It reads only processes that are open to `user`.
-void inspector_run(struct job *job, uid_t user);
+// Of a process that `owner` may not read, it takes only the totals that /proc shows to everyone.
+void inspector_run(struct job *job, const struct rights *owner);

@@ -15,6 +15,7 @@ daemon_sources += files(
   'commands/diff.c',
   'commands/exec.c',
   'commands/flamegraph.c',
+  'commands/inspect.c',
   'commands/merge.c',
   'commands/ps.c',
   'commands/record.c',

@@ -2,6 +2,8 @@
 #include "daemon/inspect/account.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <math.h>
 #include <string.h>
 
 #include "daemon/base/memory.h"
@@ -10,6 +12,7 @@
 #include "daemon/inspect/shares.h"
 #include "daemon/inspect/thread_stacks.h"
 #include "daemon/process/process.h"
+#include "daemon/process/status.h"
 
 struct work {
     struct account_request *request;
@@ -167,6 +170,28 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
+// The kernel calls one that was opened with O_TMPFILE by its inode, as in "/tmp/#4211 (deleted)".
+static bool is_unnamed_file(const char *path)
+{
+    const char *name = basename(path);
+
+    return name[0] == '#' && strcmp(name + 1 + strspn(name + 1, "0123456789"), " (deleted)") == 0;
+}
+
+// Anonymous memory that nobody was seen to map. Where the mappings were watched, or may be malloc's
+// or threads' since nothing could be read, it has no owner.
+static struct owner_key classify_unclaimed(const struct work *work, const char *name)
+{
+    const struct account_request *request = work->request;
+    const char *label = strcmp(name, "[heap]") == 0 ? "the heap of brk()" : name;
+
+    if (!space_is_readable(work->space) || (request->interval && !request->joined_late))
+        return (struct owner_key){PART_UNOWNED, *label ? label : "anonymous memory", PROFILE_NONE};
+    if (!*label)
+        label = request->interval ? "from before the session" : NULL;
+    return (struct owner_key){PART_MAPPINGS, label, PROFILE_NONE};
+}
+
 // Whose a mapping is, going by what the kernel says of it. `site` made it, if that is known.
 static struct owner_key classify(const struct work *work, const struct mapping *mapping,
                                  uint32_t site)
@@ -181,12 +206,11 @@ static struct owner_key classify(const struct work *work, const struct mapping *
         starts_with(name, "/dev/shm/") || starts_with(name, "[anon_shmem:"))
         return (struct owner_key){PART_SHARED, name, site};
     if (name[0] == '/' || starts_with(name, "[v"))
-        return (struct owner_key){PART_FILES, name, site};
+        return (struct owner_key){PART_FILES, is_unnamed_file(name) ? "temporary files" : name,
+                                  site};
     if (site != PROFILE_NONE || starts_with(name, "[anon:"))
         return (struct owner_key){PART_MAPPINGS, starts_with(name, "[anon:") ? name : NULL, site};
-    if (!name[0])
-        name = work->request->joined_late ? "mapped before the session" : "anonymous mappings";
-    return (struct owner_key){PART_UNOWNED, name, site};
+    return classify_unclaimed(work, name);
 }
 
 static const struct mapping *first_mapping_after(const mapping_list *mappings,
@@ -276,7 +300,39 @@ static char *explain_coarseness(const struct work *work)
     if (work->account->figures.allocator == ALLOCATOR_UNKNOWN && work->most_resident)
         return memory_copy_text("its allocator is not one that heaptap can walk, so freed memory "
                                 "includes that allocator's overhead");
+    if (!work->request->interval && !work->most_resident &&
+        work->account->figures.parts[PART_MAPPINGS])
+        return memory_copy_text("it uses no allocator that heaptap can walk, so any live blocks "
+                                "and freed memory are among its anonymous mappings");
     return NULL;
+}
+
+static int explain_absence(pid_t pid, struct error *error)
+{
+    return error_set(error, ESRCH, "cannot read the memory of %d: it has ended or has none", pid);
+}
+
+int account_take_totals(pid_t pid, struct account *account, struct error *error)
+{
+    static const struct {
+        const char *field, *label;
+        uint8_t part;
+    } totals[] = {{"RssAnon", "anonymous memory: heaps, stacks and globals", PART_UNOWNED},
+                  {"RssFile", NULL, PART_FILES},
+                  {"RssShmem", NULL, PART_SHARED}};
+    char *status = status_read(AT_FDCWD, "/proc/%d/status", pid);
+    struct owners owners = {0};
+
+    for (size_t i = 0; i < COUNT_OF(totals); i++)
+        owners_add(&owners, totals[i].part, totals[i].label,
+                   1024 * fmax((double)status_number(status, totals[i].field, 0), 0));
+    free(status);
+
+    *account = (struct account){.figures.swapped = process_swapped(pid)};
+    owners_finish(&owners, account);
+    account->caveat = memory_copy_text("heaptap may not read its mappings, so these are only the "
+                                       "kernel's totals; run heaptap as root");
+    return account->owners.count ? 0 : explain_absence(pid, error);
 }
 
 int account_take(struct account_request *request, struct account *account, struct error *error)
@@ -286,7 +342,7 @@ int account_take(struct account_request *request, struct account *account, struc
 
     *account = (struct account){.figures.interval = request->interval};
     if (result < 0)
-        return result;
+        return result == -EACCES ? account_take_totals(request->pid, account, error) : result;
     work.owners.space = work.space;
     account->figures.swapped = process_swapped(request->pid);
     array_for_each (sample, &request->samples)
@@ -310,7 +366,7 @@ int account_take(struct account_request *request, struct account *account, struc
     account->caveat = explain_coarseness(&work);
 
     if (!space_is_current(work.space) || account->owners.count == 0)
-        result = error_set(error, ESRCH, "it has ended, or has no memory of its own");
+        result = explain_absence(request->pid, error);
     space_close(work.space);
     return result;
 }

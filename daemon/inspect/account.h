@@ -23,15 +23,17 @@ struct account_sample {
 // With only a pid, it has no stacks.
 struct account_request {
     pid_t pid;
-    uint64_t start; // as in `struct process`, for the caller
     bool has_session;
     bool joined_late;
     uint64_t interval; // malloc's widest, or 0 if it is not sampled
     range_list own;    // heaptap's memory in the process
     ARRAY(struct account_sample) samples;
+
+    // For the caller: which process and program it means, and the CPU time that the account took.
+    uint64_t start, executable, cost;
 };
 
-// It keeps its pid.
+// It frees only the lists.
 void account_request_free(struct account_request *request);
 
 struct owner {
@@ -50,8 +52,11 @@ struct account {
     char *caveat;               // or NULL
 };
 
-// It reorders the samples. It fails if the process has gone, or not even its mappings may be read.
+// It reorders the samples. It fails if the process has gone. The caller frees the account anyway.
 int account_take(struct account_request *request, struct account *account, struct error *error);
+
+// The same from the three totals that /proc shows to everyone. account_take() falls back on it.
+int account_take_totals(pid_t pid, struct account *account, struct error *error);
 void account_free(struct account *account);
 
 // Fills in what a row takes from a site: its stack, thread and tag, and the heap if it is carved.

@@ -50,7 +50,10 @@ static void fit(struct owners *owners, enum share_group group, double total, str
     double missing = total - certain - uncertain;
     if (missing >= 0 &&
         (rest.is_expected || uncertain <= 0 || missing > 3 * sqrt(variance) + uncertain / 50)) {
-        owners_add(owners, rest.part, rest.label, missing);
+        uint32_t index =
+            owners_find(owners, (struct owner_key){rest.part, rest.label, PROFILE_NONE});
+        owners->items.items[index].owner.bytes += missing;
+        owners->items.items[index].owner.variance += missing > 0 ? variance : 0;
         return;
     }
 

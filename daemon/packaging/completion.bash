@@ -71,6 +71,8 @@ _heaptap() {
 
     if [[ $current == -* ]]; then
         _heaptap_offer -W "$options"
+    elif [[ $("${command[@]}" --help 2>/dev/null | head -1) == *'] PID' ]]; then
+        _heaptap_offer_value PID
     else
         compopt -o default 2>/dev/null
     fi

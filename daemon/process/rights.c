@@ -1,13 +1,14 @@
 #include "daemon/process/rights.h"
 
 #include <errno.h>
-#include <stdbool.h>
 #include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "daemon/base/error.h"
+#include "daemon/process/descriptor.h"
+#include "daemon/process/pagemap.h"
 
 static _Thread_local bool is_assumed;
 
@@ -71,4 +72,25 @@ void rights_resume(void)
     setfsuid(0);
     setfsgid(getegid());
     syscall(SYS_setgroups, 0, NULL);
+}
+
+// With rights_assume() the thread keeps CAP_SYS_PTRACE, which lets it past a process's other groups
+// and capabilities. It has none while its effective user is not root. Its real and saved users stay
+// root, so the user can neither signal nor trace it.
+bool rights_reach_process(const struct rights *rights, pid_t pid)
+{
+    bool was_assumed = is_assumed;
+
+    if (geteuid() != 0 || rights->user == 0)
+        return true;
+
+    rights_assume(rights);
+    int pagemap = syscall(SYS_setresuid, -1, rights->user, -1) == 0 ? pagemap_open(pid) : -1;
+    descriptor_close(pagemap);
+    syscall(SYS_setresuid, -1, 0, -1);
+    if (was_assumed)
+        rights_assume(rights);
+    else
+        rights_resume();
+    return pagemap >= 0;
 }

@@ -2,6 +2,7 @@
 // what that user could open.
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "daemon/base/array.h"
@@ -24,3 +25,7 @@ void rights_assume(const struct rights *rights);
 
 // Gives the thread the daemon's own rights again.
 void rights_resume(void);
+
+// Whether a root daemon may look into a process's address space for this user, as the kernel would
+// judge it for the user. Otherwise it is true, since the kernel judges each read.
+bool rights_reach_process(const struct rights *rights, pid_t pid);

@@ -18,6 +18,9 @@ static const char *const ALLOCATORS[] = {
     "operator new*", "std::*allocator*::allocate*", "__gnu_cxx::*allocator::allocate",
     "std::*::_M_allocate", "std::*__libcpp_allocate", "std::*__libcpp_operator_new",
     "std::*__allocate_at_least",
+    // How HotSpot and V8 map memory
+    "os::*commit_memory*", "os::*map_memory*", "v8::base::OS::Allocate",
+    "v8::internal::VirtualMemory::VirtualMemory", "v8::internal::MemoryAllocator::Allocate*",
     // Rust
     "alloc::alloc::*", "<alloc::alloc::Global*", "alloc::raw_vec::*", "<alloc::raw_vec::*",
     "*__rust_*alloc*", "*__rdl_*alloc*", "*__rg_*alloc*", "std::sys::*alloc::*",

@@ -113,31 +113,42 @@ static void add_account(struct derived *derived, const struct chosen_account *ch
                      profile_text(derived->source, account->caveat));
 }
 
-// Without a walk, only samples tell the live blocks from the freed memory around them.
-static double variance_of_live(const struct derived *derived)
+// The walk of glibc's heap tells live chunks from free ones. But only samples tell a block from its
+// header, a session's blocks from earlier ones, and another allocator's from the memory around
+// them.
+static void find_variances(const struct derived *derived, double variances[PART_COUNT])
 {
     const struct profile *profile = derived->profile;
-    double variance = 0;
 
     for (size_t i = 0; i < profile->sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[i];
-        const struct profile_account *account = derived->choice.accounts.items[site->heap].account;
-        if (derived->resident_sites.items[i].part == PART_LIVE &&
-            account->figures.allocator != ALLOCATOR_GLIBC)
-            variance += site->totals.live.bytes_variance;
+        const struct account_figures *figures =
+            &derived->choice.accounts.items[site->heap].account->figures;
+        const struct resident_site *owner = &derived->resident_sites.items[i];
+        double variance = site->totals.live.bytes_variance;
+        bool is_glibc = figures->allocator == ALLOCATOR_GLIBC;
+
+        if (owner->part == PART_OVERHEAD || owner->part == PART_EARLIER)
+            variances[owner->part] += variance;
+        if (is_glibc &&
+            owner->part == (figures->parts[PART_EARLIER] ? PART_EARLIER : PART_OVERHEAD))
+            variances[PART_LIVE] += variance;
+        if (!is_glibc && owner->part == PART_LIVE && owner->has_stack) {
+            variances[PART_LIVE] += variance;
+            variances[PART_FREED] += variance;
+        }
     }
-    return variance;
 }
 
 static void add_known_totals(struct derived *derived)
 {
-    double variance = variance_of_live(derived);
+    double variances[PART_COUNT] = {0};
 
+    find_variances(derived, variances);
     for (enum resident_part part = 0; part < PART_COUNT; part++) {
         char *label = resident_view_label(part);
         *array_push(&derived->known_groups) =
-            (struct known_group){profile_string(derived->profile, label),
-                                 part == PART_LIVE || part == PART_FREED ? variance : 0};
+            (struct known_group){profile_string(derived->profile, label), variances[part]};
         free(label);
     }
     derived->has_exact_total = true;

@@ -19,7 +19,7 @@ struct gathering {
     struct resident_summary_part parts[PART_COUNT];
 };
 
-// A file is one owner, whichever stacks mapped it. It keeps the first of them.
+// A file is one owner, whichever stacks mapped it. It has a stack only if that mapped all of it.
 static void add_owner(struct gathering *gathering, const struct resident_site *site,
                       struct resident_owner owner)
 {
@@ -34,9 +34,13 @@ static void add_owner(struct gathering *gathering, const struct resident_site *s
         *array_push(&part->owners) = owner;
         return;
     }
-    tally_add(&part->owners.items[number].tally, &owner.tally);
-    if (!part->owners.items[number].node)
-        part->owners.items[number].node = owner.node;
+
+    struct resident_owner *known = &part->owners.items[number];
+    tally_add(&known->tally, &owner.tally);
+    if (!is_by_stack && known->node &&
+        (!owner.node || grouping_index(&gathering->grouping, owner.node) !=
+                            grouping_index(&gathering->grouping, known->node)))
+        known->node = 0;
 }
 
 static void add_site(struct gathering *gathering, struct resident_summary *summary, uint32_t index)
@@ -196,10 +200,10 @@ void resident_drop_minor_owners(struct resident_summary *summary)
         while (kept < part->owners.count && part->owners.items[kept].tally.bytes >= least)
             kept++;
 
-        // "1 more" would take a line too.
+        // "1 more" would take a line too, and "9 more" alone would name nobody.
         if (part->rest_count + part->owners.count - kept > 1)
-            cut_owners(part, kept);
-        if (kept == 0 && part->tally.bytes < least)
+            cut_owners(part, kept ? kept : 1);
+        if (part->tally.bytes < least)
             part->owners.count = part->rest_count = 0;
     }
 }

@@ -34,9 +34,17 @@ static bool has_budget(const struct session *session)
     return !session->accounts.under_way && session_time(session) >= session->accounts.next_time;
 }
 
+// Their cost is known only once they have been taken. And one that waited behind many would show
+// a later moment than its snapshot's.
+static bool may_take_early(const struct session *session)
+{
+    return session->accounts.spent < EARLY_BUDGET / 2 &&
+           session->accounts.under_way <= session->clients.count;
+}
+
 void session_want_accounts(struct session *session, bool is_demanded)
 {
-    if (is_demanded || has_budget(session) || session->accounts.spent < EARLY_BUDGET / 2)
+    if (is_demanded || has_budget(session) || may_take_early(session))
         array_for_each (client, &session->clients)
             want(session, *client);
 }
@@ -144,7 +152,8 @@ void session_on_inspected(void *context, struct job *job)
         count += update->account_request != NULL;
         if (!client || client->translator != update->translator)
             continue;
-        client->accounts.cost = job->inspection_time;
+        if (update->account)
+            client->accounts.cost = update->account_request->cost;
         if (client->accounts.is_exiting && job->time >= client->accounts.time)
             let_exit(client);
     }

@@ -298,7 +298,8 @@ static struct account_request *request_account(const struct client *client)
 {
     struct account_request *request = memory_zeroed(1, sizeof *request);
 
-    *request = (struct account_request){client->pid, client->start, .has_session = true,
+    *request = (struct account_request){client->pid, .start = client->start,
+                                        .executable = client->executable, .has_session = true,
                                         .joined_late = client->accounts.has_earlier_blocks};
     client_list_own_memory(client, &request->own);
     intake_list_samples(client->intake, request);
@@ -312,12 +313,12 @@ void client_take_update(struct client *client, struct update *update)
 
     client_note_losses(client, update);
     if (client->figures.ending == PROCESS_RUNNING)
-        update->rss =
-            resident_measure(&client->resident, &client->ring.status->mappings, &client->figures);
+        update->rss = resident_measure(&client->resident, &client->ring.status->mappings,
+                                       client->options.owner, &client->figures);
     if (update->rss.bytes)
         client->accounts.seen_rss = update->rss.bytes;
     if (client->accounts.is_wanted && client->figures.ending == PROCESS_RUNNING &&
-        !client->has_exited)
+        !client->has_exited && !client->has_called_exec)
         update->account_request = request_account(client);
     client->accounts.is_wanted = false;
     update->process = client->figures;

@@ -9,16 +9,19 @@ static uint64_t less(uint64_t amount, uint64_t part)
     return amount > part ? amount - part : 0;
 }
 
-// The list is the client's, so the work that it can ask for is bounded.
-static struct resident_bytes measure_own(const struct own_mappings *mappings, pid_t pid,
-                                         uint64_t rss)
+// The list is the client's, so the work that it can ask for is bounded. It must not learn which
+// addresses are in use in a setuid program that has taken its place.
+static struct resident_bytes measure_own(const struct own_mappings *mappings,
+                                         const struct rights *owner, pid_t pid, uint64_t rss)
 {
     uint32_t count = mappings->count;
     int pagemap = count > 0 && count <= MOST_OWN_MAPPINGS ? pagemap_open(pid) : -1;
     uint64_t allowance = 4 * rss + (UINT64_C(64) << 20);
     struct resident_bytes own = {0};
 
-    for (uint32_t i = 0; pagemap >= 0 && i < count; i++) {
+    if (pagemap < 0 || !rights_reach_process(owner, pid))
+        count = 0;
+    for (uint32_t i = 0; i < count; i++) {
         uint64_t start = mappings->items[i].start;
         uint64_t size = mappings->items[i].size;
         if (start && size <= allowance) {
@@ -32,7 +35,7 @@ static struct resident_bytes measure_own(const struct own_mappings *mappings, pi
 
 struct snapshot_rss resident_measure(struct resident_gauge *gauge,
                                      const struct own_mappings *mappings,
-                                     struct profile_process *process)
+                                     const struct rights *owner, struct profile_process *process)
 {
     enum { LEAST_CHANGE = 64 << 10 };
     uint64_t anonymous;
@@ -42,7 +45,7 @@ struct snapshot_rss resident_measure(struct resident_gauge *gauge,
         return (struct snapshot_rss){0};
     if ((uint64_t)llabs((long long)(rss - gauge->rss_with_own)) >= LEAST_CHANGE + rss / 256) {
         gauge->rss_with_own = rss;
-        gauge->own = measure_own(mappings, (pid_t)process->pid, rss);
+        gauge->own = measure_own(mappings, owner, (pid_t)process->pid, rss);
     }
 
     // Pages that have come or gone since the PSS was measured are taken to be private.

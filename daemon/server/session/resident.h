@@ -3,6 +3,7 @@
 
 #include "common/ring.h"
 #include "daemon/process/pagemap.h"
+#include "daemon/process/rights.h"
 #include "daemon/profile/profile.h"
 
 // What was found by the measurements that are too dear to make each time. It starts zeroed.
@@ -16,7 +17,7 @@ struct resident_gauge {
 // Also raises the peaks in `process`. The sizes are 0 if the process has gone.
 struct snapshot_rss resident_measure(struct resident_gauge *gauge,
                                      const struct own_mappings *mappings,
-                                     struct profile_process *process);
+                                     const struct rights *owner, struct profile_process *process);
 
 // Measures the PSS, unless that was done too lately. It matters only to sums over processes.
 void resident_measure_share(struct resident_gauge *gauge, pid_t pid, size_t process_count);

@@ -1,5 +1,6 @@
 """--help, and the man pages and the bash completion that are made from it."""
 
+import os
 import re
 
 import pytest
@@ -62,6 +63,11 @@ def test_completion_offers_every_command():
     assert complete("heaptap", "") == commands()
 
 
+def test_completion_offers_pids_where_a_command_takes_one():
+    assert str(os.getpid()) in complete("heaptap", "inspect", "")
+    assert complete("heaptap", "report", "") == []
+
+
 def test_completion_offers_every_option_of_every_command(helps):
     for words, text in helps.items():
         options = re.findall(r"^  (?:-\w,|   ) (--\S+)", text, re.MULTILINE)
@@ -71,7 +77,7 @@ def test_completion_offers_every_option_of_every_command(helps):
 @pytest.mark.parametrize("words, expected", [
     (["rec"], ["record"]),
     (["record", "--transport", ""], ["ring", "socket"]),
-    (["report", "--metric", ""], ["live", "peak", "allocated"]),
+    (["report", "--metric", ""], ["live", "peak", "allocated", "resident"]),
     (["report", "--metric", "=", "p"], ["peak"]),
     (["diff", "--format", "s"], ["svg"]),
     (["record", "--blocks", "--no-c"], ["--no-children"]),

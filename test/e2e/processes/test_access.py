@@ -170,6 +170,21 @@ def test_a_standing_session_takes_only_its_owners_processes(target):
     assert live(alice.stop(session)) == 200
 
 
+@pytest.mark.parametrize("powers", [[], ["--inh-caps=+kill", "--ambient-caps=+kill"]],
+                         ids=["plain", "capable"])
+def test_a_root_daemon_reads_only_memory_that_the_sessions_owner_could(powers):
+    root, alice, _ = users()
+    root.daemon()
+    setpriv = alice.prefix[0]
+    puppet = Puppet(setpriv, *powers, *alice.prefix[1:])
+    session = alice.start("-p", puppet.pid)
+    puppet.allocate("site_a")
+
+    report = alice.heaptap("stop", session, "--metric", "resident", "-o", "-").stdout
+    assert ("only the kernel's totals" in report) == bool(powers)
+    assert ("libc.so.6" in report) != bool(powers)
+
+
 def test_a_session_is_hidden_from_other_users_but_not_from_root():
     root, alice, bob = users()
     root.daemon()

@@ -1,5 +1,7 @@
 """Accounts of real processes give each resident byte the right owner."""
 
+import json
+import re
 from pathlib import Path
 
 import pytest
@@ -83,6 +85,22 @@ def test_a_command_that_ends_with_underscore_exit_gets_its_last_account():
     assert account.of() == approx(rss, rel=0.05)
 
 
+def test_a_burst_of_snapshots_does_not_queue_an_account_for_each():
+    recorded("fill", "snapshots")
+    document = json.loads(heaptap("report", "run.heaptap", "--format", "json").stdout)
+    snapshots, accounts = ([each for each in document[kind] if each.get("name") == "burst"]
+                           for kind in ("snapshots", "accounts"))
+    assert 1 <= len(accounts) < len(snapshots) / 2
+
+
+def test_only_what_was_measured_is_called_exact():
+    recorded("fill")
+    text = heaptap("report", "run.heaptap@end", "--metric", "resident").stdout
+    assert re.search(r"exact +freed but resident$", text, re.MULTILINE)
+    assert re.search(r"% +live blocks$", text, re.MULTILINE)
+    assert re.search(r"% +allocator overhead$", text, re.MULTILINE)
+
+
 @pytest.mark.parametrize("allocator", ["jemalloc.so.2", "tcmalloc_minimal.so.4", "mimalloc.so.2"])
 def test_other_allocators_add_up_and_blame_the_survivors(allocator):
     account, rss, _ = recorded("slabs", env={"LD_PRELOAD": f"lib{allocator}"})
@@ -126,4 +144,5 @@ def test_in_a_late_session_earlier_blocks_are_one_part():
     assert account.of() == approx(resident_bytes(process.pid), rel=0.03)
     assert account.of("[earlier blocks]") == approx(DENSE * 1.1, rel=0.05)
     assert account.of("from before the session", "[freed but resident]") == approx(PINNED, rel=0.05)
+    assert account.of("[no known owner]") == 0
     assert account.of("own_mapping") >= 8 * MIB and account.of("dense_block") == 0

@@ -163,6 +163,12 @@ static void reshape(void)
           2 * MIB);
 }
 
+static void take_snapshots(void)
+{
+    for (int i = 0; i < 100; i++)
+        heaptap_snapshot("burst");
+}
+
 static void answer(void)
 {
     FILE *statm = fopen("/proc/self/statm", "r");
@@ -189,6 +195,8 @@ SCENARIO(steps)
             carve();
         else if (strcmp(step, "reshape") == 0)
             reshape();
+        else if (strcmp(step, "snapshots") == 0)
+            take_snapshots();
         else if (strcmp(step, "trim") == 0)
             malloc_trim(0);
         else if (strcmp(step, "_exit") == 0)

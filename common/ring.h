@@ -137,8 +137,8 @@ struct ring_status {
     _Atomic uint32_t is_forwarder_gone;
     _Atomic uint32_t wants_mappings; // in HEAP_UNLISTED
 
-    // The daemon sets EXIT_WATCHED, the client then EXIT_WAITING as it exits, and the daemon
-    // EXIT_UNWATCHED once it has taken an account. Each is released and acquired.
+    // The daemon sets EXIT_WATCHED, and the first thread to exit EXIT_BEGUN and then EXIT_WAITING.
+    // The daemon sets EXIT_UNWATCHED once it has taken an account. Each is released and acquired.
     _Atomic uint32_t exit_state;
     _Atomic uint32_t scan_state; // the same for a search for leaks
 

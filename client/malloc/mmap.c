@@ -18,6 +18,18 @@ struct call {
     struct guard guard;
 };
 
+// Our own start-up allocates, so the allocator maps its first memory before there is a session.
+// There is only one thread then.
+static struct {
+    bool is_open;
+    size_t count;
+    struct early_call {
+        void *caller, *address;
+        size_t length;
+        bool is_unmap;
+    } calls[32];
+} early;
+
 // If it returns true, report what the call does and then call end(). libunwind maps memory in the
 // middle of a sample. The allocator calls with its locks held, which is no moment to wait for
 // another thread's system call.
@@ -48,6 +60,18 @@ static size_t whole_pages(size_t length)
     return (length + mask) & ~mask;
 }
 
+// Half a history might leave the allocator with addresses that it has given back.
+static void *note_early(struct early_call call)
+{
+    if (!early.is_open || call.address == MAP_FAILED ||
+        !module_holds(&allocator_module, call.caller))
+        return call.address;
+    early.is_open = early.count < sizeof early.calls / sizeof *early.calls;
+    if (early.is_open)
+        early.calls[early.count++] = call;
+    return call.address;
+}
+
 static __attribute__((noinline)) void add_mapping(const struct call *call, void *mapping,
                                                   size_t length, bool is_listed)
 {
@@ -74,7 +98,8 @@ void *map(void *address, size_t length, int protection, int flags, int fd, off_t
     struct call call;
 
     if (!begin(&call, CALLER))
-        return next.mmap(address, length, protection, flags, fd, offset);
+        return note_early((struct early_call){
+            CALLER, next.mmap(address, length, protection, flags, fd, offset), length});
 
     void *mapping = next.mmap(address, length, protection, flags, fd, offset);
     if (mapping != MAP_FAILED)
@@ -89,7 +114,7 @@ EXPORTED int munmap(void *address, size_t length)
     struct call call;
 
     if (!begin(&call, CALLER))
-        return next.munmap(address, length);
+        return next.munmap(note_early((struct early_call){CALLER, address, length, true}), length);
 
     if (!call.is_locked && whole_pages((uintptr_t)address) == (uintptr_t)address)
         blocks_unmap((uintptr_t)address, whole_pages(length));
@@ -123,6 +148,25 @@ EXPORTED void *mremap(void *address, size_t old_length, size_t length, int flags
         add_mapping(&call, mapping, length, is_listed);
     end(&call);
     return mapping;
+}
+
+void mmap_note_early_calls(void)
+{
+    early.is_open = true;
+}
+
+void mmap_report_early_calls(void)
+{
+    bool is_wanted = early.is_open && session_is_own() && heaps_interval(HEAP_UNLISTED);
+
+    early.is_open = false;
+    for (const struct early_call *call = early.calls; is_wanted && call < early.calls + early.count;
+         call++) {
+        if (call->is_unmap)
+            blocks_unmap((uintptr_t)call->address, whole_pages(call->length));
+        else
+            add_mapping(&(struct call){call->caller, true}, call->address, call->length, false);
+    }
 }
 
 HIDDEN void own_mmap(void), own_munmap(void), own_mremap(void);

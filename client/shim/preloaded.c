@@ -11,6 +11,7 @@
 #include "client/malloc/allocator.h"
 #include "client/malloc/exit.h"
 #include "client/malloc/glibc.h"
+#include "client/malloc/mmap.h"
 #include "client/malloc/shim.h"
 #include "client/session/aside.h"
 #include "client/session/sandbox.h"
@@ -26,7 +27,10 @@ static void start_core(bool is_first)
         flags |= HELLO_ALLOCATOR_UNSEEN;
     if (module_find(&next, &own) && !module_holds(&own, (void *)library_resolve("malloc")))
         flags |= HELLO_MALLOC_BYPASSED;
+    if (is_first)
+        mmap_note_early_calls();
     start_up_core(flags, is_first);
+    mmap_report_early_calls();
     glibc_redirect();
     if (!session_is_own())
         return;

@@ -12,7 +12,8 @@
 #include "daemon/base/units.h"
 #include "daemon/profile/load.h"
 
-enum { BASELINE_VERSION = 1 };
+// In version 1, "leaked" is what was never freed, and there is no "live_at_exit".
+enum { BASELINE_VERSION = 2 };
 
 static const char FORMAT[] = "heaptap-baseline";
 static const char REMEDY[] = "correct it, or make it again with --write-baseline";
@@ -62,6 +63,7 @@ static struct baseline_entry *entry_for(struct baseline *baseline, const char *h
     }
     entry = array_push(&baseline->entries);
     *entry = key;
+    entry->is_searched = true;
     return entry;
 }
 
@@ -75,17 +77,23 @@ static int compare_entries(const void *left, const void *right)
     return order ? order : strcmp(first->process, second->process);
 }
 
-static void raise_to(struct baseline_entry *entry, enum metric metric,
+static void raise_to(struct baseline_entry *entry, enum figure figure,
                      const struct measure *measure)
 {
     const struct estimate *part = &measure->estimate;
-    struct estimate *highest = &entry->of[metric];
+    struct estimate *highest = &entry->of[figure];
 
     if (measure->problem || measure->is_skipped)
         return;
-    entry->has[metric] = true;
+    entry->has[figure] = true;
     *highest = (struct estimate){fmax(highest->bytes, part->bytes), fmax(highest->low, part->low),
                                  fmax(highest->high, part->high)};
+}
+
+static void copy_figure(struct baseline_entry *entry, enum figure to, enum figure from)
+{
+    entry->has[to] = entry->has[from];
+    entry->of[to] = entry->of[from];
 }
 
 void baseline_from(struct baseline *baseline, const struct measurements *measurements)
@@ -95,13 +103,18 @@ void baseline_from(struct baseline *baseline, const struct measurements *measure
             entry_for(baseline, row->heap->name,
                       profile_text(measurements->profile, row->part->process->name));
 
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-            raise_to(entry, metric, &row->of[metric]);
+        for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+            raise_to(entry, figure, &row->of[figure]);
+        entry->is_searched &= row->of[FIGURE_LEAKED].is_skipped ||
+                              (row->scan && !row->scan->doubt && !scan_is_outdated(row));
     }
+    array_for_each (entry, &baseline->entries)
+        if (!entry->is_searched)
+            copy_figure(entry, FIGURE_LEAKED, FIGURE_LIVE_AT_EXIT);
     array_for_each (row, &measurements->processes)
         raise_to(entry_for(baseline, BASELINE_WHOLE_PROCESS,
                            profile_text(measurements->profile, row->process->name)),
-                 METRIC_PEAK, &row->resident);
+                 FIGURE_PEAK, &row->resident);
     if (baseline->entries.count)
         qsort(baseline->entries.items, baseline->entries.count, sizeof(struct baseline_entry),
               compare_entries);
@@ -130,8 +143,8 @@ static bool read_estimate(const json_t *value, struct estimate *estimate)
            estimate->low <= estimate->bytes && estimate->bytes <= estimate->high;
 }
 
-static int read_entry(struct baseline *baseline, const json_t *object, const char *path,
-                      struct error *error)
+static int read_entry(struct baseline *baseline, const json_t *object, double version,
+                      const char *path, struct error *error)
 {
     const char *heap = json_string_value(json_object_get(object, "heap"));
     const char *process = json_string_value(json_object_get(object, "process"));
@@ -145,13 +158,21 @@ static int read_entry(struct baseline *baseline, const json_t *object, const cha
         return error_set(error, EINVAL, "%s: entry %zu repeats %s in %s; %s", path, count + 1, heap,
                          process, REMEDY);
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        const json_t *value = json_object_get(object, measure_name(metric));
-        entry->has[metric] = value && !json_is_null(value);
-        if (entry->has[metric] && !read_estimate(value, &entry->of[metric]))
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        const json_t *value = json_object_get(object, figure_name(figure));
+        entry->has[figure] = value && !json_is_null(value);
+        if (entry->has[figure] && !read_estimate(value, &entry->of[figure]))
             return error_set(error, EINVAL, "%s: \"%s\" in entry %zu is not a size; %s", path,
-                             measure_name(metric), count + 1, REMEDY);
+                             figure_name(figure), count + 1, REMEDY);
     }
+
+    const json_t *searched = json_object_get(object, "searched");
+    if (searched && !json_is_boolean(searched))
+        return error_set(error, EINVAL, "%s: \"searched\" in entry %zu is not true or false; %s",
+                         path, count + 1, REMEDY);
+    entry->is_searched = version > 1 && !json_is_false(searched);
+    if (!entry->is_searched && !entry->has[FIGURE_LIVE_AT_EXIT])
+        copy_figure(entry, FIGURE_LIVE_AT_EXIT, FIGURE_LEAKED);
     return 0;
 }
 
@@ -167,13 +188,13 @@ static int read_resident(struct baseline *baseline, const json_t *list, const ch
         struct baseline_entry *entry =
             process ? entry_for(baseline, BASELINE_WHOLE_PROCESS, process) : NULL;
 
-        if (!entry || entry->has[METRIC_PEAK] ||
-            !read_estimate(json_object_get(object, "peak"), &entry->of[METRIC_PEAK]))
+        if (!entry || entry->has[FIGURE_PEAK] ||
+            !read_estimate(json_object_get(object, "peak"), &entry->of[FIGURE_PEAK]))
             return error_set(error, EINVAL,
                              "%s: entry %zu of \"resident\" needs a \"process\" of its own, and a "
                              "size as its \"peak\"; %s",
                              path, i + 1, REMEDY);
-        entry->has[METRIC_PEAK] = true;
+        entry->has[FIGURE_PEAK] = true;
     }
     return 0;
 }
@@ -193,13 +214,14 @@ static int read_document(struct baseline *baseline, const json_t *document, cons
                          "the baseline %s has format version %.0f, and this heaptap reads up to "
                          "version %d; upgrade heaptap",
                          path, version, BASELINE_VERSION);
-    if (version != BASELINE_VERSION || !json_is_array(entries))
-        return error_set(error, EINVAL, "%s needs a \"version\" of 1 and a list of \"heaps\"; %s",
-                         path, REMEDY);
+    if ((version != 1 && version != BASELINE_VERSION) || !json_is_array(entries))
+        return error_set(error, EINVAL,
+                         "%s needs a \"version\" of 1 or 2 and a list of \"heaps\"; %s", path,
+                         REMEDY);
 
     int result = 0;
     for (size_t i = 0; i < json_array_size(entries) && result == 0; i++)
-        result = read_entry(baseline, json_array_get(entries, i), path, error);
+        result = read_entry(baseline, json_array_get(entries, i), version, path, error);
     if (result == 0)
         result = read_resident(baseline, json_object_get(document, "resident"), path, error);
     return result;
@@ -290,16 +312,18 @@ static void put_entries(struct json_writer *json, const struct baseline *baselin
     json_open(json, of_processes ? "resident" : "heaps", '[');
     array_for_each (entry, &baseline->entries) {
         bool is_whole = strcmp(entry->heap, BASELINE_WHOLE_PROCESS) == 0;
-        if (is_whole != of_processes || (is_whole && !entry->has[METRIC_PEAK]))
+        if (is_whole != of_processes || (is_whole && !entry->has[FIGURE_PEAK]))
             continue;
 
         json_open(json, NULL, '{');
         if (!is_whole)
             json_put_text(json, "heap", entry->heap);
         json_put_text(json, "process", entry->process);
-        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-            if (entry->has[metric])
-                put_figure(json, measure_name(metric), &entry->of[metric]);
+        for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+            if (entry->has[figure])
+                put_figure(json, figure_name(figure), &entry->of[figure]);
+        if (entry->has[FIGURE_LEAKED])
+            json_put_flag(json, "searched", entry->is_searched);
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -9,8 +9,9 @@
 
 struct baseline_entry {
     char *heap, *process; // as a terminal shows them, which JSON can hold whatever their bytes
-    bool has[METRIC_COUNT];
-    struct estimate of[METRIC_COUNT];
+    bool has[FIGURE_COUNT];
+    struct estimate of[FIGURE_COUNT];
+    bool is_searched; // what leaked is what was unreachable, and not what was never freed
 };
 
 // A zeroed one is empty.

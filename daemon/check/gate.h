@@ -18,14 +18,14 @@ struct limit {
 };
 
 struct limits {
-    struct limit of_heaps[METRIC_COUNT];
+    struct limit of_heaps[FIGURE_COUNT];
     struct limit resident;
 };
 
 // One limit, applied to one process's heap, or to its resident memory.
 struct judgement {
-    const struct measured_part *row; // NULL for resident memory, whose metric is the peak
-    enum metric metric;
+    const struct measured_part *row; // NULL for resident memory, whose figure is the peak
+    enum figure figure;
     const struct measure *measure;
     const struct profile_process *process;
     enum verdict verdict;
@@ -36,11 +36,19 @@ struct judgement {
     const struct estimate *base; // or NULL
 };
 
+// Whether a limit on leaks was held against what was unreachable, and not what was never freed.
+static inline bool judgement_is_of_search(const struct judgement *judgement)
+{
+    return judgement->row && judgement->row->scan &&
+           judgement->measure == &judgement->row->of[FIGURE_LEAKED];
+}
+
 struct gate {
     struct measurements *measurements;
     enum verdict verdict;
     ARRAY(struct judgement) judgements;
     notice_list findings;
+    ARRAY(char *) reasons; // those that were made for a judgement
 };
 
 static inline bool judgement_has_figures(const struct judgement *judgement)
@@ -67,4 +75,4 @@ void verdict_json_write(FILE *stream, const struct gate *gate, size_t rows);
 
 // The stacks at a tag's or a thread's own peak are not kept, so those that allocated stand for
 // them.
-enum metric gate_ranked_metric(const struct judgement *judgement);
+enum figure gate_ranked_figure(const struct judgement *judgement);

@@ -18,16 +18,17 @@ static const char *problem_with_leaks(const struct selection *selection,
     if (ending == PROCESS_RUNNING)
         return "it was still running, so what is live has not leaked; record it to its end, as "
                "with --wait-all";
-    if (ending == PROCESS_KILLED && row->of[METRIC_LIVE].estimate.bytes > 0)
+    if (ending == PROCESS_KILLED && row->of[FIGURE_LIVE_AT_EXIT].estimate.bytes > 0)
         return "a signal killed it before it could free its blocks; let it exit, or pick other "
                "processes with --pid";
     return NULL;
 }
 
 static const char *problem_with_figure(const struct selection *selection,
-                                       const struct measured_part *row, enum metric metric)
+                                       const struct measured_part *row, enum figure figure)
 {
     const struct profile_heap *heap = row->part->heap;
+    enum metric metric = figure == FIGURE_LEAKED ? METRIC_LIVE : (enum metric)figure;
 
     if (heap->lacks_frees && metric != METRIC_ALLOCATED)
         return "its frees are not known; give --allocator a function that frees, or pick other "
@@ -40,6 +41,10 @@ static const char *problem_with_figure(const struct selection *selection,
         return "records were lost; record it again";
     if (heap->interval == 0)
         return "the file does not say how it was sampled; check a recording";
+    if (figure == FIGURE_LEAKED && row->scan &&
+        !(row->scan->doubt && row->part->process->ending == PROCESS_RUNNING &&
+          selection->profile->is_launch))
+        return NULL;
     return metric == METRIC_LIVE ? problem_with_leaks(selection, row) : NULL;
 }
 
@@ -130,16 +135,17 @@ static void judge_part(const struct selection *selection, struct measured_part *
 {
     const struct profile_heap *heap = row->part->heap;
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        struct measure *measure = &row->of[metric];
-        measure->problem = problem_with_figure(selection, row, metric);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        struct measure *measure = &row->of[figure];
+        measure->problem = problem_with_figure(selection, row, figure);
         if (measure->problem || !(has_gap || heap->lost_samples || heap->lost_frees))
             continue;
         measure->is_lower_bound = true;
         measure->problem =
             "what was seen is not over the limit, but not all was seen; the warnings say why";
     }
-    row->of[METRIC_LIVE].is_skipped = row->part->process->ending == PROCESS_REPLACED;
+    row->of[FIGURE_LIVE_AT_EXIT].is_skipped = row->of[FIGURE_LEAKED].is_skipped =
+        row->part->process->ending == PROCESS_REPLACED;
 }
 
 // A misspelt filter must not turn a gate off.

@@ -89,7 +89,10 @@ static void put_figures(struct json_writer *json, const struct judgement *judgem
 {
     const struct measure *measure = judgement->measure;
 
-    json_put_text(json, "metric", judgement->row ? measure_name(judgement->metric) : "resident");
+    json_put_text(json, "metric", judgement->row ? figure_name(judgement->figure) : "resident");
+    if (judgement->figure == FIGURE_LEAKED)
+        json_put_text(json, "basis",
+                      judgement_is_of_search(judgement) ? "unreachable" : "never_freed");
     json_put_text(json, "verdict", VERDICTS[judgement->verdict]);
     if (judgement->reason)
         json_put_text(json, "reason", judgement->reason);
@@ -101,9 +104,11 @@ static void put_figures(struct json_writer *json, const struct judgement *judgem
         estimate_put(json, "limit", &judgement->limit);
     if (judgement->base)
         estimate_put(json, "baseline", judgement->base);
-    if (judgement->row && judgement->metric == METRIC_LIVE) {
-        json_put_number(json, "runtime_bytes", judgement->row->runtime_bytes);
-        json_put_number(json, "suppressed_bytes", judgement->row->suppressed_bytes);
+    if (judgement_is_of_search(judgement))
+        json_put_flag(json, "lower_bound", judgement->row->scan->is_lower_bound);
+    if (judgement->figure == FIGURE_LEAKED || judgement->figure == FIGURE_LIVE_AT_EXIT) {
+        json_put_number(json, "runtime_bytes", measure->runtime_bytes);
+        json_put_number(json, "suppressed_bytes", measure->suppressed_bytes);
     }
 }
 

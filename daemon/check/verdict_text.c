@@ -40,16 +40,13 @@ static void write_sites(struct printer *printer, const struct judgement *judgeme
         gate_rank_stacks(printer->gate, judgement, &printer->tree, printer->rows);
     const struct tally *total = &printer->tree.nodes.items[0].total;
 
-    if (gate_ranked_metric(judgement) != judgement->metric)
-        terminal_write_title(terminal, "Top call paths", gate_ranked_metric(judgement));
+    if (judgement->figure == FIGURE_PEAK && gate_ranked_figure(judgement) == FIGURE_ALLOCATED)
+        terminal_write_title(terminal, "Top call paths", METRIC_ALLOCATED);
     array_for_each (row, &stacks.rows) {
         terminal_write_figures(terminal, heap, &row->tally, total);
         terminal_write_stack(terminal, &printer->tree, row->id, MOST_FRAMES);
     }
-    if (stacks.rest_count) {
-        terminal_write_figures(terminal, heap, &stacks.rest, total);
-        terminal_write_faint_line(terminal, memory_format("%zu more", stacks.rest_count));
-    }
+    terminal_write_rest(terminal, heap, &stacks, total);
     array_free(&stacks.rows);
 }
 
@@ -91,9 +88,32 @@ static void add_figures(char **text, const struct judgement *judgement)
     }
 }
 
+static char *describe_basis(const struct judgement *judgement)
+{
+    const struct profile_scan *scan = judgement->row->scan;
+
+    if (!heap_is_mallocs(judgement->row->heap->name))
+        return memory_copy_text(
+            "judged on what was never freed, as only malloc's blocks are searched");
+    if (!scan)
+        return memory_copy_text("judged on what was never freed; record with --leaks to judge what "
+                                "is unreachable");
+    if (!judgement_is_of_search(judgement))
+        return memory_copy_text(
+            "judged on what was never freed, as the baseline was; write it again "
+            "to judge what is unreachable");
+    if (judgement->verdict == VERDICT_PASS && (scan->doubt || scan_is_outdated(judgement->row)))
+        return memory_copy_text(
+            "judged on what was never freed, which is the most that can have leaked");
+    return memory_format("judged on what was unreachable at %s%s",
+                         scan->is_at_exit ? "exit" : units_time(scan->time).text,
+                         scan->is_lower_bound || scan->doubt ? ", which is a lower bound" : "");
+}
+
 static void write_judgement(struct printer *printer, const struct judgement *judgement)
 {
     const struct measured_part *row = judgement->row;
+    const struct measure *measure = judgement->measure;
     const struct profile_process *process = judgement->process;
     bool is_quiet = judgement->verdict == VERDICT_PASS || judgement->verdict == VERDICT_SKIPPED;
     char *text = memory_format("%s in %s", row ? row->heap->name : "resident memory",
@@ -101,7 +121,9 @@ static void write_judgement(struct printer *printer, const struct judgement *jud
 
     if (process->pid)
         phrase_add(&text, " ", "(pid %u)", process->pid);
-    phrase_add(&text, ", ", "%s", measure_name(judgement->metric));
+    phrase_add(&text, ", ", "%s",
+               judgement->figure == FIGURE_LIVE_AT_EXIT ? "live at exit"
+                                                        : figure_name(judgement->figure));
     add_figures(&text, judgement);
     write_line(printer, LABELS[judgement->verdict], is_quiet ? STYLE_BOLD : STYLE_WARNING, text);
 
@@ -110,12 +132,13 @@ static void write_judgement(struct printer *printer, const struct judgement *jud
     if (judgement->base && !is_quiet)
         write_line(printer, "", STYLE_PLAIN,
                    memory_format("the baseline has %s", units_bytes(judgement->base->bytes).text));
-    if (row && judgement->metric == METRIC_LIVE && !judgement->reason &&
-        row->runtime_bytes + row->suppressed_bytes > 0)
+    if (row && judgement->figure == FIGURE_LEAKED && !judgement->reason)
+        write_line(printer, "", STYLE_PLAIN, describe_basis(judgement));
+    if (!judgement->reason && measure->runtime_bytes + measure->suppressed_bytes > 0)
         write_line(printer, "", STYLE_PLAIN,
                    memory_format("not counted: %s that the runtime keeps, %s suppressed",
-                                 units_bytes(row->runtime_bytes).text,
-                                 units_bytes(row->suppressed_bytes).text));
+                                 units_bytes(measure->runtime_bytes).text,
+                                 units_bytes(measure->suppressed_bytes).text));
     if (judgement->verdict == VERDICT_FAIL)
         (row ? write_sites : write_account)(printer, judgement);
 }

@@ -11,14 +11,9 @@ enum { MOST_SAMPLES = 1 << 18 };
 // for an allocator with a prefix.
 enum sample_kind intake_kind_of(const struct intake_heap *heap)
 {
-    static const char *const allocators[] = {"libc.malloc", "jemalloc", "mimalloc", "tcmalloc"};
-
     if (heap->id >= HEAP_MMAP)
         return SAMPLE_OF_MAPPING;
-    for (size_t i = 0; i < COUNT_OF(allocators); i++)
-        if (strcmp(heap->name, allocators[i]) == 0)
-            return SAMPLE_OF_MALLOC;
-    return SAMPLE_OF_CUSTOM_HEAP;
+    return heap_is_mallocs(heap->name) ? SAMPLE_OF_MALLOC : SAMPLE_OF_CUSTOM_HEAP;
 }
 
 // Keeping each sample with a chance in proportion to its bytes is like sampling at a wider

@@ -10,7 +10,7 @@
 #include "daemon/report/export/export.h"
 #include "daemon/report/export/pprof.h"
 #include "daemon/report/html/html.h"
-#include "daemon/report/shared/resident_wording.h"
+#include "daemon/report/shared/wording.h"
 #include "daemon/report/svg/svg.h"
 #include "daemon/report/text/text.h"
 
@@ -52,7 +52,7 @@ static void gather_comments(comment_list *comments, const struct selection *sele
     notices_free(&notices);
 
     if (selection->derived)
-        *array_push(comments) = wording_resident(selection);
+        *array_push(comments) = wording_derived(selection);
     if (selection->metric == METRIC_PEAK && selection->processes.count > 1)
         *array_push(comments) = memory_copy_text("each process is at its own peak, and pprof adds "
                                                  "them up; pick one with -tagfocus=pid=PID");

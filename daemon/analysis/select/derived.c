@@ -6,7 +6,7 @@
 
 const char *derivation_name(enum derivation derivation)
 {
-    static const char *const names[DERIVED_COUNT] = {"", "resident"};
+    static const char *const names[DERIVED_COUNT] = {"", "resident", "leaked", "held"};
     return names[derivation];
 }
 
@@ -49,6 +49,7 @@ struct derived *derived_create(const struct profile *source, const struct query 
     derived->query.metric = METRIC_LIVE;
     derived->query.moment = MOMENT_END;
     derived->query.is_compared = false;
+    derived->query.heaps = (glob_list){0};
     copy_session(derived);
     return derived;
 }

@@ -1,12 +1,14 @@
 // A profile that is worked out from another, so that every format, filter and diff can show what is
 // no heap of the program's. It has the same processes, one heap name, no snapshots, and only live
-// bytes: no blocks. selection_make() makes one for a query that asks for it.
+// figures. selection_make() makes one for a query that asks for it.
 //
 // Each stack starts with labels, which are frames that name no code. The first is its group:
 //
 //     [freed but resident] -> [pinned by] -> main -> pin_pages
 //     [anonymous mappings] -> [heap python] -> main -> parse
 //     [code and files] -> /usr/lib/libc.so.6
+//     [lost] -> main -> parse
+//     [held by session_cache] -> main -> log_in
 #pragma once
 
 #include "daemon/analysis/select/accounts.h"
@@ -24,6 +26,16 @@ struct known_group {
     double variance;
 };
 
+// The searches for leaks that a view is made of: one for each process.
+struct scan_choice {
+    size_t count;
+    size_t unknown;      // of them, those that left some blocks undecided
+    uint64_t pause;      // the longest
+    bool is_at_exit;     // all of them
+    bool is_lower_bound; // more may have leaked than was found
+    struct tally held, undecided;
+};
+
 struct derived {
     const struct profile *source;
     const struct query *asked;
@@ -37,6 +49,8 @@ struct derived {
     // With DERIVED_RESIDENT.
     struct account_choice choice;
     ARRAY(struct resident_site) resident_sites; // one for each site
+
+    struct scan_choice scans; // with DERIVED_LEAKED and DERIVED_HELD
 };
 
 // It starts with no heap. The source and the query must outlive it.
@@ -58,5 +72,5 @@ uint32_t derived_charge(struct derived *derived, const struct profile_site *key,
 // Sets the variance of the total under a first label, if that is a known group.
 bool derived_group_variance(const struct derived *derived, const char *label, double *variance);
 
-// "resident": the name of its heap, and of the metric that asks for it.
+// "resident", "leaked" or "held": the name of its heap, and of the metric that asks for it.
 const char *derivation_name(enum derivation derivation);

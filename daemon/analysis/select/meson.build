@@ -8,5 +8,6 @@ daemon_sources += files(
   'own_peak.c',
   'replay.c',
   'resident_view.c',
+  'scan_view.c',
   'selection.c',
 )

@@ -9,7 +9,7 @@
 enum metric { METRIC_PEAK, METRIC_LIVE, METRIC_ALLOCATED, METRIC_COUNT };
 
 // Metrics that are no figure of a heap. See derived.h.
-enum derivation { DERIVED_NONE, DERIVED_RESIDENT, DERIVED_COUNT };
+enum derivation { DERIVED_NONE, DERIVED_RESIDENT, DERIVED_LEAKED, DERIVED_HELD, DERIVED_COUNT };
 
 enum moment {
     MOMENT_WHOLE_RUN,

@@ -8,6 +8,7 @@
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/select/own_peak.h"
 #include "daemon/analysis/select/resident_view.h"
+#include "daemon/analysis/select/scan_view.h"
 #include "daemon/base/memory.h"
 
 static const struct tally NOTHING;
@@ -68,7 +69,7 @@ struct confidence selection_confidence(const struct selected_heap *heap, const s
     double unseen = selection_unseen_bytes(heap);
     struct confidence confidence = tally_interval(tally, in_blocks);
 
-    if (heap->is_derived && tally->bytes_variance <= 0)
+    if (heap->is_measured && tally->bytes_variance <= 0)
         return confidence;
 
     // Blocks of a few intervals are rarely missed, and misses come in whole blocks. The variance is
@@ -98,9 +99,12 @@ enum precision selection_precision(const struct selection *selection,
         return PRECISION_INCOMPLETE;
     if (selection->profile->lacks & LACKS_VARIANCE)
         return PRECISION_UNKNOWN;
-    if (heap->is_derived)
+    if (heap->is_measured)
         return tally->bytes_variance > 0 ? PRECISION_SAMPLED : PRECISION_EXACT;
-    return heap->widest_interval == 1 ? PRECISION_EXACT : PRECISION_SAMPLED;
+    if (heap->widest_interval != 1)
+        return PRECISION_SAMPLED;
+    return selection->derived && selection->derived->scans.is_lower_bound ? PRECISION_LOWER_BOUND
+                                                                          : PRECISION_EXACT;
 }
 
 const struct selected_heap *selection_find_heap(const struct selection *selection, const char *name)
@@ -328,7 +332,7 @@ static void sum_parts(const struct selection *selection, struct selected_heap *h
         heap->lacks_frees |= part->heap->lacks_frees;
     }
 
-    heap->is_derived = selection->derived;
+    heap->is_measured = selection_is_resident(selection);
     heap->metric = heap->lacks_frees ? METRIC_ALLOCATED : selection->metric;
     heap->is_sampled = heap->widest_interval > 1;
     heap->has_losses = heap->lost_samples || heap->lost_frees;
@@ -427,9 +431,11 @@ int selection_check_query(const struct query *query, struct error *error)
 {
     const char *name = derivation_name(query->derivation);
 
-    if (query->derivation && query->in_blocks)
+    if (query->derivation != DERIVED_RESIDENT)
+        return 0;
+    if (query->in_blocks)
         return error_set(error, EINVAL, "--metric %s counts only bytes; leave out --blocks", name);
-    if (query->derivation && query->heaps.count)
+    if (query->heaps.count)
         return error_set(error, EINVAL,
                          "--metric %s is of whole processes; in place of --heap, try --focus "
                          "'heap %s'",
@@ -458,7 +464,8 @@ int selection_make(struct selection *selection, const struct profile *profile,
 
     int result = selection_check_query(query, error);
     if (result == 0)
-        result = resident_view_fill(derived, error);
+        result = (query->derivation == DERIVED_RESIDENT ? resident_view_fill
+                                                        : scan_view_fill)(derived, error);
     return result < 0 ? result
                       : select_from(selection, derived->profile, &derived->query, derived, error);
 }

@@ -59,7 +59,7 @@ struct selected_heap {
     double peak_doubt;
     bool is_sampled;    // for at least a while
     bool has_losses;    // of samples or frees
-    bool is_derived;    // so a tally with no variance was measured
+    bool is_measured;   // so a tally with no variance was measured
     bool has_figures;   // one of its totals is not empty
     bool lacks_frees;   // in some part, so only what it allocated is known
     enum metric metric; // the one to show: the selection's, if the heap has that
@@ -68,9 +68,10 @@ struct selected_heap {
 // How far a figure can be trusted.
 enum precision {
     PRECISION_EXACT,
-    PRECISION_SAMPLED,    // it has a 95% interval
-    PRECISION_INCOMPLETE, // more was lost than such an interval would cover
-    PRECISION_UNKNOWN,    // the profile does not say
+    PRECISION_SAMPLED,     // it has a 95% interval
+    PRECISION_INCOMPLETE,  // more was lost than such an interval would cover
+    PRECISION_UNKNOWN,     // the profile does not say
+    PRECISION_LOWER_BOUND, // every block was counted, but more of them may have leaked
 };
 
 struct selection {
@@ -105,6 +106,11 @@ void selection_free(struct selection *selection);
 
 // Fails if no profile could answer the query. selection_make() does this too.
 int selection_check_query(const struct query *query, struct error *error);
+
+static inline bool selection_is_resident(const struct selection *selection)
+{
+    return selection->query->derivation == DERIVED_RESIDENT;
+}
 
 // The heap of that name, or NULL.
 const struct selected_heap *selection_find_heap(const struct selection *selection,
@@ -176,7 +182,7 @@ static inline bool tally_is_empty(const struct tally *tally)
 // "peak", "live" or "allocated".
 const char *metric_name(enum metric metric);
 
-// The same, or "resident" in a selection of that.
+// The same, or the name of what the selection derives.
 static inline const char *selection_metric_name(const struct selection *selection,
                                                 enum metric metric)
 {

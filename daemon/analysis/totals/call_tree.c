@@ -120,17 +120,13 @@ static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t st
     return node;
 }
 
-static void add_sites(struct call_tree *tree, uint32_t root, const struct heap_part *part,
-                      enum metric metric)
+static void add_site(struct call_tree *tree, uint32_t root, uint32_t site,
+                     const struct tally *tally)
 {
-    array_for_each (site, &part->sites) {
-        const struct tally *tally = selection_tally(tree->selection, *site, metric);
-        if (tally_is_empty(tally))
-            continue;
-        uint32_t node =
-            node_of_stack(tree, root, tree->selection->profile->sites.items[*site].node);
-        tally_add(&tree->nodes.items[node].total, tally);
-    }
+    if (tally_is_empty(tally))
+        return;
+    uint32_t node = node_of_stack(tree, root, tree->selection->profile->sites.items[site].node);
+    tally_add(&tree->nodes.items[node].total, tally);
 }
 
 static void begin_pass(struct call_tree *tree, uint32_t root)
@@ -209,13 +205,24 @@ void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, e
     for (size_t i = 0; i < part_count; i++) {
         const struct heap_part *part = &heap->parts.items[i];
         uint32_t root = tree->has_process_roots ? add_process_root(tree, part->process) : 0;
-        add_sites(tree, root, part, metric);
+        array_for_each (site, &part->sites)
+            add_site(tree, root, *site, selection_tally(tree->selection, *site, metric));
     }
 
     table_free(&tree->node_index);
     sum_and_link(tree);
     if (tree->selection->derived)
         settle_groups(tree, tree->selection->derived);
+}
+
+void call_tree_build_from(struct call_tree *tree, const site_tallies *sites)
+{
+    tree->has_process_roots = false;
+    call_tree_begin(tree, "");
+    array_for_each (each, sites)
+        add_site(tree, 0, each->site, each->tally);
+    table_free(&tree->node_index);
+    sum_and_link(tree);
 }
 
 uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)

@@ -48,6 +48,16 @@ struct frames call_tree_keep_frames(struct call_tree *tree);
 // Replaces the nodes.
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric);
 
+struct site_tally {
+    uint32_t site;
+    const struct tally *tally;
+};
+
+typedef ARRAY(struct site_tally) site_tallies;
+
+// The same from figures that the caller has picked.
+void call_tree_build_from(struct call_tree *tree, const site_tallies *sites);
+
 // For a caller that keeps its own figures: call_tree_begin() replaces the nodes with a root, and
 // call_tree_place() returns the node to charge for a stack of the profile, adding those it needs.
 void call_tree_begin(struct call_tree *tree, const char *root_name);

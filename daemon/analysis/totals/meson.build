@@ -3,6 +3,7 @@ daemon_sources += files(
   'call_tree.c',
   'flame.c',
   'footprint.c',
+  'groups.c',
   'ranking.c',
   'resident_timeline.c',
   'weights.c',

@@ -55,14 +55,26 @@ static void sort_and_cut(struct ranking *ranking, const struct selection *select
     ranking->rows.count -= ranking->rest_count;
 }
 
-struct ranking ranking_of_stacks(struct call_tree *tree, const struct selected_heap *heap,
-                                 enum metric metric, uint32_t callers, size_t limit)
+// The node after this one in a walk of all that lies under `top`, or 0.
+static uint32_t next_under(const struct call_tree *tree, uint32_t top, uint32_t node)
+{
+    const struct call_node *nodes = tree->nodes.items;
+
+    if (nodes[node].first_child)
+        return nodes[node].first_child;
+    while (node != top && !nodes[node].next_sibling)
+        node = nodes[node].parent;
+    return node == top ? 0 : nodes[node].next_sibling;
+}
+
+struct ranking ranking_under(const struct call_tree *tree, uint32_t top, uint32_t callers,
+                             size_t limit)
 {
     struct ranking ranking = {0};
     struct grouping grouping = {tree, callers};
 
-    call_tree_build(tree, heap, metric);
-    for (uint32_t node = 1; node < tree->nodes.count; node++) {
+    for (uint32_t node = top ? top : next_under(tree, 0, 0); node;
+         node = next_under(tree, top, node)) {
         struct tally self = call_tree_self(tree, node);
         if (selection_amount(tree->selection, &self) == 0)
             continue;
@@ -76,6 +88,13 @@ struct ranking ranking_of_stacks(struct call_tree *tree, const struct selected_h
     grouping_free(&grouping);
     sort_and_cut(&ranking, tree->selection, limit);
     return ranking;
+}
+
+struct ranking ranking_of_stacks(struct call_tree *tree, const struct selected_heap *heap,
+                                 enum metric metric, uint32_t callers, size_t limit)
+{
+    call_tree_build(tree, heap, metric);
+    return ranking_under(tree, 0, callers, limit);
 }
 
 struct ranking ranking_of_tags(const struct selection *selection, const struct selected_heap *heap,

@@ -35,6 +35,10 @@ struct ranking {
 struct ranking ranking_of_stacks(struct call_tree *tree, const struct selected_heap *heap,
                                  enum metric metric, uint32_t callers, size_t limit);
 
+// The same for a node of a tree that has been built, and all that it calls.
+struct ranking ranking_under(const struct call_tree *tree, uint32_t top, uint32_t callers,
+                             size_t limit);
+
 // It has no rows if no block has a tag.
 struct ranking ranking_of_tags(const struct selection *selection, const struct selected_heap *heap,
                                size_t limit);

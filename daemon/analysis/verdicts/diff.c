@@ -190,6 +190,8 @@ static enum precision precision_of(const struct diff *diff, const struct diff_he
         return PRECISION_SAMPLED;
     bool has_losses =
         (heap->before && heap->before->has_losses) || (heap->after && heap->after->has_losses);
+    if (diff->after->derived)
+        has_losses |= diff->before->derived->scans.unknown || diff->after->derived->scans.unknown;
     return has_losses ? PRECISION_INCOMPLETE : PRECISION_EXACT;
 }
 
@@ -281,7 +283,7 @@ notice_list diff_notices(const struct diff *diff)
 
 double diff_margin(const struct diff_heap *heap, const struct change *change)
 {
-    bool is_measured = heap->after && heap->after->is_derived && change->variance <= 0;
+    bool is_measured = heap->after && heap->after->is_measured && change->variance <= 0;
 
     if (heap->precision == PRECISION_UNKNOWN || is_measured)
         return 0;

@@ -3,6 +3,7 @@ daemon_sources += files(
   'diff_ranking.c',
   'findings.c',
   'growth.c',
+  'holding.c',
   'notices.c',
   'resident.c',
   'suspects.c',

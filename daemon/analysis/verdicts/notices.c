@@ -258,10 +258,12 @@ notice_list notices_of_heap(const struct selection *selection, const struct sele
 {
     notice_list notices = findings_of_heap(selection, heap);
 
-    if (heap->is_derived && !heap->has_figures)
+    if (selection->derived && !heap->has_figures && query_filters_sites(selection->query))
         notices_add(&notices, false, memory_copy_text("nothing passes the filters"));
-    if (heap->is_derived)
+    if (selection->derived) {
+        add_losses(&notices, heap);
         return notices;
+    }
 
     if (heap->lacks_frees)
         notices_add(&notices, false,

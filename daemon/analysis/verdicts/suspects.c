@@ -4,6 +4,7 @@
 
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/ranking.h"
+#include "daemon/analysis/verdicts/holding.h"
 #include "daemon/analysis/verdicts/turnover.h"
 #include "daemon/base/units.h"
 
@@ -66,7 +67,8 @@ static bool has_unseen_blocks(const struct profile *profile, const struct profil
 }
 
 static void add_suspect(struct trends *trends, const struct track *track,
-                        const struct growth_times *times, const struct profile_process *process)
+                        const struct growth_times *times, const struct profile_process *process,
+                        struct reach reach)
 {
     const struct growth_series *series = &track->series;
     int onset = growth_onset(series);
@@ -87,6 +89,7 @@ static void add_suspect(struct trends *trends, const struct track *track,
         .from = from,
         .to = growth_time_of_level(times, GROWTH_PERIODS),
         .is_freed_later = track->final_live < series->levels[GROWTH_PERIODS].bytes / 2,
+        .reach = reach,
     };
     suspect->rate = suspect->growth.bytes * (double)SECOND / time;
     for (int i = 0; i < GROWTH_LEVELS; i++)
@@ -116,6 +119,7 @@ static void judge_part(struct trends *trends, const struct tracks *tracks,
 {
     const struct profile *profile = trends->tree.selection->profile;
     struct sorting sorting = {0};
+    struct holdings holdings;
 
     // Any other heap may leak into a reserve, or into memory that is not the process's.
     bool shows_in_memory = strcmp(profile_text(profile, part->heap->name), "libc.malloc") == 0;
@@ -130,18 +134,22 @@ static void judge_part(struct trends *trends, const struct tracks *tracks,
         turnover_judge_whole(&sorting.risers, &sorting.rest.series);
     }
 
+    holdings_init(&holdings, &trends->tree, part);
     array_for_each (riser, &sorting.risers) {
         if (!riser->is_sustained || riser->track->is_hidden)
             continue;
-        bool is_inferred = riser->cause == RISE_WITHOUT_MEMORY && shows_in_memory;
-        if (riser->cause == RISE_GROWTH)
-            add_suspect(trends, riser->track, &tracks->times, part->process);
+        struct reach reach = holdings_reach(&holdings, riser->track);
+        bool is_growth = riser->cause == RISE_GROWTH || reach_is_lost(&reach);
+        bool is_inferred = !is_growth && riser->cause == RISE_WITHOUT_MEMORY && shows_in_memory;
+        if (is_growth)
+            add_suspect(trends, riser->track, &tracks->times, part->process, reach);
         else if (riser->cause == RISE_TURNOVER || is_inferred)
             add_cleared(&trends->turnover, riser->track);
         else
             add_cleared(&trends->undecided, riser->track);
         trends->may_hide_leak |= is_inferred;
     }
+    holdings_free(&holdings);
     array_free(&sorting.risers);
     array_free(&sorting.lines);
 }
@@ -151,6 +159,8 @@ static int compare_suspects(const void *left, const void *right)
     const struct leak_suspect *first = left;
     const struct leak_suspect *second = right;
 
+    if (reach_is_lost(&first->reach) != reach_is_lost(&second->reach))
+        return reach_is_lost(&first->reach) ? -1 : 1;
     return order_by_amount(first->rate, second->rate, first->site, second->site);
 }
 

@@ -13,6 +13,18 @@ enum trend_basis {
     TREND_NO_FREES,  // the heap lacks them
 };
 
+// Of some live bytes that were searched for leaks: those that were unreachable, and those of the
+// root that held the most. It is all zero if there was no search.
+struct reach {
+    double bytes, lost, held;
+    const struct scan_row *root; // or NULL
+};
+
+static inline bool reach_is_lost(const struct reach *reach)
+{
+    return 2 * reach->lost > reach->bytes;
+}
+
 // A stack of one process whose live bytes keep rising. Stacks that end in the same line and are too
 // small to judge alone are judged together.
 struct leak_suspect {
@@ -26,6 +38,7 @@ struct leak_suspect {
     int onset;                    // the point at `from`
     uint64_t from, to;
     bool is_freed_later; // most of it was freed between `to` and the selection's moment
+    struct reach reach;
 };
 
 // A stack whose live bytes keep rising, and that is no suspect.
@@ -59,7 +72,7 @@ enum { CHURN_CALLERS = 2 };
 struct trends {
     struct call_tree tree; // names the frames; it has parents, but no totals and no child links
     enum trend_basis growth_basis, churn_basis;
-    ARRAY(struct leak_suspect) suspects; // the fastest first
+    ARRAY(struct leak_suspect) suspects; // the unreachable first, and then the fastest
     cleared_list turnover;               // their blocks took the place of others
     cleared_list undecided;              // they may have, or may be leaks
     struct late_memory late;             // of several processes, the one that grew most

@@ -51,12 +51,16 @@ static int parse_limit(void *field, const char *value, struct error *error)
 }
 
 static const struct option_spec CHECK_OPTIONS[] = {
-    {"max-peak", 0, "LIMIT", parse_limit, offsetof(struct check, limits.of_heaps[METRIC_PEAK]),
+    {"max-peak", 0, "LIMIT", parse_limit, offsetof(struct check, limits.of_heaps[FIGURE_PEAK]),
      "the most that may be live at once"},
-    {"max-leaked", 0, "LIMIT", parse_limit, offsetof(struct check, limits.of_heaps[METRIC_LIVE]),
+    {"max-leaked", 0, "LIMIT", parse_limit, offsetof(struct check, limits.of_heaps[FIGURE_LEAKED]),
+     "the most that may be unreachable; in a heap that was\n"
+     "not searched for leaks, the most that is never freed"},
+    {"max-live-at-exit", 0, "LIMIT", parse_limit,
+     offsetof(struct check, limits.of_heaps[FIGURE_LIVE_AT_EXIT]),
      "the most that may be live when a process exits"},
     {"max-allocated", 0, "LIMIT", parse_limit,
-     offsetof(struct check, limits.of_heaps[METRIC_ALLOCATED]),
+     offsetof(struct check, limits.of_heaps[FIGURE_ALLOCATED]),
      "the most that may be allocated, freed or not"},
     {"max-resident", 0, "LIMIT", parse_limit, offsetof(struct check, limits.resident),
      "the highest RSS that a process may have, apart\n"
@@ -70,7 +74,7 @@ static const struct option_spec CHECK_OPTIONS[] = {
      "leak:PATTERN lines, as for LeakSanitizer, of stacks\n"
      "that do not count as leaked; may be repeated"},
     {"count-runtime", 0, NULL, option_flag, offsetof(struct check, rules.counts_runtime_blocks),
-     "count as leaked what the C and C++ runtimes keep"},
+     "count what the C and C++ runtimes keep until exit"},
     {"exclude-process", 0, "GLOB", option_texts,
      offsetof(struct check, outputs.query.excluded_processes),
      "do not judge processes of this name, nor mind that\n"
@@ -96,8 +100,8 @@ static enum resident_interest interest_of(const struct limits *limits)
 {
     if (limits->resident.kind == LIMIT_NONE)
         return RESIDENT_IGNORED;
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        if (limits->of_heaps[metric].kind != LIMIT_NONE)
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        if (limits->of_heaps[figure].kind != LIMIT_NONE)
             return RESIDENT_TOO;
     return RESIDENT_ALONE;
 }
@@ -111,9 +115,10 @@ static void refuse_misuse(const struct command *command, const struct check *che
     if (operands[1])
         options_refuse(command, "'%s' is one file too many", operands[1]);
 
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         has_rise |=
-            check_rise(command, check, &check->limits.of_heaps[metric], measure_name(metric));
+            check_rise(command, check, &check->limits.of_heaps[figure],
+                       figure == FIGURE_LIVE_AT_EXIT ? "live-at-exit" : figure_name(figure));
     has_rise |= check_rise(command, check, &check->limits.resident, "resident");
     if (check->baseline_path && !has_rise)
         options_refuse(command, "--baseline needs a limit that is a rise, such as --max-peak +5%%");
@@ -206,7 +211,7 @@ const struct command CHECK_COMMAND = {
                "\n"
                "It exits with 0 for a pass, 1 for a failure, and 2 for an error or no verdict,\n"
                "as when the sampling error straddles a limit, or heaptap did not see all of\n"
-               "the run. Record with -i 1 for exact figures.\n"
+               "the run. Record with -i 1 for exact figures, and a search for leaks.\n"
                "\n"
                "Examples:\n"
                "  heaptap record -i 1 -o test.heaptap -- ./run-tests\n"

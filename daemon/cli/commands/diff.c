@@ -64,13 +64,13 @@ static int select_both(struct side *before, struct side *after, struct error *er
 }
 
 // Against an account that has only its parts, every owner would seem to be new.
-static int select_accounts(struct side *before, struct side *after, struct error *error)
+static int select_derived(struct side *before, struct side *after, struct error *error)
 {
     int result = select_side(before, error);
 
     if (result == 0)
         result = select_side(after, error);
-    if (result < 0 ||
+    if (result < 0 || !selection_is_resident(&after->selection) ||
         before->selection.derived->choice.has_owners == after->selection.derived->choice.has_owners)
         return result;
 
@@ -121,7 +121,7 @@ static int compare(struct side *before, struct side *after, const struct outputs
     if (result == 0)
         result = input_spare(&after->input, outputs, error);
     if (result == 0)
-        result = (after->query.derivation ? select_accounts : select_alike)(before, after, error);
+        result = (after->query.derivation ? select_derived : select_alike)(before, after, error);
     if (result < 0)
         return result;
 

@@ -42,8 +42,7 @@ int final_report_write(const struct outputs *outputs, const char *written,
 
     if (written)
         error_set(&names, 0, ", %s", written);
-    bool has_account =
-        summary_write(stderr, profile, outputs->query.derivation == DERIVED_RESIDENT);
+    unsigned shown = summary_write(stderr, profile, outputs->query.derivation == DERIVED_RESIDENT);
 
     array_for_each (path, &outputs->paths) {
         if (*path == written)
@@ -60,9 +59,12 @@ int final_report_write(const struct outputs *outputs, const char *written,
 
     if (names.text[0])
         error_print("wrote %s", names.text + 2);
-    if (has_account && readable && outputs_is_recording(outputs, readable)) {
+    if (readable && outputs_is_recording(outputs, readable)) {
         char *argument = quote(readable);
-        error_print("see all of the RSS with: heaptap report %s --metric resident", argument);
+        if (shown & 1U << DERIVED_LEAKED)
+            error_print("see all of the leaks with: heaptap report %s --metric leaked", argument);
+        if (shown & 1U << DERIVED_RESIDENT)
+            error_print("see all of the RSS with: heaptap report %s --metric resident", argument);
         free(argument);
     }
     if (readable && profile->sites.count > 0) {

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/output_file.h"
 #include "daemon/cli/support/progress.h"
 #include "daemon/report/formats.h"
@@ -36,7 +37,8 @@ static int parse_metric(void *field, const char *value, struct error *error)
         if (query->has_metric)
             return 0;
     }
-    return error_set(error, EINVAL, "'%s' is not one of live, peak, allocated or resident", value);
+    return error_set(error, EINVAL,
+                     "'%s' is not one of live, peak, allocated, resident, leaked or held", value);
 }
 
 const struct option_spec OUTPUT_OPTIONS[] = {
@@ -50,8 +52,9 @@ const struct option_spec OUTPUT_OPTIONS[] = {
      "heaptap, html, svg, text, folded, json, pprof or\n"
      "perfetto"},
     {"metric", 0, "METRIC", parse_metric, offsetof(struct outputs, query),
-     "live, peak, allocated or resident (default: the\n"
-     "peak of a finished run, otherwise what is live)"},
+     "live, peak, allocated, resident, leaked or held\n"
+     "(default: the peak of a finished run, otherwise\n"
+     "what is live)"},
     {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
      "count blocks instead of bytes"},
     {"alloc-fn", 0, "GLOB", option_texts, offsetof(struct outputs, query.wrappers),
@@ -167,6 +170,20 @@ int outputs_write_diff(const struct outputs *outputs, const char *path, const st
     return write_file(outputs, path, NULL, diff, error);
 }
 
+// A file that has no room for words would seem to say that nothing leaked.
+static void warn_of_unknown_leaks(const struct format *format, const struct selection *selection)
+{
+    if (!selection->derived ||
+        (format != &FORMATS[FORMAT_FOLDED] && format != &FORMATS[FORMAT_PERFETTO]))
+        return;
+
+    notice_list notices = notices_of_derivation(selection);
+    array_for_each (notice, &notices)
+        if (notice->is_loss)
+            error_print("warning: %s", notice->text);
+    notices_free(&notices);
+}
+
 int outputs_write_one(const struct outputs *outputs, const char *path,
                       const struct profile *profile, struct error *error)
 {
@@ -183,6 +200,8 @@ int outputs_write_one(const struct outputs *outputs, const char *path,
     result = selection_make(&selection, profile, &query, error);
     if (result == 0)
         result = write_file(outputs, path, &selection, NULL, error);
+    if (result == 0)
+        warn_of_unknown_leaks(outputs_format_of(outputs, path), &selection);
     selection_free(&selection);
     return result;
 }

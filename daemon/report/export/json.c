@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "daemon/analysis/select/replay.h"
+#include "daemon/analysis/select/scan_view.h"
 #include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/export/export.h"
@@ -70,7 +71,7 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
         return;
     json_open(json, selection_metric_name(out->selection, metric), '{');
     json_put_number(json, "bytes", tally->bytes);
-    if (!heap->is_derived)
+    if (!heap->is_measured)
         json_put_number(json, "blocks", tally->blocks);
     if (has_range) {
         struct confidence confidence = selection_confidence(heap, tally, false);
@@ -78,7 +79,7 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
         json_put_number(json, "low", floor(confidence.low));
         json_put_number(json, "high", ceil(confidence.high));
     }
-    if (has_range && !heap->is_derived) {
+    if (has_range && !heap->is_measured) {
         struct confidence confidence = selection_confidence(heap, tally, true);
         json_put_number(json, "blocks_low", floor(confidence.low));
         json_put_number(json, "blocks_high", ceil(confidence.high));
@@ -179,6 +180,45 @@ static void put_accounts(struct exporter *out)
     array_for_each (account, &source->accounts)
         if (out->process_numbers[account->process] && account->time <= until)
             put_account(out, source, account);
+    json_close(&out->json, ']');
+}
+
+static void put_search(struct exporter *out, const struct profile *source,
+                       const struct profile_scan *scan)
+{
+    static const char *const keys[REACHABILITY_COUNT] = {"undecided", "held", "lost",
+                                                         "lost_with_owner"};
+    struct json_writer *json = &out->json;
+    double bytes[REACHABILITY_COUNT] = {0};
+
+    array_for_each (row, &scan->rows)
+        bytes[row->reachability] += row->tally.bytes;
+
+    json_open(json, NULL, '{');
+    json_put_whole(json, "process", out->process_numbers[scan->process] - 1);
+    put_seconds(out, "time", scan->time);
+    put_seconds(out, "pause", scan->pause);
+    json_put_flag(json, "at_exit", scan->is_at_exit);
+    json_put_flag(json, "lower_bound", scan->is_lower_bound);
+    if (scan->doubt)
+        json_put_text(json, "unknown", profile_text(source, scan->doubt));
+    for (int i = 0; i < REACHABILITY_COUNT; i++)
+        json_put_number(json, keys[i], bytes[i]);
+    json_close(json, '}');
+}
+
+static void put_searches(struct exporter *out)
+{
+    const struct derived *derived = out->selection->derived;
+    const struct profile *source = derived ? derived->source : out->profile;
+    const struct query *query = derived ? derived->asked : out->selection->query;
+
+    if (source->scans.count == 0)
+        return;
+    json_open(&out->json, "searches", '[');
+    array_for_each (scan, &source->scans)
+        if (out->process_numbers[scan->process] && scan_at(source, query, scan->process))
+            put_search(out, source, scan);
     json_close(&out->json, ']');
 }
 
@@ -341,7 +381,8 @@ int json_write(FILE *stream, const struct selection *selection)
     put_processes(&out);
     put_snapshots(&out);
     put_accounts(&out);
-    if (selection->derived)
+    put_searches(&out);
+    if (selection_is_resident(selection))
         put_resident(&out);
     json_open(&out.json, "heaps", '[');
     array_for_each (heap, &selection->heaps)

@@ -328,7 +328,7 @@ static void put_sample_types(struct writer *writer, const struct pprof_content *
     writer->first_column = has_allocated ? 0 : FIRST_INUSE_COLUMN;
     writer->end_column = has_inuse || !has_allocated ? COLUMNS : FIRST_INUSE_COLUMN;
     if (content->only_type)
-        writer->first_column = COLUMN_OF_TYPE[PPROF_INUSE_SPACE];
+        writer->end_column = (writer->first_column = COLUMN_OF_TYPE[content->default_type]) + 1;
     for (unsigned i = writer->first_column; i < writer->end_column && i < COLUMNS; i++) {
         const char *type = content->only_type ? content->only_type : TYPES[i];
         Pprof__ValueType message = MESSAGE(value_type, .type = text_id(writer, type));

@@ -30,7 +30,7 @@ struct pprof_content {
     enum pprof_type default_type;
     bool inuse_is_peak;    // said in a comment, by which the file reads back as a peak
     bool lacks_inuse;      // even if the profile has such figures
-    const char *only_type; // if not NULL, the file has only `inuse_bytes`, under this name
+    const char *only_type; // if not NULL, the file has only the default type, under this name
     uint64_t time;         // nanoseconds since 1970; 0 for the end of the profile
     uint64_t duration;     // the nanoseconds up to that time that a difference covers; otherwise 0
     // The writer adds comments of its own: the profile's notes, and that there are several heaps.

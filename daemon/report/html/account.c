@@ -8,23 +8,6 @@
 #include "daemon/report/shared/resident_wording.h"
 #include "daemon/report/shared/wording.h"
 
-// An owner's stacks are found by their innermost functions, and a file's by its name.
-static void put_path(struct json_writer *json, const struct resident_summary *summary,
-                     const struct resident_owner *owner)
-{
-    const struct call_tree *tree = &summary->tree;
-    uint32_t node = owner->node;
-
-    json_put_text(json, "label", node ? "" : owner->label);
-    json_open(json, "names", '[');
-    for (size_t i = 0; i <= RESIDENT_CALLERS && node; i++) {
-        uint32_t caller = call_tree_shown_caller(tree, node);
-        json_put_text(json, NULL, call_tree_function(tree, node)->name);
-        node = caller == tree->nodes.items[node].parent ? caller : 0;
-    }
-    json_close(json, ']');
-}
-
 static void put_owner(struct json_writer *json, const struct resident_summary *summary,
                       enum resident_part part, struct resident_owner owner)
 {
@@ -35,7 +18,8 @@ static void put_owner(struct json_writer *json, const struct resident_summary *s
     json_put_and_free(json, "text", wording_owner(summary, part, &owner, RESIDENT_CALLERS));
     json_put_text(json, "figure", units_bytes(owner.tally.bytes).text);
     json_put_text(json, "error", wording_owner_uncertainty(summary, part, &owner).text);
-    put_path(json, summary, &owner);
+    json_put_text(json, "label", owner.node ? "" : owner.label);
+    html_put_names(json, &summary->tree, owner.node, RESIDENT_CALLERS);
     json_close(json, '}');
 }
 

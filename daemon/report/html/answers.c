@@ -1,8 +1,10 @@
 // A page's first screen: the top sites, the leak suspects and the churn.
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 #include "daemon/report/html/parts.h"
 #include "daemon/report/shared/growth_wording.h"
+#include "daemon/report/shared/leak_wording.h"
 #include "daemon/report/shared/wording.h"
 
 enum { MOST_ANSWERS = 3, CALLERS = 2 };
@@ -122,6 +124,10 @@ static void write_suspects(struct json_writer *json, const struct trends *trends
             .to = suspect->to,
             .share = suspect->rate / trends->suspects.items[0].rate,
         };
+        char *reach = wording_reach(trends->tree.selection->profile, &suspect->reach);
+        if (*reach)
+            phrase_add(&answer.detail, " · ", "%s", reach);
+        free(reach);
         write_answer(json, &trends->tree, answer);
     }
     end_list(json, trends->suspects.count, why_none);

@@ -50,7 +50,7 @@ void html_put_heap(struct json_writer *json, const struct selection *selection,
     struct tally one_block = {.bytes = 1, .blocks = 1, .samples = 1};
 
     // In a derived profile, only a figure that has a variance was sampled.
-    if (heap->is_derived && heap->is_sampled)
+    if (heap->is_measured && heap->is_sampled)
         one_block.bytes_variance = 1;
     json_put_text(json, "name", heap->name);
     json_put_and_free(json, "sampling", wording_sampling(heap));
@@ -79,6 +79,8 @@ static void write_page(FILE *stream, const struct selection *selection, enum der
     struct json_writer page = html_begin(stream, wording_subject(selection));
     struct json_writer *json = &page;
 
+    if (!first && html_opens_with_leaks(selection, &views))
+        first = DERIVED_LEAKED;
     if (!first && html_opens_with_account(selection, &views))
         first = DERIVED_RESIDENT;
     json_put_flag(json, "isDiff", false);

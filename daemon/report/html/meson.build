@@ -6,6 +6,7 @@ daemon_sources += files(
   'document.c',
   'draft.c',
   'html.c',
+  'leaks.c',
   'sites.c',
   'views.c',
 )

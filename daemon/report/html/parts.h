@@ -1,6 +1,7 @@
 // The parts of a profile's page that have files of their own.
 #pragma once
 
+#include "daemon/analysis/totals/call_tree.h"
 #include "daemon/report/html/document.h"
 #include "daemon/report/html/views.h"
 
@@ -23,3 +24,12 @@ void html_add_accounts(html_views *views, const struct html_view *usual);
 // The members "caption", "breakdown" and "history" of a view of resident memory (account.c).
 void html_put_account(struct json_writer *json, const struct html_view *view);
 bool html_opens_with_account(const struct selection *selection, const html_views *views);
+
+// The same for a view of what leaked or is held, which has no history (leaks.c).
+void html_add_searched_processes(html_views *views, const struct html_view *usual);
+void html_put_scan(struct json_writer *json, const struct selection *selection);
+bool html_opens_with_leaks(const struct selection *selection, const html_views *views);
+
+// An owner's member "names": a node's function, and those of so many callers (views.c).
+void html_put_names(struct json_writer *json, const struct call_tree *tree, uint32_t node,
+                    size_t callers);

@@ -50,6 +50,8 @@ html_views html_views_make(const struct selection *selection)
         usual->is_usual = true;
         if (query.derivation == DERIVED_RESIDENT)
             html_add_accounts(&views, usual);
+        else
+            html_add_searched_processes(&views, usual);
     }
     return views;
 }
@@ -59,6 +61,18 @@ void html_views_free(html_views *views)
     array_for_each (view, views)
         free_view(*view);
     array_free(views);
+}
+
+void html_put_names(struct json_writer *json, const struct call_tree *tree, uint32_t node,
+                    size_t callers)
+{
+    json_open(json, "names", '[');
+    for (size_t i = 0; i <= callers && node; i++) {
+        uint32_t caller = call_tree_shown_caller(tree, node);
+        json_put_text(json, NULL, call_tree_function(tree, node)->name);
+        node = caller == tree->nodes.items[node].parent ? caller : 0;
+    }
+    json_close(json, ']');
 }
 
 static void put_known_groups(struct json_writer *json, const struct derived *derived)
@@ -87,6 +101,8 @@ static void put_view(struct json_writer *json, const struct html_view *view)
     put_known_groups(json, selection->derived);
     if (view->query.derivation == DERIVED_RESIDENT)
         html_put_account(json, view);
+    else
+        html_put_scan(json, selection);
     json_close(json, '}');
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/analysis/totals/footprint.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
+#include "daemon/report/shared/leak_wording.h"
 #include "daemon/report/shared/resident_wording.h"
 
 // Beyond this, an interval is too lopsided to give as one number.
@@ -48,9 +49,9 @@ char *wording_circumstances(const struct selection *selection)
 
 char *wording_sampling(const struct selected_heap *heap)
 {
-    if (heap->is_derived && !heap->is_sampled)
+    if (heap->is_measured && !heap->is_sampled)
         return memory_copy_text("measured");
-    if (heap->is_derived)
+    if (heap->is_measured)
         return memory_format("totals measured, and shared out by samples every %s",
                              units_bytes((double)heap->interval).text);
     if (heap->interval == 0)
@@ -68,7 +69,8 @@ char *wording_metric(const struct selection *selection, enum metric metric)
     const char *name = metric_name(metric);
 
     if (selection->derived)
-        return wording_resident_moment(selection);
+        return (selection_is_resident(selection) ? wording_resident_moment
+                                                 : wording_scan)(selection);
     if (metric == METRIC_PEAK)
         return memory_copy_text("at the peak");
     if (selection->query->moment != MOMENT_SNAPSHOT)
@@ -81,6 +83,11 @@ char *wording_metric(const struct selection *selection, enum metric metric)
     if (label)
         phrase_add(&text, " ", "(%s)", profile_text(profile, label));
     return text;
+}
+
+char *wording_derived(const struct selection *selection)
+{
+    return (selection_is_resident(selection) ? wording_resident : wording_scan)(selection);
 }
 
 // The filtered sites may have held more at another time than at the heap's peak.
@@ -197,7 +204,7 @@ static struct units_text relative_interval(double estimate, struct confidence co
 
 const char *wording_precision(enum precision precision)
 {
-    static const char *const words[] = {"exact", "sampled", "incomplete", ""};
+    static const char *const words[] = {"exact", "sampled", "incomplete", "", "or more"};
     return words[precision];
 }
 
@@ -214,11 +221,24 @@ struct units_text wording_uncertainty(const struct selection *selection,
     }
 
     struct confidence confidence = selection_confidence(heap, tally, in_blocks);
-    if (tally->samples || heap->is_derived)
+    if (tally->samples || heap->is_measured)
         return relative_interval(in_blocks ? tally->blocks : tally->bytes, confidence);
     if (!in_blocks)
         snprintf(result.text, sizeof result.text, "< %.20s", units_bytes(confidence.high).text);
     return result;
+}
+
+char *wording_site(const struct call_tree *tree, uint32_t node, size_t callers)
+{
+    char *text = memory_copy_text(call_tree_function(tree, node)->short_name);
+    char *place = wording_place(&tree->frames, tree->nodes.items[node].frame, true);
+
+    if (*place)
+        phrase_add(&text, " ", "%s", place);
+    for (size_t i = 0; i < callers && (node = call_tree_shown_caller(tree, node)); i++)
+        phrase_add(&text, " ← ", "%s", call_tree_function(tree, node)->short_name);
+    free(place);
+    return text;
 }
 
 struct units_text wording_rate(double bytes_per_second)
@@ -280,7 +300,7 @@ static char *describe_accounts(const struct diff *diff)
 
 static char *describe_sides(const struct diff *diff, const struct diff_heap *heap)
 {
-    if (diff->after->derived)
+    if (selection_is_resident(diff->after))
         return describe_accounts(diff);
     if (!heap->before || !heap->after)
         return memory_format("only in %s", heap->before ? diff->before_name : diff->after_name);

@@ -18,6 +18,9 @@ char *wording_sampling(const struct selected_heap *heap);
 // "at the peak", "still live at the end", "allocated in the first 90.0 s"
 char *wording_metric(const struct selection *selection, enum metric metric);
 
+// What the total of a derived selection is: "RSS at its highest", "unreachable at exit".
+char *wording_derived(const struct selection *selection);
+
 // When and where a heap's peak was, and the filtered sites' own peak. It may be empty.
 char *wording_peak(const struct selection *selection, const struct selected_heap *heap);
 
@@ -27,6 +30,9 @@ char *wording_footprint(const struct selection *selection, const struct selected
 
 // "pool.c:31", or else the module, unless the name of the frame says that already.
 char *wording_place(const struct frames *frames, uint32_t index, bool with_line);
+
+// "parse pool.c:31 ← load ← main", with so many callers.
+char *wording_site(const struct call_tree *tree, uint32_t node, size_t callers);
 
 // "+1.50 MiB/s", or per minute or hour if it is slower.
 struct units_text wording_rate(double bytes_per_second);
@@ -43,7 +49,7 @@ struct units_text wording_uncertainty(const struct selection *selection,
                                       const struct selected_heap *heap, const struct tally *tally,
                                       bool in_blocks);
 
-// "exact", "sampled", "incomplete" or nothing.
+// "exact", "sampled", "incomplete", "or more" or nothing.
 const char *wording_precision(enum precision precision);
 
 // A churning site's median lifetime: "10 µs", "100 µs" or "1 ms".

@@ -4,7 +4,6 @@
 #include "daemon/analysis/totals/flame.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
-#include "daemon/report/shared/resident_wording.h"
 #include "daemon/report/shared/wording.h"
 #include "daemon/report/svg/picture.h"
 #include "daemon/report/svg/svg.h"
@@ -34,7 +33,7 @@ static char *figures_of(const struct call_tree *tree, const struct selected_heap
 
     char *text = memory_format("%s %s", wording_amount(&box->total, in_blocks).text,
                                wording_uncertainty(selection, heap, &box->total, in_blocks).text);
-    if (!selection->derived)
+    if (!selection_is_resident(selection))
         phrase_add(&text, " · ", "%s", wording_amount(&box->total, !in_blocks).text);
     if (!tree->has_process_roots)
         phrase_add(&text, " · ", "%.1f%%",
@@ -91,7 +90,7 @@ static void write_heading(struct picture *picture, const struct selection *selec
     const struct tally *total = &heap->totals[heap->metric];
     bool in_blocks = selection->query->in_blocks;
     char *when =
-        selection->derived ? wording_resident(selection) : wording_metric(selection, heap->metric);
+        selection->derived ? wording_derived(selection) : wording_metric(selection, heap->metric);
     char *sampling = wording_sampling(heap);
     char *peak = wording_peak(selection, heap);
     char *note = memory_copy_text(wording_uncertainty(selection, heap, total, in_blocks).text);

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'diff.c',
+  'leaks.c',
   'resident.c',
   'resident_opening.c',
   'summary.c',

@@ -22,3 +22,13 @@ void text_write_advice(const struct terminal *terminal, const struct resident_su
 // Writes the account that goes with a selection of heaps, if it is wanted or explains more than
 // they do (resident_opening.c). Returns whether it wrote one that is worth a closer look.
 bool text_open_with_resident(const struct terminal *terminal, bool is_wanted);
+
+// Each process's share of a derived selection (text.c).
+void text_write_processes(const struct terminal *terminal);
+
+// The report of a selection of what leaked or is held (leaks.c).
+void text_write_scan(const struct terminal *terminal);
+
+// The same in a few lines, beside a selection of heaps, if their processes were searched. Returns
+// whether there were any such blocks.
+bool text_write_scan_briefly(const struct terminal *outer, enum derivation derivation);

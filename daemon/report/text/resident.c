@@ -4,7 +4,7 @@
 #include "daemon/report/shared/wording.h"
 #include "daemon/report/text/parts.h"
 
-enum { USUAL_OWNERS = 5, USUAL_PROCESSES = 10, INDENT = 2 };
+enum { USUAL_OWNERS = 5, INDENT = 2 };
 
 void text_write_resident_total(const struct terminal *terminal)
 {
@@ -94,25 +94,6 @@ static void write_parts(const struct terminal *terminal, struct resident_summary
         write_part(terminal, summary, part);
 }
 
-static void write_processes(const struct terminal *terminal)
-{
-    const struct selection *selection = terminal->selection;
-    const struct selected_heap *heap = &selection->heaps.items[0];
-    size_t limit = terminal_row_limit(terminal, USUAL_PROCESSES);
-    size_t row = 0;
-
-    terminal_write_subheading(terminal, "Each process's share");
-    for (; row < heap->parts.count && row < limit; row++) {
-        const struct heap_part *part = &heap->parts.items[row];
-        terminal_write_figures(terminal, heap, &part->totals[METRIC_LIVE],
-                               &heap->totals[METRIC_LIVE]);
-        terminal_write(terminal, STYLE_PLAIN,
-                       profile_text(selection->profile, part->process->name));
-        terminal_write_faint_line(terminal, memory_format("  pid %u", part->process->pid));
-    }
-    terminal_write_more(terminal, heap->parts.count - row);
-}
-
 void text_write_resident(const struct terminal *terminal)
 {
     const struct selection *selection = terminal->selection;
@@ -128,7 +109,7 @@ void text_write_resident(const struct terminal *terminal)
 
     write_parts(terminal, &summary);
     if (heap->parts.count > 1)
-        write_processes(terminal);
+        text_write_processes(terminal);
     if (summary.advice.count)
         fputc('\n', terminal->stream);
     text_write_advice(terminal, &summary);

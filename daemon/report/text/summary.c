@@ -34,7 +34,7 @@ static void write_heaps(const struct terminal *terminal)
     call_tree_free(&tree);
 }
 
-bool summary_write(FILE *stream, const struct profile *profile, bool wants_resident)
+unsigned summary_write(FILE *stream, const struct profile *profile, bool wants_resident)
 {
     const struct query query = {0};
     struct selection selection;
@@ -45,8 +45,9 @@ bool summary_write(FILE *stream, const struct profile *profile, bool wants_resid
 
     struct terminal terminal = terminal_open(stream, &selection);
     terminal_write_heading(&terminal);
-    bool has_account = text_open_with_resident(&terminal, wants_resident);
+    unsigned shown = text_write_scan_briefly(&terminal, DERIVED_LEAKED) << DERIVED_LEAKED;
+    shown |= text_open_with_resident(&terminal, wants_resident) << DERIVED_RESIDENT;
     write_heaps(&terminal);
     selection_free(&selection);
-    return has_account;
+    return shown;
 }

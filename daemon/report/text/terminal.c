@@ -246,3 +246,13 @@ void terminal_write_figures(const struct terminal *terminal, const struct select
                          selection_amount(selection, whole),
                          wording_uncertainty(selection, heap, tally, in_blocks).text);
 }
+
+void terminal_write_rest(const struct terminal *terminal, const struct selected_heap *heap,
+                         const struct ranking *ranking, const struct tally *whole)
+{
+    if (ranking->rest_count == 0)
+        return;
+    terminal_write_figures(terminal, heap, &ranking->rest, whole);
+    terminal_write_faint_line(
+        terminal, memory_format("%s more", units_count((double)ranking->rest_count).text));
+}

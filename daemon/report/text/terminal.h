@@ -54,7 +54,11 @@ void terminal_write_more(const struct terminal *terminal, size_t count);
 void terminal_write_figures(const struct terminal *terminal, const struct selected_heap *heap,
                             const struct tally *tally, const struct tally *whole);
 
-// The same for an amount whose uncertainty is given as text.
+// A last row for those that a ranking left out, if there are any.
+void terminal_write_rest(const struct terminal *terminal, const struct selected_heap *heap,
+                         const struct ranking *ranking, const struct tally *whole);
+
+// The start of a row for an amount whose uncertainty is given as text.
 void terminal_write_share(const struct terminal *terminal, double amount, double whole,
                           const char *uncertainty);
 

@@ -48,11 +48,7 @@ static void write_table(const struct terminal *terminal, const struct selected_h
         terminal_write_figures(terminal, heap, &row->tally, total);
         write_name(terminal, kind, &tree, row->id);
     }
-    if (ranking.rest_count) {
-        terminal_write_figures(terminal, heap, &ranking.rest, total);
-        terminal_write_faint_line(
-            terminal, memory_format("%s more", units_count((double)ranking.rest_count).text));
-    }
+    terminal_write_rest(terminal, heap, &ranking, total);
 
     array_free(&ranking.rows);
     call_tree_free(&tree);
@@ -75,6 +71,28 @@ static void write_peaks(const struct terminal *terminal, const struct selected_h
                                                           row == 0 ? ", shown below" : ""));
     }
     terminal_write_more(terminal, heap->parts.count - row);
+}
+
+void text_write_processes(const struct terminal *terminal)
+{
+    const struct selection *selection = terminal->selection;
+    const struct selected_heap *heap = &selection->heaps.items[0];
+    size_t limit = terminal_row_limit(terminal, USUAL_ROWS);
+    size_t row = 0;
+
+    terminal_write_subheading(terminal, "Each process's share");
+    for (; row < heap->parts.count && row < limit &&
+           !tally_is_empty(&heap->parts.items[row].totals[METRIC_LIVE]);
+         row++) {
+        const struct heap_part *part = &heap->parts.items[row];
+        terminal_write_figures(terminal, heap, &part->totals[METRIC_LIVE],
+                               &heap->totals[METRIC_LIVE]);
+        terminal_write(terminal, STYLE_PLAIN,
+                       profile_text(selection->profile, part->process->name));
+        terminal_write_faint_line(terminal, memory_format("  pid %u", part->process->pid));
+    }
+    if (row == limit)
+        terminal_write_more(terminal, heap->parts.count - row);
 }
 
 static void write_heap(const struct terminal *terminal, const struct selected_heap *heap)
@@ -106,14 +124,19 @@ int text_write(FILE *stream, const struct selection *selection)
 
     terminal_write_heading(&terminal);
     if (selection->derived) {
-        text_write_resident(&terminal);
+        (selection_is_resident(selection) ? text_write_resident : text_write_scan)(&terminal);
         write_table(&terminal, &selection->heaps.items[0], TABLE_TAGS);
         return 0;
     }
 
+    if (!query->has_metric && !query->as_tree && text_write_scan_briefly(&terminal, DERIVED_LEAKED))
+        terminal_write_faint_line(&terminal, memory_copy_text("  --metric leaked shows more"));
     if (!query->has_metric && !query->as_tree && text_open_with_resident(&terminal, false))
         terminal_write_faint_line(&terminal, memory_copy_text("  --metric resident shows more"));
     array_for_each (heap, &selection->heaps)
         write_heap(&terminal, heap);
+    if ((!query->has_metric || query->metric == METRIC_LIVE) && !query->as_tree &&
+        text_write_scan_briefly(&terminal, DERIVED_HELD))
+        terminal_write_faint_line(&terminal, memory_copy_text("  --metric held shows more"));
     return 0;
 }

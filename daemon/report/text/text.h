@@ -12,6 +12,6 @@ int text_write_diff(FILE *stream, const struct diff *diff);
 void text_write_account_briefly(FILE *stream, const struct selection *selection);
 
 // The closing summary of a session: each heap's figures and top sites, and whatever its reader
-// must know before trusting them. Returns whether it opened with an account of resident memory
-// that is worth a closer look.
-bool summary_write(FILE *stream, const struct profile *profile, bool wants_resident);
+// must know before trusting them. Returns a bit for each derivation that it opened with, and that
+// is worth a closer look.
+unsigned summary_write(FILE *stream, const struct profile *profile, bool wants_resident);

@@ -7,6 +7,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/report/shared/growth_wording.h"
+#include "daemon/report/shared/leak_wording.h"
 #include "daemon/report/shared/wording.h"
 #include "daemon/report/text/parts.h"
 
@@ -30,12 +31,20 @@ static void write_course(const struct terminal *terminal, const struct selected_
         "%*s%s at %s, %s at %s", TERMINAL_FIGURES_WIDTH, "",
         units_bytes(suspect->points[suspect->onset]).text, units_time(suspect->from).text,
         units_bytes(suspect->points[GROWTH_LEVELS - 1]).text, units_time(suspect->to).text);
+    char *reach = wording_reach(terminal->selection->profile, &suspect->reach);
 
     if (suspect->is_freed_later)
         phrase_add(&text, ", ", "then freed");
     if (heap->parts.count > 1)
         phrase_add(&text, " ", "in pid %u", suspect->process->pid);
     terminal_write_faint_line(terminal, text);
+    if (*reach) {
+        fprintf(terminal->stream, "%*s", TERMINAL_FIGURES_WIDTH, "");
+        terminal_write(terminal, reach_is_lost(&suspect->reach) ? STYLE_WARNING : STYLE_BOLD,
+                       reach);
+        fputc('\n', terminal->stream);
+    }
+    free(reach);
 }
 
 static void write_suspect(const struct terminal *terminal, const struct trends *trends,
@@ -124,6 +133,9 @@ void text_write_trends(const struct terminal *terminal, const struct selected_he
     for (size_t i = 0; i < rows; i++)
         write_suspect(terminal, &trends, heap, &trends.suspects.items[i]);
     terminal_write_more(terminal, trends.suspects.count - rows);
+    if (rows && heap_is_mallocs(heap->name) && terminal->selection->profile->scans.count == 0)
+        write_paragraph(terminal,
+                        memory_copy_text("Record with --leaks to tell a leak from a cache."));
     write_paragraph(terminal, wording_turnover(&trends));
     free(why_none);
 

@@ -81,14 +81,14 @@ def test_a_clean_program_that_prints_has_leaked_nothing(source, flags, arguments
         flags = [*flags, f"-Wl,-rpath,{library_without_debug_names()}"]
     heaptap("record", "-i", 1, "-o", "a.heaptap", "--", compile_program(source, *flags), *arguments)
 
-    check("a.heaptap --max-leaked 0", PASS)
-    counted = check("a.heaptap --max-leaked 0 --count-runtime --top 99 --json", FAIL)
+    check("a.heaptap --max-leaked 0 --max-live-at-exit 0", PASS)
+    counted = check("a.heaptap --max-live-at-exit 0 --count-runtime --top 99 --json", FAIL)
     assert not is_bare or ("bare/libc.so.6" in counted and "filedoalloc.c" not in counted)
 
 
-def test_what_libc_allocates_for_the_program_still_leaks():
+def test_what_libc_allocates_for_the_program_is_still_live_at_exit():
     heaptap("record", "-i", 1, "-o", "a.heaptap", "--", compile_program("gated_clean.cc"), "open")
-    (leaked,) = checks("a.heaptap --max-leaked 0", FAIL)
+    (leaked,) = checks("a.heaptap --max-live-at-exit 0", FAIL)
     assert [site["blocks"] for site in leaked["sites"]] == [1]
 
 
@@ -127,7 +127,7 @@ def test_a_program_that_ran_another_has_not_leaked():
 
 def test_a_killed_or_running_process_gets_no_verdict_on_leaks():
     record(4242, "kill")
-    assert "a signal killed it" in check("run --max-leaked 0", NO_VERDICT)
+    assert "a signal killed it" in check("run --max-live-at-exit 0", NO_VERDICT)
     check("run --max-peak 1M", PASS)
 
     script = "mkfifo up never; (echo >up; read line <never) >/dev/null 2>&1 & read line <up"
@@ -253,7 +253,7 @@ HEADING = '{"format": "heaptap-baseline", "version": 1, "heaps": '
         ("sample --max-peak +1 --baseline given", "{\n\n,", "given, line 3"),
         ("sample --max-peak +1 --baseline given", "// mine\n{}", "given, line 1"),
         ("sample --max-peak +1 --baseline given", "{}", "given is not a baseline"),
-        ("sample --max-peak +1 --baseline given", HEADING.replace("1", "2") + "[]}", "version 2"),
+        ("sample --max-peak +1 --baseline given", HEADING.replace("1", "3") + "[]}", "version 3"),
         (
             "sample --max-peak +1 --baseline given",
             HEADING + '[{"heap": "a", "process": "b", "peak": -1}]}',

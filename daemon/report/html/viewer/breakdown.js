@@ -81,7 +81,7 @@ function makeBreakdown({ title, figure, remark, groups, advice }) {
     make("h2", "", title, make("strong", "", figure), note),
     ...groups.filter(({ isMinor }) => !isMinor).map(makeGroupLine),
     ...(minor.length > 0 ? [make("div", "minor", ...minor)] : []),
-    ...(groups.length === 0 ? [make("p", "faint", "nothing")] : []),
+    ...(groups.length === 0 && PROFILE.isDiff ? [make("p", "faint", "nothing")] : []),
     ...(advice.length > 0 ? [make("div", "advice", make("h3", "", "What would help"), make("ul", "", ...advice.map((text) => make("li", "", text))))] : []),
     ...makeLeads("growth", (name) => `The heap ${name} keeps growing`),
   );

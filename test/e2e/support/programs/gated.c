@@ -20,12 +20,12 @@ static SITE void spike(void)
     keep(blocks);
     for (int i = 0; i < BLOCKS; i++)
         free(blocks[i]);
+    explicit_bzero((void *)blocks, sizeof blocks);
 }
 
 static SITE void leaky(size_t size)
 {
-    blocks[0] = size ? malloc(size) : NULL;
-    keep(blocks);
+    keep(size ? malloc(size) : NULL);
 }
 
 int main(int argc, char **argv)

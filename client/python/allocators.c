@@ -207,7 +207,7 @@ static void bind_to_core(void)
 
     const struct link_map *map = module_of(session_epoch);
     struct library core = map ? library_of(map) : (struct library){0};
-    void *direct = library_function(&core, "AHeapProfile_reportFree");
+    __typeof__(report_free) direct = library_function(&core, "AHeapProfile_reportFree");
     report_free = direct ? direct : AHeapProfile_reportFree;
 }
 

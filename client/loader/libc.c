@@ -109,7 +109,7 @@ void *libc_load_file(int fd, const char *name)
     void *handle = dlopen(buffer, RTLD_NOW | RTLD_LOCAL);
     if (handle && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0) {
         libc_rename_module(map->l_ld, strdup(name) ?: "");
-        module_count_as_ours(map->l_ld);
+        module_count_as_ours(map->l_ld); // NOLINT(clang-analyzer-unix.Malloc): it keeps its name
         touch_thread_locals(handle);
     }
     return handle;

@@ -57,6 +57,7 @@ static struct tally *find_tally(struct update_scan *sum, struct table *index,
 
     table_for_each_match (match, index, hash) {
         struct update_scan_row *row = &sum->rows.items[match.index];
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a match means that there are rows
         if (row->site == key.site && row->root == key.root && row->reachability == key.reachability)
             return &row->tally;
     }

@@ -207,9 +207,10 @@ static int help_attach(struct server *server, struct session *session,
                        struct control_request *incoming, const Control__Request *request,
                        struct error *error)
 {
-    if (session->state != SESSION_RUNNING)
-        return error_set(error, ESRCH, "session %s is over because %s", request->session,
-                         session->ended_because);
+    if (session->state != SESSION_RUNNING) {
+        reply_about(incoming->socket, session, -1, NULL, NULL); // which says why it ended
+        return 0;
+    }
     if (request->action == CONTROL__REQUEST__ACTION__NOTE &&
         session->outside_notes++ < MOST_NOTES) {
         error_set(error, 0, "%s", request->loss);

@@ -341,6 +341,13 @@ int attaching_begin(struct attaching *attaching, const char *session, struct err
         return 0;
 
     attacher->daemon = remote_forward(attaching->remote, session, &attacher->session, error);
+    if (attacher->daemon == -ESRCH) {
+        // A short session can end first, and still has the heaps that needed no attaching.
+        error_print("did not attach to %s: %s",
+                    name_processes(&attacher->plans.items->process, attacher->plans.count).text,
+                    error->text);
+        return 0;
+    }
     if (attacher->daemon < 0)
         return attacher->daemon;
 

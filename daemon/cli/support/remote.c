@@ -311,12 +311,19 @@ int remote_forward(const struct remote *remote, const char *session, struct sess
     request.action = CONTROL__REQUEST__ACTION__FORWARD;
     request.session = (char *)session;
     int result = endpoint_find_paths(&paths, remote->socket, error);
-    if (result == 0)
+    if (result >= 0)
         result = exchange(&paths, &request, -1, &answer, error);
     if (result < 0)
         return result;
-    *id = (struct session_id){.daemon_pid = answer.reply->sessions[0]->daemon_pid};
+
+    const Control__Session *found = answer.reply->sessions[0];
+    *id = (struct session_id){.daemon_pid = found->daemon_pid};
     snprintf(id->name, sizeof id->name, "%s", session);
+    if (found->ended_because[0]) {
+        close(result);
+        result = error_set(error, ESRCH, "session %s is over because %s", session,
+                           found->ended_because);
+    }
     answer_free(&answer);
     return result;
 }

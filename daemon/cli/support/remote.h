@@ -37,7 +37,8 @@ int remote_ask(const struct remote *remote, Control__Request__Action action, con
 int remote_start(const struct remote *remote, struct settings *settings, struct answer *answer,
                  struct error *error);
 
-// FORWARD. Returns the connection, which becomes readable when the session has ended.
+// FORWARD. Returns the connection, which becomes readable when the session has ended; or -ESRCH if
+// it has ended already.
 int remote_forward(const struct remote *remote, const char *session, struct session_id *id,
                    struct error *error);
 

@@ -71,6 +71,14 @@ def test_record_says_what_it_does_and_what_stays():
     assert profile_from("report", "r.heaptap").total("kept", "inuse_space") == 500
 
 
+def test_a_session_that_ends_before_the_attach_still_gives_its_profile():
+    plain = Plain(libheaptap=True)
+    heaptap("record", "-d", "1ms", "-o", "r.heaptap", "-p", plain.pid)
+    heaptap("report", "r.heaptap")
+    plain.ask("keep", 1)
+    assert changed_code(plain.pid) == set()
+
+
 def test_top_attaches():
     plain = Plain()
     top = start(HEAPTAP, "top", "-i", 1, "-p", plain.pid)

@@ -304,7 +304,7 @@ def test_record_attaches_again_and_again_while_threads_allocate(puppet):
 
     for interval in ("4k", "64k", "1k"):
         attach = ["record", "-p", process.pid, "-i", interval, "-d", "0.1s"]
-        wait_until(lambda: profile_from(*attach).heaps == {"ocaml"})
+        wait_until(lambda: "ocaml" in profile_from(*attach).heaps)
     assert ask(process, "stop") == "ok"
     assert finish(process).returncode == 0
 

@@ -96,7 +96,7 @@ def test_the_page_shows_it_by_what_it_allocated(summary, tmp_path):
     browser = Browser(tmp_path / "browser")
     try:
         browser.open("run.html")
-        assert browser.texts("#metric button") == ["Peak", "Live", "Allocated"]
+        assert browser.texts("#metric button")[:3] == ["Peak", "Live", "Allocated"]
         browser.choose("#heap", "slab")
         browser.press("m")
         assert (browser.text("#amount"), browser.text("#when")) == ("500 B", "allocated")

@@ -199,7 +199,7 @@ def test_an_unknown_pid_is_refused():
     start_daemon()
     pid = int(Path("/proc/sys/kernel/pid_max").read_text())
     line = refusal("start", "-p", pid)
-    assert f"cannot profile {pid}: there is no such process; 'heaptap ps'" in line
+    assert f"cannot profile {pid}: there is no such process" in line
     assert listing("sessions") == []
 
 

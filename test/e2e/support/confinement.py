@@ -5,11 +5,12 @@
         assert_profiled_and_restored(server, stage.heaptap())
 """
 
+import contextlib
 import os
 import platform
 import shutil
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -128,6 +129,24 @@ class Server:
             return [os.pread(memory.fileno(), len(each), each.start) for each in ranges]
 
 
+@contextlib.contextmanager
+def attacher_stopped() -> Iterator[None]:
+    """The test's own heaptap-attach, if it has one, is known by its working folder."""
+    pids = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_attacher = (process / "comm").read_bytes() == b"heaptap-attach\n"
+            if is_attacher and (process / "cwd").samefile("."):
+                pids.append(int(process.name))
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
 def assert_profiled_and_restored(
     server: Server, heaptap: Sequence[Argument], *options: Argument, forks: bool = True,
     may_warn: bool = False,
@@ -143,7 +162,9 @@ def assert_profiled_and_restored(
     is_hooked = server.read(ranges) != code
     if forks:
         server.ask("fork")
-    recorder.send_signal(signal.SIGINT)
+    with attacher_stopped():  # which would take the hooks out of a server that is slow to run
+        recorder.send_signal(signal.SIGINT)
+        wait_until(lambda: not server.has_joined())
     result = finish(recorder)
     assert result.returncode == 0 and is_hooked, result.stderr
 

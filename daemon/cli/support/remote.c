@@ -321,8 +321,8 @@ int remote_forward(const struct remote *remote, const char *session, struct sess
     snprintf(id->name, sizeof id->name, "%s", session);
     if (found->ended_because[0]) {
         close(result);
-        result = error_set(error, ESRCH, "session %s is over because %s", session,
-                           found->ended_because);
+        result =
+            error_set(error, ESRCH, "session %s is over because %s", session, found->ended_because);
     }
     answer_free(&answer);
     return result;

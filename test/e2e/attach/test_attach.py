@@ -61,7 +61,8 @@ def test_the_first_block_counts_and_the_code_is_restored_each_time(threads):
 def test_record_says_what_it_does_and_what_stays():
     plain = Plain()
     recorder = start(HEAPTAP, "record", "-i", 1, "-o", "r.heaptap", "-p", plain.pid)
-    assert read_line(recorder.stderr).startswith(f"heaptap: attaching to {plain.pid} (plain): hooks")
+    notice = read_line(recorder.stderr)
+    assert notice.startswith(f"heaptap: attaching to {plain.pid} (plain): hooks")
     assert "has not allocated yet" in read_line(recorder.stderr)
     read_until(recorder.stderr, "profiling in session")
     plain.ask("keep", 500)
@@ -378,7 +379,8 @@ def test_a_grandchild_that_never_allocates_loses_its_gates():
 
 
 def test_no_library_of_the_programs_is_loaded_for_us_and_none_of_ours_takes_its_name():
-    Path("a.c").write_text("void _exit(int); __attribute__((constructor)) void f(void) { _exit(9); }")
+    Path("a.c").write_text("void _exit(int);"
+                           "__attribute__((constructor)) void f(void) { _exit(9); }")
     for name in ("liblzma.so.5", "libunwind.so.8", "libunwind-x86_64.so.8"):
         compile_program(Path("a.c"), "-shared", "-fPIC", output=name)
     plain = Plain(launcher=["env", f"LD_LIBRARY_PATH={Path.cwd()}"])

@@ -2,7 +2,6 @@
 
 import functools
 import platform
-from pathlib import Path
 import re
 from pathlib import Path
 

@@ -140,7 +140,8 @@ def test_the_daemon_says_when_it_has_too_few_descriptors():
 
 
 def test_a_process_that_found_its_runtime_folder_full_can_be_profiled_by_pid():
-    script = (f"mkfifo ready; {HEAPTAP} exec sh -c 'echo >ready; while :; do x=$(:); done' >&- 2>&- & "
+    script = (f"mkfifo ready; {HEAPTAP} exec sh -c 'echo >ready; while :; do x=$(:); done' "
+              ">&- 2>&- & "
               f"read line <ready; {HEAPTAP} record -i 1 -d 0.5s --no-children -p $!")
     full = with_own_mounts("mount -t tmpfs -o size=4k none /dev/shm && echo >/dev/shm/filler")
     result = run(*full, "sh", "-c", script, env={"HEAPTAP_SOCKET": "/dev/shm/socket"})

@@ -87,7 +87,8 @@ def test_every_format_has_the_same_leaks(leaker):
     document = json.loads(Path("leaks.json").read_text())
     assert document["heaps"][0]["leaked"] == {"bytes": EACH, "blocks": EACH // NODE}
     (search,) = document["searches"]
-    assert (search["lost"], search["lost_with_owner"], search["undecided"]) == (NODE, EACH - NODE, 0)
+    assert (search["lost"], search["lost_with_owner"]) == (NODE, EACH - NODE)
+    assert search["undecided"] == 0
     assert search["held"] == EACH and search["at_exit"] and not search["lower_bound"]
     samples = pprof.read(Path("leaks.pb.gz"))
     assert pprof.total(samples, "lose_list", "leaked") == EACH

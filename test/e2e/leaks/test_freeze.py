@@ -150,7 +150,8 @@ def test_what_a_copy_lacks_or_shares_is_saved(programs):
 
     runs = [(lacking, 1, 2), (lacking, 5, 1), (wiped, 1, 1), (wiped, 5, 1), (shared, 1, 2),
             (shared, 5, 1)]
-    expected = [(base + page * PAGE, count * PAGE, base + page * PAGE) for base, page, count in runs]
+    expected = [(base + page * PAGE, count * PAGE, base + page * PAGE)
+                for base, page, count in runs]
     expected += [(base + 7 * PAGE, PAGE, 7) for base in (lacking, wiped)]
     assert [each for each in values(output, "saved")
             if any(0 <= each[0] - base < 8 * PAGE for base in target.mappings)] == sorted(expected)

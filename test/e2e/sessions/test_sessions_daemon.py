@@ -14,7 +14,7 @@ from daemon import (
     HEAPTAPD, Puppet, listing, profile_from, socket_path, start_daemon, start_session, start_static,
     stop_daemon,
 )
-from harness import HEAPTAP, TIME_LIMIT_S, finish, heaptap, run, start, wait_until
+from harness import HEAPTAP, TIME_LIMIT_S, finish, heaptap, run, wait_until
 
 OTHER_VERSION = 99
 
@@ -214,7 +214,8 @@ def test_an_unknown_or_collected_session_is_refused(command):
 def test_a_process_that_cannot_load_the_library_is_refused():
     start_daemon()
     static = start_static()
-    assert f"cannot attach to {static.pid} (static): it is linked" in refusal("start", "-p", static.pid)
+    line = refusal("start", "-p", static.pid)
+    assert f"cannot attach to {static.pid} (static): it is linked" in line
 
 
 def test_a_process_that_record_launched_is_refused():

@@ -7,7 +7,9 @@
 
 // A search for leaks takes as long as it takes, so long as the daemon's heart beats.
 static const uint64_t LONGEST_WAIT = MILLISECONDS(3000), LONGEST_SILENCE = MILLISECONDS(10000);
-static const uint64_t FIRST_NAP = MILLISECONDS(1) / 20, LONGEST_NAP = MILLISECONDS(10);
+
+// Thousands of processes may wait at once, and their waking must not starve the daemon.
+static const uint64_t FIRST_NAP = MILLISECONDS(1) / 4, LONGEST_NAP = MILLISECONDS(1000);
 
 static bool is_clearing;
 
@@ -20,6 +22,16 @@ static bool take_turn(_Atomic uint32_t *state)
            atomic_compare_exchange_strong(state, &watched, EXIT_BEGUN);
 }
 
+// Returns how long it slept. Any more than it asked for may be time for which it was stopped.
+static uint64_t nap(uint64_t waited)
+{
+    uint64_t wanted = waited / 8 < LONGEST_NAP ? FIRST_NAP + waited / 8 : LONGEST_NAP;
+    uint64_t start = clock_now();
+    uint64_t counted = clock_wait(wanted);
+
+    return counted < wanted && clock_now() - start >= wanted ? wanted : counted;
+}
+
 static void wait_for_daemon(_Atomic uint32_t *state, bool is_patient)
 {
     const struct ring_status *status = channel_status();
@@ -29,7 +41,7 @@ static void wait_for_daemon(_Atomic uint32_t *state, bool is_patient)
     *state = EXIT_WAITING;
     for (uint64_t waited = 0;
          waited < deadline && *state == EXIT_WAITING && !channel_is_deserted();) {
-        waited += clock_wait(waited / 16 < LONGEST_NAP ? FIRST_NAP + waited / 16 : LONGEST_NAP);
+        waited += nap(waited);
         if (is_patient && heartbeat != status->heartbeat) {
             heartbeat = status->heartbeat;
             deadline = waited + LONGEST_SILENCE;

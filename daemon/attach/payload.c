@@ -11,7 +11,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 #define UNWINDER "libunwind-x86_64.so.8"
 

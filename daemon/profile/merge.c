@@ -91,6 +91,7 @@ static void copy_code(struct profile *merged, struct source *source)
         struct profile_module module = profile->modules.items[i];
         module.path = strings[module.path];
         module.build_id = strings[module.build_id];
+        module.distribution = strings[module.distribution];
         source->modules[i] = profile_module(merged, &module);
     }
     for (size_t i = 0; i < profile->lines.count; i++) {
@@ -102,6 +103,9 @@ static void copy_code(struct profile *merged, struct source *source)
         const struct profile_location *location = &profile->locations.items[i];
         source->locations[i] =
             copy_location(merged, source, location, lines + location->first_line);
+        if (location->function_offset)
+            merged->locations.items[source->locations[i]].function_offset =
+                location->function_offset;
     }
     for (size_t i = 1; i < profile->nodes.count; i++)
         source->nodes[i] = profile_node(merged, source->nodes[profile->nodes.items[i].parent],

@@ -4,6 +4,7 @@ daemon_sources += files(
   'input.c',
   'load.c',
   'merge.c',
+  'nameless.c',
   'pprof_fields.c',
   'pprof_reader.c',
   'profile.c',

@@ -31,6 +31,8 @@ struct profile_module {
     // Where the first process that used it had it loaded. Run-time address = bias + ELF address.
     uint64_t start, end, bias;
     bool is_executable;
+    // String. For a file of the system's packages, ID and ID_LIKE from its process's os-release.
+    uint32_t distribution;
 };
 
 struct profile_line {
@@ -46,7 +48,8 @@ struct profile_location {
     uint32_t module;
     // Its lines, innermost first: all but the last are inlined. None if it has no name.
     uint32_t first_line, line_count;
-    bool is_label; // it names no code; only profiles that reports derive have these
+    uint32_t function_offset; // of `address` in its function, if it has no name; see nameless.h
+    bool is_label;            // it names no code; only profiles that reports derive have these
 };
 
 // A call stack: its innermost frame, and the stack of its caller. A parent precedes its children.

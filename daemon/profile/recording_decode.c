@@ -59,11 +59,13 @@ static const char *decode_module(struct profile *profile, const Recording__Modul
         .end = message->end,
         .bias = message->bias,
         .is_executable = message->is_executable,
+        .distribution = message->distribution,
     };
 
     if (index >= INPUT_MOST_OWNERS)
         return TOO_LARGE;
-    if (!is_string(profile, module.path) || !is_string(profile, module.build_id))
+    if (!is_string(profile, module.path) || !is_string(profile, module.build_id) ||
+        !is_string(profile, module.distribution))
         return "a module refers to a missing string";
     return profile_module(profile, &module) == index ? NULL : "a module is repeated";
 }
@@ -125,9 +127,15 @@ static const char *decode_locations(struct recording_decoder *decoder,
         if (line_count > INPUT_MOST_LINES)
             return TOO_LARGE;
 
+        uint64_t address = CELL(table, address, row);
+        uint64_t offset = CELL(table, function_offset, row);
+        if (offset > address || offset > UINT32_MAX)
+            return "a location's function is out of range";
+
         const struct profile_line *lines = line_count ? &decoder->some_lines.items[taken] : NULL;
-        if (add_location(profile, module, CELL(table, address, row), lines, line_count) != index)
+        if (add_location(profile, module, address, lines, line_count) != index)
             return "a location is repeated";
+        profile->locations.items[index].function_offset = (uint32_t)offset;
         taken += line_count;
     }
     return NULL;

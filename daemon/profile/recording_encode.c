@@ -80,7 +80,7 @@ static void encode_modules(struct recording_encoder *encoder, const struct profi
         messages[count] = (Recording__Module)MESSAGE(
             module, .path = module->path, .build_id = module->build_id, .stamp = module->stamp,
             .start = module->start, .end = module->end, .bias = module->bias,
-            .is_executable = module->is_executable);
+            .is_executable = module->is_executable, .distribution = module->distribution);
         list[count] = &messages[count];
     }
     EMIT(encoder, .n_modules = count, .modules = list);
@@ -101,6 +101,7 @@ static void encode_locations(struct recording_encoder *encoder, const struct pro
         columns[0][count] = location->module;
         columns[1][count] = location->address;
         columns[2][count] = line_count;
+        columns[7][count] = line_count ? 0 : location->function_offset;
         for (uint32_t i = 0; i < line_count; i++, lines++) {
             const struct profile_line *line = &profile->lines.items[location->first_line + i];
             columns[3][lines] = line->function;
@@ -118,7 +119,7 @@ static void encode_locations(struct recording_encoder *encoder, const struct pro
     Recording__Locations table =
         MESSAGE(locations, .count = count, COLUMN(module, columns[0], count),
                 COLUMN(address, columns[1], count), COLUMN(line_count, columns[2], count),
-                .lines = &line_table);
+                COLUMN(function_offset, columns[7], count), .lines = &line_table);
     EMIT(encoder, .locations = &table);
 }
 

@@ -4,7 +4,7 @@
 
 #include "daemon/base/array.h"
 #include "daemon/symbols/debuginfod.h"
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 

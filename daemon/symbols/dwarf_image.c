@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/symbols/section_reader.h"
+#include "daemon/symbols/elf/section_reader.h"
 
 enum {
     NAME_SIZE = 32,

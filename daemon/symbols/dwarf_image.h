@@ -8,7 +8,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 enum dwarf_section {
     SECTION_INFO,

@@ -83,6 +83,18 @@ static bool find_shift(const struct profile *profile, const struct profile_modul
     return true;
 }
 
+// An older recording, or one whose file was gone, lacks the starts of its nameless functions.
+static bool find_function_start(struct symbolizer *symbolizer, struct profile_location *place,
+                                uint64_t address)
+{
+    if (place->line_count || place->function_offset)
+        return false;
+
+    uint32_t offset = symbolizer_function_offset(symbolizer, place->module, address);
+    place->function_offset = offset <= place->address ? offset : 0;
+    return place->function_offset != 0;
+}
+
 static void improve(struct symbolizer *symbolizer, struct profile *profile,
                     const location_list *locations, struct module_outcome *outcome)
 {
@@ -104,6 +116,8 @@ static void improve(struct symbolizer *symbolizer, struct profile *profile,
         uint32_t count = symbolizer_lines(symbolizer, profile, outcome->module, address, lines);
         if (is_better(detail_of_lines(lines, count), detail_of(profile, *location))) {
             profile_set_lines(profile, *location, lines, count);
+            outcome->improved++;
+        } else if (find_function_start(symbolizer, &profile->locations.items[*location], address)) {
             outcome->improved++;
         }
     }

@@ -5,10 +5,12 @@ daemon_sources += files(
   'dwarf_frames.c',
   'dwarf_image.c',
   'dwarf_split.c',
-  'elf_file.c',
+  'elf/elf_file.c',
+  'elf/mini_debug.c',
+  'elf/section_reader.c',
+  'elf/unwind_table.c',
   'late_naming.c',
   'range_index.c',
-  'section_reader.c',
   'symbol_table.c',
   'symbolizer.c',
   'unit_index.c',
@@ -18,6 +20,8 @@ daemon_sources += files(
 daemon_deps += [
   dependency('libdw'),
   dependency('libelf'),
+  dependency('liblzma'),
+  dependency('libzstd'),
   dependency('zlib'),
   cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
 ]

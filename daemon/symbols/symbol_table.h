@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 struct symbol_table;
 

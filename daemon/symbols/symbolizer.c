@@ -7,6 +7,8 @@
 #include "daemon/symbols/debug_search.h"
 #include "daemon/symbols/demangle.h"
 #include "daemon/symbols/dwarf_frames.h"
+#include "daemon/symbols/elf/mini_debug.h"
+#include "daemon/symbols/elf/unwind_table.h"
 #include "daemon/symbols/symbol_table.h"
 
 // What is known of one module. All but `binary` waits until one of its addresses is asked for.
@@ -15,7 +17,11 @@ struct module_files {
     bool is_loaded;
     struct elf_file *debug_file;
     struct symbol_table *symbols;
+    struct elf_file *mini_debug;
+    struct symbol_table *mini_symbols; // for what `symbols` lacks
     struct unit_set *units;
+    bool has_tried_unwind_table;
+    struct unwind_table *unwind_table;
 };
 
 struct symbolizer {
@@ -36,7 +42,10 @@ struct symbolizer *symbolizer_create(const struct symbolizer_options *options)
 
 static void close_module(struct module_files *files)
 {
+    unwind_table_destroy(files->unwind_table);
     unit_set_close(files->units);
+    symbol_table_destroy(files->mini_symbols);
+    elf_file_close(files->mini_debug);
     symbol_table_destroy(files->symbols);
     elf_file_close(files->debug_file);
     elf_file_close(files->binary);
@@ -96,8 +105,11 @@ static void load_module(struct module_files *files, struct debug_folders *folder
     files->symbols = symbol_table_read(files->debug_file, SHT_SYMTAB);
     if (!files->symbols)
         files->symbols = symbol_table_read(files->binary, SHT_SYMTAB);
-    if (!files->symbols)
+    if (!files->symbols) {
         files->symbols = symbol_table_read(files->binary, SHT_DYNSYM);
+        files->mini_debug = mini_debug_open(files->binary);
+        files->mini_symbols = symbol_table_read(files->mini_debug, SHT_SYMTAB);
+    }
     if (!files->symbols)
         files->symbols = symbol_table_read(files->debug_file, SHT_DYNSYM);
 
@@ -165,6 +177,20 @@ static struct profile_line line_of_frame(struct profile *profile, struct source_
     return line;
 }
 
+// The symbol table has the public name, and the parameters that DWARF's name may lack.
+static bool name_by_symbol(const struct symbol_table *table, uint64_t address,
+                           struct source_frame *frame)
+{
+    const char *symbol = table ? symbol_table_find(table, address) : NULL;
+
+    if (symbol) {
+        free(frame->function);
+        frame->function = demangle(symbol_table_public_name(table, symbol));
+        frame->symbol = symbol;
+    }
+    return symbol != NULL;
+}
+
 uint32_t symbolizer_lines(struct symbolizer *symbolizer, struct profile *profile, uint32_t module,
                           uint64_t address, struct profile_line *lines)
 {
@@ -174,13 +200,8 @@ uint32_t symbolizer_lines(struct symbolizer *symbolizer, struct profile *profile
     if (frame_count == 0)
         frames[frame_count++] = (struct source_frame){0};
 
-    // The symbol table has the public name, and the parameters that DWARF's name may lack.
-    const char *symbol = files->symbols ? symbol_table_find(files->symbols, address) : NULL;
-    if (symbol) {
-        free(frames[0].function);
-        frames[0].function = demangle(symbol_table_public_name(files->symbols, symbol));
-        frames[0].symbol = symbol;
-    }
+    if (!name_by_symbol(files->symbols, address, &frames[0]))
+        name_by_symbol(files->mini_symbols, address, &frames[0]);
 
     uint32_t count = 0;
     struct profile_line line = {0};
@@ -190,6 +211,17 @@ uint32_t symbolizer_lines(struct symbolizer *symbolizer, struct profile *profile
             lines[count++] = line;
     }
     return line.function ? count : 0;
+}
+
+uint32_t symbolizer_function_offset(struct symbolizer *symbolizer, uint32_t module,
+                                    uint64_t address)
+{
+    struct module_files *files = files_of(symbolizer, module);
+
+    if (!files->has_tried_unwind_table)
+        files->unwind_table = unwind_table_read(files->binary);
+    files->has_tried_unwind_table = true;
+    return files->unwind_table ? unwind_table_offset(files->unwind_table, address) : 0;
 }
 
 void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, uint32_t location)
@@ -202,6 +234,9 @@ void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, 
     uint32_t count = symbolizer_lines(symbolizer, profile, place.module, place.address, lines);
     if (count)
         profile_set_lines(profile, location, lines, count);
+    else
+        profile->locations.items[location].function_offset =
+            symbolizer_function_offset(symbolizer, place.module, place.address);
 }
 
 void symbolizer_name(struct profile *profile, uint32_t location, const char *symbol)

@@ -34,8 +34,12 @@ const struct elf_file *symbolizer_search(struct symbolizer *symbolizer,
 uint32_t symbolizer_lines(struct symbolizer *symbolizer, struct profile *profile, uint32_t module,
                           uint64_t address, struct profile_line *lines);
 
+// How far an ELF address lies into its function, by the module's unwind table; 0 if unknown.
+uint32_t symbolizer_function_offset(struct symbolizer *symbolizer, uint32_t module,
+                                    uint64_t address);
+
 // Sets the lines of a location from its module's file, or from a separate debug file. A location
-// for which nothing is known keeps what it had.
+// for which no name is known keeps what it had, and gets its function's offset.
 void symbolizer_resolve(struct symbolizer *symbolizer, struct profile *profile, uint32_t location);
 
 // Names a location after a linker symbol that was found some other way, demangled if need be.

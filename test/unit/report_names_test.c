@@ -39,6 +39,10 @@ static const char *const NAMES[][2] = {
     {"run() const::{lambda(int)#1}::operator()(int) const", "run::{lambda#1}::operator()"},
     {"grow(int) [clone .cold]", "grow"},
     {"<alloc::vec::Vec<T> as Clone>::clone", "<alloc::vec::Vec<T> as Clone>::clone"},
+    {"core::ptr::drop_in_place::<alloc::vec::Vec<u8>>", "core::ptr::drop_in_place"},
+    {"alloc::slice::<impl [T]>::to_vec", "alloc::slice::to_vec"},
+    {"std::rt::lang_start::<()>::{closure#0}", "std::rt::lang_start::{closure#0}"},
+    {"shop::run::<fn() -> u8, ()>", "shop::run"},
     {"a::unclosed<int", "a::unclosed<int"},
 };
 

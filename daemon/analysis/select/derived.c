@@ -81,6 +81,7 @@ static uint32_t copy_module(struct derived *derived, uint32_t index)
 
     module.path = derived_string(derived, module.path);
     module.build_id = derived_string(derived, module.build_id);
+    module.distribution = derived_string(derived, module.distribution);
     return profile_module(derived->profile, &module);
 }
 
@@ -108,6 +109,7 @@ static uint32_t copy_location(struct derived *derived, const struct profile_loca
         profile_set_lines(profile, location, lines, old->line_count);
     else
         location = profile_named_location(profile, lines, old->line_count);
+    profile->locations.items[location].function_offset = old->function_offset;
     free(lines);
     return location;
 }

@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "daemon/analysis/select/function_name.h"
 #include "daemon/base/memory.h"
+#include "daemon/profile/nameless.h"
 
 // CPython, the extensions of its standard library, and numpy's core.
 static bool is_runtime(const char *path)
@@ -108,7 +109,8 @@ static uint32_t function_of(struct frames *frames, const struct profile_location
 
     const char *module =
         basename(profile_text(profile, profile->modules.items[location->module].path));
-    char *name = memory_format("%s+0x%" PRIx64, *module ? module : "[unknown]", location->address);
+    char *name =
+        memory_format("%s+0x%" PRIx64, *module ? module : "[unknown]", nameless_address(location));
     uint32_t function = add_function(frames, name, false);
     free(name);
     return function;

@@ -81,7 +81,9 @@ char *function_name_shorten(const char *name)
         size_t word = word_length(next);
         size_t step = word ? word : 1;
 
-        if (!word && strchr("<(>)", *next)) {
+        if (depth == 0 && prefix_length(next, "::<")) {
+            step = 2; // Rust's "drop::<T>" and "slice::<impl [T]>::to_vec"
+        } else if (!word && strchr("<(>)", *next)) {
             depth += strchr("<(", *next) ? 1 : -1;
         } else if (depth == 0 && *next == ' ' && next > name && next[-1] == ')') {
             step = strcspn(next, ":"); // qualifiers, such as " const"

@@ -4,7 +4,7 @@
 
 #include "daemon/base/array.h"
 #include "daemon/base/error.h"
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 typedef ARRAY(char *) path_list;
 

@@ -6,7 +6,7 @@
 #include "common/survey.h"
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 struct scope {
     const struct image *image;

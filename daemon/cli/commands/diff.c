@@ -6,6 +6,7 @@
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/input.h"
 #include "daemon/cli/support/progress.h"
+#include "daemon/profile/nameless.h"
 #include "daemon/report/formats.h"
 
 static const struct option_spec DIFF_OPTIONS[] = {
@@ -112,6 +113,7 @@ static int compare(struct side *before, struct side *after, const struct outputs
 {
     struct diff diff = {&before->selection, &after->selection, before->operand, after->operand};
 
+    nameless_make_alike(before->input.profile, after->input.profile);
     compare_with(before, after);
     compare_with(after, before);
     input_choose_metric(&before->input, &after->query);

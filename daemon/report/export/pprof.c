@@ -13,6 +13,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
+#include "daemon/profile/nameless.h"
 #include "daemon/profile/pprof_reader.h"
 #include "proto/pprof.pb-c.h"
 
@@ -177,7 +178,8 @@ static uint32_t function_id(struct writer *writer, struct profile_line key)
 static char *name_by_address(const struct profile *profile, const struct profile_location *location)
 {
     const char *path = profile_text(profile, profile->modules.items[location->module].path);
-    return memory_format("%s%s0x%" PRIx64, basename(path), *path ? "+" : "", location->address);
+    return memory_format("%s%s0x%" PRIx64, basename(path), *path ? "+" : "",
+                         nameless_address(location));
 }
 
 static Pprof__Line line_of(struct writer *writer, const struct profile_location *location,

@@ -127,6 +127,15 @@ def test_frames_agree_with_llvm(command):
     assert_agrees_with_llvm(program, code(program, "main|cloned|^_Z"))
 
 
+def test_sections_that_zstd_compressed_give_the_same_frames():
+    program = build(compiler="g++")
+    addresses = code(program, "main|cloned|^_Z")
+    run("objcopy", "--compress-debug-sections=zstd", program, "packed")
+
+    assert "ZSTD" in run("readelf", "-t", "packed").stdout
+    assert symbolize("packed", addresses) == assert_agrees_with_llvm(program, addresses)
+
+
 @pytest.mark.parametrize("version", [4, 5])
 @pytest.mark.parametrize("compiler", ["gcc", "g++", "clang", "clang++"])
 def test_split_dwarf_gives_the_frames_of_whole_dwarf(compiler, version):

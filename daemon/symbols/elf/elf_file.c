@@ -1,4 +1,4 @@
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -60,15 +60,19 @@ static char *read_build_id(Elf *elf)
     return build_id ? build_id : memory_copy_text("");
 }
 
-struct elf_file *elf_file_adopt(int fd)
+static struct elf_file *create(int fd, void *image)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
 
     struct elf_file *file = memory_zeroed(1, sizeof *file);
     file->fd = fd;
-    if (fstat(fd, &file->status) == 0 && S_ISREG(file->status.st_mode))
-        file->elf = elf_begin(fd, ELF_C_READ, NULL);
+    file->image = image;
+    return file;
+}
+
+static struct elf_file *keep_if_elf(struct elf_file *file)
+{
     if (elf_kind(file->elf) != ELF_K_ELF) {
         elf_file_close(file);
         return NULL;
@@ -76,6 +80,23 @@ struct elf_file *elf_file_adopt(int fd)
 
     file->build_id = read_build_id(file->elf);
     return file;
+}
+
+struct elf_file *elf_file_adopt(int fd)
+{
+    struct elf_file *file = create(fd, NULL);
+
+    if (fstat(fd, &file->status) == 0 && S_ISREG(file->status.st_mode))
+        file->elf = elf_begin(fd, ELF_C_READ, NULL);
+    return keep_if_elf(file);
+}
+
+struct elf_file *elf_file_adopt_image(void *image, size_t size)
+{
+    struct elf_file *file = create(-1, image);
+
+    file->elf = elf_memory(image, size);
+    return keep_if_elf(file);
 }
 
 struct elf_file *elf_file_open(const char *path)
@@ -98,7 +119,9 @@ void elf_file_close(struct elf_file *file)
         return;
 
     elf_end(file->elf);
-    close(file->fd);
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file->image);
     free(file->path);
     free(file->build_id);
     free(file);
@@ -106,6 +129,9 @@ void elf_file_close(struct elf_file *file)
 
 bool elf_file_is_unchanged(const struct elf_file *file)
 {
+    if (file->image)
+        return true;
+
     // The change time is no use here: deleting or renaming the file moves it, and does no harm.
     struct stat now;
     return fstat(file->fd, &now) == 0 && now.st_size == file->status.st_size &&

@@ -1,7 +1,7 @@
 // Reads a debug section into memory from the front, decompressing it, no further than is asked.
 #pragma once
 
-#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf/elf_file.h"
 
 // A zeroed one is an empty section.
 struct section_reader {

@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 
 struct elf_file {
-    int fd;
+    int fd;      // or -1, if it is in memory
+    void *image; // in that case
     Elf *elf;
     char *path;         // NULL if it came as a descriptor
     char *build_id;     // in lower-case hex; empty if it has none
@@ -18,6 +19,10 @@ struct elf_file {
 // Both return NULL for anything but a regular ELF file. The first takes the descriptor either way.
 struct elf_file *elf_file_adopt(int fd);
 struct elf_file *elf_file_open(const char *path);
+
+// The same for a file in an allocated block, which it takes. elf_file_read() does not apply to it.
+struct elf_file *elf_file_adopt_image(void *image, size_t size);
+
 void elf_file_close(struct elf_file *file);
 
 // False once the file has been written to. Ask after reading, and if so discard what was read.

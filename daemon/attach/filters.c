@@ -130,7 +130,7 @@ static void mark_read(thread_list *threads, const struct thread *read)
 // A timeout that has only just begun loses nothing by starting again.
 static enum stop_effect current_effect(pid_t pid, struct thread *thread)
 {
-    enum stop_effect effect = thread_stop_effect(pid, thread->id);
+    enum stop_effect effect = thread_stop_effect(thread->id);
     if (effect != STOP_DELAYS)
         return effect;
 

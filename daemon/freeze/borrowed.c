@@ -50,8 +50,7 @@ static int check_filters(struct borrowed *thread, struct error *error)
     return result;
 }
 
-// Such a thread gets SIGSYS for a call from code that it does not know, as under Wine.
-static bool dispatches_own_calls(pid_t id)
+bool borrowed_dispatches_own_calls(pid_t id)
 {
     struct {
         uint64_t mode, selector, offset, length;
@@ -71,7 +70,7 @@ static int check_confinement(struct borrowed *thread, struct error *error)
     free(status);
     if (has_shadow_stack)
         return error_set(error, ENOTSUP, "it has a shadow stack; " FREEZE_AT_EXIT);
-    if (dispatches_own_calls(id))
+    if (borrowed_dispatches_own_calls(id))
         return error_set(error, ENOTSUP, "it intercepts its own system calls; " FREEZE_AT_EXIT);
     return is_filtered ? check_filters(thread, error) : 0;
 }

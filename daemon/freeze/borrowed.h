@@ -15,3 +15,6 @@ struct borrowed {
 // `memory` is /proc/PID/mem. It fails with -EAGAIN if another moment may do.
 int borrowed_choose(struct borrowed *borrowed, struct stopped_threads *threads, int memory,
                     struct error *error);
+
+// Such a thread gets SIGSYS for a call from code that it does not know, as under Wine.
+bool borrowed_dispatches_own_calls(pid_t id);

@@ -10,14 +10,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/attach/gates/slack.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/process/process.h"
+#include "daemon/process/status.h"
 
 #ifdef __x86_64__
 
 #include "daemon/freeze/borrowed.h"
 #include "daemon/freeze/fork_stub.h"
+#include "daemon/freeze/stubs.h"
 
 // A fork takes about a second for every 50 GiB.
 #define STEP_TIMEOUT (60 * SECOND)
@@ -29,27 +30,8 @@ static size_t stub_size(void)
     return (uintptr_t)fork_stub_end - (uintptr_t)fork_stub_code;
 }
 
-static bool write_stub(const void *context, uint64_t address, uint8_t *bytes)
-{
-    (void)context, (void)address;
-    memcpy(bytes, fork_stub_code, stub_size());
-    return true;
-}
-
 // An earlier stub is used again only if its frame is blank. One whose tracer died is not, since a
 // signal's handler may have kept a thread in it ever since.
-static uint64_t place_stub(const struct image *image)
-{
-    slack_list slack = {0};
-
-    slack_find(image, &slack);
-    uint64_t stub = slack_place_code(&slack, stub_size(), write_stub, NULL);
-    if (!slack_write(&slack, image->memory))
-        stub = 0;
-    array_free(&slack);
-    return stub;
-}
-
 static bool write_frame(const struct image *image, uint64_t stub, struct fork_stub_frame frame)
 {
     return pwrite(image->memory, &frame, sizeof frame,
@@ -135,7 +117,7 @@ static pid_t run_to_clone(struct thread_stop *stop, struct error *error)
 // One write of the registers hands the thread to the stub. Its mask is set only after that, since
 // only the stub would set it back. The stub blocks signals too, but too late for one that is
 // pending.
-static bool enter_stub(const struct borrowed *thread, uint64_t stub)
+static bool enter_stub(const struct borrowed *thread, uint64_t stub, pid_t orphan)
 {
     struct user_regs_struct registers = thread->registers;
     pid_t id = thread->stop->thread;
@@ -143,7 +125,7 @@ static bool enter_stub(const struct borrowed *thread, uint64_t stub)
 
     registers.rip = stub;
     registers.orig_rax = UINT64_MAX; // no call to make again
-    registers.r9 = thread->may_close_range;
+    registers.r9 = (uint64_t)orphan << 32 | thread->may_close_range;
     return ptrace(PTRACE_SETOPTIONS, id, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE) == 0 &&
            ptrace(PTRACE_SETREGS, id, 0, &registers) == 0 &&
            ptrace(PTRACE_SETSIGMASK, id, sizeof all, &all) == 0;
@@ -164,16 +146,16 @@ static bool leave_stub(const struct borrowed *thread)
            ptrace(PTRACE_SETREGS, id, 0, &thread->registers) == 0;
 }
 
-static pid_t start_parent(const struct image *image, const struct borrowed *thread,
+static pid_t start_parent(const struct image *image, const struct borrowed *thread, pid_t orphan,
                           struct error *error)
 {
-    uint64_t stub = place_stub(image);
+    uint64_t stub = stubs_place(image, thread->stop->thread, fork_stub_code, fork_stub_end);
 
     if (!stub || !write_frame(image, stub, frame_for(thread)))
         return error_set(error, ENOSPC,
                          "its code has no room for the few bytes that fork it, or cannot be "
                          "written to; restart it");
-    if (!enter_stub(thread, stub))
+    if (!enter_stub(thread, stub, orphan))
         return explain_event(-ESRCH, error);
 
     pid_t parent = run_to_clone(thread->stop, error);
@@ -185,30 +167,64 @@ static pid_t start_parent(const struct image *image, const struct borrowed *thre
     return parent;
 }
 
-pid_t copy_make(const struct image *image, struct stopped_threads *threads, struct error *error)
+// Leaves the new thread stopped. With an orphan, it is to reap that and fork nothing.
+static int add_parent(struct thread_stop *parent, const struct image *image,
+                      struct stopped_threads *threads, pid_t orphan, struct error *error)
 {
     struct borrowed thread;
 
     int result = borrowed_choose(&thread, threads, image->memory, error);
+    if (result == 0)
+        result = start_parent(image, &thread, orphan, error);
     if (result < 0)
         return result;
-    struct thread_stop parent = {start_parent(image, &thread, error)};
-    if (parent.thread < 0)
-        return parent.thread;
 
-    // The parent is let go at once. Were it traced, the process could not finish exiting.
-    int event = thread_stop_next_event(parent.thread, STEP_TIMEOUT);
-    pid_t copy = event < 0 ? explain_event(event, error) : run_to_clone(&parent, error);
-    thread_stop_end(&parent);
-    return copy;
+    *parent = (struct thread_stop){result};
+    int event = thread_stop_next_event(parent->thread, STEP_TIMEOUT);
+    return event < 0 ? explain_event(event, error) : 0;
+}
+
+// The parent is let go at once. Were it traced, the process could not finish exiting.
+int copy_make(struct copy *copy, const struct image *image, struct stopped_threads *threads,
+              struct error *error)
+{
+    struct thread_stop parent = {0};
+
+    int result = add_parent(&parent, image, threads, 0, error);
+    if (result == 0)
+        result = run_to_clone(&parent, error);
+    if (parent.thread)
+        thread_stop_end(&parent);
+    if (result > 0)
+        *copy = (struct copy){result, parent.thread};
+    return result < 0 ? result : 0;
+}
+
+int copy_adopt(struct copy *copy, const struct image *image, struct stopped_threads *threads,
+               struct error *error)
+{
+    struct thread_stop parent = {0};
+
+    int result = add_parent(&parent, image, threads, process_own_pid(copy->pid), error);
+    if (parent.thread)
+        thread_stop_end(&parent);
+    copy->parent = parent.thread;
+    return result;
 }
 
 #else
 
-pid_t copy_make(const struct image *image, struct stopped_threads *threads, struct error *error)
+int copy_make(struct copy *copy, const struct image *image, struct stopped_threads *threads,
+              struct error *error)
 {
-    (void)image, (void)threads;
+    (void)copy, (void)image, (void)threads;
     return error_set(error, ENOTSUP, "heaptap can copy a process only on x86-64");
+}
+
+int copy_adopt(struct copy *copy, const struct image *image, struct stopped_threads *threads,
+               struct error *error)
+{
+    return copy_make(copy, image, threads, error);
 }
 
 #endif
@@ -268,4 +284,17 @@ void copy_end(pid_t copy)
         ptrace(PTRACE_DETACH, copy, 0, 0);
     else if (thread_stop_next_event(copy, THREAD_STOP_TIMEOUT) == -ESRCH)
         waitid(P_PID, (id_t)copy, &event, WEXITED | WNOHANG | __WALL);
+}
+
+bool copy_is_orphan(const struct copy *copy, pid_t pid)
+{
+    for (uint64_t end = units_now() + 100 * MILLISECOND; !thread_has_exited(copy->parent);
+         usleep(100))
+        if (units_now() > end)
+            return false;
+
+    char *status = status_read(AT_FDCWD, "/proc/%d/status", copy->pid);
+    bool is_left = status_has_exited(status) && status_number(status, "PPid", 0) == pid;
+    free(status);
+    return is_left;
 }

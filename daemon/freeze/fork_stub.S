@@ -1,7 +1,8 @@
 // The code that forks a copy of another process. It is copied there, and never runs here.
 //
 // It is right with no tracer, so the tracer may die at any instruction. It writes no memory, needs
-// no stack, and leaves the borrowed thread's flags alone. %r9 says whether close_range is allowed.
+// no stack, and leaves the borrowed thread's flags alone. The low half of %r9 says whether
+// close_range is allowed. If the high half is not 0, it is an earlier copy, which is only reaped.
 #include <asm/unistd.h>
 
 #include "daemon/freeze/fork_stub.h"
@@ -41,6 +42,9 @@ fork_stub_code:
 // The parent is a thread, which nobody needs to reap. It lets go of the process's descriptors, so
 // that the copy keeps none open, forks, and waits. The copy exits as soon as it runs.
 parent:
+    mov %r9, %rdi
+    shr $32, %rdi
+    jnz reap
     test %r9d, %r9d
     jz 1f
     xor %edi, %edi
@@ -55,6 +59,8 @@ parent:
     test %eax, %eax
     jle 2f
 
+reap:
+    xor %esi, %esi
     mov $FORK_STUB_CLONES, %edx
     xor %r10d, %r10d
     system_call __NR_wait4

@@ -15,6 +15,8 @@
 #include "daemon/freeze/room.h"
 #include "daemon/freeze/saved.h"
 #include "daemon/freeze/threads.h"
+#include "daemon/freeze/timeouts.h"
+#include "daemon/freeze/transfers.h"
 #include "daemon/process/process.h"
 
 // For how long the other threads are kept from running on among destroyed globals.
@@ -29,6 +31,9 @@ struct freezer {
     struct stopped_threads threads;
     struct frozen frozen;
     struct fork_facts facts;
+    struct image image;
+    timed_wait_list waits;
+    sigset_t signal_mask;    // for while no thread is stopped
     uint64_t reserve;        // see room_check()
     atomic_bool is_stopping; // a hint for the calling thread, which orders nothing
     struct error *error;
@@ -153,26 +158,66 @@ static int examine_copy(struct freezer *freezer, pid_t copy)
     return result;
 }
 
-static int prepare(struct freezer *freezer, struct image *image, uint64_t deadline)
+static void repair_call(void *context, pid_t thread)
 {
-    pid_t pid = freezer->request->pid, thread = threads_find_oldest(pid);
-    struct error *error = freezer->error;
+    const struct freezer *freezer = context;
 
-    if (!thread)
-        return explain_end(error);
-    int result = copy_prepare(image, thread, error);
-    if (result == 0)
-        result = smaps_read(thread, &freezer->facts, error);
-    if (result == 0)
-        result = room_check(thread, freezer->facts.bytes_to_save, &freezer->reserve, error);
-    return result < 0 ? result : threads_await_quiet(pid, deadline, error);
+    timeouts_shorten(&freezer->waits, thread);
+    transfers_finish(&freezer->image, thread);
+}
+
+static int open_image(struct freezer *freezer)
+{
+    pid_t thread = threads_find_oldest(freezer->request->pid);
+
+    freezer->image = (struct image){.memory = -1};
+    return thread ? copy_prepare(&freezer->image, thread, freezer->error)
+                  : explain_end(freezer->error);
+}
+
+static int check_fork(struct freezer *freezer)
+{
+    pid_t thread = freezer->image.pid;
+    int result = smaps_read(thread, &freezer->facts, freezer->error);
+
+    return result < 0 ? result
+                      : room_check(thread, freezer->facts.bytes_to_save, &freezer->reserve,
+                                   freezer->error);
+}
+
+// From here until let_go(), a signal such as Ctrl-C's must wait. It would leave calls unrepaired.
+static int stop_gently(struct freezer *freezer, uint64_t deadline)
+{
+    pid_t pid = freezer->request->pid;
+    thread_ids ids = threads_list(pid);
+    sigset_t all;
+
+    array_for_each (id, &ids)
+        timeouts_note(&freezer->waits, &freezer->image, *id);
+    array_free(&ids);
+    int result = threads_await_quiet(pid, deadline, freezer->error);
+    if (result < 0)
+        return result;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    return stop(freezer);
+}
+
+static void let_go(struct freezer *freezer)
+{
+    threads_release(&freezer->threads);
+    pthread_sigmask(SIG_SETMASK, &freezer->signal_mask, NULL);
+    copy_unprepare(&freezer->image);
+    array_free(&freezer->waits);
 }
 
 // Sets `copy` if there is one to end. A process that a signal has stopped needs none, and could not
 // reap it.
-static int use_stop(struct freezer *freezer, const struct image *image, pid_t *copy)
+static int use_stop(struct freezer *freezer, struct copy *copy)
 {
     const struct freeze_request *request = freezer->request;
+    const struct image *image = &freezer->image;
 
     array_for_each (stop, &freezer->threads.stops)
         if (stop->is_group_stop) {
@@ -183,34 +228,54 @@ static int use_stop(struct freezer *freezer, const struct image *image, pid_t *c
     // After an exec, what was prepared is of the old program.
     if (!image_read(image, image->glibc->start, &(char){0}, 1))
         return explain_end(freezer->error);
-    int result = copy_make(image, &freezer->threads, freezer->error);
+    int result = copy_make(copy, image, &freezer->threads, freezer->error);
     if (result < 0)
         return result;
 
-    freezer->frozen.holder = *copy = result;
-    result = saved_take(&freezer->frozen, image, &freezer->facts, request->ignored, freezer->error);
-    if (result == 0)
-        request->while_stopped(request->context, &freezer->frozen);
-    return result;
+    freezer->frozen.holder = copy->pid;
+    request->while_stopped(request->context, &freezer->frozen);
+    return saved_take(&freezer->frozen, image, &freezer->facts, request->ignored, freezer->error);
+}
+
+// An exec ends the copy's parent, and the new program knows of no child to wait for.
+static void leave_no_zombie(struct freezer *freezer, struct copy *copy)
+{
+    uint64_t deadline = units_now() + TIME_TO_WAIT;
+    struct error *kept = freezer->error, ignored;
+
+    freezer->error = &ignored;
+    for (int result = 0, stops = 0; (result == 0 || result == -EAGAIN) && stops < MOST_STOPS &&
+                                    copy_is_orphan(copy, freezer->request->pid);
+         stops++) {
+        result = open_image(freezer);
+        if (result == 0)
+            result = stop_gently(freezer, deadline);
+        if (result == 0)
+            result = copy_adopt(copy, &freezer->image, &freezer->threads, &ignored);
+        let_go(freezer);
+    }
+    freezer->error = kept;
 }
 
 static int try_running(struct freezer *freezer, uint64_t deadline)
 {
-    struct image image = {.memory = -1};
-    pid_t copy = 0;
+    struct copy copy = {0};
 
-    int result = prepare(freezer, &image, deadline);
+    int result = open_image(freezer);
     if (result == 0)
-        result = stop(freezer);
+        result = check_fork(freezer);
     if (result == 0)
-        result = use_stop(freezer, &image, &copy);
-    threads_release(&freezer->threads);
-    copy_unprepare(&image);
+        result = stop_gently(freezer, deadline);
+    if (result == 0)
+        result = use_stop(freezer, &copy);
+    let_go(freezer);
 
-    if (copy && result == 0)
-        result = examine_copy(freezer, copy);
-    else if (copy)
-        copy_end(copy);
+    if (copy.pid && result == 0)
+        result = examine_copy(freezer, copy.pid);
+    else if (copy.pid)
+        copy_end(copy.pid);
+    if (copy.pid)
+        leave_no_zombie(freezer, &copy);
     smaps_free(&freezer->facts);
     forget(&freezer->frozen);
     return result;
@@ -219,6 +284,12 @@ static int try_running(struct freezer *freezer, uint64_t deadline)
 static int freeze_running(struct freezer *freezer)
 {
     uint64_t deadline = units_now() + TIME_TO_WAIT;
+
+    // Were Ctrl-Z to stop us, nobody would watch the copy's memory.
+    sigaddset(&freezer->signal_mask, SIGTSTP);
+    pthread_sigmask(SIG_SETMASK, &freezer->signal_mask, NULL);
+    freezer->threads.repair = repair_call;
+    freezer->threads.context = freezer;
     int result = try_running(freezer, deadline);
 
     // Once there has been a holder, a callback may have run.
@@ -244,19 +315,18 @@ int freeze_process(const struct freeze_request *request, uint64_t *pause, struct
     sigset_t all, before;
     pthread_t tracer;
 
-    *pause = 0;
+    // The tracer takes this thread's signals meanwhile, when it can afford to.
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    freezer.signal_mask = before;
     int code = pthread_create(&tracer, NULL, trace, &freezer);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (code)
-        return explain_no_thread(code, error);
 
     // A thread in exec waits for its traced siblings to be reaped, and holds a lock meanwhile that
     // PTRACE_SEIZE waits for. So the tracer cannot be the one to reap them.
-    while (!join_soon(tracer))
+    while (!code && !join_soon(tracer))
         if (atomic_load_explicit(&freezer.is_stopping, memory_order_relaxed))
             threads_reap(request->pid);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     *pause = freezer.threads.pause;
-    return freezer.result;
+    return code ? explain_no_thread(code, error) : freezer.result;
 }

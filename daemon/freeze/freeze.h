@@ -36,7 +36,8 @@ struct freeze_request {
     // the callbacks take, and no copy is made.
     pid_t exiting_thread;
 
-    const range_list *ignored; // in order: heaptap's own memory, which need not be saved
+    // In order: heaptap's own memory, which need not be saved. `while_stopped` may change it.
+    const range_list *ignored;
 
     // The first runs while the process is stopped, and must be quick. The second runs after it:
     // with a copy, once the process has been let go. Both may be called on another thread.

@@ -5,8 +5,11 @@ daemon_sources += files(
   'room.c',
   'saved.c',
   'smaps.c',
+  'stubs.c',
   'threads.c',
+  'timeouts.c',
+  'transfers.c',
 )
 if host_machine.cpu_family() == 'x86_64'
-  daemon_sources += files('borrowed.c', 'fork_stub.S')
+  daemon_sources += files('borrowed.c', 'fork_stub.S', 'transfer_stub.S')
 endif

@@ -58,6 +58,10 @@ int smaps_read(pid_t thread, struct fork_facts *facts, struct error *error)
     while (result == 0 && getline(&line, &size, file) > 0) {
         uint64_t start = strtoull(line, &rest, 16);
         if (*rest == '-') {
+            if (strstr(rest, " /[aio] "))
+                result = error_set(error, ENOTSUP,
+                                   "it uses the kernel's asynchronous I/O, whose requests hide "
+                                   "pointers and may be spoilt by a fork; " FREEZE_AT_EXIT);
             range = (struct range){start, strtoull(rest + 1, NULL, 16)};
             bytes = 0;
         } else if (is_size(line)) {

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,9 +17,8 @@ struct candidate {
 };
 
 typedef ARRAY(struct candidate) candidate_list;
-typedef ARRAY(pid_t) thread_ids;
 
-static thread_ids list_threads(pid_t pid)
+thread_ids threads_list(pid_t pid)
 {
     thread_ids ids = {0};
     char path[32];
@@ -36,7 +36,7 @@ static thread_ids list_threads(pid_t pid)
 
 pid_t threads_find_oldest(pid_t pid)
 {
-    thread_ids ids = list_threads(pid);
+    thread_ids ids = threads_list(pid);
     pid_t found = 0;
 
     array_for_each (id, &ids)
@@ -59,7 +59,7 @@ static void reap(pid_t pid, pid_t thread)
 
 void threads_reap(pid_t pid)
 {
-    thread_ids ids = list_threads(pid);
+    thread_ids ids = threads_list(pid);
 
     array_for_each (id, &ids)
         reap(pid, *id);
@@ -75,11 +75,11 @@ static int explain_transfer(pid_t thread, int code, struct error *error)
 
 static pid_t find_transfer(pid_t pid)
 {
-    thread_ids ids = list_threads(pid);
+    thread_ids ids = threads_list(pid);
     pid_t found = 0;
 
     array_for_each (id, &ids)
-        if (!found && thread_stop_effect(pid, *id) == STOP_CUTS_TRANSFER)
+        if (!found && thread_stop_effect(*id) == STOP_CUTS_TRANSFER)
             found = *id;
     array_free(&ids);
     return found;
@@ -121,7 +121,7 @@ static int explain_tracer(pid_t tracer, struct error *error)
 static int find_running(const struct stopped_threads *threads, candidate_list *running,
                         struct error *error)
 {
-    thread_ids ids = list_threads(threads->pid);
+    thread_ids ids = threads_list(threads->pid);
     int result = 0;
 
     for (size_t i = ids.count; result == 0 && i-- > 0;) {
@@ -147,7 +147,7 @@ static int request(struct stopped_threads *threads, struct candidate *thread, st
 {
     pid_t id = thread->stop.thread;
 
-    if (!threads->exiting_thread && thread_stop_effect(threads->pid, id) == STOP_CUTS_TRANSFER)
+    if (!threads->exiting_thread && thread_stop_effect(id) == STOP_CUTS_TRANSFER)
         return explain_transfer(id, EAGAIN, error);
     if (!threads->stopped_at)
         threads->stopped_at = units_now();
@@ -163,27 +163,70 @@ static int request(struct stopped_threads *threads, struct candidate *thread, st
                      "CAP_SYS_PTRACE in a container");
 }
 
+// Whether it is in a wait that nothing interrupts, as for a disk or for a child of vfork().
+static bool is_held_up(pid_t thread)
+{
+    char *status = status_read(AT_FDCWD, "/proc/%d/status", thread);
+    bool is_so = *status_value(status, "State") == 'D';
+
+    free(status);
+    return is_so;
+}
+
+// Returns false if it has yet to stop.
+static bool take_stop(struct stopped_threads *threads, struct candidate *thread, uint64_t timeout)
+{
+    int outcome = thread_stop_await(&thread->stop, timeout);
+
+    thread->is_requested = outcome == -ETIMEDOUT;
+    if (outcome < 0)
+        return !thread->is_requested;
+
+    if (!threads->stopped_at)
+        threads->stopped_at = units_now();
+    if (thread->is_filtered)
+        thread_stop_mind_filters(&thread->stop);
+    if (threads->repair && !thread->stop.signal && !thread->stop.is_group_stop)
+        threads->repair(threads->context, thread->stop.thread);
+    *array_push(&threads->stops) = thread->stop;
+    return true;
+}
+
+// It passes over those that are held up, and returns whether there are any.
+static bool take_prompt_stops(struct stopped_threads *threads, candidate_list *running,
+                              uint64_t deadline)
+{
+    uint64_t patience = 2 * MILLISECOND;
+    bool has_late = false;
+
+    array_for_each (thread, running) {
+        while (thread->is_requested && !take_stop(threads, thread, patience) &&
+               !is_held_up(thread->stop.thread) && units_now() < deadline)
+            patience = MILLISECOND;
+        has_late |= thread->is_requested;
+        patience = has_late ? 0 : patience;
+    }
+    return has_late;
+}
+
 // Every thread that was asked is waited for even after a failure, since its call may need repair.
+// The others run on while one is held up, and the next round stops them again.
 static int stop_all(struct stopped_threads *threads, candidate_list *running, struct error *error)
 {
-    uint64_t timeout = THREAD_STOP_TIMEOUT;
+    uint64_t deadline = units_now() + THREAD_STOP_TIMEOUT;
     int result = 0;
 
     array_for_each (thread, running)
         if (result == 0)
             result = request(threads, thread, error);
 
+    if (take_prompt_stops(threads, running, deadline) && !threads->exiting_thread)
+        threads_release(threads);
     array_for_each (thread, running) {
-        int outcome = thread->is_requested ? thread_stop_await(&thread->stop, timeout) : -ESRCH;
-        if (outcome == 0) {
-            if (thread->is_filtered)
-                thread_stop_mind_filters(&thread->stop);
-            *array_push(&threads->stops) = thread->stop;
-        } else if (outcome == -ETIMEDOUT && timeout) {
-            timeout = 0;
+        uint64_t now = units_now();
+        if (thread->is_requested && !take_stop(threads, thread, deadline - MIN(now, deadline)))
             result = error_set(error, ETIMEDOUT, "thread %d is held up in the kernel; try again",
                                thread->stop.thread);
-        }
     }
     return result;
 }
@@ -207,7 +250,8 @@ int threads_stop(struct stopped_threads *threads, struct error *error)
     while (result == 0 && !are_all_stopped(threads)) {
         candidate_list running = {0};
         if (units_now() > deadline)
-            return error_set(error, ETIMEDOUT, "its threads kept starting and ending; try again");
+            return error_set(error, ETIMEDOUT,
+                             "its threads kept starting and ending, or being held up; try again");
 
         result = find_running(threads, &running, error);
         if (result == 0)

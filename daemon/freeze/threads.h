@@ -8,10 +8,19 @@ struct stopped_threads {
     pid_t pid;
     pid_t exiting_thread; // which is left running; or 0
 
+    // Or NULL. It is given each thread that was running, as soon as that has stopped.
+    void (*repair)(void *context, pid_t thread);
+    void *context;
+
     ARRAY(struct thread_stop) stops;
     uint64_t stopped_at; // or 0
     uint64_t pause;      // the sum over all stops so far
 };
+
+typedef ARRAY(pid_t) thread_ids;
+
+// The oldest comes first. The caller frees it.
+thread_ids threads_list(pid_t pid);
 
 // The oldest that has not exited, or 0.
 pid_t threads_find_oldest(pid_t pid);

@@ -83,20 +83,14 @@ static bool is_whole_write(pid_t thread, const unsigned long arguments[6])
            (S_ISREG(file.stx_mode) || (S_ISFIFO(file.stx_mode) && arguments[2] <= PIPE_BUF));
 }
 
-enum stop_effect thread_stop_effect(pid_t pid, pid_t thread)
+enum stop_effect thread_stop_effect(pid_t thread)
 {
-    char *text = status_read(AT_FDCWD, "/proc/%d/task/%d/syscall", pid, thread);
-    unsigned long arguments[6];
-    char *next;
+    struct blocked_call call;
 
-    long number = strtol(text, &next, 10);
-    bool is_in_call = next != text;
-    for (int i = 0; i < 6; i++)
-        arguments[i] = strtoul(next, &next, 16);
-    free(text);
-    if (!is_in_call || (number == SYS_write && is_whole_write(thread, arguments)))
+    if (!thread_find_call(thread, &call) ||
+        (call.number == SYS_write && is_whole_write(thread, call.arguments)))
         return STOP_REPAIRED;
-    return effect_on_call(number, arguments);
+    return effect_on_call(call.number, call.arguments);
 }
 
 // Whether the thread's call has just ended with `code`. A close is done whatever it returns.
@@ -123,9 +117,9 @@ int thread_stop_request(const struct thread_stop *stop)
 
 #else
 
-enum stop_effect thread_stop_effect(pid_t pid, pid_t thread)
+enum stop_effect thread_stop_effect(pid_t thread)
 {
-    (void)pid, (void)thread;
+    (void)thread;
     return STOP_REPAIRED;
 }
 
@@ -148,6 +142,20 @@ int thread_stop_request(const struct thread_stop *stop)
 }
 
 #endif
+
+bool thread_find_call(pid_t thread, struct blocked_call *call)
+{
+    char *text = status_read(AT_FDCWD, "/proc/%d/syscall", thread), *next;
+
+    call->number = strtol(text, &next, 10);
+    bool is_in_call = next != text && call->number >= 0;
+    for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
+        call->arguments[i] = strtoul(next, &next, 16);
+    strtoul(next, &next, 16); // the stack pointer
+    call->address = strtoul(next, NULL, 16);
+    free(text);
+    return is_in_call;
+}
 
 bool thread_has_exited(pid_t thread)
 {

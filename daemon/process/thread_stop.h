@@ -23,7 +23,16 @@ enum stop_effect {
     STOP_CUTS_TRANSFER, // its call may return a short count
 };
 
-enum stop_effect thread_stop_effect(pid_t pid, pid_t thread);
+enum stop_effect thread_stop_effect(pid_t thread);
+
+struct blocked_call {
+    long number;
+    unsigned long arguments[6];
+    uint64_t address; // of the next instruction
+};
+
+// False if the thread is not blocked in a system call. One that is running may be in any.
+bool thread_find_call(pid_t thread, struct blocked_call *call);
 
 bool thread_has_exited(pid_t thread);
 

@@ -1,14 +1,18 @@
 """Stopping a process and copying it, for a search for leaks."""
 
+import contextlib
 import itertools
 import os
 import shutil
 import signal
+import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from confinement import ALICE, as_user, needs_root, needs_x86, require, require_reading_filters
+from daemon import read_line
 from harness import BUILD, ROOT, compile_program, finish, run, start, tool, wait_until
 
 pytestmark = needs_x86
@@ -17,7 +21,8 @@ TOOL = BUILD / "test/e2e/freeze_tool"
 PAGE = 4096
 IN_GENERAL_REGISTER, IN_VECTOR_REGISTER = 0xFEED000000000001, 0xFEED000000000002
 PTRACE, PWRITE, KILL = 101, 18, 62
-CALLS = {"sleep": {230, 219}, "epoll": {232}, "ppoll": {271}, "read": {0}, "write": {1}}
+CALLS = {"sleep": {230, 219}, "epoll": {232}, "ppoll": {271}, "read": {0}, "write": {1},
+         "aio": {0}, "exec": {0}}
 
 
 @pytest.fixture(scope="module")
@@ -159,12 +164,12 @@ def test_what_a_copy_lacks_or_shares_is_saved(programs):
 
 @pytest.mark.parametrize("roles", [
     ["spin"], ["sleep"], ["epoll"], ["ppoll"], ["read"], ["signals"], ["exit", "epoll"],
-    ["sleep", "threads", "threads", "signals"], ["sleep"] * 300,
+    ["transfers"], ["sleep", "threads", "threads", "signals"], ["sleep"] * 300,
 ], ids=lambda roles: "-".join(roles[:4]))
 def test_a_program_notices_nothing(programs, roles):
     target = Target(programs, *roles)
-    output = run(TOOL, "-n", 5, target.pid).stdout
-    assert len(values(output, "thread")) >= 5 * (len(roles) - roles.count("exit"))
+    output = run(TOOL, "-n", 8, target.pid).stdout
+    assert len(values(output, "thread")) >= 8 * (len(roles) - roles.count("exit"))
     target.assert_unharmed()
 
 
@@ -178,6 +183,65 @@ def test_a_program_survives_our_death_at_every_step(programs, role):
         if "it survived" in output:
             break
     assert step > 25 and values(output, "pause")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGTSTP], ids=lambda each: each.name)
+def test_a_signal_to_us_waits_until_the_process_runs_again(programs, number):
+    target = Target(programs, "spin")
+    # SIGTSTP stops only a process whose parent is in another group of its session.
+    freezer = start(sys.executable, "-c", "import subprocess, sys;"
+                    "subprocess.run(sys.argv[1:], preexec_fn=__import__('os').setpgrp)",
+                    TOOL, "-s", int(number), target.pid)
+    assert read_line(freezer.stdout) == "signalled"
+    target.await_roles()
+    for pid in children(freezer.pid):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    target.assert_unharmed()
+
+
+def test_a_wait_goes_on_for_the_time_that_it_had_left(programs):
+    if "se.exec_start" not in read("/proc/self/sched"):
+        pytest.skip("the kernel does not say when a thread last ran")
+
+    def milliseconds_left():
+        target.await_roles()
+        return int(read(f"/proc/{target.pid}/syscall").split()[4], 16)
+
+    begun = time.monotonic()
+    target = Target(programs, "epoll")
+    left = [milliseconds_left()]
+    for _ in range(2):
+        run(TOOL, target.pid)
+        left.append(milliseconds_left())
+    assert 3_600_000 == left[0] > left[1] > left[2] > left[0] - (time.monotonic() - begun) * 1000
+    target.assert_unharmed()
+
+
+def test_the_other_threads_run_on_while_one_is_held_up_in_the_kernel(programs):
+    target = Target(programs, "spin", "vfork", launcher=["env", "EXPECTS_CHILDREN=1"])
+    late = target.threads()[1]
+    wait_until(lambda: state(late) == "D")
+    freezer = start(TOOL, target.pid)
+    wait_until(lambda: "TracerPid:\t0" not in read(f"/proc/{late}/status"))
+    wait_until(lambda: "TracerPid:\t0" in read(f"/proc/{target.pid}/status"))
+    target.await_roles()
+
+    print(file=target.process.stdin, flush=True)
+    assert len(values(finish(freezer).stdout, "thread")) == 2
+    target.assert_unharmed()
+
+
+def test_an_exec_while_the_copy_is_examined_leaves_no_zombie(programs):
+    target = Target(programs, "exec", launcher=["env", "EXPECTS_CHILDREN=1"])
+    freezer, _ = hold(target)
+    print(file=target.process.stdin, flush=True)
+    target.process.stdout.readline()
+    target.await_roles()
+
+    assert finish(freezer).returncode == 0
+    assert not children(target.pid)
+    target.assert_unharmed()
 
 
 def test_a_stopped_process_is_read_in_place_and_stays_stopped(programs):
@@ -225,6 +289,12 @@ def assert_refused(target, cause, freezer=(TOOL,)):
 
 def test_a_blocked_transfer_is_not_cut_short(programs):
     assert_refused(Target(programs, "sleep", "write"), "could cut short the transfer")
+
+
+def test_a_process_with_asynchronous_io_is_refused(programs):
+    if not Path("/proc/sys/fs/aio-nr").exists():
+        pytest.skip("the kernel has no asynchronous I/O")
+    assert_refused(Target(programs, "aio"), "asynchronous I/O")
 
 
 def test_a_traced_process_is_refused(programs):

@@ -5,6 +5,7 @@
 // The main thread takes the first role, and each other role gets a thread. It prints the addresses
 // of its counter and its mappings. SIGUSR1 makes it exit, with 0 only if it has noticed nothing.
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -16,6 +17,8 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -75,6 +78,29 @@ static void take_signals_forever(void)
         signals_taken = 0;
 }
 
+// The kernel never shows these calls, since they do not block, and yet a stop cuts them short.
+static void transfer_forever(char *bytes, size_t size)
+{
+    int file = open("/dev/urandom", O_RDWR);
+    struct iovec pieces[] = {{bytes, 1}, {bytes, size / 2 - 1}, {bytes, 0}, {bytes, size / 2}};
+
+    do
+        memset(bytes + size - 16, 0, 16);
+    while (read(file, bytes, size) == (ssize_t)size && *(uint64_t *)(bytes + size - 8) &&
+           write(file, bytes, size) == (ssize_t)size && writev(file, pieces, 4) == (ssize_t)size);
+}
+
+// The thread cannot be stopped until its child has read a byte of input.
+static void wait_for_child_of_vfork(void)
+{
+    pid_t child = vfork();
+
+    if (child == 0)
+        _exit(read(STDIN_FILENO, &(char){0}, 1) != 1);
+    waitpid(child, NULL, 0);
+    pause();
+}
+
 // No role ever returns, unless it is disturbed.
 static void *play(void *argument)
 {
@@ -97,6 +123,14 @@ static void *play(void *argument)
         counter = (uint64_t)read(ends[0], bytes, 1);
     else if (strcmp(role, "write") == 0 && pipe(ends) == 0)
         counter = (uint64_t)write(ends[1], bytes, sizeof bytes);
+    else if (strcmp(role, "transfers") == 0)
+        transfer_forever(bytes, sizeof bytes);
+    else if (strcmp(role, "vfork") == 0)
+        wait_for_child_of_vfork();
+    else if (strcmp(role, "exec") == 0 && getchar() != EOF)
+        execl("/proc/self/exe", "freeze_target", "read", NULL);
+    else if (strcmp(role, "aio") == 0 && syscall(SYS_io_setup, 1, &(long){0}) == 0)
+        counter = (uint64_t)read(pipe(ends) == 0 ? ends[0] : -1, bytes, 1);
     else if (strcmp(role, "threads") == 0)
         start_threads_forever();
     else if (strcmp(role, "signals") == 0)
@@ -146,7 +180,8 @@ int main(int argc, char **argv)
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGUSR2);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
-    signal(SIGCHLD, on_child);
+    if (!getenv("EXPECTS_CHILDREN"))
+        signal(SIGCHLD, on_child);
     sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = on_end, .sa_flags = SA_SIGINFO}, NULL);
 
     pthread_barrier_init(&started, NULL, (unsigned)argc - 1);

@@ -1,10 +1,12 @@
 // Freezes a process, and prints what it was shown.
 //
-//   freeze_tool [-x EXITING_THREAD] [-n TIMES] [-i IGNORED_PAGE] [-r ADDRESS] [-w] PID
+//   freeze_tool [-x EXITING_THREAD] [-n TIMES] [-i IGNORED_PAGE] [-r ADDRESS] [-w] [-s SIGNAL] PID
 //
 // -r prints the holder's word at an address. -w waits for a line of input before it does.
+// -s sends this tool a signal while the process is stopped.
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -12,11 +14,17 @@
 #include "daemon/process/process.h"
 
 static bool waits;
+static int signal_to_send;
 static uint64_t wanted;
 
 static void show_threads(void *context, const struct frozen *frozen)
 {
     (void)context;
+    if (signal_to_send) {
+        kill(getpid(), signal_to_send);
+        usleep(20000); // for it to take effect, if it is going to
+        dprintf(STDOUT_FILENO, "signalled\n");
+    }
     array_for_each (thread, &frozen->threads) {
         printf("thread %d %" PRIu64 " %" PRIu64 "\n", thread->id, thread->stack_pointer,
                thread->thread_pointer);
@@ -54,7 +62,7 @@ int main(int argc, char **argv)
     uint64_t times = 1, pause;
     struct error error;
 
-    for (int option; (option = getopt(argc, argv, "x:n:i:r:w")) > 0;) {
+    for (int option; (option = getopt(argc, argv, "x:n:i:r:ws:")) > 0;) {
         uint64_t value = optarg ? strtoull(optarg, NULL, 0) : 0;
         if (option == 'x')
             request.exiting_thread = (pid_t)value;
@@ -64,6 +72,8 @@ int main(int argc, char **argv)
             *array_push(&ignored) = (struct range){value, value + (uint64_t)getpagesize()};
         else if (option == 'r')
             wanted = value;
+        else if (option == 's')
+            signal_to_send = (int)value;
         else
             waits = true;
     }

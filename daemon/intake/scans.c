@@ -85,9 +85,9 @@ static const char *find_doubt(const struct kinds *kinds, const struct scan *scan
     return kinds->has_all_frees ? NULL : "some of its frees have not been recorded";
 }
 
-static const char *explain_unfound(const struct scan *scan)
+static const char *explain_unfound(const struct scan *scan, const struct scan_block *block)
 {
-    return scan->facts.has_other_allocator && !scan->facts.is_complete
+    return block->is_foreign && !scan->facts.is_complete
                ? "its allocator is not glibc's, and with others heaptap must see every block; use "
                  "'record -i 1 -- COMMAND'"
                : "a part of its heap was changing, or is damaged, and could not be walked";
@@ -121,7 +121,7 @@ void intake_take_scan(struct intake *intake, const struct scan *scan)
                  listed->reachability < REACHABILITY_COUNT)
             key.reachability = listed->reachability;
         else if (!sum->doubt)
-            sum->doubt = memory_copy_text(doubt ? doubt : explain_unfound(scan));
+            sum->doubt = memory_copy_text(doubt ? doubt : explain_unfound(scan, listed));
         tally_add(find_tally(sum, &index, key), intake_tally_of(intake, block));
     }
     table_free(&index);

@@ -3,10 +3,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/inspect/glibc/heaps.h"
 #include "daemon/inspect/ranges.h"
 #include "daemon/inspect/walk.h"
 
-enum { WORD = 8, CHUNK_HEADER = 16, SMALLEST_PAGE = 4096 };
+enum { SMALLEST_PAGE = 4096 };
 
 struct builder {
     struct frozen_heap *heap;
@@ -101,25 +102,69 @@ static void find_listed_memory(struct frozen_heap *heap, const struct space *spa
         *array_push(&heap->allocators) = *range;
 }
 
+// A large block may be one of glibc's that has been unmapped since.
+bool frozen_heap_needs_list(const struct scan *scan)
+{
+    enum { MMAP_THRESHOLD = 128 << 10 };
+    struct space *space;
+    struct heaps heaps;
+    struct error error;
+    bool has_glibcs = space_open(&space, scan->facts.pid, &error) == 0 &&
+                      space_is_readable(space) && heaps_find(&heaps, space, NULL);
+    bool has_others = !has_glibcs;
+
+    array_for_each (mapping, &scan->mappings)
+        has_others = has_others || mapping->is_allocators;
+    array_for_each (block, &scan->blocks)
+        has_others = has_others || (block->size < MMAP_THRESHOLD - CHUNK_HEADER &&
+                                    !heaps_may_hold(&heaps, block->address));
+    if (has_glibcs)
+        heaps_free(&heaps);
+    space_close(space);
+    return has_others;
+}
+
+// Starts again, with listed blocks that the walk cannot find. It sorts them.
+static void rebuild(struct frozen_heap *heap, struct space *space, const struct scan *scan,
+                    struct scan_block *blocks, size_t count)
+{
+    frozen_heap_free(heap);
+    qsort(blocks, count, sizeof *blocks, compare_blocks);
+    range_list glibcs = build((struct builder){heap, blocks, blocks + count}, space, scan);
+    array_free(&glibcs);
+}
+
+// A thread that was stopped inside malloc may have left a gap in the walk, with samples in it.
+static void add_unwalked_samples(struct frozen_heap *heap, struct space *space,
+                                 const struct scan *scan)
+{
+    ARRAY(struct scan_block) missed = {0};
+
+    ranges_tidy(&heap->unwalked);
+    array_for_each (block, &scan->blocks)
+        if (ranges_hold(&heap->unwalked, block->address))
+            *array_push(&missed) = *block;
+    if (missed.count)
+        rebuild(heap, space, scan, missed.items, missed.count);
+    array_free(&missed);
+}
+
 void frozen_heap_find(struct frozen_heap *heap, struct space *space, struct scan *scan)
 {
     *heap = (struct frozen_heap){0};
     range_list glibcs = build((struct builder){heap}, space, scan);
-    bool has_others = false;
 
-    array_for_each (block, &scan->blocks)
-        has_others = has_others || !ranges_hold(&glibcs, block->address);
-    if (has_others && scan->facts.is_complete) {
-        frozen_heap_free(heap);
-        array_free(&glibcs);
-        qsort(scan->blocks.items, scan->blocks.count, sizeof *scan->blocks.items, compare_blocks);
-        glibcs = build(
-            (struct builder){heap, scan->blocks.items, scan->blocks.items + scan->blocks.count},
-            space, scan);
+    array_for_each (block, &scan->blocks) {
+        block->is_foreign = !ranges_hold(&glibcs, block->address);
+        heap->has_other_allocator |= block->is_foreign;
+    }
+    if (heap->has_other_allocator && scan->facts.is_complete) {
+        rebuild(heap, space, scan, scan->blocks.items, scan->blocks.count);
         find_listed_memory(heap, space, scan, &glibcs);
+    } else {
+        add_unwalked_samples(heap, space, scan);
     }
 
-    heap->has_other_allocator = has_others;
     array_for_each (range, &glibcs)
         *array_push(&heap->allocators) = *range;
     array_free(&glibcs);

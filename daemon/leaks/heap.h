@@ -17,6 +17,9 @@ struct frozen_heap {
     bool has_other_allocator;
 };
 
+// Whether a process that is still running seems to have listed blocks that no walk will find.
+bool frozen_heap_needs_list(const struct scan *scan);
+
 // `scan` must have its own memory and its mappings in order. It may reorder the blocks.
 void frozen_heap_find(struct frozen_heap *heap, struct space *space, struct scan *scan);
 void frozen_heap_free(struct frozen_heap *heap);

@@ -8,6 +8,9 @@
 
 enum { RED_ZONE = 128, DESCRIPTOR_SIZE = 2560, DESCRIPTOR_PAGE = 4096, WORD = sizeof(uint64_t) };
 
+// The most stack that realloc() and its callees use.
+enum { ALLOCATOR_FRAMES = 512 };
+
 struct thread {
     const struct frozen_thread *stopped; // NULL for the one that waits in exit()
     uint64_t live_from;                  // in the stack that it runs on
@@ -163,6 +166,21 @@ static void add_unreported_block(struct work *work, uint64_t pointer, struct roo
     read_root(work, range, namer);
 }
 
+// In the middle of realloc(), glibc may know a block only by the header that comes before it. What
+// the block points to is then held. The pointer may be stale, so the block itself is not.
+static void add_moving_block(struct work *work, uint64_t pointer, struct root_namer namer)
+{
+    enum { CHUNK_HEADER = 16 };
+    const struct block_map *map = &work->search->heap->map;
+
+    if (!block_map_spans(map, pointer + CHUNK_HEADER))
+        return;
+    struct place place = block_map_find(map, pointer + CHUNK_HEADER, 0);
+    struct range block = block_map_range(map, place);
+    if (map->cells.items[place.cell].state == CELL_UNSEEN && block.start == pointer + CHUNK_HEADER)
+        read_root(work, block, namer);
+}
+
 static void add_unreported_blocks(struct work *work, const struct thread *thread)
 {
     struct root_namer namer = root_names_fixed(&work->names, ROOT_STACK, thread->name);
@@ -173,6 +191,11 @@ static void add_unreported_blocks(struct work *work, const struct thread *thread
         add_unreported_block(work, innermost[i], namer);
     array_for_each (word, &thread->stopped->registers)
         add_unreported_block(work, *word, namer);
+
+    for (size_t i = 0; i < (RED_ZONE + ALLOCATOR_FRAMES) / WORD; i++)
+        add_moving_block(work, innermost[i], namer);
+    array_for_each (word, &thread->stopped->registers)
+        add_moving_block(work, *word, namer);
 }
 
 static void add_stacks(struct work *work)
@@ -213,6 +236,9 @@ static void add_the_rest(struct work *work)
     marker_add_words(search->marker, 0, search->kernel->of_timers.items,
                      search->kernel->of_timers.count,
                      root_names_fixed(&work->names, ROOT_KERNEL, "a timer"));
+    marker_add_words(search->marker, 0, search->kernel->in_transit.items,
+                     search->kernel->in_transit.count,
+                     root_names_fixed(&work->names, ROOT_KERNEL, "a message to itself"));
     end_round(work);
     array_for_each (range, &search->heap->unwalked)
         read_root(work, *range, root_names_fixed(&work->names, ROOT_UNKNOWN, ""));

@@ -10,6 +10,7 @@ struct scan_block {
     uint32_t slot;
     uint16_t root; // an index, if it is held
     uint8_t reachability;
+    uint8_t is_foreign; // it lies outside glibc's heaps
 };
 
 struct scan_mapping {
@@ -31,6 +32,7 @@ struct scan {
         // From the session.
         pid_t pid;
         uint64_t start;        // as in `struct process`
+        uint64_t seed;         // of its client, which an exec replaces
         uint64_t newest_birth; // a block that takes a listed one's slot is born later
         uint64_t exit_stack;   // where the live stack of a thread that waits in exit() starts, or 0
         uint64_t exit_thread_pointer;
@@ -38,7 +40,7 @@ struct scan {
         uint8_t is_cleared;  // glibc's blocks were cleared as they were handed out
 
         // From the search.
-        uint8_t is_lower_bound, has_other_allocator;
+        uint8_t is_lower_bound;
         uint64_t pause;
         struct error doubt; // as in `struct profile_scan`
     } facts;

@@ -1,31 +1,46 @@
 #include "daemon/leaks/search.h"
 
+#include "daemon/freeze/threads.h"
 #include "daemon/inspect/modules.h"
 #include "daemon/inspect/ranges.h"
 #include "daemon/inspect/thread_stacks.h"
+#include "daemon/leaks/own_memory.h"
 #include "daemon/leaks/roots.h"
 
 struct search {
     struct scan *scan;
     const struct scan_session *session;
     struct kernel_roots kernel;
-    bool is_delivered;
+    struct own_memory own;
+    bool must_list_again, is_delivered;
 };
+
+static void list_again(struct search *search)
+{
+    struct scan *scan = search->scan;
+    struct scan later = {0};
+
+    if (search->session->list(search->session->context, scan->facts.pid, &later)) {
+        scan_free(scan);
+        *scan = later;
+    } else {
+        scan->facts.is_complete = false;
+        scan_doubt(scan, "the daemon was slow to list its blocks; try again");
+    }
+}
 
 // A list from before the stop serves for a walk, since the session drops what has been freed since.
 static void note_the_moment(void *context, const struct frozen *frozen)
 {
     struct search *search = context;
     struct scan *scan = search->scan;
-    struct scan later = {0};
 
-    if (scan->facts.is_complete && frozen->threads.count) {
+    if (frozen->threads.count && search->must_list_again)
+        list_again(search);
+    else if (frozen->threads.count)
         scan->facts.is_complete = false;
-        if (search->session->list(search->session->context, scan->facts.pid, &later)) {
-            scan_free(scan);
-            *scan = later;
-        }
-    }
+    if (!own_memory_read(&search->own, &scan->own) && !scan->facts.exit_stack)
+        scan_doubt(scan, "it called exec, or left the session, before it could be searched");
     kernel_roots_read(&search->kernel, scan);
 }
 
@@ -72,7 +87,6 @@ static void mark(struct search *search, struct space *space, const struct frozen
         scan_doubt(scan, "some of its memory could not be read");
     scan->facts.is_lower_bound =
         !scan->facts.is_cleared || heap.has_other_allocator || heap.unwalked.count;
-    scan->facts.has_other_allocator = heap.has_other_allocator;
     marker_destroy(marker);
     frozen_heap_free(&heap);
 }
@@ -89,6 +103,7 @@ static void examine(void *context, const struct frozen *frozen)
     struct space *space;
     struct error error;
 
+    kernel_roots_check(&search->kernel, search->scan);
     if (space_open_written(&space, frozen->holder, &error) < 0 || !space_is_readable(space))
         scan_doubt(search->scan, "heaptap may not read its memory; run heaptap as root");
     else
@@ -98,34 +113,40 @@ static void examine(void *context, const struct frozen *frozen)
         deliver(search);
 }
 
+static void freeze(struct search *search, pid_t exiting_thread)
+{
+    struct scan *scan = search->scan;
+    struct freeze_request request = {scan->facts.pid, scan->facts.start, exiting_thread, &scan->own,
+                                     note_the_moment, examine,           search};
+    struct error error;
+    uint64_t pause;
+
+    ranges_tidy(&scan->own);
+    search->must_list_again =
+        scan->facts.is_complete && (exiting_thread || frozen_heap_needs_list(scan));
+    own_memory_open(&search->own, threads_find_oldest(request.pid), &scan->own);
+    kernel_roots_prepare(&search->kernel, request.pid);
+    if (freeze_process(&request, &pause, &error) < 0)
+        scan->facts.doubt = error;
+    scan->facts.pause = pause;
+    kernel_roots_free(&search->kernel);
+    own_memory_close(&search->own);
+}
+
 void search_for_leaks(struct scan *scan, const struct scan_session *session)
 {
     struct search search = {scan, session};
-    range_list ignored = {0};
-    struct freeze_request request = {scan->facts.pid,     scan->facts.start,
-                                     .ignored = &ignored, .while_stopped = note_the_moment,
-                                     .examine = examine,  .context = &search};
-    struct error error;
-    uint64_t pause = 0;
+    pid_t exiting_thread = 0;
 
-    array_for_each (range, &scan->own)
-        *array_push(&ignored) = *range;
-    ranges_tidy(&ignored);
     if (scan->facts.exit_stack)
-        request.exiting_thread =
-            thread_stacks_find_thread(request.pid, scan->facts.exit_thread_pointer);
-    if (scan->facts.exit_stack && !request.exiting_thread && scan->blocks.count)
+        exiting_thread =
+            thread_stacks_find_thread(scan->facts.pid, scan->facts.exit_thread_pointer);
+    if (scan->facts.exit_stack && !exiting_thread && scan->blocks.count)
         scan_doubt(scan, "heaptap may not look at its threads; run heaptap as root");
 
-    if (scan->blocks.count && !scan->facts.doubt.text[0]) {
-        kernel_roots_prepare(&search.kernel, request.pid);
-        if (freeze_process(&request, &pause, &error) < 0)
-            scan->facts.doubt = error;
-        scan->facts.pause = pause;
-    }
+    if (scan->blocks.count && !scan->facts.doubt.text[0])
+        freeze(&search, exiting_thread);
     if (!search.is_delivered)
         deliver(&search);
-    kernel_roots_free(&search.kernel);
-    array_free(&ignored);
     scan_free(scan);
 }

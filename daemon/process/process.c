@@ -21,6 +21,8 @@ enum {
     STAT_PARENT = 4,
     STAT_THREADS = 20,
     STAT_START = 22,
+    STAT_BLOCKED_SIGNALS = 32,
+    STAT_EXIT_SIGNAL = 38,
     STAT_ENVIRONMENT_END = 51,
     STAT_EXIT = 52
 };
@@ -71,6 +73,9 @@ static size_t read_file(pid_t pid, const char *name, char *text, size_t size)
     text[length] = '\0';
     return (size_t)length;
 }
+
+// All of the first 31 but SIGKILL and SIGSTOP.
+enum { BLOCKABLE_SIGNALS = 0x7ffbfeff };
 
 struct stat_line {
     char text[1536];
@@ -182,6 +187,8 @@ bool process_read(pid_t pid, struct process *process)
         return false;
     process->parent = (pid_t)stat_number(&line, STAT_PARENT);
     process->start = stat_number(&line, STAT_START);
+    process->is_copy = *stat_field(&line, STAT_EXIT_SIGNAL) == '0' &&
+                       stat_number(&line, STAT_BLOCKED_SIGNALS) == BLOCKABLE_SIGNALS;
     read_names(process);
     read_command(process);
     return true;

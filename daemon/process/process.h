@@ -15,6 +15,7 @@ struct process {
     uint64_t start;     // in clock ticks since boot; with the pid, it names one process for good
     uid_t user;         // effective
     bool is_privileged; // it is setuid or setgid, or is otherwise not dumpable
+    bool is_copy;       // as made for a search for leaks: it takes no signal, and sends none
     char name[PROCESS_NAME_SIZE]; // the kernel's
     char executable[256];         // without its folder; empty if we may not know
     char command[1024];           // the arguments, joined by spaces

@@ -270,7 +270,7 @@ static int take_scan(struct session *session, const struct control_request *inco
 
     if (client && !scan_read(incoming->file, intake_most_blocks(client->intake), &scan))
         return error_set(error, EPROTO, "the daemon could not read the leaks of %u", pid);
-    if (client && scan.facts.start == client->start)
+    if (client && scan.facts.seed == client->seed)
         session_take_scan(session, client, &scan);
     scan_free(&scan);
     reply_about(incoming->socket, session, -1, NULL, NULL);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/profile/recording.h"
 #include "daemon/server/server.h"
@@ -176,8 +178,8 @@ int remote_call(const struct remote *remote, Control__Request *request, int fold
     return result < 0 ? result : close(result);
 }
 
-int remote_fetch(const struct remote *remote, Control__Request *request, int *file,
-                 struct error *error)
+int remote_fetch(const struct remote *remote, Control__Request *request, uint64_t timeout,
+                 int *file, struct error *error)
 {
     struct runtime_paths paths;
     Control__Reply *reply = NULL;
@@ -185,7 +187,10 @@ int remote_fetch(const struct remote *remote, Control__Request *request, int *fi
 
     if (socket < 0 || (socket = send_request(&paths, request, -1, error)) < 0)
         return socket;
-    int result = receive_reply(socket, &reply, file, error);
+    int milliseconds = timeout ? (int)(timeout / MILLISECOND) : -1;
+    int result = poll(&(struct pollfd){socket, POLLIN}, 1, milliseconds) == 0
+                     ? error_set(error, ETIMEDOUT, "the daemon did not answer in time")
+                     : receive_reply(socket, &reply, file, error);
     if (result == 0 && reply->error[0])
         result = error_set(error, EINVAL, "%s", reply->error);
     control__reply__free_unpacked(reply, NULL);

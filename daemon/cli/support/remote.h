@@ -24,9 +24,10 @@ void answer_free(struct answer *answer);
 int remote_call(const struct remote *remote, Control__Request *request, int folder,
                 struct answer *answer, struct error *error);
 
-// For a reply whose file is no recording. `file` must start as -1, and stays so if none comes.
-int remote_fetch(const struct remote *remote, Control__Request *request, int *file,
-                 struct error *error);
+// For a reply whose file is no recording. `file` must start as -1, and stays so if none comes. A
+// `timeout` of 0 is none.
+int remote_fetch(const struct remote *remote, Control__Request *request, uint64_t timeout,
+                 int *file, struct error *error);
 
 // DUMP, PEEK or STOP. On success the answer has a profile and one session.
 int remote_ask(const struct remote *remote, Control__Request__Action action, const char *session,

@@ -145,6 +145,18 @@ static void add_used(struct tally *tally, const struct piece *piece, uint64_t by
     }
 }
 
+// A thread that was stopped as it split a chunk leaves the walk on stale bytes, which may be the
+// header of an earlier top.
+static void visit_false_top(const struct tally *tally, const struct piece *piece)
+{
+    const struct heap *heap = tally->chunks->heap;
+    uint64_t top = tally->chunks->top;
+
+    if (heap->kind != HEAP_SCATTERED && piece->start != top)
+        visit(tally, VISITED_UNWALKED, piece->start + WORD,
+              top > piece->start && top < heap->end ? top + WORD : heap->end);
+}
+
 // malloc_trim() shortens only the main arena's top, and only if nobody has moved the break past it.
 static void add_top(struct tally *tally, const struct piece *piece, uint64_t bytes)
 {
@@ -176,6 +188,7 @@ static void add_piece(struct tally *tally, const struct piece *piece)
             tally->merged_start = piece->start;
         break;
     case PIECE_TOP:
+        visit_false_top(tally, piece);
         add_top(tally, piece, bytes);
         break;
     case PIECE_UNWALKED:

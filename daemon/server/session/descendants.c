@@ -174,7 +174,7 @@ void descendants_scan(struct descendants *descendants)
     array_for_each (listed, &listing) {
         struct known_process *known = find_pid(descendants, listed->pid);
         if (!known || known->inode != listed->inode) {
-            if (!process_read(listed->pid, &process))
+            if (!process_read(listed->pid, &process) || process.is_copy)
                 continue;
             descendants_trace(descendants, &process);
             known = find(descendants, &process);

@@ -9,7 +9,8 @@ void session_list_blocks(struct session *session, struct client *client, struct 
 
     session_read_client(session, client, true);
     intake_read_status(client->intake, status);
-    *scan = (struct scan){{client->pid, client->start, .is_cleared = status->clears_blocks != 0}};
+    *scan = (struct scan){
+        {client->pid, client->start, client->seed, .is_cleared = status->clears_blocks != 0}};
     if (status->scan_state == EXIT_WAITING) {
         scan->facts.exit_stack = status->exit_stack;
         scan->facts.exit_thread_pointer = status->exit_thread_pointer;

@@ -38,6 +38,12 @@ enum {
 // memory, and are no heap of the profile. One with no stack is the allocator's.
 enum { LAST_PROGRAM_HEAP = 255, HEAP_MALLOC, HEAP_MMAP, HEAP_UNLISTED, HEAP_IDS = 264 };
 
+// The Python adapter registers a heap with one of these names, and reports nothing to it. The
+// daemon fills it with the blocks of Python's heaps and malloc's, each once. The second name says
+// that Python gets even its small blocks from malloc.
+#define PYTHON_TOTAL "python.total"
+#define PYTHON_TOTAL_WITHOUT_POOLS "python.total.malloc"
+
 enum hello_flag {
     HELLO_FROM_START = 1,       // it has reported nothing since it was started or forked
     HELLO_MALLOC_BYPASSED = 2,  // another definition of malloc comes before the shim's

@@ -6,6 +6,7 @@
 #include "client/loader/module.h"
 #include "client/python/allocators.h"
 #include "client/python/provider.h"
+#include "common/record.h"
 
 #define CALLER __builtin_return_address(0)
 #define INLINE static inline __attribute__((always_inline))
@@ -209,6 +210,18 @@ static void bind_to_core(void)
     struct library core = map ? library_of(map) : (struct library){0};
     __typeof__(report_free) direct = library_function(&core, "AHeapProfile_reportFree");
     report_free = direct ? direct : AHeapProfile_reportFree;
+}
+
+uint32_t allocators_register_heap(void)
+{
+    struct places places = find_places();
+    bool has_pools = get_allocator(&places, PYMEM_DOMAIN_OBJ).malloc !=
+                     get_allocator(&places, PYMEM_DOMAIN_RAW).malloc;
+    uint32_t heap = AHeapProfile_registerHeap(AHeapInfo_create("python"));
+
+    AHeapProfile_registerHeap(
+        AHeapInfo_create(has_pools ? PYTHON_TOTAL : PYTHON_TOTAL_WITHOUT_POOLS));
+    return heap;
 }
 
 void allocators_hook(uint32_t heap, void (*on_countdown)(void))

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// Returns the heap for allocators_hook(), or 0.
+uint32_t allocators_register_heap(void);
+
 // It needs no GIL. Hooks that are in already stay as they are. `on_countdown`, unless NULL, is
 // called with the GIL at each sample, and at least every HEAPTAP_COUNTDOWN_MOST bytes of a thread.
 void allocators_hook(uint32_t heap, void (*on_countdown)(void));

@@ -71,7 +71,7 @@ const char *heaptap_python_attach(void)
         return NULL;
 
     if (!heap) {
-        heap = AHeapProfile_registerHeap(AHeapInfo_create("python"));
+        heap = allocators_register_heap();
         if (!heap)
             return "the libheaptap that it has loaded cannot take more heaps";
         domains_redirect(heap); // if it cannot, extensions' blocks are still in libc.malloc

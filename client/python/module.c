@@ -118,7 +118,7 @@ static PyObject *at_exit(WITHOUT_ARGUMENTS)
 
 static void attach(void)
 {
-    heap = AHeapProfile_registerHeap(AHeapInfo_create("python"));
+    heap = allocators_register_heap();
 
     if (!domains_redirect(heap))
         fputs("heaptap: cannot redirect PyTraceMalloc_Track in this interpreter, so numpy's arrays "

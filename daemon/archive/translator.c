@@ -237,7 +237,9 @@ static uint32_t add_site(struct translator *translator, const struct translator 
 
     if (site->heap == HEAP_UNLISTED)
         return add_mapping_site(translator, parent, site, frames, profile);
-    if (site->source != SITE_NEW) {
+    if (site->source == SITE_IN_TOTAL) {
+        key = profile->sites.items[translator->sites.items[site->model]];
+    } else if (site->source != SITE_NEW) {
         const struct translator *owner = site->source == SITE_OF_PARENT ? parent : translator;
         key = profile->sites.items[owner->sites.items[site->model]];
         key.is_inherited |= site->source != SITE_RETAGGED;

@@ -152,6 +152,20 @@ size_t escape_write_clipped(FILE *stream, enum escape language, const char *text
     return shown.columns + is_clipped;
 }
 
+char *escape_keep_end(const char *text, size_t limit)
+{
+    size_t width = escape_width(text);
+
+    if (width <= limit || limit == 0)
+        return memory_copy_text(limit ? text : "");
+    while (width >= limit) {
+        struct character character = decode(text);
+        width -= columns_of(character);
+        text += character.size;
+    }
+    return memory_format("…%s", text);
+}
+
 void escape_write(FILE *stream, enum escape language, const char *text)
 {
     write_until(stream, language, text, text + strlen(text));

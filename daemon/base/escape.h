@@ -25,5 +25,9 @@ size_t escape_fitting(const char *text, size_t limit);
 // Returns how many it wrote.
 size_t escape_write_clipped(FILE *stream, enum escape language, const char *text, size_t limit);
 
+// The text if it fits in `limit` columns, and otherwise an ellipsis and its end. The caller frees
+// it.
+char *escape_keep_end(const char *text, size_t limit);
+
 // What escape_write() would write, for the formats that a library encodes. The caller frees it.
 char *escape_copy(enum escape language, const char *text);

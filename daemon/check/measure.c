@@ -3,10 +3,10 @@
 #include <math.h>
 
 #include "daemon/analysis/select/scan_view.h"
+#include "daemon/analysis/verdicts/runtime_blocks.h"
 #include "daemon/base/memory.h"
 #include "daemon/check/problems.h"
 #include "daemon/check/resident.h"
-#include "daemon/check/runtime_blocks.h"
 
 static const double ONE_SIDED_RISK = 0.025;
 static const double Z_95_SQUARED = 3.8415;

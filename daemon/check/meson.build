@@ -4,7 +4,6 @@ daemon_sources += files(
   'measure.c',
   'problems.c',
   'resident.c',
-  'runtime_blocks.c',
   'suppressions.c',
   'verdict_json.c',
   'verdict_text.c',

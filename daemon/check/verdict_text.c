@@ -176,7 +176,7 @@ void verdict_text_write(FILE *stream, const struct gate *gate, size_t rows)
     notices_free(&notices);
 
     // What matters most comes last, where a log ends.
-    call_tree_init(&printer.tree, selection, CALL_TREE_BY_LINE);
+    call_tree_init(&printer.tree, selection, CALL_TREE_OF_SITES);
     write_judgements(&printer, VERDICT_PASS);
     write_judgements(&printer, VERDICT_SKIPPED);
     write_judgements(&printer, VERDICT_NONE);

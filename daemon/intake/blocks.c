@@ -161,18 +161,100 @@ const struct tally *intake_tally_of(const struct intake *intake, const struct bl
     return &weight_of_known(intake, block)->tally;
 }
 
-void intake_count_block(struct intake *intake, const struct block *block, uint64_t time)
+// The same block, at its site in Python's total.
+static struct block in_total(struct intake *intake, const struct block *block)
 {
-    add_live(intake, block, weight_of_known(intake, block), time);
+    struct block twin = *block;
+
+    twin.site = intake_site_in_total(intake, block->site);
+    return twin;
 }
 
-void intake_move_block(struct intake *intake, struct block *block, uint32_t site)
+// A child may have got the flag from a parent that had a total only after the fork.
+static bool counts_in_total(const struct intake *intake, const struct block *block)
+{
+    return block->is_in_total && intake->total;
+}
+
+void intake_count_block(struct intake *intake, const struct block *block, uint64_t time)
+{
+    const struct weight *weight = weight_of_known(intake, block);
+
+    add_live(intake, block, weight, time);
+    if (counts_in_total(intake, block))
+        add_live(intake, (struct block[]){in_total(intake, block)}, weight, time);
+}
+
+static void uncount_block(struct intake *intake, const struct block *block)
 {
     const struct weight *weight = weight_of_known(intake, block);
 
     remove_live(intake, block, weight);
+    if (counts_in_total(intake, block))
+        remove_live(intake, (struct block[]){in_total(intake, block)}, weight);
+}
+
+void intake_move_block(struct intake *intake, struct block *block, uint32_t site)
+{
+    uncount_block(intake, block);
     block->site = site;
-    add_live(intake, block, weight, block->birth);
+    intake_count_block(intake, block, block->birth);
+}
+
+static void add_history(struct site *sum, const struct site *site)
+{
+    tally_add(&sum->allocated, &site->allocated);
+    for (int i = 0; i < SIZE_BUCKETS; i++)
+        sum->sizes[i] += site->sizes[i];
+    for (int i = 0; i < LIFETIME_BUCKETS; i++)
+        sum->lifetimes[i] += site->lifetimes[i];
+}
+
+void intake_fill_total(struct intake *intake)
+{
+    for (uint32_t index = 0, count = (uint32_t)intake->sites.count; index < count; index++) {
+        if (intake->sites.items[index].heap->total_limit != UINT64_MAX)
+            continue;
+        struct site *sum = open_site(intake, intake_site_in_total(intake, index));
+        add_history(sum, &intake->sites.items[index]);
+    }
+    array_for_each (block, &intake->blocks) {
+        if (!block->is_live)
+            continue;
+        block->is_in_total = intake->sites.items[block->site].heap->total_limit == UINT64_MAX;
+        if (block->is_in_total)
+            add_live(intake, (struct block[]){in_total(intake, block)},
+                     weight_of_known(intake, block), intake->last_birth);
+    }
+}
+
+static inline void count_birth(struct intake *intake, const struct block *block,
+                               const struct weight *weight, uint64_t time)
+{
+    struct site *site = add_live(intake, block, weight, time);
+
+    tally_add(&site->allocated, &weight->tally);
+    site->sizes[size_bucket(block->size)] += weight->tally.blocks;
+}
+
+static inline void count_death(struct intake *intake, const struct block *block,
+                               const struct weight *weight, uint64_t time)
+{
+    struct site *site = remove_live(intake, block, weight);
+    uint64_t lifetime = time > block->birth ? time - block->birth : 0;
+
+    if (site->ownership == OWN && !site->heap->figures.lacks_frees)
+        site->lifetimes[lifetime_bucket(lifetime)] += weight->tally.blocks;
+}
+
+static __attribute__((noinline)) void count_in_total(struct intake *intake,
+                                                     const struct block *block,
+                                                     const struct weight *weight, uint64_t time,
+                                                     bool is_birth)
+{
+    struct block twin = in_total(intake, block);
+
+    (is_birth ? count_birth : count_death)(intake, &twin, weight, time);
 }
 
 static bool is_live(const struct intake *intake, uint32_t slot)
@@ -241,11 +323,13 @@ __attribute__((flatten)) const char *intake_sample(struct intake *intake, const 
     intake->random += 0xa0761d6478bd642f;
     block.folds =
         weight_draw_folds(weight, hash_fold(intake->random, intake->random ^ 0xe7037ed1a0b428db));
-    *open_slot(intake, sample.slot) = block;
+    block.is_in_total = block.size < heap->total_limit;
+    struct block *kept = open_slot(intake, sample.slot);
+    *kept = block;
 
-    struct site *site = add_live(intake, &block, weight, sample.time);
-    tally_add(&site->allocated, &weight->tally);
-    site->sizes[size_bucket(block.size)] += weight->tally.blocks;
+    count_birth(intake, &block, weight, sample.time);
+    if (block.is_in_total)
+        count_in_total(intake, kept, weight, sample.time, true);
     if (heap->figures.interval << sample.widening > heap->figures.widest_interval)
         heap->figures.widest_interval = heap->figures.interval << sample.widening;
     heap->allocated_bytes += weight->tally.bytes;
@@ -267,10 +351,9 @@ __attribute__((flatten)) const char *intake_free(struct intake *intake, const ch
         intake_hand_over(intake, record.slot);
 
     const struct weight *weight = weight_of_known(intake, block);
-    struct site *site = remove_live(intake, block, weight);
-    uint64_t lifetime = record.time > block->birth ? record.time - block->birth : 0;
-    if (site->ownership == OWN && !site->heap->figures.lacks_frees)
-        site->lifetimes[lifetime_bucket(lifetime)] += weight->tally.blocks;
+    count_death(intake, block, weight, record.time);
+    if (counts_in_total(intake, block))
+        count_in_total(intake, block, weight, record.time, false);
     block->is_live = false;
     return NULL;
 }
@@ -294,7 +377,7 @@ const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
         intake_hand_over(intake, record.slot);
         block->is_lent = false;
     }
-    remove_live(intake, block, weight_of_known(intake, block));
+    uncount_block(intake, block);
     block->size = record.size;
     block->address = located.address;
     intake_count_block(intake, block, intake->last_birth);
@@ -308,9 +391,9 @@ const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
     return NULL;
 }
 
-static void move_allocation(struct intake *intake, const struct block *block, uint32_t index)
+static void move_allocation(struct intake *intake, const struct block *block,
+                            const struct tally *tally, uint32_t index)
 {
-    const struct tally *tally = &weight_of_known(intake, block)->tally;
     struct site *from = open_site(intake, block->site);
     struct site *to = open_site(intake, index);
 
@@ -335,8 +418,13 @@ const char *intake_retag(struct intake *intake, const char *bytes, size_t size)
     struct block *block = open_slot(intake, record.slot);
     enum ownership ownership = intake->sites.items[block->site].ownership;
     uint32_t index = intake_derive_site(intake, intake, block->site, record.tag, ownership);
+    const struct tally *tally = intake_tally_of(intake, block);
     if (ownership == OWN)
-        move_allocation(intake, block, index);
+        move_allocation(intake, block, tally, index);
+    if (ownership == OWN && counts_in_total(intake, block)) {
+        struct block twin = in_total(intake, block);
+        move_allocation(intake, &twin, tally, intake_site_in_total(intake, index));
+    }
     intake_move_block(intake, block, index);
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "daemon/base/memory.h"
 #include "daemon/intake/state.h"
@@ -196,6 +197,25 @@ static void take_heap(const struct intake_heap *heap, struct update *update)
     entry->figures.peak_spread = variance > 0 ? peak.bytes_variance / variance : 1;
 }
 
+// It is as coarse as the coarsest of its heaps, and lacks what they lack.
+static void finish_total(const struct intake *intake, struct update_heap *entry)
+{
+    struct profile_heap *total = &entry->figures;
+
+    memcpy(entry->name, PYTHON_TOTAL, sizeof PYTHON_TOTAL);
+    total->interval = total->widest_interval = 1;
+    for (uint32_t id = 0; id < HEAP_IDS; id++) {
+        const struct intake_heap *heap = intake_find_heap(intake, id);
+        if (!heap || !heap->total_limit)
+            continue;
+        total->interval = MAX(total->interval, heap->figures.interval);
+        total->widest_interval = MAX(total->widest_interval, heap->figures.widest_interval);
+        total->lost_samples += heap->figures.lost_samples;
+        total->lost_bytes += heap->figures.lost_bytes;
+        total->lost_frees += heap->figures.lost_frees;
+    }
+}
+
 void intake_take_update(struct intake *intake, struct update *update)
 {
     *update = intake->update;
@@ -219,6 +239,8 @@ void intake_take_update(struct intake *intake, struct update *update)
         const struct intake_heap *heap = intake_find_heap(intake, id);
         if (heap && heap->figures.interval && id != HEAP_UNLISTED)
             take_heap(heap, update);
+        if (heap && heap == intake->total)
+            finish_total(intake, &update->heaps.items[update->heaps.count - 1]);
     }
 }
 

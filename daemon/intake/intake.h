@@ -74,6 +74,7 @@ struct intake_heap {
     struct peak_gauge gauge;
     double shared_bytes; // of those that are live, the ones that sums count in an older process
     double allocated_bytes, snapshot_threshold;
+    uint64_t total_limit;                // its blocks below this size count in Python's total too
     uint32_t thread_count, first_thread; // of its groups by thread name
 };
 

@@ -6,6 +6,45 @@
 
 enum { MOST_OPEN_MODULES = 1024 /* in one update */, MOST_FINDINGS = 10000 };
 
+// Python passes larger blocks on to malloc, as numpy and pandas do all of theirs.
+static void set_total_limits(struct intake *intake)
+{
+    enum { LARGEST_POOLED = 512 };
+    bool has_malloc = false;
+
+    for (uint32_t id = 0; id < HEAP_IDS; id++)
+        has_malloc |= intake->heaps[id] && intake->heaps[id]->figures.interval &&
+                      heap_is_mallocs(intake->heaps[id]->name);
+    for (uint32_t id = 0; id < HEAP_IDS; id++) {
+        struct intake_heap *heap = intake->heaps[id];
+        if (!heap || !heap_is_in_total(heap->name) || heap->figures.lacks_frees)
+            continue;
+        bool is_pooled = intake->python_has_pools && strcmp(heap->name, "python") == 0;
+        heap->total_limit = is_pooled ? LARGEST_POOLED + 1 : 0;
+        if (!has_malloc || heap_is_mallocs(heap->name))
+            heap->total_limit = UINT64_MAX;
+    }
+}
+
+// With Python's own heap left out, the rest would be no total.
+static void consider_total(struct intake *intake, struct intake_heap *heap)
+{
+    bool has_python = false;
+
+    for (uint32_t id = 0; id < HEAP_IDS; id++)
+        has_python |= intake->heaps[id] && intake->heaps[id]->figures.interval &&
+                      strcmp(intake->heaps[id]->name, "python") == 0;
+    heap->snapshot_threshold = 0;
+    if (intake->total || !has_python || !heap->figures.interval) {
+        heap->figures.interval = 0;
+        return;
+    }
+    intake->total = heap;
+    intake->python_has_pools = heap_is_total(heap->name);
+    set_total_limits(intake);
+    intake_fill_total(intake);
+}
+
 struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const char *name,
                                     uint64_t interval)
 {
@@ -29,6 +68,12 @@ struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const ch
     const struct heap_names *without_frees = intake->options.without_frees;
     for (size_t i = 0; without_frees && i < without_frees->count; i++)
         heap->figures.lacks_frees |= strcmp(without_frees->items[i], name) == 0;
+
+    if (id != HEAP_UNLISTED &&
+        (heap_is_total(name) || strcmp(name, PYTHON_TOTAL_WITHOUT_POOLS) == 0))
+        consider_total(intake, heap);
+    else if (intake->total)
+        set_total_limits(intake);
     return heap;
 }
 

@@ -41,7 +41,8 @@ int intake_copy_stack(struct intake *intake, const char *frames, size_t depth, u
 
 static uint64_t hash_site(const struct site *site)
 {
-    return hash_pair(site->identity, (uint64_t)site->ownership << 32 | site->tag);
+    return hash_pair(site->identity,
+                     (uint64_t)site->heap->id << 40 | (uint64_t)site->ownership << 32 | site->tag);
 }
 
 static uint32_t find_equal_site(const struct intake *intake, const struct site *key)
@@ -49,7 +50,7 @@ static uint32_t find_equal_site(const struct intake *intake, const struct site *
     table_for_each_match (match, &intake->site_index, hash_site(key)) {
         const struct site *site = &intake->sites.items[match.index];
         if (site->identity == key->identity && site->tag == key->tag &&
-            site->ownership == key->ownership)
+            site->ownership == key->ownership && site->heap == key->heap)
             return match.index;
     }
     return PROFILE_NONE;
@@ -104,7 +105,7 @@ uint32_t intake_derive_site(struct intake *intake, const struct intake *owner, u
                             uint32_t tag, enum ownership ownership)
 {
     const struct site *old = &owner->sites.items[model];
-    struct site key = {old->identity, tag, ownership, .has_stack = old->has_stack,
+    struct site key = {old->identity, tag, .ownership = ownership, .has_stack = old->has_stack,
                        .heap = intake->heaps[old->heap->id]};
     struct update_site added = {
         old->heap->id, tag, model, SITE_OF_PARENT, ownership == SHARED, ownership == BEQUEATHED};
@@ -117,14 +118,27 @@ uint32_t intake_derive_site(struct intake *intake, const struct intake *owner, u
     return push_site(intake, &key, owner->groups.items[old->thread_group].key, &added);
 }
 
+uint32_t intake_site_in_total(struct intake *intake, uint32_t model)
+{
+    const struct site *old = &intake->sites.items[model];
+    struct site key = {old->identity, old->tag, .ownership = old->ownership,
+                       .has_stack = old->has_stack, .heap = intake->total};
+    uint32_t index = old->in_total ? old->in_total - 1 : find_equal_site(intake, &key);
+
+    if (index == PROFILE_NONE)
+        index = push_site(intake, &key, intake->groups.items[old->thread_group].key,
+                          &(struct update_site){key.heap->id, key.tag, model, SITE_IN_TOTAL});
+    intake->sites.items[model].in_total = index + 1;
+    return index;
+}
+
 static uint32_t add_site(struct intake *intake, const struct record_sample *sample,
                          const char *frames)
 {
     uint8_t cut = sample->header.flags & SAMPLE_TOO_DEEP ? SAMPLE_TOO_DEEP
                                                          : sample->header.flags & STACK_CUTS;
     struct intake_heap *heap = intake->heaps[sample->heap];
-    struct site key = {hash_pair(intake->thread_hash, (uint64_t)heap->id << 8 | cut), sample->tag,
-                       .heap = heap};
+    struct site key = {hash_pair(intake->thread_hash, cut), sample->tag, .heap = heap};
 
     int depth = intake_copy_stack(intake, frames, sample->depth, &key.identity);
     if (depth < 0)

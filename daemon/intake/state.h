@@ -11,8 +11,9 @@ enum { MEMORY_PER_SITE = 900, MEMORY_PER_FRAME = 100, MEMORY_PER_ALIAS = 32 };
 enum ownership { OWN, INHERITED, BEQUEATHED, SHARED }; // as in struct profile_site
 
 struct site {
-    uint64_t identity; // of its heap, stack and thread
+    uint64_t identity; // of its stack and thread
     uint32_t tag;
+    uint32_t in_total; // its like in Python's total, plus one; 0 until there is one
     uint8_t ownership;
     bool has_changed;
     bool has_stack;
@@ -48,6 +49,7 @@ struct block {
     uint8_t folds : FOLDS;
     bool is_weighted : 1;
     bool is_lent : 1; // others of the family may hold it too
+    bool is_in_total : 1;
     bool is_live;
 };
 
@@ -87,6 +89,8 @@ struct intake {
 
     struct intake_heap *heaps[HEAP_IDS]; // several ids may have one
     bool is_announced[HEAP_IDS];         // an heir has its parent's heaps before that
+    struct intake_heap *total;           // Python's, or NULL
+    bool python_has_pools;
     ARRAY(struct module) modules;
     ARRAY(uint64_t) frame_identities;
     char thread[THREAD_NAME_SIZE + 1];
@@ -120,6 +124,9 @@ uint32_t intake_find_site(struct intake *intake, const struct record_sample *sam
 uint32_t intake_derive_site(struct intake *intake, const struct intake *owner, uint32_t model,
                             uint32_t tag, enum ownership ownership);
 
+// The same for its like in Python's total.
+uint32_t intake_site_in_total(struct intake *intake, uint32_t model);
+
 // Appends the frames that are the program's to `update.stacks`, and folds their identities into
 // `identity`. Returns how many, or -1 if one is unknown.
 int intake_copy_stack(struct intake *intake, const char *frames, size_t depth, uint64_t *identity);
@@ -138,6 +145,9 @@ void intake_move_block(struct intake *intake, struct block *block, uint32_t site
 
 // What a block stands for. It lasts until the next call.
 const struct tally *intake_tally_of(const struct intake *intake, const struct block *block);
+
+// Counts all that was reported before there was a total, as far as it belongs there.
+void intake_fill_total(struct intake *intake);
 
 // samples.c
 enum sample_kind intake_kind_of(const struct intake_heap *heap);

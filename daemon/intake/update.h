@@ -38,6 +38,7 @@ enum site_source {
     SITE_RETAGGED,  // it is the client's site `model`, with another tag
     SITE_TAKEN_UP,  // the same, but inherited and no longer shared
     SITE_OF_PARENT, // it is the parent's site `model`, inherited
+    SITE_IN_TOTAL,  // it is the client's site `model`, in Python's total
 };
 
 struct update_site {

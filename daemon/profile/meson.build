@@ -2,6 +2,7 @@ daemon_sources += files(
   'account.c',
   'history.c',
   'input.c',
+  'heap_names.c',
   'load.c',
   'merge.c',
   'nameless.c',

@@ -19,6 +19,7 @@
 #include "daemon/base/array.h"
 #include "daemon/base/table.h"
 #include "daemon/profile/account.h"
+#include "daemon/profile/heap_names.h"
 #include "daemon/profile/scan.h"
 #include "daemon/profile/tally.h"
 

@@ -1,6 +1,5 @@
 #include <string.h>
 
-#include "daemon/base/memory.h"
 #include "daemon/profile/profile.h"
 
 // They are in the order of their processes.
@@ -42,14 +41,4 @@ struct profile_scan *profile_add_scan(struct profile *profile, const struct prof
     *stored = *scan;
     stored->number = ++profile->scans_given;
     return stored;
-}
-
-bool heap_is_mallocs(const char *name)
-{
-    static const char *const allocators[] = {"libc.malloc", "jemalloc", "mimalloc", "tcmalloc"};
-
-    for (size_t i = 0; i < COUNT_OF(allocators); i++)
-        if (strcmp(name, allocators[i]) == 0)
-            return true;
-    return false;
 }

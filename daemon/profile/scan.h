@@ -56,8 +56,5 @@ struct profile;
 // Takes its rows. It replaces any earlier one of that process.
 struct profile_scan *profile_add_scan(struct profile *profile, const struct profile_scan *scan);
 
-// Whether it is the name of a heap whose blocks a search judges, and an account counts as malloc's.
-bool heap_is_mallocs(const char *name);
-
 // NULL if that process has none.
 struct profile_scan *profile_find_scan(const struct profile *profile, uint32_t process);

@@ -93,7 +93,8 @@ static void start_search(struct exit_scans *scans, struct client *client)
     scans->is_busy = pthread_create(&scans->thread, NULL, search, scans) == 0;
     if (scans->is_busy)
         return;
-    scan_doubt(&scans->first_list, "heaptap could not start a thread; raise 'ulimit -u'");
+    scan_doubt(&scans->first_list,
+               "heaptap could not start a thread; give it more memory, or raise 'ulimit -u'");
     session_take_scan(scans->session, client, &scans->first_list);
     scan_free(&scans->first_list);
 }

@@ -10,7 +10,8 @@ static void add_client(heap_totals_list *rows, const struct client *client)
     intake_read_status(client->intake, client->ring.status);
     for (uint32_t id = 0; id < HEAP_IDS; id++) {
         const struct intake_heap *heap = intake_find_heap(client->intake, id);
-        if (!heap || !heap->figures.interval)
+        if (!heap || !heap->figures.interval ||
+            !strncmp(heap->name, PYTHON_TOTAL, strlen(PYTHON_TOTAL)))
             continue;
 
         struct heap_totals *row = array_push(rows);

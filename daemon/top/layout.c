@@ -285,15 +285,22 @@ static void scroll_to_cursor(struct view *view, int lines)
 
 static void draw_names(struct pen *pen, const struct frames *frames, const struct activity *row)
 {
+    enum { SHORTEST_NAME = 20 };
     char *place = wording_place(frames, row->frame, true);
     char *callers = memory_copy_text("");
 
+    if (*row->via)
+        phrase_add(&callers, "", " via %s", row->via);
     for (uint32_t i = 0; i < row->caller_count; i++)
         phrase_add(&callers, "", " ← %s", frames->functions.items[row->callers[i]].short_name);
     if (row->has_more_callers)
         phrase_add(&callers, "", " ← …");
 
-    pen_write(pen, INK_BOLD, frames_function(frames, row->frame)->short_name);
+    int room = screen_width() - pen->column - (int)escape_width(place) - 2;
+    char *name = escape_keep_end(frames_function(frames, row->frame)->short_name,
+                                 room > SHORTEST_NAME ? (size_t)room : SHORTEST_NAME);
+    pen_write(pen, INK_BOLD, name);
+    free(name);
     pen->column += *place ? 2 : 0;
     pen_write(pen, INK_PLAIN, place);
     pen_write(pen, INK_FAINT, callers);

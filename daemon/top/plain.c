@@ -31,6 +31,8 @@ static void write_sites(FILE *stream, const struct view *view, const struct sele
         begin_row(stream, view, row, "  site", frames_function(&frames, row->frame)->short_name);
         fputs(*place ? " " : "", stream);
         escape_write(stream, ESCAPE_TERMINAL, place);
+        fputs(*row->via ? " via " : "", stream);
+        escape_write(stream, ESCAPE_TERMINAL, row->via);
         fputc('\n', stream);
         free(place);
     }

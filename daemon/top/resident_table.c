@@ -53,9 +53,11 @@ static void fill(struct resident_table *table, const struct selection *selection
     resident_summary_free(&summary);
 }
 
-void resident_table_make(struct resident_table *table, const struct profile *profile)
+void resident_table_make(struct resident_table *table, const struct profile *profile,
+                         bool keeps_all_frames)
 {
-    static const struct query query = {.derivation = DERIVED_RESIDENT};
+    const struct query query = {.derivation = DERIVED_RESIDENT,
+                                .keeps_all_frames = keeps_all_frames};
     struct selection selection;
     struct error error;
 

@@ -22,5 +22,6 @@ struct resident_table {
     ARRAY(char *) advice;
 };
 
-void resident_table_make(struct resident_table *table, const struct profile *profile);
+void resident_table_make(struct resident_table *table, const struct profile *profile,
+                         bool keeps_all_frames);
 void resident_table_free(struct resident_table *table);

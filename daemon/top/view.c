@@ -4,7 +4,8 @@
 
 #include "daemon/base/memory.h"
 
-static const struct query EVERYTHING;
+static const struct query EVERYTHING = {.with_totals = true};
+static const struct query WITH_ALL_FRAMES = {.with_totals = true, .keeps_all_frames = true};
 
 static void refresh_free(struct refresh *refresh)
 {
@@ -101,9 +102,11 @@ void view_show(struct view *view, struct profile *profile)
         refresh_free(&view->before);
 
     view->now.profile = profile;
-    selection_make(&view->now.selection, profile, &EVERYTHING, &error); // it cannot fail for this
+    selection_make(&view->now.selection, profile,
+                   view->keeps_all_frames ? &WITH_ALL_FRAMES : &EVERYTHING,
+                   &error); // it cannot fail for these
     resident_table_free(&view->resident);
-    resident_table_make(&view->resident, profile);
+    resident_table_make(&view->resident, profile, view->keeps_all_frames);
     view_rebuild(view);
 }
 

@@ -26,6 +26,7 @@ struct view {
     enum column order;
     uint64_t cursor_key; // 0 follows the first row
     bool has_chosen_order;
+    bool keeps_all_frames; // as in a query; it is set before the first profile
     bool shows_help;
     bool shows_resident;       // in place of the heaps
     size_t first_resident_row; // the layout keeps it within bounds

@@ -112,7 +112,7 @@ static const char *summary(void)
 
     free(output);
     FILE *stream = open_memstream(&output, &size);
-    summary_write(stream, profile, false);
+    summary_write(stream, profile, &(struct query){0}, false);
     fclose(stream);
     return output;
 }

@@ -5,9 +5,11 @@ daemon_sources += files(
   'filter.c',
   'function_name.c',
   'holders.c',
+  'libraries.c',
   'own_peak.c',
   'replay.c',
   'resident_view.c',
   'scan_view.c',
   'selection.c',
+  'wrappers.c',
 )

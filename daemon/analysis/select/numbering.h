@@ -9,12 +9,21 @@ struct numbering {
     struct table index;
 };
 
-static inline uint32_t numbering_of(struct numbering *numbering, uint64_t key)
+// UINT32_MAX if it has none.
+static inline uint32_t numbering_find(const struct numbering *numbering, uint64_t key)
 {
     table_for_each_match (match, &numbering->index, hash_pair(key, 0))
         if (numbering->keys.items && numbering->keys.items[match.index] == key)
             return match.index;
+    return UINT32_MAX;
+}
 
+static inline uint32_t numbering_of(struct numbering *numbering, uint64_t key)
+{
+    uint32_t known = numbering_find(numbering, key);
+
+    if (known != UINT32_MAX)
+        return known;
     table_add(&numbering->index, hash_pair(key, 0), (uint32_t)numbering->keys.count);
     *array_push(&numbering->keys) = key;
     return (uint32_t)numbering->keys.count - 1;

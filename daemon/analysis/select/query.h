@@ -46,6 +46,9 @@ struct query {
     glob_list excluded_processes;     // by name
     glob_list patterns[FILTER_COUNT]; // extended regular expressions
     glob_list wrappers;               // functions whose blocks are charged to their callers
+    bool keeps_all_frames;            // a site is the innermost frame, even if it is a library's
+    bool with_totals;                 // see heap_is_total()
+    const char *file;                 // the profile's, as it was named; or NULL
     uint64_t top;                     // the rows in a table; 0 means the usual number
     bool as_tree;                     // text shows the call tree in place of its tables
 };

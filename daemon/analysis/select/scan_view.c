@@ -161,7 +161,7 @@ static void note_the_unsearched(struct derived *derived, const uint32_t *heaps)
     array_for_each (heap, &source->heaps) {
         const struct profile_process *process = &source->processes.items[heap->process];
         const char *name = profile_text(source, heap->name);
-        if (process->ending == PROCESS_REPLACED ||
+        if (process->ending == PROCESS_REPLACED || heap_is_total(name) ||
             !filter_wants_process(derived->asked, source, process) ||
             !filter_globs_allow(&derived->asked->heaps, name))
             continue;

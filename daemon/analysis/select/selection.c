@@ -107,6 +107,13 @@ enum precision selection_precision(const struct selection *selection,
                                                                           : PRECISION_EXACT;
 }
 
+const struct wrappers *selection_wrappers(const struct selection *selection)
+{
+    wrappers_find(selection->wrappers,
+                  selection->derived ? selection->derived->source : selection->filter.profile);
+    return selection->wrappers;
+}
+
 const struct selected_heap *selection_find_heap(const struct selection *selection, const char *name)
 {
     array_for_each (heap, &selection->heaps)
@@ -224,6 +231,16 @@ static bool *pick_processes(struct selection *selection)
     return flags;
 }
 
+static bool wants_heap(const struct query *query, const char *name)
+{
+    if (!heap_is_total(name))
+        return filter_globs_allow(&query->heaps, name);
+    array_for_each (glob, &query->heaps)
+        if (strcmp(*glob, name) == 0)
+            return true;
+    return query->with_totals && query->heaps.count == 0;
+}
+
 static void gather_heaps(struct selection *selection, const bool *is_picked)
 {
     const struct profile *profile = selection->profile;
@@ -231,7 +248,7 @@ static void gather_heaps(struct selection *selection, const bool *is_picked)
 
     array_for_each (heap, &profile->heaps) {
         if (!is_picked[heap->process] ||
-            !filter_globs_allow(&selection->query->heaps, profile_text(profile, heap->name)))
+            !wants_heap(selection->query, profile_text(profile, heap->name)))
             continue;
         struct selected_heap *selected =
             numbered_item(&selection->heaps, numbering_of(&names, heap->name));
@@ -340,6 +357,19 @@ static void sum_parts(const struct selection *selection, struct selected_heap *h
         heap->has_figures |= !tally_is_empty(&heap->totals[metric]);
 }
 
+// Of a heap in several processes, the one that peaked highest decides.
+static void find_covered_heaps(struct selection *selection)
+{
+    array_for_each (total, &selection->heaps) {
+        if (!heap_is_total(total->name) || selection->query->heaps.count)
+            continue;
+        array_for_each (heap, &selection->heaps)
+            array_for_each (part, &total->parts)
+                heap->is_covered |=
+                    part->process == heap->parts.items[0].process && heap_is_in_total(heap->name);
+    }
+}
+
 static double size_of(const struct selected_heap *heap, enum metric metric)
 {
     return heap->totals[heap->lacks_frees ? METRIC_ALLOCATED : metric].bytes;
@@ -350,6 +380,8 @@ static int compare_heaps(const void *left, const void *right)
     const struct selected_heap *first = left;
     const struct selected_heap *second = right;
 
+    if (first->is_covered != second->is_covered)
+        return first->is_covered ? 1 : -1;
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         if (size_of(first, metric) != size_of(second, metric))
             return size_of(first, metric) > size_of(second, metric) ? -1 : 1;
@@ -391,6 +423,7 @@ static int select_from(struct selection *selection, const struct profile *profil
         .snapshot_count = is_past ? query->snapshot + 1 : profile->snapshots.count,
         .is_after_run = !is_past && !derived && profile->is_launch && profile->is_finished,
         .lacks_frees = all_lack_frees(profile, query),
+        .wrappers = memory_zeroed(1, sizeof *selection->wrappers),
         .heap_of = memory_zeroed(profile->heaps.count, sizeof *selection->heap_of),
     };
 
@@ -419,6 +452,7 @@ static int select_from(struct selection *selection, const struct profile *profil
     own_peaks_find(selection);
     array_for_each (heap, &selection->heaps)
         sum_parts(selection, heap);
+    find_covered_heaps(selection);
     qsort(selection->heaps.items, selection->heaps.count, sizeof *selection->heaps.items,
           compare_heaps);
     array_for_each (heap, &selection->heaps)
@@ -483,6 +517,9 @@ void selection_free(struct selection *selection)
     free(selection->peaks);
     free((void *)selection->heap_of);
     array_free(&selection->processes);
+    if (selection->wrappers)
+        wrappers_free(selection->wrappers);
+    free(selection->wrappers);
     filter_free(&selection->filter);
     derived_destroy(selection->derived);
     *selection = (struct selection){0};

@@ -12,6 +12,7 @@
 #include "daemon/analysis/select/derived.h"
 #include "daemon/analysis/select/filter.h"
 #include "daemon/analysis/select/query.h"
+#include "daemon/analysis/select/wrappers.h"
 #include "daemon/base/error.h"
 #include "daemon/profile/profile.h"
 
@@ -60,6 +61,7 @@ struct selected_heap {
     bool is_sampled;    // for at least a while
     bool has_losses;    // of samples or frees
     bool is_measured;   // so a tally with no variance was measured
+    bool is_covered;    // the selection has a total that includes it, and is the one to read
     bool has_figures;   // one of its totals is not empty
     bool lacks_frees;   // in some part, so only what it allocated is known
     enum metric metric; // the one to show: the selection's, if the heap has that
@@ -92,6 +94,7 @@ struct selection {
     // Those that the query picks. One that only forked and ran another program is left out.
     ARRAY(const struct profile_process *) processes;
     struct filter filter;
+    struct wrappers *wrappers; // use selection_wrappers()
     // If the query asks for one, `profile` and `query` are this one's. There is then one heap, and
     // the metric is METRIC_LIVE. Otherwise NULL.
     struct derived *derived;
@@ -111,6 +114,9 @@ static inline bool selection_is_resident(const struct selection *selection)
 {
     return selection->query->derivation == DERIVED_RESIDENT;
 }
+
+// They are looked for only if they are needed.
+const struct wrappers *selection_wrappers(const struct selection *selection);
 
 // The heap of that name, or NULL.
 const struct selected_heap *selection_find_heap(const struct selection *selection,

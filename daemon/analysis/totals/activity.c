@@ -1,5 +1,6 @@
 #include "daemon/analysis/totals/activity.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "daemon/analysis/select/numbering.h"
@@ -101,9 +102,12 @@ static void add_tree(struct builder *builder, struct call_tree *tree,
                 builder->rows.items[number].allocated_before += self.bytes;
             continue;
         }
-        if (is_new)
-            *array_push(&builder->rows) =
-                (struct activity){.key = key, .frame = tree->nodes.items[node].frame};
+        if (is_new) {
+            struct activity *row = array_push(&builder->rows);
+            *row = (struct activity){.key = key, .frame = tree->nodes.items[node].frame};
+            snprintf(row->via, sizeof row->via, "%s",
+                     builder->path->count ? "" : call_tree_via(tree, node));
+        }
         share_callers(&builder->rows.items[number], tree, node, is_new);
         tally_add(&builder->rows.items[number].totals[metric], &self);
     }
@@ -130,13 +134,15 @@ activity_list activity_of_frames(struct span span, const struct selected_heap *h
     struct builder builder = {path};
     struct call_tree tree;
 
-    call_tree_init(&tree, span.now, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
+    call_tree_init(&tree, span.now, CALL_TREE_OF_SITES | CALL_TREE_HIGHEST_PEAK);
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         add_tree(&builder, &tree, heap, metric, false);
     *frames = call_tree_keep_frames(&tree);
 
     if (before) {
-        call_tree_init(&tree, span.before, CALL_TREE_BY_LINE);
+        call_tree_init(&tree, span.before, CALL_TREE_OF_SITES);
+        if (tree.wrappers)
+            tree.wrappers = selection_wrappers(span.now);
         add_tree(&builder, &tree, before, METRIC_ALLOCATED, true);
         call_tree_free(&tree);
     }

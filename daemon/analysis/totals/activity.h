@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/analysis/select/display_frames.h"
+#include "daemon/analysis/select/libraries.h"
 #include "daemon/analysis/select/selection.h"
 
 enum column { COLUMN_LIVE, COLUMN_PEAK, COLUMN_RATE, COLUMN_BLOCKS, COLUMN_COUNT };
@@ -23,6 +24,7 @@ struct activity {
     uint32_t callers[ACTIVITY_CALLERS]; // the functions that all of its stacks share
     uint32_t caller_count;
     bool has_more_callers;
+    char via[LIBRARY_NAME_SIZE]; // as call_tree_via() gives it for one of its stacks
 };
 
 typedef ARRAY(struct activity) activity_list;

@@ -1,6 +1,7 @@
 #include "daemon/analysis/totals/call_tree.h"
 
 #include "daemon/analysis/select/function_name.h"
+#include "daemon/analysis/totals/own_code.h"
 #include "daemon/base/memory.h"
 
 // Where a node of the profile led, in one pass. Each root has a pass of its own.
@@ -16,6 +17,8 @@ void call_tree_init(struct call_tree *tree, const struct selection *selection, u
     *tree = (struct call_tree){.selection = selection, .flags = flags};
     tree->visits = memory_zeroed(selection->profile->nodes.count, sizeof *tree->visits);
     frames_init(&tree->frames, selection->profile, &selection->query->wrappers);
+    if (flags & CALL_TREE_OWN_CODE && !selection->query->keeps_all_frames)
+        tree->wrappers = selection_wrappers(selection);
 }
 
 struct frames call_tree_keep_frames(struct call_tree *tree)
@@ -23,6 +26,9 @@ struct frames call_tree_keep_frames(struct call_tree *tree)
     array_free(&tree->nodes);
     array_free(&tree->path);
     table_free(&tree->node_index);
+    array_free(&tree->judged);
+    array_free(&tree->passages);
+    numbering_free(&tree->passage_numbers);
     free(tree->visits);
     return tree->frames;
 }
@@ -96,12 +102,14 @@ static struct visit descend(struct call_tree *tree, uint32_t root, struct visit 
 }
 
 // Finds the node to charge for a stack, and adds the part of its path that is new.
-static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t stack)
+static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t stack, double bytes)
 {
     const struct profile_node *stacks = tree->selection->profile->nodes.items;
 
-    if (stack == 0)
-        return child_of(tree, root, frames_label(&tree->frames, "[no stack]"));
+    if (stack == 0) {
+        uint32_t node = child_of(tree, root, frames_label(&tree->frames, "[no stack]"));
+        return tree->wrappers ? own_code_site(tree, node, false, bytes) : node;
+    }
 
     for (; tree->visits[stack].pass != tree->pass; stack = stacks[stack].parent)
         *array_push(&tree->path) = stack;
@@ -117,7 +125,7 @@ static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t st
     while (tree->nodes.items[node].parent != root &&
            frames_is_allocator(&tree->frames, tree->nodes.items[node].frame, visit.has_named_frame))
         node = tree->nodes.items[node].parent;
-    return node;
+    return tree->wrappers ? own_code_site(tree, node, visit.has_named_frame, bytes) : node;
 }
 
 static void add_site(struct call_tree *tree, uint32_t root, uint32_t site,
@@ -125,7 +133,8 @@ static void add_site(struct call_tree *tree, uint32_t root, uint32_t site,
 {
     if (tally_is_empty(tally))
         return;
-    uint32_t node = node_of_stack(tree, root, tree->selection->profile->sites.items[site].node);
+    uint32_t node =
+        node_of_stack(tree, root, tree->selection->profile->sites.items[site].node, tally->bytes);
     tally_add(&tree->nodes.items[node].total, tally);
 }
 
@@ -176,13 +185,14 @@ static void settle_groups(struct call_tree *tree, const struct derived *derived)
 void call_tree_begin(struct call_tree *tree, const char *root_name)
 {
     table_free(&tree->node_index);
-    tree->nodes.count = 0;
+    tree->nodes.count = tree->passages.count = 0;
+    numbering_free(&tree->passage_numbers);
     begin_pass(tree, add_node(tree, 0, frames_label(&tree->frames, root_name)));
 }
 
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
 {
-    return node_of_stack(tree, 0, stack);
+    return node_of_stack(tree, 0, stack, 0);
 }
 
 uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node)
@@ -225,7 +235,7 @@ void call_tree_build_from(struct call_tree *tree, const site_tallies *sites)
     sum_and_link(tree);
 }
 
-uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
+static uint32_t caller_beyond_runtime(const struct call_tree *tree, uint32_t node)
 {
     uint32_t parent = tree->nodes.items[node].parent;
     uint32_t beyond = parent;
@@ -236,6 +246,17 @@ uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
                    call_tree_frame(tree, beyond)->kind == FRAME_NAMED
                ? beyond
                : parent;
+}
+
+uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node)
+{
+    uint32_t caller = caller_beyond_runtime(tree, node);
+    bool is_own = tree->wrappers && own_code_owner(tree, node) == CODE_OWN;
+
+    while (is_own && own_code_owner(tree, caller) != CODE_OWN &&
+           own_code_owner(tree, caller) != CODE_NONE)
+        caller = caller_beyond_runtime(tree, caller);
+    return caller;
 }
 
 uint32_t call_tree_shown_caller(const struct call_tree *tree, uint32_t node)

@@ -11,11 +11,17 @@
 #pragma once
 
 #include "daemon/analysis/select/display_frames.h"
+#include "daemon/analysis/select/libraries.h"
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/select/selection.h"
 
 enum call_tree_flag {
     CALL_TREE_BY_LINE = 1,      // keep apart the calls from different lines of a function
     CALL_TREE_HIGHEST_PEAK = 2, // of the peaks of several processes, take only the highest
+    // Charge the innermost frame of the user's own code, and count only such frames as callers,
+    // unless the query keeps all frames. The libraries and wrappers that it calls have no figures.
+    CALL_TREE_OWN_CODE = 4,
+    CALL_TREE_OF_SITES = CALL_TREE_BY_LINE | CALL_TREE_OWN_CODE, // as people are shown them
 };
 
 struct call_node {
@@ -24,6 +30,17 @@ struct call_node {
     uint32_t frame : 31;
     uint32_t has_many_lines : 1; // `frame` is only one of those merged here
     struct tally total;          // with all that it calls
+};
+
+struct judged_frame {
+    struct code_origin origin;
+    bool is_wrapper;
+};
+
+// A site, and the frame below it that is no site.
+struct passage {
+    uint32_t site, called; // nodes
+    double bytes;          // of the heaviest stack that was charged to the site
 };
 
 struct call_tree {
@@ -37,6 +54,12 @@ struct call_tree {
     struct visit *visits; // of each node of the profile
     uint32_t pass;
     ARRAY(uint32_t) path;
+
+    // With CALL_TREE_OWN_CODE. A caller may give it the wrappers of another profile.
+    const struct wrappers *wrappers;
+    ARRAY(struct judged_frame) judged; // of each frame
+    ARRAY(struct passage) passages;    // of the nodes that were charged for what they called
+    struct numbering passage_numbers;
 };
 
 void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags);
@@ -72,6 +95,12 @@ uint32_t call_tree_caller(const struct call_tree *tree, uint32_t node);
 
 // The same, or 0 if it is a label or the runtime's start-up, and so not worth showing.
 uint32_t call_tree_shown_caller(const struct call_tree *tree, uint32_t node);
+
+// The library or wrapper that most of the node's blocks came through, or nothing.
+const char *call_tree_via(const struct call_tree *tree, uint32_t node);
+
+// The program's own wrapper, if that is what they came through, and otherwise the node itself.
+uint32_t call_tree_allocating_line(const struct call_tree *tree, uint32_t node);
 
 // What the node allocated itself.
 struct tally call_tree_self(const struct call_tree *tree, uint32_t node);

@@ -4,7 +4,9 @@ daemon_sources += files(
   'flame.c',
   'footprint.c',
   'groups.c',
+  'own_code.c',
   'ranking.c',
   'resident_timeline.c',
+  'shown_site.c',
   'weights.c',
 )

@@ -239,8 +239,10 @@ void diff_make(struct diff *diff)
 
     diff->pool = profile_create();
     diff->is_one_run = diff->before->filter.profile == diff->after->filter.profile;
-    call_tree_init(&builder.before.tree, diff->before, CALL_TREE_BY_LINE);
-    call_tree_init(&builder.after.tree, diff->after, CALL_TREE_BY_LINE);
+    unsigned flags = diff->is_of_sites ? CALL_TREE_OF_SITES : CALL_TREE_BY_LINE;
+    call_tree_init(&builder.before.tree, diff->before, flags);
+    call_tree_init(&builder.after.tree, diff->after, flags);
+    builder.before.tree.wrappers = builder.after.tree.wrappers; // so that sites match
     array_for_each (heap, &diff->after->heaps)
         add_heap(&builder, selection_find_heap(diff->before, heap->name), heap);
     array_for_each (heap, &diff->before->heaps)

@@ -39,13 +39,14 @@ struct diff_heap {
 struct diff {
     const struct selection *before, *after; // they have the same metric and unit
     const char *before_name, *after_name;   // as the reader gave them
+    bool is_of_sites; // its stacks end in the user's own code, as CALL_TREE_OWN_CODE has it
     ARRAY(struct diff_function) functions;
     struct profile *pool; // holds the functions' strings
     ARRAY(struct diff_heap) heaps;
     bool is_one_run; // the selections are two moments of one profile
 };
 
-// The caller sets the selections and their names, which must outlive the diff, and zeroes the rest.
+// The caller sets the fields before `functions`, which must outlive the diff, and zeroes the rest.
 // If the selections share a profile, only blocks born or freed between them add to the variance.
 void diff_make(struct diff *diff);
 void diff_free(struct diff *diff);

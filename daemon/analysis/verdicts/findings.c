@@ -1,5 +1,6 @@
 #include "daemon/analysis/verdicts/findings.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "daemon/analysis/select/display_frames.h"
@@ -12,6 +13,7 @@ enum { MOST_SHOWN = 10, MOST_FRAMES = 6 };
 struct distinct {
     const struct profile_finding *finding;
     size_t count;
+    bool vary; // in their numbers or their processes
 };
 
 // A frame that was given with no function is named after its file.
@@ -58,10 +60,12 @@ static void add_finding(notice_list *notices, struct frames *frames,
     char *call = describe_stack(frames, finding->node);
     char *earlier_call = describe_stack(frames, finding->other_node);
 
-    if (distinct->count > 1)
+    if (distinct->count > 1 && !distinct->vary)
         phrase_add(&text, ", ", "%zu times", distinct->count);
     if (heap->parts.count > 1)
         phrase_add(&text, ", ", "in pid %u", profile->processes.items[process].pid);
+    if (distinct->vary)
+        phrase_add(&text, ", ", "and %zu more like it", distinct->count - 1);
     if (finding->node)
         phrase_add(&text, FINDING_CALL, "%s", call);
     if (finding->other_node)
@@ -71,10 +75,36 @@ static void add_finding(notice_list *notices, struct frames *frames,
     *array_push(notices) = (struct notice){.text = text, .is_finding = true};
 }
 
-static bool is_repeat(const struct profile_finding *first, const struct profile_finding *second)
+// Ids and sizes differ from one finding of a kind to the next.
+static bool differ_only_in_numbers(const char *first, const char *second)
 {
-    return first->heap == second->heap && first->text == second->text &&
-           first->node == second->node && first->other_node == second->other_node;
+    static const char number[] = "0123456789abcdefx";
+
+    while (*first && *second) {
+        if (isdigit((unsigned char)*first) && isdigit((unsigned char)*second)) {
+            first += strspn(first, number);
+            second += strspn(second, number);
+        } else if (*first++ != *second++) {
+            return false;
+        }
+    }
+    return *first == *second;
+}
+
+static bool end_alike(const struct profile *profile, uint32_t first, uint32_t second)
+{
+    const struct profile_node *nodes = profile->nodes.items;
+    return first && second ? nodes[first].location == nodes[second].location : first == second;
+}
+
+static bool is_repeat(const struct profile *profile, const struct profile_finding *first,
+                      const struct profile_finding *second)
+{
+    return end_alike(profile, first->node, second->node) &&
+           end_alike(profile, first->other_node, second->other_node) &&
+           (first->node ? differ_only_in_numbers(profile_text(profile, first->text),
+                                                 profile_text(profile, second->text))
+                        : first->text == second->text);
 }
 
 notice_list findings_of_heap(const struct selection *selection, const struct selected_heap *heap)
@@ -90,9 +120,12 @@ notice_list findings_of_heap(const struct selection *selection, const struct sel
             continue;
         size_t place = 0;
         while (place < MOST_SHOWN && distinct[place].count &&
-               !is_repeat(distinct[place].finding, finding))
+               !is_repeat(profile, distinct[place].finding, finding))
             place++;
-        distinct[place].finding = finding;
+        if (distinct[place].count == 0)
+            distinct[place].finding = finding;
+        distinct[place].vary |= finding->text != distinct[place].finding->text ||
+                                finding->heap != distinct[place].finding->heap;
         distinct[place].count++;
     }
     if (distinct[0].count == 0)

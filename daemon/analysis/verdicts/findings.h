@@ -7,6 +7,6 @@
 #define FINDING_CALL "; in "
 #define FINDING_EARLIER_CALL "; earlier call in "
 
-// One notice for each distinct finding of the heap, up to a limit, and one for the rest.
+// One notice for each kind of finding from each line, up to a limit, and one for the rest.
 // Only --heap and --pid filter findings.
 notice_list findings_of_heap(const struct selection *selection, const struct selected_heap *heap);

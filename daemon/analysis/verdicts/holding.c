@@ -34,8 +34,11 @@ void holdings_free(struct holdings *holdings)
 
 static bool belongs(const struct call_tree *tree, const struct track *track, uint32_t node)
 {
+    if (track->has_many_lines)
+        node = call_tree_allocating_line(tree, node);
     if (track->stacks > 1)
-        return node && tree->nodes.items[node].frame == tree->nodes.items[track->node].frame;
+        return node &&
+               tree->nodes.items[node].frame == tree->nodes.items[track_line(tree, track)].frame;
     return node && node == track->node;
 }
 

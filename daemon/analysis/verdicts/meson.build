@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'answers.c',
   'diff.c',
   'diff_ranking.c',
   'findings.c',
@@ -6,6 +7,7 @@ daemon_sources += files(
   'holding.c',
   'notices.c',
   'resident.c',
+  'runtime_blocks.c',
   'suspects.c',
   'tracks.c',
   'trends.c',

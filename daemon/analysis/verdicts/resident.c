@@ -167,7 +167,7 @@ void resident_summary_make(struct resident_summary *summary, const struct select
 
     *summary = (struct resident_summary){selection, &selection->heaps.items[0]};
     summary->ranks_pins = resident_view_ranks_pins(selection->derived);
-    call_tree_init(&summary->tree, selection, CALL_TREE_BY_LINE);
+    call_tree_init(&summary->tree, selection, CALL_TREE_OF_SITES);
     call_tree_begin(&summary->tree, summary->heap->name);
     array_for_each (process, &summary->heap->parts)
         array_for_each (site, &process->sites)

@@ -29,8 +29,9 @@ static void sort_tracks(struct sorting *sorting, const struct tracks *tracks)
             *array_push(&sorting->risers) = (struct riser){track, true};
             continue;
         }
-        uint32_t number =
-            numbering_of_pair(&numbers, grouping_index(&lines, track->node), track->is_hidden);
+        uint32_t number = numbering_of_pair(
+            &numbers, grouping_index(&lines, call_tree_allocating_line(tracks->tree, track->node)),
+            track->is_hidden);
         struct track *line = numbered_item(&sorting->lines, number);
         line->is_hidden = track->is_hidden;
         track_join(line, track);
@@ -80,10 +81,12 @@ static void add_suspect(struct trends *trends, const struct track *track,
 
     struct leak_suspect *suspect = array_push(&trends->suspects);
     *suspect = (struct leak_suspect){
-        .node = track->node,
+        .node = track_line(&trends->tree, track),
         .site = track->site,
         .stacks = track->stacks,
+        .has_many_callers = track->stacks > 1,
         .process = process,
+        .processes = 1,
         .growth = growth_between(series, onset, last),
         .onset = onset,
         .from = from,
@@ -122,7 +125,8 @@ static void judge_part(struct trends *trends, const struct tracks *tracks,
     struct holdings holdings;
 
     // Any other heap may leak into a reserve, or into memory that is not the process's.
-    bool shows_in_memory = strcmp(profile_text(profile, part->heap->name), "libc.malloc") == 0;
+    const char *name = profile_text(profile, part->heap->name);
+    bool shows_in_memory = strcmp(name, "libc.malloc") == 0 || heap_is_total(name);
 
     sort_tracks(&sorting, tracks);
     if (has_unseen_blocks(profile, part->process)) {
@@ -164,6 +168,71 @@ static int compare_suspects(const void *left, const void *right)
     return order_by_amount(first->rate, second->rate, first->site, second->site);
 }
 
+static void add_reach(struct reach *sum, const struct reach *reach)
+{
+    bool has_same_root = sum->root && reach->root &&
+                         sum->root->root_kind == reach->root->root_kind &&
+                         sum->root->root_name == reach->root->root_name;
+
+    sum->bytes += reach->bytes;
+    sum->lost += reach->lost;
+    if (has_same_root) {
+        sum->held += reach->held;
+    } else if (reach->held > sum->held) {
+        sum->held = reach->held;
+        sum->root = reach->root;
+    }
+}
+
+static void join_suspect(struct leak_suspect *sum, const struct leak_suspect *suspect)
+{
+    sum->stacks += suspect->stacks;
+    sum->rate += suspect->rate;
+    tally_add(&sum->growth, &suspect->growth);
+    for (int i = 0; i < GROWTH_LEVELS; i++)
+        sum->points[i] += suspect->points[i];
+    sum->is_freed_later &= suspect->is_freed_later;
+    add_reach(&sum->reach, &suspect->reach);
+}
+
+static void sort_suspects(struct trends *trends)
+{
+    if (trends->suspects.count)
+        qsort(trends->suspects.items, trends->suspects.count, sizeof *trends->suspects.items,
+              compare_suspects);
+}
+
+// Suspects that would read the same are one, with the times of the fastest.
+static void join_suspects(struct trends *trends)
+{
+    struct grouping paths = {&trends->tree, CHURN_CALLERS};
+    struct grouping lines = {&trends->tree, 0};
+    struct numbering numbers = {0};
+    struct numbering processes = {0};
+    size_t kept = 0;
+
+    sort_suspects(trends);
+    array_for_each (suspect, &trends->suspects) {
+        uint32_t group = grouping_index(suspect->has_many_callers ? &lines : &paths, suspect->node);
+        uint32_t number = numbering_of_pair(&numbers, group, suspect->has_many_callers);
+        size_t known = processes.keys.count;
+        bool is_new_process = numbering_of_pair(&processes, number, suspect->process->pid) == known;
+
+        if (number == kept) {
+            trends->suspects.items[kept++] = *suspect;
+        } else {
+            join_suspect(&trends->suspects.items[number], suspect);
+            trends->suspects.items[number].processes += is_new_process;
+        }
+    }
+    trends->suspects.count = kept;
+    sort_suspects(trends);
+    numbering_free(&processes);
+    numbering_free(&numbers);
+    grouping_free(&lines);
+    grouping_free(&paths);
+}
+
 static int compare_cleared(const void *left, const void *right)
 {
     const struct cleared_stack *first = left;
@@ -194,9 +263,7 @@ void suspects_find(struct trends *trends, const struct selected_heap *heap)
         }
     }
 
-    if (trends->suspects.count)
-        qsort(trends->suspects.items, trends->suspects.count, sizeof *trends->suspects.items,
-              compare_suspects);
+    join_suspects(trends);
     sort_cleared(&trends->turnover);
     sort_cleared(&trends->undecided);
     tracks_free(&tracks);

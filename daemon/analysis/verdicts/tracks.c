@@ -134,6 +134,12 @@ static stack_list find_stacks(const struct search *search)
     return stacks;
 }
 
+static void note_frame(struct track *track, uint32_t frame)
+{
+    track->has_many_lines |= track->stacks && track->frame != frame;
+    track->frame = frame;
+}
+
 // A stack that seldom changed cannot be a suspect alone, and most are such, so those that end in
 // one line share a track.
 static void choose_tracks(const struct search *search, stack_list *stacks)
@@ -144,12 +150,14 @@ static void choose_tracks(const struct search *search, stack_list *stacks)
     array_for_each (stack, stacks) {
         bool is_pooled = stack->changes < FEWEST_CHANGES;
         uint32_t key =
-            is_pooled ? grouping_index(&lines, stack->node) : (uint32_t)(stack - stacks->items);
+            is_pooled ? grouping_index(&lines, call_tree_allocating_line(lines.tree, stack->node))
+                      : (uint32_t)(stack - stacks->items);
 
         stack->track = numbering_of_pair(&numbers, key, 2 * is_pooled + stack->is_hidden);
         struct track *track = numbered_item(&search->tracks->all, stack->track);
         track->is_pooled = is_pooled;
         track->is_hidden = stack->is_hidden;
+        note_frame(track, lines.tree->nodes.items[stack->node].frame);
         track->stacks++;
     }
     numbering_free(&numbers);
@@ -168,6 +176,8 @@ static void take_name_if_larger(struct track *track, float bytes, uint32_t node,
 void track_join(struct track *track, const struct track *part)
 {
     take_name_if_larger(track, part->largest, part->node, part->site);
+    note_frame(track, part->frame);
+    track->has_many_lines |= part->has_many_lines;
     track->stacks += part->stacks;
     track->final_live += part->final_live;
     track->old_frees += part->old_frees;

@@ -7,11 +7,13 @@
 // The sites of one stack, which differ in thread or tag, or several stacks together.
 struct track {
     uint32_t node, site, stacks;
-    bool is_pooled;   // its stacks are judged only with the others that end in their line
-    bool is_hidden;   // it is inherited or filtered out, and serves only to explain the others
-    float largest;    // the live bytes of `site`
-    float final_live; // at the selection's moment
-    float old_frees;  // blocks that were freed after a good part of the run
+    uint32_t frame;      // of one of its stacks
+    bool has_many_lines; // its stacks have only a wrapper in common
+    bool is_pooled;      // its stacks are judged only with the others that end in their line
+    bool is_hidden;      // it is inherited or filtered out, and serves only to explain the others
+    float largest;       // the live bytes of `site`
+    float final_live;    // at the selection's moment
+    float old_frees;     // blocks that were freed after a good part of the run
     struct growth_series series;
 };
 
@@ -33,3 +35,9 @@ void tracks_free(struct tracks *tracks);
 
 // Adds one track's blocks to another's.
 void track_join(struct track *track, const struct track *part);
+
+// The node by which a track is known.
+static inline uint32_t track_line(const struct call_tree *tree, const struct track *track)
+{
+    return track->has_many_lines ? call_tree_allocating_line(tree, track->node) : track->node;
+}

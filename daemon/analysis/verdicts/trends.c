@@ -120,7 +120,7 @@ void trends_make(struct trends *trends, const struct selection *selection,
                  const struct selected_heap *heap)
 {
     *trends = (struct trends){.churn_basis = TREND_NO_DATA};
-    call_tree_init(&trends->tree, selection, CALL_TREE_BY_LINE);
+    call_tree_init(&trends->tree, selection, CALL_TREE_OF_SITES);
     call_tree_begin(&trends->tree, heap->name);
     if (heap->lacks_frees) {
         trends->growth_basis = trends->churn_basis = TREND_NO_FREES;

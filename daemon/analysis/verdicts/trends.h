@@ -25,13 +25,15 @@ static inline bool reach_is_lost(const struct reach *reach)
     return 2 * reach->lost > reach->bytes;
 }
 
-// A stack of one process whose live bytes keep rising. Stacks that end in the same line and are too
-// small to judge alone are judged together.
+// A line of code and its nearest callers, whose live bytes keep rising in one process or in
+// several. Stacks that end in the same line and are too small to judge alone are judged together.
 struct leak_suspect {
-    uint32_t node;   // in the trends' tree: the innermost frame of its largest stack
-    uint32_t site;   // the largest of its sites
-    uint32_t stacks; // how many it has
-    const struct profile_process *process;
+    uint32_t node;         // in the trends' tree: the innermost frame of its largest stack
+    uint32_t site;         // the largest of its sites
+    uint32_t stacks;       // how many it has
+    bool has_many_callers; // those of `node` are only some of them
+    const struct profile_process *process; // the one in which it grew fastest
+    uint32_t processes;
     double rate;                  // bytes a second
     struct tally growth;          // over the time that `rate` was measured
     double points[GROWTH_LEVELS]; // its live bytes, evenly spaced from start-up to `to`

@@ -21,8 +21,9 @@ static struct tally *sum_peaks(const struct profile *profile)
 
     array_for_each (site, &profile->sites) {
         const struct profile_heap *heap = &profile->heaps.items[site->heap];
-        tally_add(&peaks[heap->process],
-                  heap->lacks_frees ? &site->totals.allocated : profile_site_peak(profile, site));
+        if (!heap_is_total(profile_text(profile, heap->name)))
+            tally_add(&peaks[heap->process], heap->lacks_frees ? &site->totals.allocated
+                                                               : profile_site_peak(profile, site));
     }
     return peaks;
 }

@@ -111,8 +111,6 @@ static void compare_with(struct side *side, const struct side *other)
 static int compare(struct side *before, struct side *after, const struct outputs *outputs,
                    struct error *error)
 {
-    struct diff diff = {&before->selection, &after->selection, before->operand, after->operand};
-
     nameless_make_alike(before->input.profile, after->input.profile);
     compare_with(before, after);
     compare_with(after, before);
@@ -127,13 +125,17 @@ static int compare(struct side *before, struct side *after, const struct outputs
     if (result < 0)
         return result;
 
-    progress_begin("comparing with", before->operand);
-    diff_make(&diff);
-    progress_end();
+    for (size_t i = 0; i < outputs->paths.count && result == 0; i++) {
+        const char *path = outputs->paths.items[i];
+        struct diff diff = {&before->selection, &after->selection, before->operand, after->operand,
+                            outputs_format_of(outputs, path) == &FORMATS[FORMAT_TEXT]};
 
-    for (size_t i = 0; i < outputs->paths.count && result == 0; i++)
-        result = outputs_write_diff(outputs, outputs->paths.items[i], &diff, error);
-    diff_free(&diff);
+        progress_begin("comparing with", before->operand);
+        diff_make(&diff);
+        progress_end();
+        result = outputs_write_diff(outputs, path, &diff, error);
+        diff_free(&diff);
+    }
     return result;
 }
 

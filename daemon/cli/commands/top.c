@@ -37,9 +37,12 @@ static int parse_metric(void *field, const char *value, struct error *error)
 }
 
 static const struct option_spec TOP_OPTIONS[] = {
-    {"metric", 0, "live|resident", parse_metric, 0,
+    {"metric", 0, "live|resident", parse_metric, offsetof(struct view, shows_resident),
      "start with the heaps (the default), or with the\n"
      "owners of all resident memory"},
+    {"all-frames", 0, NULL, option_flag, offsetof(struct view, keeps_all_frames),
+     "take the innermost frame for a site, even if it is\n"
+     "a library's or an allocator wrapper's"},
     {0},
 };
 
@@ -94,9 +97,9 @@ static struct stop watch(struct top *top)
     }
 }
 
-static int show(struct top_source *source, bool shows_resident)
+static int show(struct top_source *source, const struct view *choices)
 {
-    struct top top = {source, {.shows_resident = shows_resident}};
+    struct top top = {source, *choices};
 
     stop_catch_signals();
     top.keyboard = screen_open();
@@ -140,13 +143,13 @@ static int run(const struct command *command, int argc, char **argv)
     struct settings settings = settings_defaults(FINE_DEFAULT_INTERVAL);
     struct preloads preloads = {0};
     struct remote remote = {0};
-    bool shows_resident = false;
+    struct view choices = {0};
     // -p, --force, --no-children and -n
     const struct option_spec targets[] = {
         TARGET_OPTIONS[0], TARGET_OPTIONS[1], TARGET_OPTIONS[2], TARGET_OPTIONS[3], {0}};
     const struct option_group groups[] = {
-        {TOP_OPTIONS, &shows_resident}, {targets, &settings},      {SAMPLING_OPTIONS, &settings},
-        {PRELOAD_OPTIONS, &preloads},   {REMOTE_OPTIONS, &remote}, {0},
+        {TOP_OPTIONS, &choices},      {targets, &settings},      {SAMPLING_OPTIONS, &settings},
+        {PRELOAD_OPTIONS, &preloads}, {REMOTE_OPTIONS, &remote}, {0},
     };
     struct top_source *source;
     struct error error;
@@ -165,7 +168,7 @@ static int run(const struct command *command, int argc, char **argv)
                                    : top_session_open(&source, &remote, operands[0], &settings,
                                                       &preloads, &error);
     if (status == 0)
-        status = show(source, shows_resident);
+        status = show(source, &choices);
     else
         error_print("%s", error.text);
     custom_allocators_free(&preloads.allocators);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "daemon/base/memory.h"
+#include "daemon/base/phrase.h"
 #include "daemon/report/text/text.h"
 
 const char *final_report_live_output(const struct outputs *outputs)
@@ -24,14 +24,6 @@ static bool is_readable_by_us(const struct outputs *outputs, const char *path)
            (outputs_is_recording(outputs, path) || strstr(path, ".pb.gz"));
 }
 
-// As a shell would need it typed.
-static char *quote(const char *path)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./";
-    return memory_format(path[strspn(path, plain)] ? "'%s'" : "%s", path);
-}
-
 int final_report_write(const struct outputs *outputs, const char *written,
                        const struct profile *profile)
 {
@@ -42,7 +34,12 @@ int final_report_write(const struct outputs *outputs, const char *written,
 
     if (written)
         error_set(&names, 0, ", %s", written);
-    unsigned shown = summary_write(stderr, profile, outputs->query.derivation == DERIVED_RESIDENT);
+    summary_write(stderr, profile,
+                  &(struct query){.keeps_all_frames = outputs->query.keeps_all_frames,
+                                  .wrappers = outputs->query.wrappers,
+                                  .with_totals = true,
+                                  .file = written},
+                  outputs->query.derivation == DERIVED_RESIDENT);
 
     array_for_each (path, &outputs->paths) {
         if (*path == written)
@@ -59,16 +56,8 @@ int final_report_write(const struct outputs *outputs, const char *written,
 
     if (names.text[0])
         error_print("wrote %s", names.text + 2);
-    if (readable && outputs_is_recording(outputs, readable)) {
-        char *argument = quote(readable);
-        if (shown & 1U << DERIVED_LEAKED)
-            error_print("see all of the leaks with: heaptap report %s --metric leaked", argument);
-        if (shown & 1U << DERIVED_RESIDENT)
-            error_print("see all of the RSS with: heaptap report %s --metric resident", argument);
-        free(argument);
-    }
     if (readable && profile->sites.count > 0) {
-        char *argument = quote(readable);
+        char *argument = phrase_quote(readable);
         error_print("see more with: heaptap report %s, or heaptap flamegraph %s", argument,
                     argument);
         free(argument);

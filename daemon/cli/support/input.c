@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "common/text.h"
+#include "daemon/analysis/select/numbering.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/cli/support/progress.h"
@@ -113,19 +115,32 @@ static void pick_nearest(const struct profile *profile, uint64_t time, struct qu
     }
 }
 
+// heaptap names one when a process ends, and when a heap passes a threshold.
+static bool is_automatic(const char *name)
+{
+    return text_matches("end-[0-9]*", name) || text_matches("above-[0-9]*B", name);
+}
+
 static int refuse_name(const char *path, const struct profile *profile, const char *name,
                        struct error *error)
 {
     enum { MOST_SUGGESTIONS = 5 };
+    struct numbering listed = {0};
     struct error names = {""};
-    unsigned count = 0;
 
-    for (size_t i = profile->snapshots.count; i-- > 0 && count < MOST_SUGGESTIONS;) {
-        uint32_t known = profile->snapshots.items[i].name;
-        if (known)
-            error_set(&names, 0, "@%.64s, %s", profile_text(profile, known), names.text);
-        count += known != 0;
+    for (int pass = 0; pass < 2; pass++) {
+        struct error these = {""};
+        for (size_t i = profile->snapshots.count;
+             i-- > 0 && listed.keys.count < MOST_SUGGESTIONS;) {
+            uint32_t known = profile->snapshots.items[i].name;
+            size_t count = listed.keys.count;
+            if (known && is_automatic(profile_text(profile, known)) == pass &&
+                numbering_of(&listed, known) == count)
+                error_set(&these, 0, "@%.64s, %s", profile_text(profile, known), these.text);
+        }
+        error_set(&names, 0, "%s%s", names.text, these.text);
     }
+    numbering_free(&listed);
     return error_set(error, ENOENT,
                      "%s has no snapshot named '%s'; try %sa time such as @90s, or @end", path,
                      name, names.text);
@@ -236,6 +251,7 @@ int input_run(const struct command *command, char **operands, struct outputs *ou
     if (result == 0)
         result = input_load(&input, NULL, operands[0], &outputs->query, &error);
     input_choose_metric(&input, &outputs->query);
+    outputs->query.file = operands[0] ? operands[0] : input.path;
     if (result == 0)
         result = use(&input, outputs, &error);
 

@@ -57,6 +57,9 @@ const struct option_spec OUTPUT_OPTIONS[] = {
      "what is live)"},
     {"blocks", 0, NULL, option_flag, offsetof(struct outputs, query.in_blocks),
      "count blocks instead of bytes"},
+    {"all-frames", 0, NULL, option_flag, offsetof(struct outputs, query.keeps_all_frames),
+     "take the innermost frame for a site, even if it is\n"
+     "a library's or an allocator wrapper's"},
     {"alloc-fn", 0, "GLOB", option_texts, offsetof(struct outputs, query.wrappers),
      "charge all that a function allocates to its caller,\n"
      "as is done for operator new, xmalloc and the like;\n"
@@ -193,6 +196,9 @@ int outputs_write_one(const struct outputs *outputs, const char *path,
     int result = check_format(outputs, path, error);
     if (result < 0)
         return result;
+
+    // The formats that have diffs are those that people read.
+    query.with_totals = outputs_format_of(outputs, path)->write_diff != NULL;
 
     // A recording holds every metric.
     if (outputs_is_recording(outputs, path))

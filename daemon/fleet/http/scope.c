@@ -99,7 +99,8 @@ bool scope_has_process(const struct scope *scope, const struct profile *profile,
 bool scope_has_heap(const struct scope *scope, const struct profile *profile, uint32_t heap)
 {
     const struct profile_heap *entry = &profile->heaps.items[heap];
+    const char *name = profile_text(profile, entry->name);
 
     return scope_has_process(scope, profile, entry->process) &&
-           (!scope->heap || strcmp(scope->heap, profile_text(profile, entry->name)) == 0);
+           (scope->heap ? strcmp(scope->heap, name) == 0 : !heap_is_total(name));
 }

@@ -107,7 +107,7 @@ int scrape_html(struct memory_stream *body, const struct profile *profile,
                 const struct scope *scope)
 {
     char *glob = scope->heap ? quote_glob(scope->heap) : NULL;
-    struct query query = {0};
+    struct query query = {.with_totals = true};
     struct selection selection;
     struct error error;
 

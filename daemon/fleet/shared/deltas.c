@@ -22,7 +22,9 @@ void samples_gather(sample_list *samples, const struct profile *profile, const b
         bool is_running = profile->processes.items[process].ending == PROCESS_RUNNING;
         bool is_in_use = is_running && (with_shared || !site->is_shared);
 
-        if (!is_picked || is_picked[site->heap])
+        if (is_picked
+                ? is_picked[site->heap]
+                : !heap_is_total(profile_text(profile, profile->heaps.items[site->heap].name)))
             *array_push(samples) = (struct pprof_sample){
                 i, totals->allocated.bytes, totals->allocated.blocks,
                 is_in_use ? totals->live.bytes : 0, is_in_use ? totals->live.blocks : 0};

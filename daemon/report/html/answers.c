@@ -84,7 +84,7 @@ static void write_holders(struct json_writer *json, const struct selection *sele
     bool in_blocks = selection->query->in_blocks;
     struct call_tree tree;
 
-    call_tree_init(&tree, selection, CALL_TREE_BY_LINE | CALL_TREE_HIGHEST_PEAK);
+    call_tree_init(&tree, selection, CALL_TREE_OF_SITES | CALL_TREE_HIGHEST_PEAK);
     struct ranking ranking = ranking_of_stacks(&tree, heap, metric, CALLERS, MOST_ANSWERS);
 
     begin_list(json, "peak", NULL);
@@ -115,7 +115,7 @@ static void write_suspects(struct json_writer *json, const struct trends *trends
         const struct leak_suspect *suspect = &trends->suspects.items[i];
         struct answer answer = {
             .node = suspect->node,
-            .has_many_callers = suspect->stacks > 1,
+            .has_many_callers = suspect->has_many_callers,
             .figure = memory_copy_text(wording_rate(suspect->rate).text),
             .detail = memory_format("%s → %s%s", units_bytes(suspect->points[suspect->onset]).text,
                                     units_bytes(suspect->points[GROWTH_LEVELS - 1]).text,

@@ -76,13 +76,13 @@ char *wording_owner_label(const struct resident_owner *owner)
     return memory_copy_text(display_label(owner->label));
 }
 
-static char *name_site(const struct call_tree *tree, uint32_t node, const char *format)
+static char *name_site(const struct call_tree *tree, uint32_t node)
 {
     char *place = wording_place(&tree->frames, tree->nodes.items[node].frame, true);
     char *text = memory_copy_text(call_tree_function(tree, node)->short_name);
 
     if (*place)
-        phrase_add(&text, " ", format, place);
+        phrase_add(&text, " ", "(%s)", place);
     free(place);
     return text;
 }
@@ -97,10 +97,8 @@ char *wording_owner(const struct resident_summary *summary, enum resident_part p
     if (!node)
         return text;
 
-    char *site = name_site(tree, node, "%s");
+    char *site = wording_site(tree, node, callers);
     phrase_add(&text, ": ", "%s%s", wording_owner_role(summary, part, owner), site);
-    for (size_t i = 0; i < callers && (node = call_tree_shown_caller(tree, node)); i++)
-        phrase_add(&text, " ← ", "%s", call_tree_function(tree, node)->short_name);
     free(site);
     return text;
 }
@@ -116,7 +114,7 @@ struct units_text wording_owner_uncertainty(const struct resident_summary *summa
 
 static char *advise_move(const struct resident_summary *summary, const struct advice *advice)
 {
-    char *site = name_site(&summary->tree, advice->site.node, "(%s)");
+    char *site = name_site(&summary->tree, advice->site.node);
     char *text = summary->ranks_pins
                      ? memory_format("%s likely pins the most", site)
                      : memory_format("%s pins %s", site, units_bytes(advice->bytes).text);

@@ -47,7 +47,7 @@ char *wording_circumstances(const struct selection *selection)
     return text;
 }
 
-char *wording_sampling(const struct selected_heap *heap)
+static char *describe_interval(const struct selected_heap *heap)
 {
     if (heap->is_measured && !heap->is_sampled)
         return memory_copy_text("measured");
@@ -61,6 +61,15 @@ char *wording_sampling(const struct selected_heap *heap)
     if (heap->interval == 1)
         return memory_copy_text("every allocation counted");
     return memory_format("sampled every %s on average", units_bytes((double)heap->interval).text);
+}
+
+char *wording_sampling(const struct selected_heap *heap)
+{
+    char *text = describe_interval(heap);
+
+    if (heap_describe(heap->name))
+        phrase_add(&text, " · ", "%s", heap_describe(heap->name));
+    return text;
 }
 
 char *wording_metric(const struct selection *selection, enum metric metric)
@@ -149,19 +158,31 @@ char *wording_footprint(const struct selection *selection, const struct selected
     return text;
 }
 
+static char *describe_place(const char *name, const char *file, const char *module, uint32_t line)
+{
+    size_t length = strlen(basename(module));
+
+    if (*file)
+        return line ? memory_format("%s:%u", basename(file), line)
+                    : memory_copy_text(basename(file));
+    bool names_module = strncmp(name, basename(module), length) == 0 && name[length] == '+';
+    return memory_copy_text(names_module ? "" : basename(module));
+}
+
+char *wording_shown_place(const struct shown_frame *frame)
+{
+    if (frame->line && strcmp(frame->name, basename(frame->file)) == 0)
+        return memory_format("line %u", frame->line);
+    return describe_place(frame->name, frame->file, frame->module, frame->line);
+}
+
 char *wording_place(const struct frames *frames, uint32_t index, bool with_line)
 {
     const struct frame *frame = &frames->frames.items[index];
-    const char *file = basename(profile_text(frames->profile, frame->file));
-    const char *module = basename(profile_text(frames->profile, frame->module));
-    const char *name = frames_function(frames, index)->name;
-    size_t length = strlen(module);
 
-    if (*file)
-        return with_line && frame->line ? memory_format("%s:%u", file, frame->line)
-                                        : memory_copy_text(file);
-    return memory_copy_text(strncmp(name, module, length) == 0 && name[length] == '+' ? ""
-                                                                                      : module);
+    return describe_place(
+        frames_function(frames, index)->name, profile_text(frames->profile, frame->file),
+        profile_text(frames->profile, frame->module), with_line ? frame->line : 0);
 }
 
 struct units_text wording_number(double amount, bool in_blocks)
@@ -235,6 +256,8 @@ char *wording_site(const struct call_tree *tree, uint32_t node, size_t callers)
 
     if (*place)
         phrase_add(&text, " ", "%s", place);
+    if (*call_tree_via(tree, node))
+        phrase_add(&text, " via ", "%s", call_tree_via(tree, node));
     for (size_t i = 0; i < callers && (node = call_tree_shown_caller(tree, node)); i++)
         phrase_add(&text, " ← ", "%s", call_tree_function(tree, node)->short_name);
     free(place);

@@ -2,6 +2,7 @@
 // and escapes it, since it may quote the profiled program.
 #pragma once
 
+#include "daemon/analysis/totals/shown_site.h"
 #include "daemon/analysis/verdicts/diff.h"
 #include "daemon/analysis/verdicts/trends.h"
 #include "daemon/base/units.h"
@@ -31,7 +32,10 @@ char *wording_footprint(const struct selection *selection, const struct selected
 // "pool.c:31", or else the module, unless the name of the frame says that already.
 char *wording_place(const struct frames *frames, uint32_t index, bool with_line);
 
-// "parse pool.c:31 ← load ← main", with so many callers.
+// The same, but "line 31" of a frame that is named after its file.
+char *wording_shown_place(const struct shown_frame *frame);
+
+// "parse pool.c:31 via libxml2 ← load ← main", with so many callers.
 char *wording_site(const struct call_tree *tree, uint32_t node, size_t callers);
 
 // "+1.50 MiB/s", or per minute or hour if it is slower.

@@ -119,6 +119,8 @@ int svg_write(FILE *stream, const struct selection *selection)
 
     call_tree_init(&tree, selection, 0);
     array_for_each (heap, &selection->heaps) {
+        if (heap->is_covered)
+            continue;
         write_heading(&picture, selection, heap);
         write_graph(&picture, &tree, heap);
     }

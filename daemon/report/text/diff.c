@@ -6,7 +6,7 @@
 #include "daemon/report/text/terminal.h"
 #include "daemon/report/text/text.h"
 
-enum { USUAL_ROWS = 10, USUAL_OWNERS = 3, FIGURE_WIDTH = 10, NAMES_WIDTH = TERMINAL_WIDTH - 52 };
+enum { USUAL_ROWS = 10, USUAL_OWNERS = 3, FIGURE_WIDTH = 10, FIGURES_WIDTH = 52 };
 
 struct listing {
     struct terminal terminal;
@@ -41,7 +41,7 @@ static void write_row(struct listing *listing, const struct diff_site *row, int 
     const struct terminal *terminal = &listing->terminal;
     const struct diff_function *functions = listing->diff->functions.items;
     const struct diff_function *function = &functions[row->function];
-    size_t room = NAMES_WIDTH - (size_t)indent;
+    size_t room = terminal_room(terminal, FIGURES_WIDTH + (size_t)indent);
 
     write_figures(listing, &row->change);
     fprintf(terminal->stream, "%*s", indent, "");
@@ -67,7 +67,7 @@ static void write_rows(struct listing *listing, struct diff_ranking *ranking, in
             &listing->terminal,
             memory_format("    %*s%*s%s more", FIGURE_WIDTH,
                           wording_change(change_amount(&ranking->rest), in_blocks).text,
-                          TERMINAL_WIDTH - NAMES_WIDTH - FIGURE_WIDTH - 4 + indent, "",
+                          FIGURES_WIDTH - FIGURE_WIDTH - 4 + indent, "",
                           units_count((double)ranking->rest_count).text));
     array_free(&ranking->rows);
 }

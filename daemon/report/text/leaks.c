@@ -8,15 +8,15 @@
 
 enum { USUAL_STACKS = 10, USUAL_GROUPS = 10, USUAL_HELD_SITES = 3, MOST_FRAMES = 6, CALLERS = 2 };
 
-// In an opening, rows have another shape than the heaps' own, which scripts pick out.
-enum { BRIEF_SITES = 3, BRIEF_GROUPS = 8, BRIEF_FIGURES_WIDTH = 19 };
+// Beside the heaps' own rows, which scripts pick out by their shape, these start with a size.
+enum { BRIEF_GROUPS = 6, BRIEF_FIGURES_WIDTH = 19 };
 
 static bool is_leaked(const struct selection *selection)
 {
     return selection->query->derivation == DERIVED_LEAKED;
 }
 
-static void write_total(const struct terminal *terminal)
+void text_write_scan_total(const struct terminal *terminal)
 {
     const struct selection *selection = terminal->selection;
     const struct selected_heap *heap = &selection->heaps.items[0];
@@ -30,18 +30,18 @@ static void write_total(const struct terminal *terminal)
         phrase_add(&text, "", "%s", wording_uncertainty(selection, heap, total, in_blocks).text);
     if (heap->has_figures)
         phrase_add(&text, " · ", "%s", wording_amount(total, !in_blocks).text);
-    phrase_add(&text, heap->has_figures ? " " : " · ", "%s", moment);
+    if (heap->has_figures || !selection->derived->scans.unknown)
+        phrase_add(&text, heap->has_figures ? " " : " · ", "%s", moment);
     if (is_leaked(selection) && selection->derived->scans.undecided.bytes > 0)
         phrase_add(&text, " · ", "%s undecided",
                    units_bytes(selection->derived->scans.undecided.bytes).text);
 
-    fputc('\n', terminal->stream);
-    terminal_write(terminal, STYLE_HEAP, heap->name);
     fputs("  ", terminal->stream);
     terminal_write(terminal, is_leaked(selection) && heap->has_figures ? STYLE_WARNING : STYLE_BOLD,
                    amount);
     fputs("  ", terminal->stream);
-    terminal_write_faint_line(terminal, text);
+    terminal_write(terminal, STYLE_FAINT, text);
+    free(text);
     free(moment);
     free(amount);
 }
@@ -75,7 +75,10 @@ void text_write_scan(const struct terminal *terminal)
     size_t limit = terminal_row_limit(terminal, USUAL_GROUPS);
     struct groups groups;
 
-    write_total(terminal);
+    fputc('\n', terminal->stream);
+    terminal_write(terminal, STYLE_HEAP, heap->name);
+    text_write_scan_total(terminal);
+    fputc('\n', terminal->stream);
     terminal_write_notices(terminal, notices_of_heap(selection, heap));
     if (selection->query->as_tree) {
         text_write_tree(terminal, heap);
@@ -101,74 +104,43 @@ void text_write_scan(const struct terminal *terminal)
     groups_free(&groups);
 }
 
-static void begin_brief_row(const struct terminal *terminal, const struct tally *tally)
+static void write_root(const struct terminal *terminal, const struct call_tree *tree,
+                       const struct group *group)
 {
-    const struct tally *total = &terminal->selection->heaps.items[0].totals[METRIC_LIVE];
+    size_t room = terminal_room(terminal, BRIEF_FIGURES_WIDTH);
+    char *title = wording_scan_group(group->label);
 
-    fprintf(terminal->stream, "  %3.0f%% %10s  ", percent_of(tally->bytes, total->bytes),
-            units_bytes(tally->bytes).text);
+    fprintf(terminal->stream, "  %10s %3.0f%%  ", units_bytes(group->tally.bytes).text,
+            percent_of(group->tally.bytes, tree->nodes.items[0].total.bytes));
+    title[0] = 'h';
+    phrase_add(&title, "", ": ");
+    terminal_write_fitted(terminal, STYLE_PLAIN, "", title, &room);
+    terminal_write_calls(terminal, tree, group->sites.rows.items[0].id, CALLERS, room);
+    fputc('\n', terminal->stream);
+    free(title);
 }
 
-static void write_lost_briefly(const struct terminal *terminal)
-{
-    const struct selected_heap *heap = &terminal->selection->heaps.items[0];
-    struct call_tree tree;
-
-    call_tree_init(&tree, terminal->selection, CALL_TREE_BY_LINE);
-    struct ranking sites = ranking_of_stacks(&tree, heap, METRIC_LIVE, CALLERS, BRIEF_SITES);
-    array_for_each (row, &sites.rows) {
-        begin_brief_row(terminal, &row->tally);
-        terminal_write_calls(terminal, &tree, row->id, CALLERS,
-                             TERMINAL_WIDTH - BRIEF_FIGURES_WIDTH);
-        fputc('\n', terminal->stream);
-    }
-    array_free(&sites.rows);
-    call_tree_free(&tree);
-}
-
-static void write_held_briefly(const struct terminal *terminal)
-{
-    struct groups groups;
-
-    groups_make(&groups, terminal->selection, CALLERS, 1);
-    for (size_t i = 0; i < groups.all.count && i < BRIEF_GROUPS; i++) {
-        const struct group *group = &groups.all.items[i];
-        size_t room = TERMINAL_WIDTH - BRIEF_FIGURES_WIDTH;
-        char *title = wording_scan_group(group->label);
-        char *site = wording_site(&groups.tree, group->sites.rows.items[0].id, CALLERS);
-
-        title[0] = 'h';
-        begin_brief_row(terminal, &group->tally);
-        terminal_write_fitted(terminal, STYLE_PLAIN, "", title, &room);
-        terminal_write_fitted(terminal, STYLE_PLAIN, ": ", site, &room);
-        fputc('\n', terminal->stream);
-        free(site);
-        free(title);
-    }
-    groups_free(&groups);
-}
-
-bool text_write_scan_briefly(const struct terminal *outer, enum derivation derivation)
+void text_write_holders(const struct terminal *outer)
 {
     struct query query = *outer->selection->query;
     struct selection selection;
+    struct groups groups;
     struct error error;
 
-    query.derivation = derivation;
+    query.derivation = DERIVED_HELD;
     query.in_blocks = false;
-    bool is_made =
-        selection_make(&selection, outer->selection->filter.profile, &query, &error) == 0;
-    bool has_figures = is_made && selection.heaps.items[0].has_figures;
-    struct terminal terminal = terminal_open(outer->stream, &selection);
+    if (selection_make(&selection, outer->selection->filter.profile, &query, &error) == 0 &&
+        selection.heaps.items[0].has_figures) {
+        struct terminal terminal = terminal_open(outer->stream, &selection);
+        fputc('\n', terminal.stream);
+        terminal_write(&terminal, STYLE_BOLD, "Held");
+        text_write_scan_total(&terminal);
+        text_end_title(&terminal, &query, derivation_name(DERIVED_HELD));
 
-    if (is_made && derivation == DERIVED_LEAKED) {
-        write_total(&terminal);
-        write_lost_briefly(&terminal);
-        terminal_write_notices(&terminal, notices_of_derivation(&selection));
-    } else if (has_figures) {
-        write_total(&terminal);
-        write_held_briefly(&terminal);
+        groups_make(&groups, &selection, CALLERS, 1);
+        for (size_t i = 0; i < groups.all.count && i < BRIEF_GROUPS; i++)
+            write_root(&terminal, &groups.tree, &groups.all.items[i]);
+        groups_free(&groups);
     }
     selection_free(&selection);
-    return has_figures;
 }

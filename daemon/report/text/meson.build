@@ -1,9 +1,9 @@
 daemon_sources += files(
+  'answers.c',
   'diff.c',
   'leaks.c',
   'resident.c',
   'resident_opening.c',
-  'summary.c',
   'terminal.c',
   'terminal_frames.c',
   'text.c',

@@ -16,7 +16,10 @@ void text_write_resident_total(const struct terminal *terminal)
     terminal_write(terminal, STYLE_BOLD,
                    units_bytes((double)selection->derived->choice.total).text);
     fputs("  ", terminal->stream);
-    terminal_write_faint_line(terminal, wording_resident(selection));
+
+    char *text = wording_resident(selection);
+    terminal_write(terminal, STYLE_FAINT, text);
+    free(text);
 }
 
 void text_write_owner(const struct terminal *terminal, const struct resident_summary *summary,
@@ -71,7 +74,7 @@ static void write_part(const struct terminal *terminal, const struct resident_su
     array_for_each (owner, &part->owners) {
         begin_owner(terminal, summary, part->part, owner);
         text_write_owner(terminal, summary, part->part, owner, RESIDENT_CALLERS,
-                         TERMINAL_NAMES_WIDTH - INDENT);
+                         terminal_room(terminal, TERMINAL_FIGURES_WIDTH + INDENT));
         fputc('\n', terminal->stream);
     }
     if (part->rest_count) {
@@ -101,6 +104,7 @@ void text_write_resident(const struct terminal *terminal)
     struct resident_summary summary;
 
     text_write_resident_total(terminal);
+    fputc('\n', terminal->stream);
     terminal_write_notices(terminal, notices_of_heap(selection, heap));
     if (selection->query->as_tree) {
         text_write_tree(terminal, heap);

@@ -1,6 +1,6 @@
-// The account of resident memory in a dozen lines, with which other reports open.
+// The account of resident memory in a few lines, with which other reports open.
 //
-// Scripts pick out the heaps' rows by their shape, "12.5% ... site", so these have another.
+// Scripts pick out the heaps' rows by their shape, "12.5% ... site", so these start with a size.
 #include <math.h>
 #include <string.h>
 
@@ -13,13 +13,17 @@
 #include "daemon/report/text/text.h"
 
 enum { OWNERS = 2, SMALL_PARTS = 3, FIGURES_WIDTH = 19, NAME_WIDTH = 20 };
-enum { OWNERS_WIDTH = TERMINAL_WIDTH - FIGURES_WIDTH - NAME_WIDTH };
+
+static size_t room_for_owners(const struct terminal *terminal)
+{
+    return terminal_room(terminal, FIGURES_WIDTH + NAME_WIDTH);
+}
 
 static void write_figures(const struct terminal *terminal, const struct resident_summary *summary,
                           double bytes)
 {
-    fprintf(terminal->stream, "  %3.0f%% %10s  ",
-            percent_of(bytes, summary->heap->totals[METRIC_LIVE].bytes), units_bytes(bytes).text);
+    fprintf(terminal->stream, "  %10s %3.0f%%  ", units_bytes(bytes).text,
+            percent_of(bytes, summary->heap->totals[METRIC_LIVE].bytes));
 }
 
 // " (1.50 MiB ±3.1%)". The caller frees it. It is empty if it would add nothing, or mislead.
@@ -79,7 +83,8 @@ static void write_owners(const struct terminal *terminal, const struct resident_
 
         char *amount = describe_amount(summary, part, &owner);
         char *label = wording_owner_label(&owner);
-        size_t width = owner.node ? OWNERS_WIDTH : escape_width(label) + escape_width(amount) + 2;
+        size_t width =
+            owner.node ? room_for_owners(terminal) : escape_width(label) + escape_width(amount) + 2;
         bool follows = width <= spare;
 
         if (follows || each == part->owners.items || resident_stands_out(summary, &owner.tally)) {
@@ -88,9 +93,9 @@ static void write_owners(const struct terminal *terminal, const struct resident_
             else
                 begin_line(terminal, column);
             text_write_owner(terminal, summary, part->part, &owner, RESIDENT_CALLERS,
-                             OWNERS_WIDTH - escape_width(amount));
+                             room_for_owners(terminal) - escape_width(amount));
             terminal_write(terminal, STYLE_FAINT, amount);
-            spare = width < OWNERS_WIDTH ? OWNERS_WIDTH - width : 0;
+            spare = width < room_for_owners(terminal) ? room_for_owners(terminal) - width : 0;
         }
         free(amount);
         free(label);
@@ -132,7 +137,7 @@ static void write_parts(const struct terminal *terminal, const struct resident_s
         }
     }
     if (rest > 0) {
-        size_t room = OWNERS_WIDTH;
+        size_t room = room_for_owners(terminal);
         write_figures(terminal, summary, rest);
         fprintf(terminal->stream, "%-*s", NAME_WIDTH, "the rest");
         terminal_write_fitted(terminal, STYLE_FAINT, "", names, &room);
@@ -166,38 +171,42 @@ static void write_in_one_line(const struct terminal *terminal)
     if (summary.parts.count > SMALL_PARTS)
         phrase_add(&text, ", ", "…");
 
-    fputc('\n', terminal->stream);
     terminal_write(terminal, STYLE_HEAP, summary.heap->name);
     fprintf(terminal->stream, "  %s  ", units_bytes((double)choice->total).text);
     terminal_write_faint_line(terminal, text);
     resident_summary_free(&summary);
 }
 
-// Returns whether it wrote more than one line.
-static bool write_opening(FILE *stream, const struct selection *selection, bool is_wanted)
+// Each of the largest parts gets one line, so that the other answers are on the first screen too.
+static void write_largest_parts(const struct terminal *terminal)
 {
-    struct terminal terminal = terminal_open(stream, selection);
+    struct resident_summary summary;
 
-    if (!is_wanted && resident_is_small(selection)) {
-        write_in_one_line(&terminal);
-        return false;
+    resident_summary_make(&summary, terminal->selection, RESIDENT_CALLERS, 1);
+    for (size_t i = 0; i < summary.parts.count && i < SMALL_PARTS; i++) {
+        struct resident_summary_part part = summary.parts.items[i];
+        part.heaps.count = 0;
+        if (i == 0 || resident_stands_out(&summary, &part.tally))
+            write_part(terminal, &summary, &part);
     }
-    text_write_resident_total(&terminal);
-    text_write_account_briefly(stream, selection);
-    return true;
+    terminal_write_notices(terminal, notices_of_derivation(terminal->selection));
+    text_write_advice(terminal, &summary);
+    resident_summary_free(&summary);
 }
 
-bool text_open_with_resident(const struct terminal *terminal, bool is_wanted)
+void text_open_with_resident(const struct terminal *outer, const struct selection *account,
+                             bool is_wanted)
 {
-    struct query query = *terminal->selection->query;
-    struct selection selection;
-    struct error error;
+    struct terminal terminal = terminal_open(outer->stream, account);
 
-    query.derivation = DERIVED_RESIDENT;
-    bool is_written =
-        selection_make(&selection, terminal->selection->filter.profile, &query, &error) == 0 &&
-        (is_wanted || resident_leads(&selection)) &&
-        write_opening(terminal->stream, &selection, is_wanted);
-    selection_free(&selection);
-    return is_written;
+    if (!is_wanted && resident_is_small(account)) {
+        write_in_one_line(&terminal);
+        return;
+    }
+    text_write_resident_total(&terminal);
+    text_end_title(&terminal, outer->selection->query, derivation_name(DERIVED_RESIDENT));
+    if (is_wanted)
+        text_write_account_briefly(terminal.stream, account);
+    else
+        write_largest_parts(&terminal);
 }

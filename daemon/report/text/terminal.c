@@ -1,13 +1,15 @@
 #include "daemon/report/text/terminal.h"
 
 #include <string.h>
-#include <unistd.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
 
 #include "daemon/analysis/verdicts/findings.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/memory.h"
 #include "daemon/report/shared/wording.h"
 
+enum { LEAST_WIDTH = 80, UNLIMITED_WIDTH = 1 << 30 };
 enum { SHORTEST_SUBJECT = 40, SHORTEST_CLIP = 8, TOTAL_WIDTH = 55, TOTAL_INDENT = 13 };
 
 struct terminal terminal_open(FILE *stream, const struct selection *selection)
@@ -15,8 +17,14 @@ struct terminal terminal_open(FILE *stream, const struct selection *selection)
     const char *refusal = getenv("NO_COLOR");
     const char *kind = getenv("TERM");
     bool is_wanted = !(refusal && *refusal) && !(kind && strcmp(kind, "dumb") == 0);
+    struct terminal terminal = {stream, false, selection, UNLIMITED_WIDTH};
+    struct winsize size;
 
-    return (struct terminal){stream, is_wanted && isatty(fileno(stream)), selection};
+    if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0) {
+        terminal.has_colour = is_wanted;
+        terminal.width = size.ws_col ? MAX(size.ws_col, LEAST_WIDTH) : TERMINAL_PROSE_WIDTH;
+    }
+    return terminal;
 }
 
 static size_t write_clipped(const struct terminal *terminal, enum style style, const char *text,
@@ -62,7 +70,10 @@ void terminal_write_fitted(const struct terminal *terminal, enum style style, co
     }
     if (*separator)
         *room -= write_clipped(terminal, STYLE_FAINT, separator, *room);
-    *room -= write_clipped(terminal, style, text, *room);
+
+    char *end = escape_keep_end(text, *room);
+    *room -= write_clipped(terminal, style, end, *room);
+    free(end);
 }
 
 void terminal_write_faint_line(const struct terminal *terminal, char *text)
@@ -110,14 +121,14 @@ void terminal_write_heading(const struct terminal *terminal)
     size_t taken = strlen(circumstances) + 2;
     const char *subject = wording_subject(terminal->selection);
     size_t least = strlen(subject) < SHORTEST_SUBJECT ? strlen(subject) : SHORTEST_SUBJECT;
-    bool is_one_line = taken + least <= TERMINAL_WIDTH;
+    bool is_one_line = taken + least <= terminal->width;
+    size_t room = terminal_room(terminal, is_one_line ? taken : 0);
 
-    write_clipped(terminal, STYLE_BOLD, subject, TERMINAL_WIDTH - (is_one_line ? taken : 0));
+    terminal_write_fitted(terminal, STYLE_BOLD, "", subject, &room);
     if (!is_one_line)
         fputc('\n', terminal->stream);
     write_aside(terminal, circumstances);
     fputc('\n', terminal->stream);
-    terminal_write_notices(terminal, notices_of_profile(terminal->selection));
 }
 
 static void write_uncertainty(const struct terminal *terminal, const char *text)
@@ -156,7 +167,7 @@ static void write_total(const struct terminal *terminal, const struct selected_h
     }
     if (metric == METRIC_PEAK) {
         char *remark = wording_peak(selection, heap);
-        if (strlen(remark) > TERMINAL_WIDTH - width)
+        if (strlen(remark) > terminal_room(terminal, width))
             fprintf(terminal->stream, "\n%*s", TOTAL_INDENT, "");
         write_aside(terminal, remark);
     }
@@ -166,7 +177,7 @@ static void write_total(const struct terminal *terminal, const struct selected_h
 static void write_footprint(const struct terminal *terminal, const struct selected_heap *heap)
 {
     char *text = wording_footprint(terminal->selection, heap);
-    char *aside = strlen(text) + TOTAL_INDENT + 2 > TERMINAL_WIDTH ? strstr(text, "; ") : NULL;
+    char *aside = strlen(text) + TOTAL_INDENT + 2 > terminal->width ? strstr(text, "; ") : NULL;
 
     if (aside)
         *aside = '\0';
@@ -191,7 +202,6 @@ void terminal_write_heap(const struct terminal *terminal, const struct selected_
             write_total(terminal, heap, metric);
     if (heap->has_figures && with_footprint)
         write_footprint(terminal, heap);
-    terminal_write_notices(terminal, notices_of_heap(terminal->selection, heap));
 }
 
 void terminal_write_title(const struct terminal *terminal, const char *title, enum metric metric)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/analysis/totals/ranking.h"
+#include "daemon/analysis/totals/shown_site.h"
 #include "daemon/analysis/verdicts/notices.h"
 
 enum style { STYLE_PLAIN, STYLE_BOLD, STYLE_FAINT, STYLE_HEAP, STYLE_WARNING };
@@ -12,16 +13,18 @@ struct terminal {
     FILE *stream;
     bool has_colour;
     const struct selection *selection;
+    size_t width; // beyond which names are cut
 };
 
-// There is colour only if the stream is a terminal that has it, and NO_COLOR is not set.
+// There is colour only if the stream is a terminal that has it, and NO_COLOR is not set. Names are
+// cut only on a terminal.
 struct terminal terminal_open(FILE *stream, const struct selection *selection);
 
 // Writes escaped text.
 void terminal_write(const struct terminal *terminal, enum style style, const char *text);
 
-// Writes a faint separator and as much of the text as fits in `room` columns, and takes those that
-// it used from `room`. It writes nothing if the text is empty or too little of it would fit.
+// Writes a faint separator and as much of the text's end as fits in `room` columns, and takes those
+// that it used from `room`. It writes nothing if the text is empty or too little of it would fit.
 void terminal_write_fitted(const struct terminal *terminal, enum style style, const char *separator,
                            const char *text, size_t *room);
 
@@ -31,10 +34,10 @@ void terminal_write_faint_line(const struct terminal *terminal, char *text);
 // Frees the notices. Each stack of a finding gets a line of its own.
 void terminal_write_notices(const struct terminal *terminal, notice_list notices);
 
-// What was profiled, and the notices that concern all of it.
+// What was profiled.
 void terminal_write_heading(const struct terminal *terminal);
 
-// A heap's name, its totals and its notices, after a blank line.
+// A heap's name and its totals, after a blank line.
 void terminal_write_heap(const struct terminal *terminal, const struct selected_heap *heap,
                          bool with_footprint);
 
@@ -75,13 +78,20 @@ void terminal_write_site(const struct terminal *terminal, const struct call_tree
 void terminal_write_stack(const struct terminal *terminal, const struct call_tree *tree,
                           uint32_t node, size_t most_frames);
 
-// A site within so many columns. It does not end the row.
+// A site within so many columns. These do not end the row.
+void terminal_write_shown(const struct terminal *terminal, const struct shown_site *site,
+                          size_t room);
 void terminal_write_calls(const struct terminal *terminal, const struct call_tree *tree,
                           uint32_t node, size_t callers, size_t room);
 
 enum {
-    TERMINAL_WIDTH = 100,
+    TERMINAL_PROSE_WIDTH = 100,
     TERMINAL_UNCERTAINTY_WIDTH = 11,
     TERMINAL_FIGURES_WIDTH = 36,
-    TERMINAL_NAMES_WIDTH = TERMINAL_WIDTH - TERMINAL_FIGURES_WIDTH,
 };
+
+// The columns that are left after so many.
+static inline size_t terminal_room(const struct terminal *terminal, size_t taken)
+{
+    return terminal->width > taken ? terminal->width - taken : 0;
+}

@@ -1,6 +1,7 @@
-// The text report. For each heap: its totals, what holds its memory, what keeps growing, what
-// churns, and its heaviest call stacks.
+// The text report for a reader who has a question. For each heap: its totals, what holds its
+// memory, what keeps growing, what churns, and its heaviest call stacks.
 #include "daemon/report/text/text.h"
+#include "daemon/analysis/verdicts/answers.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/report/text/parts.h"
@@ -15,7 +16,7 @@ static void write_name(const struct terminal *terminal, enum table_kind kind,
     if (kind == TABLE_STACKS) {
         terminal_write_stack(terminal, tree, id, MOST_FRAMES);
     } else if (kind == TABLE_SITES) {
-        terminal_write_frame(terminal, tree, id, TERMINAL_NAMES_WIDTH);
+        terminal_write_site(terminal, tree, id, SHOWN_CALLERS);
     } else {
         terminal_write(terminal, id ? STYLE_PLAIN : STYLE_FAINT,
                        id ? profile_text(terminal->selection->profile, id) : "[no tag]");
@@ -26,16 +27,16 @@ static void write_name(const struct terminal *terminal, enum table_kind kind,
 // Each table has a tree of its own, because the trends need one too, and two at once would double
 // the memory.
 static void write_table(const struct terminal *terminal, const struct selected_heap *heap,
-                        enum table_kind kind)
+                        enum table_kind kind, size_t usual_rows)
 {
     static const char *const titles[] = {"Tags", "Top sites", "Top stacks"};
     const struct selection *selection = terminal->selection;
     const struct tally *total = &heap->totals[heap->metric];
-    size_t limit = terminal_row_limit(terminal, kind == TABLE_STACKS ? USUAL_STACKS : USUAL_ROWS);
-    uint32_t callers = kind == TABLE_STACKS ? RANKING_WHOLE_STACKS : 0;
+    size_t limit = terminal_row_limit(terminal, usual_rows);
+    uint32_t callers = kind == TABLE_STACKS ? RANKING_WHOLE_STACKS : SHOWN_CALLERS;
     struct call_tree tree;
 
-    call_tree_init(&tree, selection, CALL_TREE_HIGHEST_PEAK | CALL_TREE_BY_LINE);
+    call_tree_init(&tree, selection, CALL_TREE_HIGHEST_PEAK | CALL_TREE_OF_SITES);
     struct ranking ranking = kind == TABLE_TAGS
                                  ? ranking_of_tags(selection, heap, limit)
                                  : ranking_of_stacks(&tree, heap, heap->metric, callers, limit);
@@ -54,10 +55,11 @@ static void write_table(const struct terminal *terminal, const struct selected_h
     call_tree_free(&tree);
 }
 
-// The tables that follow are of the highest peak alone, so this one shows what they leave out.
-static void write_peaks(const struct terminal *terminal, const struct selected_heap *heap)
+// The sites are of the highest peak alone, so this one shows what they leave out.
+static void write_peaks(const struct terminal *terminal, const struct selected_heap *heap,
+                        size_t usual_rows)
 {
-    size_t limit = terminal_row_limit(terminal, USUAL_ROWS);
+    size_t limit = terminal_row_limit(terminal, usual_rows);
     size_t row = 0;
 
     terminal_write_subheading(terminal, "Each process's own peak, against the highest");
@@ -67,8 +69,9 @@ static void write_peaks(const struct terminal *terminal, const struct selected_h
                                &heap->totals[METRIC_PEAK]);
         terminal_write(terminal, STYLE_PLAIN,
                        profile_text(terminal->selection->profile, part->process->name));
-        terminal_write_faint_line(terminal, memory_format("  pid %u%s", part->process->pid,
-                                                          row == 0 ? ", shown below" : ""));
+        terminal_write_faint_line(terminal,
+                                  memory_format("  pid %u%s", part->process->pid,
+                                                row == 0 ? ", whose sites are shown" : ""));
     }
     terminal_write_more(terminal, heap->parts.count - row);
 }
@@ -95,26 +98,32 @@ void text_write_processes(const struct terminal *terminal)
         terminal_write_more(terminal, heap->parts.count - row);
 }
 
+void text_write_parts_and_tags(const struct terminal *terminal, const struct selected_heap *heap,
+                               size_t usual_rows)
+{
+    if (heap->metric == METRIC_PEAK && heap->parts.count > 1 && heap->totals[METRIC_PEAK].bytes > 0)
+        write_peaks(terminal, heap, usual_rows);
+    write_table(terminal, heap, TABLE_TAGS, usual_rows);
+}
+
 static void write_heap(const struct terminal *terminal, const struct selected_heap *heap)
 {
     const struct selection *selection = terminal->selection;
 
     terminal_write_heap(terminal, heap, true);
+    terminal_write_notices(terminal, notices_of_heap(selection, heap));
     if (heap->totals[METRIC_ALLOCATED].blocks == 0 && tally_is_empty(&heap->totals[heap->metric]))
         return;
 
-    if (heap->metric == METRIC_PEAK && heap->parts.count > 1 && heap->totals[METRIC_PEAK].bytes > 0)
-        write_peaks(terminal, heap);
-    write_table(terminal, heap, TABLE_TAGS);
-
+    text_write_parts_and_tags(terminal, heap, USUAL_ROWS);
     if (selection->query->as_tree) {
         text_write_tree(terminal, heap);
         return;
     }
-    write_table(terminal, heap, TABLE_SITES);
+    write_table(terminal, heap, TABLE_SITES, USUAL_ROWS);
     if (!heap->lacks_frees)
         text_write_trends(terminal, heap);
-    write_table(terminal, heap, TABLE_STACKS);
+    write_table(terminal, heap, TABLE_STACKS, USUAL_STACKS);
 }
 
 int text_write(FILE *stream, const struct selection *selection)
@@ -122,21 +131,23 @@ int text_write(FILE *stream, const struct selection *selection)
     const struct query *query = selection->query;
     struct terminal terminal = terminal_open(stream, selection);
 
-    terminal_write_heading(&terminal);
-    if (selection->derived) {
-        (selection_is_resident(selection) ? text_write_resident : text_write_scan)(&terminal);
-        write_table(&terminal, &selection->heaps.items[0], TABLE_TAGS);
+    if (answers_suit(query)) {
+        text_write_answers(stream, selection);
         return 0;
     }
 
-    if (!query->has_metric && !query->as_tree && text_write_scan_briefly(&terminal, DERIVED_LEAKED))
-        terminal_write_faint_line(&terminal, memory_copy_text("  --metric leaked shows more"));
-    if (!query->has_metric && !query->as_tree && text_open_with_resident(&terminal, false))
-        terminal_write_faint_line(&terminal, memory_copy_text("  --metric resident shows more"));
+    terminal_write_heading(&terminal);
+    terminal_write_notices(&terminal, notices_of_profile(selection));
+    if (selection->derived) {
+        (selection_is_resident(selection) ? text_write_resident : text_write_scan)(&terminal);
+        write_table(&terminal, &selection->heaps.items[0], TABLE_TAGS, USUAL_ROWS);
+        return 0;
+    }
+
     array_for_each (heap, &selection->heaps)
-        write_heap(&terminal, heap);
-    if ((!query->has_metric || query->metric == METRIC_LIVE) && !query->as_tree &&
-        text_write_scan_briefly(&terminal, DERIVED_HELD))
-        terminal_write_faint_line(&terminal, memory_copy_text("  --metric held shows more"));
+        if (!heap->is_covered)
+            write_heap(&terminal, heap);
+    if (selection->metric == METRIC_LIVE && !query->as_tree)
+        text_write_holders(&terminal);
     return 0;
 }

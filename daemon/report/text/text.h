@@ -11,7 +11,7 @@ int text_write_diff(FILE *stream, const struct diff *diff);
 // A selection of resident memory in a dozen lines, with no heading.
 void text_write_account_briefly(FILE *stream, const struct selection *selection);
 
-// The closing summary of a session: each heap's figures and top sites, and whatever its reader
-// must know before trusting them. Returns a bit for each derivation that it opened with, and that
-// is worth a closer look.
-unsigned summary_write(FILE *stream, const struct profile *profile, bool wants_resident);
+// The closing summary of a session: its answers, each heap's figures, and whatever its reader must
+// know before trusting them. The query must have no filter, metric or moment.
+void summary_write(FILE *stream, const struct profile *profile, const struct query *query,
+                   bool wants_resident);

@@ -29,8 +29,9 @@ static struct indent write_row(const struct terminal *terminal, const struct cal
         terminal_write_faint_line(terminal,
                                   memory_format("[%s small calls]", units_count(row->summed).text));
     else
-        terminal_write_frame(terminal, tree, row->node,
-                             TERMINAL_NAMES_WIDTH - 2 * (indent.forks + is_fork));
+        terminal_write_frame(
+            terminal, tree, row->node,
+            terminal_room(terminal, TERMINAL_FIGURES_WIDTH + 2 * (indent.forks + is_fork)));
 
     if (is_fork && indent.forks < DEEPEST_INDENT)
         indent.rails |= (uint32_t)!row->is_last << indent.forks++;

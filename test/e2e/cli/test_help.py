@@ -77,7 +77,7 @@ def test_completion_offers_every_option_of_every_command(helps):
 @pytest.mark.parametrize("words, expected", [
     (["rec"], ["record"]),
     (["record", "--transport", ""], ["ring", "socket"]),
-    (["report", "--metric", ""], ["live", "peak", "allocated", "resident"]),
+    (["report", "--metric", ""], ["live", "peak", "allocated", "resident", "leaked", "held"]),
     (["report", "--metric", "=", "p"], ["peak"]),
     (["diff", "--format", "s"], ["svg"]),
     (["record", "--blocks", "--no-c"], ["--no-children"]),

@@ -98,7 +98,7 @@ def assert_works_or_blames(launcher, cause):
         assert len(profile_from("report", "r.heaptap").samples) == 1, result.stderr
     else:
         assert cause in result.stderr
-        assert result.returncode == OWN_FAILURE or "ended early" in result.stderr
+        assert result.returncode == OWN_FAILURE or re.search("ended early|leaks are unknown", result.stderr)
     assert "did not load" not in result.stderr
 
 

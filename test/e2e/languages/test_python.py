@@ -84,9 +84,9 @@ def test_reports_charge_the_interpreters_work_to_the_line_that_asked_for_it(pyth
     summary = heaptap("record", "--python", "-i", COARSE, "-o", "out.heaptap", "-o", "out.pb.gz",
                       "--", python.path, script).stderr
 
-    # The block is in `python` and in `libc.malloc`.
+    # The block is in `python` and in `libc.malloc`, and is shown once.
     row = rf"  site  script.py:{line_of('*=')} ← \S*<lambda> ← caller\n"
-    assert len(re.findall(row, summary)) == 2
+    assert len(re.findall(row, summary)) == 1
     assert b"heaptap/_native" not in gzip.decompress(Path("out.pb.gz").read_bytes())
 
 

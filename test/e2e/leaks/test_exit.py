@@ -60,14 +60,14 @@ def check(*options, status):
 def test_what_is_lost_is_exact_and_each_other_block_names_its_root(leaker):
     summary = record(leaker, *LOSSES, *ROOTS)
     assert by_site("leaked") == dict.fromkeys(LOSSES.values(), EACH)
-    assert re.search(r"leaked +293 KiB +exact · 1,500 blocks unreachable at exit", summary)
+    assert re.search(r"Leaked +293 KiB +exact · 1,500 blocks unreachable at exit", summary)
 
     for site, root in ROOTS.values():
         held = Counter()
         for stack, size in stacks("held"):
             held[stack[0]] += size * (site in stack)
         assert +held == {f"[held by {root}]": EACH}
-    assert re.search(r"held by cache: prepend", report())
+    assert re.search(r"held by cache: .*hold_in_global", report())
 
 
 def test_the_head_of_a_list_or_a_ring_is_lost_and_the_rest_with_it(leaker):
@@ -112,7 +112,7 @@ def test_a_sampled_figure_has_the_truth_in_its_interval(leaker):
 
 @pytest.mark.parametrize("options", [("-i", "4K"), ("-i", 1, "--no-leaks")])
 def test_without_a_search_the_gate_judges_what_was_never_freed_and_says_so(leaker, options):
-    assert "leaked" not in record(leaker, "global", options=options)
+    assert "Leaked" not in record(leaker, "global", options=options)
     assert "record with --leaks" in report("--metric", "leaked", status=2)
     assert "judged on what was never freed" in check("--max-leaked", "10K", status=FAIL)
 
@@ -133,13 +133,13 @@ def test_a_child_leaks_only_what_it_allocated(leaker):
 def test_other_allocators_need_every_block_and_give_a_lower_bound(leaker, allocator):
     env = {"LD_PRELOAD": allocator}
     steps = "list", "ring", "global", "local", "mapping", "thread"
-    assert re.search(r"leaked +\S+ KiB +or more", record(leaker, *steps, env=env))
+    assert re.search(r"Leaked +\S+ KiB +or more", record(leaker, *steps, env=env))
     leaked = by_site("leaked")
     assert leaked["lose_list"] == leaked["lose_ring"] == EACH
     assert not [site for site in leaked if site.startswith("hold_")]
 
     summary = record(leaker, *steps, env=env, options=("-i", "1K", "--leaks"))
-    assert "leaked  unknown" in summary and "use 'record -i 1 -- COMMAND'" in summary
+    assert "Leaked  unknown" in summary and "use 'record -i 1 -- COMMAND'" in summary
     assert by_site("leaked") == {}
 
 
@@ -196,7 +196,7 @@ def test_a_rise_over_a_baseline_compares_like_with_like(leaker):
 def test_a_growing_leak_comes_before_a_faster_cache_and_each_says_which_it_is(leaker):
     record(leaker, "grow", options=("-i", "4K", "--leaks"))
     suspects = report().partition("Leak suspects")[2]
-    assert re.search(r"lose_steadily.*?\n +unreachable\n.*?hold_steadily.*?\n +held by cache\n",
+    assert re.search(r"lose_steadily.*?\n +unreachable · .*?hold_steadily.*?\n +held by cache · ",
                      suspects, re.DOTALL)
 
 

@@ -12,7 +12,7 @@ from harness import HEAPTAP, ROOT, compile_program, heaptap, start, tool
 
 
 def section(text, title):
-    return re.search(rf"^  {title}.*?\n(.*?)(\n\n|\Z)", text, re.S | re.M)[1]
+    return re.search(rf"^ *{title}.*?\n(.*?)(\n\n|\Z)", text, re.S | re.M)[1]
 
 
 def record_version(name, *flags, interval=1, arguments=()):
@@ -37,9 +37,9 @@ def test_a_leak_a_cache_and_churn_are_each_named_for_what_they_are(interval):
     assert re.findall(r"← (\w+)", suspects) == ["forget_session", "main"]
     assert 128 < float(re.search(r"\+([\d.]+) KiB/s", suspects)[1]) < 512
     assert re.findall(r"%.* (\w+)  habits.c", section(report, "Churn")) == ["format_reply"]
-    assert "fill_cache" in section(report, "Top stacks")
+    assert "fill_cache" in section(report, "At the peak")
+    assert "fill_cache" in section(heaptap("report", "--metric", "peak").stdout, "Top stacks")
     assert re.search(r"footprint .* requested · .* resident", report)
-    assert max(map(len, report.splitlines())) <= 100
 
     grew = section(heaptap("diff", "a.heaptap@1.5s", "a.heaptap@end").stdout, "Grew")
     assert re.search(r"^ +\+.* forget_session$", grew, re.M)
@@ -48,8 +48,8 @@ def test_a_leak_a_cache_and_churn_are_each_named_for_what_they_are(interval):
 
 def test_a_short_run_and_a_pprof_file_say_that_they_cannot_tell():
     sample = ROOT / "test/data/version1.heaptap"
-    assert "too short to tell" in heaptap("report", f"{sample}@1s").stdout
-    report = heaptap("report", ROOT / "test/data/go_heap.pb.gz").stdout
+    assert "too short to tell" in heaptap("report", f"{sample}@1s", "--top", 5).stdout
+    report = heaptap("report", ROOT / "test/data/go_heap.pb.gz", "--top", 5).stdout
     assert "has no snapshots" in report and "has no lifetimes" in report
 
 
@@ -153,7 +153,7 @@ def test_slow_reading_shows_progress_on_a_terminal():
         seen += (character := terminal.stdout.read(1))
         assert character, seen
     Path("slow").write_bytes((ROOT / "test/data/version1.heaptap").read_bytes())
-    assert re.search(r"\x1b\[K.*Top sites", terminal.stdout.read(), re.S)
+    assert re.search(r"\x1b\[K.*At the peak", terminal.stdout.read(), re.S)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_the_closing_summary_gives_each_heap_its_own_figures():
     assert re.search(r"peak +7.81 KiB exact +4 blocks", pool)
     assert re.search(r"still live +2.93 KiB exact +3 blocks", pool)
     assert re.search(r"allocated +17.6 KiB exact +104 blocks", pool)
-    assert re.search(r"62.5% +4.88 KiB exact +spike +reported.c:\d+ ← main", pool)
+    assert re.search(r"62.5% +4.88 KiB exact +spike +reported.c:\d+ ← main +\[pool]", summary)
     assert re.search(r"peak +64 B exact +1 block", other)
     assert "\x1b" not in summary
 
@@ -106,7 +106,7 @@ def test_with_no_file_the_newest_recording_is_read():
 
 def test_a_moment_picks_the_nearest_snapshot_even_if_the_path_has_an_at_sign():
     shutil.copy(SAMPLE, "me@host.heaptap")
-    assert "live at 1.00 s" in heaptap("report", "me@host.heaptap@1200ms").stdout
+    assert "Live at 1.00 s" in heaptap("report", "me@host.heaptap@1200ms").stdout
     assert "live at 2.00 s" in heaptap("report", "me@host.heaptap@1.8s").stdout
     assert "live at 2.00 s (closing)" in heaptap("report", "me@host.heaptap@closing").stdout
 
@@ -136,7 +136,7 @@ def test_on_a_terminal_there_is_colour_and_a_desktop_gets_the_page():
     "arguments, words",
     [
         ("report --frobnicate", "unknown option '--frobnicate'"),
-        ("report --metric heavy", "'heavy' is not one of live, peak, allocated or resident"),
+        ("report --metric heavy", "'heavy' is not one of live, peak, allocated, resident, leaked or held"),
         ("report --format pdf", "'pdf' is not one of text, html"),
         ("report --top 0", "--top"),
         ("report", "no .heaptap file here"),

@@ -135,11 +135,10 @@ def test_the_report_lists_each_part_with_its_owners():
 
 def test_a_report_opens_with_the_account_only_if_live_blocks_are_under_half():
     text = heaptap("report", stage()).stdout
-    opening = text[:text.index("\nlibc.malloc")]
-    assert has_line(opening, r"^ +53% +100 MiB  freed but resident  pinned by pin .* ±10%\)$")
-    assert has_line(opening, r"4.00 MiB  the rest +heaptap itself, allocator overhead, globals$")
-    assert not has_line(opening, r"^ +\d+\.\d%"), "scripts pick the heaps' rows by this shape"
-    assert len(opening.splitlines()) <= 16
+    opening = text[:text.index("\nAt the peak")]
+    assert has_line(opening, r"^ +100 MiB +53%  freed but resident  pinned by pin .* ±10%\)$")
+    assert not has_line(opening, r"^ +[\d.]+%"), "scripts pick the heaps' rows by this shape"
+    assert len(opening.splitlines()) <= 10
 
     for options in (["--metric", "live"], ["--heap", "libc.*"], ["--focus", "keep"], ["--tree"]):
         assert "\nresident" not in heaptap("report", "run.heaptap", *options).stdout

@@ -1,7 +1,7 @@
 // A block is the runtime's if its stack passes through the loader or one of the functions below,
 // and stays in the runtime's libraries from there inwards. So what a program's own constructor or
 // callback allocates is still the program's.
-#include "daemon/check/runtime_blocks.h"
+#include "daemon/analysis/verdicts/runtime_blocks.h"
 
 #include <string.h>
 

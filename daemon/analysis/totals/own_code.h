@@ -1,0 +1,11 @@
+// Moves the charge for a stack outwards, to the user's own code. This is a part of call_tree.c.
+#pragma once
+
+#include "daemon/analysis/totals/call_tree.h"
+
+// `node` is the innermost frame that is no well-known allocator. Where a stack has no code of the
+// user's, its innermost frame of an installed package serves, or else `node`.
+uint32_t own_code_site(struct call_tree *tree, uint32_t node, bool has_named_frame, double bytes);
+
+// Of a node on the stack of a site.
+enum code_owner own_code_owner(const struct call_tree *tree, uint32_t node);

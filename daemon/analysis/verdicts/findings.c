@@ -1,6 +1,5 @@
 #include "daemon/analysis/verdicts/findings.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "daemon/analysis/select/display_frames.h"
@@ -75,15 +74,25 @@ static void add_finding(notice_list *notices, struct frames *frames,
     *array_push(notices) = (struct notice){.text = text, .is_finding = true};
 }
 
-// Ids and sizes differ from one finding of a kind to the next.
-static bool differ_only_in_numbers(const char *first, const char *second)
+// The length of an id or a size at the start of the text, as "0x1f0" or "64 bytes"; or 0.
+static size_t figure_length(const char *text)
 {
-    static const char number[] = "0123456789abcdefx";
+    size_t digits = strspn(text, "0123456789");
 
+    if (strncmp(text, "0x", 2) == 0)
+        return 2 + strspn(text + 2, "0123456789abcdef");
+    if (digits == 0 || strncmp(text + digits, " byte", strlen(" byte")) != 0)
+        return 0;
+    digits += strlen(" byte");
+    return digits + (text[digits] == 's');
+}
+
+static bool differ_only_in_figures(const char *first, const char *second)
+{
     while (*first && *second) {
-        if (isdigit((unsigned char)*first) && isdigit((unsigned char)*second)) {
-            first += strspn(first, number);
-            second += strspn(second, number);
+        if (figure_length(first) && figure_length(second)) {
+            first += figure_length(first);
+            second += figure_length(second);
         } else if (*first++ != *second++) {
             return false;
         }
@@ -102,9 +111,8 @@ static bool is_repeat(const struct profile *profile, const struct profile_findin
 {
     return end_alike(profile, first->node, second->node) &&
            end_alike(profile, first->other_node, second->other_node) &&
-           (first->node ? differ_only_in_numbers(profile_text(profile, first->text),
-                                                 profile_text(profile, second->text))
-                        : first->text == second->text);
+           differ_only_in_figures(profile_text(profile, first->text),
+                                  profile_text(profile, second->text));
 }
 
 notice_list findings_of_heap(const struct selection *selection, const struct selected_heap *heap)

@@ -147,6 +147,7 @@ def test_findings_from_one_line_are_one():
     Path("leaky.c").write_text("""#include <heaptap/heaptap.h>
         int main(void) {
             uint32_t heap = heaptap_register_exact(AHeapInfo_create("pool"));
+            heaptap_configure(heap, &(struct heaptap_options){.depth = 4});
             for (uint64_t id = 1; id <= 30; id++)
                 AHeapProfile_reportAllocation(heap, 0xa0 * id, id);
             AHeapProfile_reportAllocation(heap, 1, 8);
@@ -166,5 +167,5 @@ def test_the_hint_for_an_unknown_snapshot_starts_with_the_users_names():
                 AHeapProfile_reportAllocation(heap, id, 1 << id);
         }""")
     record(compile_program(Path("named.c"), libheaptap=True),
-           options=("-i", 1, "--snapshot-above", "1K"))
+           options=("-i", 1, "--dump-above", "1K"))
     assert "try @warm, @above-" in heaptap("report", "run.heaptap@cold", status=2).stderr

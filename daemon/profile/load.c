@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/profile/pprof_reader.h"
+#include "daemon/profile/foreign/pprof_reader.h"
 #include "daemon/profile/recording_format.h"
 
 // How gperftools' and Go's text profiles begin.

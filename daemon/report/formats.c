@@ -5,7 +5,7 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
-#include "daemon/profile/pprof_reader.h"
+#include "daemon/profile/foreign/pprof_reader.h"
 #include "daemon/profile/recording.h"
 #include "daemon/report/export/export.h"
 #include "daemon/report/export/pprof.h"

@@ -13,8 +13,8 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/base/units.h"
+#include "daemon/profile/foreign/pprof_reader.h"
 #include "daemon/profile/nameless.h"
-#include "daemon/profile/pprof_reader.h"
 #include "proto/pprof.pb-c.h"
 
 enum { BLOCK_SIZE = 64 << 10, GZIP_WINDOW = 16 + MAX_WBITS, MEMORY_LEVEL = 8 };

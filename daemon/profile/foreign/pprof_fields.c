@@ -1,4 +1,4 @@
-#include "daemon/profile/pprof_fields.h"
+#include "daemon/profile/foreign/pprof_fields.h"
 
 #include <errno.h>
 #include <string.h>

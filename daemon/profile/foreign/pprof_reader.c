@@ -1,12 +1,12 @@
 // The functions that return text return NULL, or what is wrong with the file.
 
-#include "daemon/profile/pprof_reader.h"
+#include "daemon/profile/foreign/pprof_reader.h"
 
 #include <errno.h>
 #include <string.h>
 
 #include "daemon/base/memory.h"
-#include "daemon/profile/pprof_fields.h"
+#include "daemon/profile/foreign/pprof_fields.h"
 #include "proto/pprof.pb-c.h"
 
 // Where the linkers put an x86-64 executable that is not position-independent, and so has no bias.

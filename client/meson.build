@@ -190,7 +190,8 @@ if get_option('malloc_shim')
   )
 endif
 
-install_headers('include/heaptap/heap_profile.h', 'include/heaptap/heaptap.h', subdir: 'heaptap')
+install_headers('include/heaptap/heap_profile.h', 'include/heaptap/heaptap.h',
+                'include/heaptap/heaptap.hpp', subdir: 'heaptap')
 install_headers('include/heaptap/disabled/heap_profile.h', 'include/heaptap/disabled/heaptap.h',
                 subdir: 'heaptap/disabled')
 install_headers('include/perfetto/heap_profile.h', subdir: 'perfetto')

@@ -9,6 +9,16 @@
 #include "client/session/session.h"
 #include "common/attach.h"
 
+// What a `struct heaptap_realloc` holds.
+struct __attribute__((may_alias)) reallocation {
+    uint32_t heap;
+    bool has_block, is_exact; // the core has taken the block out, and an exact heap had it
+    struct detached sample;
+    struct heaptap_block block;
+};
+
+static_assert(sizeof(struct reallocation) <= sizeof(struct heaptap_realloc), "it must fit");
+
 // Copies from different releases meet through this, in both directions. So it only ever grows at
 // the end, an entry keeps its meaning, and core_has() guards each call of an entry after `free`.
 struct core {
@@ -69,6 +79,9 @@ struct core {
     __typeof__(system_forbidden_calls) *forbidden_calls;
     __typeof__(blocks_detach) *detach;
     __typeof__(blocks_settle) *settle;
+
+    void (*take_block)(struct reallocation *call, uint64_t id, const void *caller);
+    void (*settle_block)(const struct reallocation *call, bool is_freed);
 };
 
 static_assert(offsetof(struct core, count_findings) == 34 * sizeof(void *), "entries never move");

@@ -276,6 +276,27 @@ static struct detached detach(uint32_t heap, uint64_t id)
     return live_filter_may_hold(heap, id) ? blocks_detach(heap, id) : (struct detached){0};
 }
 
+// An exact heap forgets the block at once, so that its checks see the id's reuse as any other.
+static __attribute__((noinline)) void take_block(struct reallocation *call, uint64_t id,
+                                                 const void *caller)
+{
+    uint32_t heap = index_of(call->heap);
+
+    call->has_block = heap != 0;
+    call->sample = heap ? detach(heap, id) : (struct detached){0};
+    call->is_exact = heap && heap != call->heap &&
+                     exact_remove(heap, id, NULL, ORIGIN(caller), &call->block) == 0;
+    KEEP_FRAME();
+}
+
+static void settle_block(const struct reallocation *call, bool is_freed)
+{
+    if (call->sample.session)
+        blocks_settle(index_of(call->heap), call->sample, is_freed);
+    if (call->is_exact && !is_freed)
+        exact_put_back(index_of(call->heap), &call->block);
+}
+
 struct core own_core = {
     .size = sizeof own_core,
 
@@ -326,4 +347,7 @@ struct core own_core = {
     .forbidden_calls = system_forbidden_calls,
     .detach = detach,
     .settle = blocks_settle,
+
+    .take_block = take_block,
+    .settle_block = settle_block,
 };

@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "client/api/core.h"
+#include "client/session/live_set.h"
 
 #define CALLER __builtin_return_address(0)
 
@@ -38,6 +39,31 @@ int heaptap_describe_frame(heaptap_frame frame, struct heaptap_frame_info *info)
 int heaptap_report(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details)
 {
     return core_primary()->report(heap, id, size, details, CALLER);
+}
+
+// With an older core, a failure loses the block.
+void heaptap_begin_realloc(struct heaptap_realloc *call, uint32_t heap, uint64_t id)
+{
+    struct reallocation *state = (struct reallocation *)call;
+
+    state->heap = heap;
+    state->has_block = false;
+    if (!id || likely(heap <= LAST_PROGRAM_HEAP && !live_filter_may_hold(heap, id)))
+        return;
+    if (core_has(settle_block))
+        core_primary()->take_block(state, id, CALLER);
+    else
+        core_primary()->free(heap, id, NULL, NULL, CALLER);
+}
+
+int heaptap_end_realloc(const struct heaptap_realloc *call, uint64_t id, uint64_t size,
+                        const struct heaptap_details *details)
+{
+    const struct reallocation *state = (const struct reallocation *)call;
+
+    if (unlikely(state->has_block))
+        core_primary()->settle_block(state, id || !size);
+    return id ? core_primary()->report(state->heap, id, size, details, CALLER) : 0;
 }
 
 void heaptap_retag(uint32_t heap, uint64_t id, heaptap_tag tag)

@@ -271,6 +271,18 @@ __attribute__((flatten)) int exact_remove(uint32_t heap, uint64_t id,
     return is_freed ? 0 : -ENOENT;
 }
 
+void exact_put_back(uint32_t heap, const struct heaptap_block *block)
+{
+    const struct heaptap_details details = {
+        .frame_count = block->frame_count, .frames = block->frames, .frames_only = true};
+    struct exact_block kept = {block->size};
+
+    if (lock_with_stack(heap, &details, (struct origin){0}, &kept.stack) < 0)
+        return;
+    insert(heap, block->id, kept, block->tag);
+    store_unlock();
+}
+
 void exact_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
 {
     if (store_lock() < 0)

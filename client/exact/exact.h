@@ -24,6 +24,9 @@ void exact_tell_of_limit(uint32_t heap);
 int exact_remove(uint32_t heap, uint64_t id, const struct heaptap_details *details,
                  struct origin origin, struct heaptap_block *block);
 
+// Undoes the removal of a block.
+void exact_put_back(uint32_t heap, const struct heaptap_block *block);
+
 void exact_retag(uint32_t heap, uint64_t id, heaptap_tag tag);
 void exact_move(uint32_t heap, uint64_t from, uint64_t to);
 int exact_remove_range(uint32_t heap, uint64_t first, uint64_t last);

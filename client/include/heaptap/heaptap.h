@@ -77,6 +77,27 @@ struct heaptap_details {
 HEAPTAP_API int heaptap_report(uint32_t heap, uint64_t id, uint64_t size,
                                const struct heaptap_details *details);
 
+/* A reallocation takes two calls, since another thread may be given the old id before it returns:
+ *
+ *     struct heaptap_realloc call;
+ *
+ *     heaptap_begin_realloc(&call, heap, (uintptr_t)old);
+ *     void *block = pool_realloc(old, size);
+ *     heaptap_end_realloc(&call, (uintptr_t)block, size, NULL);
+ *
+ * Here the id 0 is no block. So an old id of 0 only allocates, and a new one of 0 with a size of 0
+ * only frees. A new id of 0 with any other size is a failure: the old block stays, with its stack.
+ */
+struct heaptap_realloc {
+    uint64_t state[6]; /* heaptap's */
+};
+
+HEAPTAP_API void heaptap_begin_realloc(struct heaptap_realloc *call, uint32_t heap, uint64_t id);
+
+/* Returns as heaptap_report(). */
+HEAPTAP_API int heaptap_end_realloc(const struct heaptap_realloc *call, uint64_t id, uint64_t size,
+                                    const struct heaptap_details *details);
+
 /* Gives a live block another tag. Its bytes count under that tag as if it had always had it, except
  * in a peak or a snapshot that is already past. */
 HEAPTAP_API void heaptap_retag(uint32_t heap, uint64_t id, heaptap_tag tag);

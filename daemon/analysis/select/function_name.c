@@ -13,7 +13,7 @@ static const char *const ALLOCATORS[] = {
     "xmemdup", "xnmalloc", "xzalloc", "xreallocarray", "z[mc]alloc_*", "zrealloc_*", "ztry*alloc*",
     "g_malloc*", "g_realloc*", "g_try_malloc*", "g_try_realloc*", "CRYPTO_[mz]alloc",
     "CRYPTO_realloc", "ucs_[mc]alloc", "ucs_realloc", "ucs_posix_memalign*", "ucs_str*dup",
-    "heaptap_named_*",
+    "heaptap_named_*", "heaptap::*",
     // C++
     "operator new*", "std::*allocator*::allocate*", "__gnu_cxx::*allocator::allocate",
     "std::*::_M_allocate", "std::*__libcpp_allocate", "std::*__libcpp_operator_new",

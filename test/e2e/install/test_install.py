@@ -50,7 +50,8 @@ def symbols(path, *options):
 @pytest.mark.parametrize("name", HEADERS)
 def test_a_library_exports_the_functions_of_its_headers_and_nothing_else(name, root):
     library = installed(root, name)
-    later = {"heaptap_session_epoch", "heaptap_set_tag_provider", "heaptap_stack_depth"}
+    later = {"heaptap_session_epoch", "heaptap_set_tag_provider", "heaptap_stack_depth",
+             "heaptap_begin_realloc", "heaptap_end_realloc"}
     expected = {f"{function}@@HEAPTAP_{2 if function in later else 1}"
                 for function in public_functions(name)}
     assert symbols(library, "--dynamic", "--defined-only") - {"HEAPTAP_1", "HEAPTAP_2"} == expected

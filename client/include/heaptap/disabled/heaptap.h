@@ -33,6 +33,17 @@ HEAPTAP_API int heaptap_report(uint32_t heap, uint64_t id, uint64_t size,
     return -EINVAL;
 }
 
+HEAPTAP_API void heaptap_begin_realloc(struct heaptap_realloc *call, uint32_t heap, uint64_t id)
+{
+    __builtin_memset(call, 0, sizeof *call);
+}
+
+HEAPTAP_API int heaptap_end_realloc(const struct heaptap_realloc *call, uint64_t id, uint64_t size,
+                                    const struct heaptap_details *details)
+{
+    return -EINVAL;
+}
+
 HEAPTAP_API void heaptap_retag(uint32_t heap, uint64_t id, heaptap_tag tag) {}
 
 HEAPTAP_API int heaptap_free_range(uint32_t heap, uint64_t first, uint64_t last)

@@ -131,7 +131,7 @@ static void walk_allocators(struct work *work)
     ranges_tidy(&taken);
     walked.taken = &taken;
     walk = (struct heap_walk){0};
-    if (glibc_walk(&walked, &walk))
+    if (!request->is_hurried && glibc_walk(&walked, &walk))
         add_walk(work, &walk, ALLOCATOR_GLIBC, &sum);
 
     shares_from_walk(&work->owners, request, &walked, &sum);
@@ -297,6 +297,9 @@ static char *explain_coarseness(const struct work *work)
     if (!space_is_readable(work->space))
         return memory_copy_text("heaptap may not read its memory, so its allocator could not be "
                                 "walked; run heaptap as root");
+    if (work->request->is_hurried)
+        return memory_copy_text("there was no time to walk so large a heap, so its freed memory is "
+                                "estimated from the samples");
     if (work->account->figures.allocator == ALLOCATOR_UNKNOWN && work->most_resident)
         return memory_copy_text("its allocator is not one that heaptap can walk, so freed memory "
                                 "includes that allocator's overhead");

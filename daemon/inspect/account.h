@@ -25,6 +25,7 @@ struct account_request {
     pid_t pid;
     bool has_session;
     bool joined_late;
+    bool is_hurried;   // glibc's heaps are not walked, and so are known only from the samples
     uint64_t interval; // malloc's widest, or 0 if it is not sampled
     range_list own;    // heaptap's memory in the process
     ARRAY(struct account_sample) samples;

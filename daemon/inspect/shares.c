@@ -5,12 +5,15 @@
 
 #include "common/record.h"
 #include "daemon/base/memory.h"
+#include "daemon/inspect/glibc/layout.h"
 
 // Where the pages of an unknown allocator are looked at together, in intervals and at least.
 enum { WINDOW_INTERVALS = 16, SMALLEST_WINDOW = 64 << 10 };
 
 // A block that stands for no more than this could hardly have been missed.
 static const double SURE = 1.01;
+
+static const char HEADERS[] = "headers and rounding";
 
 // What to call the bytes of a total that the samples do not explain.
 struct rest {
@@ -95,8 +98,7 @@ static struct rest rest_of_pins(const struct account_request *request)
 void shares_from_walk(struct owners *owners, const struct account_request *request,
                       const struct walk_request *walked, const struct heap_walk *walk)
 {
-    const struct owner_key overhead = {PART_OVERHEAD, "headers and rounding", PROFILE_NONE,
-                                       .group = WALKED_LIVE};
+    const struct owner_key overhead = {PART_OVERHEAD, HEADERS, PROFILE_NONE, .group = WALKED_LIVE};
 
     for (const struct probe *probe = walked->probes; probe < walked->probes + walked->probe_count;
          probe++) {
@@ -123,17 +125,29 @@ void shares_from_walk(struct owners *owners, const struct account_request *reque
                (double)walk->unwalked);
 }
 
-// What its samples do not explain of a window is shared among them, by their bytes.
-static void rank_window(struct owners *owners, const struct account_sample *first,
-                        const struct account_sample *end, struct range window)
+// Without a walk, it is known only of glibc.
+static double overhead_of(const struct account_request *request,
+                          const struct account_sample *sample)
 {
+    return request->is_hurried ? (double)(chunk_size_for(sample->size) - sample->size) : 0;
+}
+
+// What its samples do not explain of a window is shared among them, by their bytes.
+static void rank_window(struct owners *owners, const struct account_request *request,
+                        const struct account_sample *first, const struct account_sample *end,
+                        struct range window)
+{
+    double spare = (double)space_resident(owners->space, window.start, window.end);
     double live = 0;
 
-    for (const struct account_sample *sample = first; sample < end; sample++)
-        live +=
-            sample->kind == SAMPLE_OF_MALLOC ? sample->blocks * resident_part(owners, sample) : 0;
+    for (const struct account_sample *sample = first; sample < end; sample++) {
+        if (sample->kind != SAMPLE_OF_MALLOC)
+            continue;
+        live += sample->blocks * resident_part(owners, sample);
+        spare -= sample->blocks * overhead_of(request, sample);
+    }
 
-    double spare = (double)space_resident(owners->space, window.start, window.end) - live;
+    spare -= live;
     for (const struct account_sample *sample = first; live > 0 && sample < end; sample++)
         if (sample->kind == SAMPLE_OF_MALLOC)
             add_estimate(owners,
@@ -166,12 +180,16 @@ static const struct account_sample *estimate_range(struct owners *owners,
             add_estimate(owners,
                          (struct owner_key){PART_LIVE, NULL, next->site, .group = UNWALKED_LIVE},
                          next->blocks, resident_part(owners, next));
+            add_estimate(
+                owners,
+                (struct owner_key){PART_OVERHEAD, HEADERS, PROFILE_NONE, .group = UNWALKED_LIVE},
+                next->blocks, overhead_of(request, next));
             if (next->address + next->size > covered)
                 covered = next->address + next->size;
         }
         window.end = covered < range.end ? covered : range.end;
         if (!request->joined_late && window.start < window.end)
-            rank_window(owners, first, next, window);
+            rank_window(owners, request, first, next, window);
     }
     return next;
 }

@@ -1,4 +1,4 @@
-// Shares the allocators' memory out among stacks. docs/resident.md has the method.
+// Shares the allocators' memory out among stacks.
 //
 // A sample stands for `blocks` blocks like itself, which gives unbiased estimates. They are then
 // fitted to the total that the kernel or the allocator has given.
@@ -13,7 +13,7 @@
 void shares_from_walk(struct owners *owners, const struct account_request *request,
                       const struct walk_request *walked, const struct heap_walk *walk);
 
-// For the memory of one that could not be.
+// For the memory of one that was not.
 void shares_from_ranges(struct owners *owners, const struct account_request *request,
                         const range_list *ranges);
 

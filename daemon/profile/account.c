@@ -11,7 +11,7 @@ const struct profile_account *profile_highest_account(const struct profile *prof
 
     array_for_each (account, &profile->accounts)
         if (account->process == process && account->rows.count &&
-            (!highest || account_total(&account->figures) > account_total(&highest->figures)))
+            (!highest || account_height(&account->figures) > account_height(&highest->figures)))
             highest = account;
     return highest;
 }

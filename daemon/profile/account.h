@@ -28,7 +28,7 @@ enum resident_part {
 
 // Which allocator holds most of malloc's memory. Recordings store these numbers.
 enum account_allocator {
-    ALLOCATOR_UNKNOWN, // its memory could not be walked, so the stacks of PART_FREED are a ranking
+    ALLOCATOR_UNKNOWN, // its memory was not walked, so the stacks of PART_FREED are a ranking
     ALLOCATOR_GLIBC,
     ALLOCATOR_JEMALLOC,
 };
@@ -77,6 +77,15 @@ static inline uint64_t account_total(const struct account_figures *figures)
     for (int part = 0; part < PART_COUNT; part++)
         total += figures->parts[part];
     return total;
+}
+
+// Which of a process's accounts is its highest. One with no walk of the allocator tells less, and
+// so must be clearly higher.
+static inline uint64_t account_height(const struct account_figures *figures)
+{
+    uint64_t total = account_total(figures);
+
+    return figures->allocator == ALLOCATOR_UNKNOWN ? total - total / 10 : total;
 }
 
 enum { MOST_ACCOUNT_ROWS = 4096 };

@@ -89,18 +89,16 @@ uint64_t accounts_until(const struct profile *profile, const struct query *query
                                             : UINT64_MAX;
 }
 
-static uint64_t total_of(const struct profile_account *account)
-{
-    return account_total(&account->figures);
-}
-
 typedef bool account_order(const struct profile_account *first,
                            const struct profile_account *second);
 
 static bool is_higher(const struct profile_account *first, const struct profile_account *second)
 {
-    if (total_of(first) != total_of(second))
-        return total_of(first) > total_of(second);
+    uint64_t (*measure)(const struct account_figures *) =
+        first->process == second->process ? account_height : account_total;
+
+    if (measure(&first->figures) != measure(&second->figures))
+        return measure(&first->figures) > measure(&second->figures);
     return first->rows.count && !second->rows.count;
 }
 

@@ -163,10 +163,9 @@ static void note_missed_peak(struct derived *derived)
             (!highest || process->peak_rss > highest->peak_rss))
             highest = process;
     if (highest && (double)derived->choice.total < NEAR_THE_PEAK * (double)highest->peak_rss)
-        add_note(
-            derived, (uint32_t)(highest - derived->source->processes.items),
-            memory_format("the RSS reached %s, but too briefly for an account to be taken then",
-                          units_bytes((double)highest->peak_rss).text));
+        add_note(derived, (uint32_t)(highest - derived->source->processes.items),
+                 memory_format("the RSS reached %s, but no account could be taken then",
+                               units_bytes((double)highest->peak_rss).text));
 }
 
 static void add_notes(struct derived *derived)
@@ -188,8 +187,8 @@ static void add_notes(struct derived *derived)
                      "named snapshots and at the end");
     if (choice->has_owners && resident_view_ranks_pins(derived))
         profile_note(derived->profile, PROFILE_NONE, false,
-                     "the allocator is not one that heaptap can read, so the sites that pin freed "
-                     "memory are a ranking, and their bytes are rough");
+                     "with no walk of the allocator, the sites that pin freed memory are a "
+                     "ranking, and their bytes are rough");
 }
 
 static int refuse(const struct derived *derived, struct error *error)

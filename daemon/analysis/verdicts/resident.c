@@ -1,5 +1,6 @@
 #include "daemon/analysis/verdicts/resident.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "daemon/analysis/select/resident_view.h"
@@ -9,6 +10,7 @@ enum { SMALL_PROCESS = 8 << 20, LEAST_GAIN = 4 << 20, FEWEST_ARENAS = 3 };
 
 // Of the whole.
 static const double LEAST_SHARE_LISTED = 0.002;
+static const double LEAST_ERROR_SHOWN = 0.005;
 static const double LEAST_SHARE_SHOWN = 0.02;
 static const double LEAST_SHARE_STANDING_OUT = 0.05;
 static const double LEAST_SHARE_GAINED = 0.1;
@@ -242,4 +244,10 @@ bool resident_stands_out(const struct resident_summary *summary, const struct ta
 bool resident_matters(const struct resident_summary *summary, const struct tally *tally)
 {
     return tally->bytes >= LEAST_SHARE_SHOWN * summary->heap->totals[METRIC_LIVE].bytes;
+}
+
+bool resident_error_shows(const struct resident_summary *summary, const struct tally *tally)
+{
+    return 2 * sqrt(tally->bytes_variance) >
+           LEAST_ERROR_SHOWN * summary->heap->totals[METRIC_LIVE].bytes;
 }

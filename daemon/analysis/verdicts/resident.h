@@ -76,6 +76,9 @@ bool resident_is_small(const struct selection *selection);
 bool resident_matters(const struct resident_summary *summary, const struct tally *tally);
 bool resident_stands_out(const struct resident_summary *summary, const struct tally *tally);
 
+// Whether a part's error is more than a summary's rounding.
+bool resident_error_shows(const struct resident_summary *summary, const struct tally *tally);
+
 // Whether the owner's bytes are not its own, but the freed memory that its blocks pin.
 static inline bool resident_is_pin(enum resident_part part, const struct resident_owner *owner)
 {

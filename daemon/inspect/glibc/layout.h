@@ -81,3 +81,9 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 {
     return align_down(value + alignment - 1, alignment);
 }
+
+// The size of the chunk that malloc() cuts for a block.
+static inline uint64_t chunk_size_for(uint64_t block)
+{
+    return block + WORD < SMALLEST_CHUNK ? SMALLEST_CHUNK : align_up(block + WORD, CHUNK_ALIGNMENT);
+}

@@ -43,8 +43,11 @@ static void put_part(struct json_writer *json, const struct resident_summary *su
     json_put_text(json, "name", part_name(part->part));
     json_put_text(json, "colour", part_key(part->part));
     json_put_text(json, "figure", units_bytes(part->tally.bytes).text);
-    json_put_text(json, "error",
-                  wording_uncertainty(summary->selection, summary->heap, &part->tally, false).text);
+    json_put_text(
+        json, "error",
+        resident_error_shows(summary, &part->tally)
+            ? wording_uncertainty(summary->selection, summary->heap, &part->tally, false).text
+            : "");
     json_put_and_free(json, "detail", memory_format("%.1f%%", percent));
     json_put_rounded(json, "share", percent / 100);
     json_put_flag(json, "isMinor", !resident_matters(summary, &part->tally));

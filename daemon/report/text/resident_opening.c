@@ -1,7 +1,6 @@
 // The account of resident memory in a few lines, with which other reports open.
 //
 // Scripts pick out the heaps' rows by their shape, "12.5% ... site", so these start with a size.
-#include <math.h>
 #include <string.h>
 
 #include "daemon/base/escape.h"
@@ -107,8 +106,7 @@ static void write_part(const struct terminal *terminal, const struct resident_su
 {
     char *name = memory_copy_text(part_name(part->part));
 
-    // An error is left out if it is within the rounding of the percentage.
-    if (2 * sqrt(part->tally.bytes_variance) > summary->heap->totals[METRIC_LIVE].bytes / 200)
+    if (resident_error_shows(summary, &part->tally))
         phrase_add(
             &name, " ", "%s",
             wording_uncertainty(summary->selection, summary->heap, &part->tally, false).text);

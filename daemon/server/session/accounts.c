@@ -1,14 +1,23 @@
 // When a session takes accounts of its processes' resident memory, and how much time they may take.
+//
+// A walk of gibibytes of glibc's small blocks takes seconds, and the rest after it takes minutes. A
+// new height or an exit that cannot wait for one gets a hurried account, which has no such walk.
+#include <sys/param.h>
+
 #include "daemon/intake/inherit.h"
 #include "daemon/server/session/internal.h"
 
 // After an account, the inspector rests for so many times as long: little at first, so that a short
 // run's highest point is caught, and then enough to stay within 2% of a core.
-enum { EARLY_REST = 7, LATER_REST = 50 };
+enum { EARLY_REST = 7, LATER_REST = 50, HURRIED_REST = 100 };
 static const uint64_t EARLY_BUDGET = SECOND;
 
 // A new height is worth an account from this size, and when it is this much above the last.
 enum { LEAST_HEIGHT = 16 << 20, HEIGHT_STEP = 20 /* 1/20 */, CHANGE_STEP = 100 };
+
+// The same for a hurried one, if no other could be taken for this long.
+enum { LEAST_HURRIED = 256 << 20, HURRIED_STEP = 5 };
+static const uint64_t LONG_REST = 10 * SECOND;
 
 static const uint64_t LOOK_PERIOD = 20 * MILLISECOND;
 static const uint64_t SHORTEST_PERIOD = SECOND, LONGEST_PERIOD = 10 * SECOND;
@@ -22,11 +31,18 @@ static void want(struct session *session, struct client *client)
     struct account_schedule *schedule = &client->accounts;
 
     schedule->is_wanted = true;
+    schedule->is_hurried = false;
     schedule->time = session_time(session);
-    schedule->rss = schedule->seen_rss;
+    schedule->rss = schedule->latest_rss = schedule->seen_rss;
     schedule->position = intake_figures(client->intake).position;
-    if (schedule->rss > schedule->highest_rss)
-        schedule->highest_rss = schedule->rss;
+    schedule->highest_rss = MAX(schedule->highest_rss, schedule->rss);
+}
+
+static void want_hurried(struct account_schedule *schedule)
+{
+    schedule->is_wanted = schedule->is_hurried = true;
+    schedule->latest_rss = schedule->seen_rss;
+    schedule->highest_hurried_rss = MAX(schedule->highest_hurried_rss, schedule->seen_rss);
 }
 
 static bool has_budget(const struct session *session)
@@ -67,25 +83,35 @@ static uint64_t rise_of(const struct account_schedule *schedule)
     return is_new_height ? schedule->seen_rss - schedule->highest_rss : 0;
 }
 
+static uint64_t change_since(const struct account_schedule *schedule, uint64_t rss)
+{
+    return MAX(schedule->seen_rss, rss) - MIN(schedule->seen_rss, rss);
+}
+
 static bool is_stale(const struct client *client, uint64_t time)
 {
     const struct account_schedule *schedule = &client->accounts;
-    uint64_t change = (uint64_t)llabs((long long)(schedule->seen_rss - schedule->rss));
-    uint64_t age = time - schedule->time;
+    uint64_t age = time - MIN(schedule->time, time);
 
-    if (change > schedule->rss / CHANGE_STEP)
+    if (change_since(schedule, schedule->rss) > schedule->rss / CHANGE_STEP)
         return age >= clamp((time - client->options.time) / 8, SHORTEST_PERIOD, LONGEST_PERIOD);
     return age >= STEADY_PERIOD && schedule->position != schedule->seen_position;
 }
 
-static struct client *find_most_due(struct session *session, uint64_t time)
+static bool is_settled(const struct client *client)
+{
+    return !client->has_called_exec && !intake_claim(client->intake);
+}
+
+// This and the next two return whether they have asked for an account.
+static bool want_most_due(struct session *session, uint64_t time)
 {
     struct client *highest = NULL;
     struct client *stalest = NULL;
 
     array_for_each (each, &session->clients) {
         struct client *client = *each;
-        if (client->has_called_exec || intake_claim(client->intake))
+        if (!is_settled(client))
             continue;
         look_at_rss(client);
         if (rise_of(&client->accounts) > (highest ? rise_of(&highest->accounts) : 0))
@@ -93,51 +119,93 @@ static struct client *find_most_due(struct session *session, uint64_t time)
         if (is_stale(client, time) && (!stalest || client->accounts.time < stalest->accounts.time))
             stalest = client;
     }
-    return highest ? highest : stalest;
+    if (highest || stalest)
+        want(session, highest ? highest : stalest);
+    return highest || stalest;
+}
+
+static bool want_far_higher(struct session *session)
+{
+    array_for_each (client, &session->clients) {
+        struct account_schedule *schedule = &(*client)->accounts;
+        if (!schedule->can_hurry || !is_settled(*client))
+            continue;
+
+        uint64_t highest = MAX(schedule->highest_rss, schedule->highest_hurried_rss);
+        look_at_rss(*client);
+        if (schedule->seen_rss > MAX(highest + highest / HURRIED_STEP, LEAST_HURRIED)) {
+            want_hurried(schedule);
+            return true;
+        }
+    }
+    return false;
 }
 
 static void let_exit(struct client *client)
 {
-    client->accounts.is_exiting = false;
+    client->accounts.exit_time = 0;
     client->ring.status->exit_state = EXIT_UNWATCHED;
 }
 
-// Returns whether it has asked for an account.
 static bool tend_exit(struct session *session)
 {
     struct client *client =
         session->options.command ? session_find_client(session, session->options.command) : NULL;
 
-    if (!client || client->accounts.is_exiting || client->ring.status->exit_state != EXIT_WAITING)
+    if (!client || client->accounts.exit_time || client->ring.status->exit_state != EXIT_WAITING)
         return false;
     session_read_client(session, client, true);
-    client->accounts.seen_rss = process_rss(client->pid, NULL);
 
     struct account_schedule *schedule = &client->accounts;
-    if (schedule->rss &&
-        (double)schedule->cost * (double)schedule->seen_rss / (double)schedule->rss >
-            (double)LONGEST_HOLD) {
+    schedule->seen_rss = process_rss(client->pid, NULL);
+    schedule->exit_time = session_time(session);
+    if (schedule->cost_per_byte * (double)schedule->seen_rss <= (double)LONGEST_HOLD)
+        want(session, client);
+    else if (schedule->can_hurry &&
+             change_since(schedule, schedule->latest_rss) > schedule->latest_rss / HEIGHT_STEP)
+        want_hurried(schedule);
+    else
         let_exit(client);
+    return schedule->exit_time;
+}
+
+static bool look_for_due(struct session *session, uint64_t time)
+{
+    bool may_hurry = !session->accounts.under_way &&
+                     session->accounts.next_time > time + LONG_REST &&
+                     time >= session->accounts.next_hurried_time;
+
+    if (time < session->accounts.next_look || !(may_hurry || has_budget(session)))
         return false;
-    }
-    schedule->is_exiting = true;
-    want(session, client);
-    return true;
+    session->accounts.next_look = time + LOOK_PERIOD + session->clients.count * GAP_PER_CLIENT;
+    return may_hurry ? want_far_higher(session) : want_most_due(session, time);
 }
 
 void session_take_due_account(struct session *session, uint64_t time)
 {
-    struct client *client = NULL;
+    if (tend_exit(session) || look_for_due(session, time))
+        session_submit(session, JOB_UPDATE, NULL);
+}
 
-    if (!tend_exit(session)) {
-        if (time < session->accounts.next_look || !has_budget(session))
-            return;
-        session->accounts.next_look = time + LOOK_PERIOD + session->clients.count * GAP_PER_CLIENT;
-        if (!(client = find_most_due(session, time)))
-            return;
-        want(session, client);
+static void learn_from(struct session *session, const struct update *update, uint64_t time)
+{
+    const struct account_request *request = update->account_request;
+    struct client *client = session_find_client(session, request->pid);
+
+    if (request->is_hurried)
+        session->accounts.next_hurried_time = session_time(session) + request->cost * HURRIED_REST;
+    if (!client || client->translator != update->translator)
+        return;
+
+    struct account_schedule *schedule = &client->accounts;
+    if (update->account && !request->is_hurried) {
+        const struct account_figures *figures = &update->account->figures;
+        schedule->cost_per_byte =
+            (double)request->cost / (double)MAX(account_total(figures), LEAST_HEIGHT);
+        schedule->can_hurry = figures->allocator == ALLOCATOR_GLIBC && figures->interval;
     }
-    session_submit(session, JOB_UPDATE, NULL);
+    if (schedule->exit_time && time >= schedule->exit_time)
+        let_exit(client);
 }
 
 void session_on_inspected(void *context, struct job *job)
@@ -146,25 +214,16 @@ void session_on_inspected(void *context, struct job *job)
     unsigned count = 0;
 
     array_for_each (update, &job->updates) {
-        struct client *client = update->account_request
-                                    ? session_find_client(session, update->account_request->pid)
-                                    : NULL;
+        if (update->account_request)
+            learn_from(session, update, job->time);
         count += update->account_request != NULL;
-        if (!client || client->translator != update->translator)
-            continue;
-        if (update->account)
-            client->accounts.cost = update->account_request->cost;
-        if (client->accounts.is_exiting && job->time >= client->accounts.time)
-            let_exit(client);
     }
     if (count == 0)
         return;
 
-    uint64_t now = session_time(session);
     uint64_t rest =
         job->inspection_time * (session->accounts.spent < EARLY_BUDGET ? EARLY_REST : LATER_REST);
     session->accounts.under_way -= count;
     session->accounts.spent += job->inspection_time;
-    session->accounts.next_time =
-        (session->accounts.next_time > now ? session->accounts.next_time : now) + rest;
+    session->accounts.next_time = MAX(session->accounts.next_time, session_time(session)) + rest;
 }

@@ -303,6 +303,7 @@ static struct account_request *request_account(const struct client *client)
                                         .joined_late = client->accounts.has_earlier_blocks};
     client_list_own_memory(client, &request->own);
     intake_list_samples(client->intake, request);
+    request->is_hurried = client->accounts.is_hurried;
     return request;
 }
 

@@ -41,12 +41,18 @@ struct client {
     struct ring_upkeep upkeep;
     struct resident_gauge resident;
     struct account_schedule {
-        bool is_wanted;                     // with its next update
-        bool has_earlier_blocks;            // it or an ancestor ran before the session
-        bool is_exiting;                    // it waits for the account that has been asked for
-        uint64_t time, rss, position, cost; // of the last; the position is in its stream
+        bool is_wanted, is_hurried; // with its next update
+        bool has_earlier_blocks;    // it or an ancestor ran before the session
+        uint64_t exit_time;         // since which it has waited for its last account, or 0
+
+        // Of the last that was not hurried. The position is in its stream.
+        uint64_t time, rss, position;
+        double cost_per_byte;
+        bool can_hurry; // it found glibc's malloc, which is being sampled
+
         uint64_t highest_rss;
-        uint64_t seen_rss, seen_position; // at the last look
+        uint64_t latest_rss, highest_hurried_rss; // the first is of either kind
+        uint64_t seen_rss, seen_position;         // at the last look
     } accounts;
     uint32_t hello_flags;
     char name[PROCESS_NAME_SIZE];

@@ -71,6 +71,7 @@ struct session {
         unsigned under_way;
         uint64_t spent;     // CPU time
         uint64_t next_time; // before which there is no budget for another
+        uint64_t next_hurried_time;
         uint64_t next_look;
     } accounts;
 

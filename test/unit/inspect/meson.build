@@ -1,4 +1,5 @@
 foreach name : [
+  'account',
   'space',
 ]
   test(name, executable(name + '_test', name + '_test.c', '../main.c',

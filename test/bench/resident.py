@@ -12,6 +12,7 @@ from bench import tables
 from bench.harness import GIB, KIB, MIB, TOOLS, WORKLOADS, Options, compile_c, memory, run
 
 TARGET_SECONDS_PER_GIB, TARGET_MIB = 1, 64
+LEAST_SHARE = 0.8
 RUNS = 5
 
 # The size of the heap, and whether nine in ten of its blocks have been freed.
@@ -87,6 +88,17 @@ def measure_case(options: Options, size: int, is_freed: bool) -> None:
     tables.at_most(f"An account's memory: {title}", peak / MIB, TARGET_MIB, " MiB")
 
 
+def measure_recorded(options: Options, size: int) -> None:
+    """A run that grows faster than its heap can be walked must still show its peak."""
+    subprocess.run([*options.record(4 * KIB), "./filled", str(size)], input=b"", check=True,
+                   capture_output=True)
+    document = json.loads(run(options.heaptap, "report", "bench.heaptap", "--metric", "resident",
+                              "--format", "json"))
+    share = document["account"]["bytes"] / document["processes"][0]["peak_rss"]
+    tables.target(f"The highest account of a recorded {size / GIB:.3g} GiB, against its RSS",
+                  f"{share:.0%}", f"≥ {LEAST_SHARE:.0%}", share >= LEAST_SHARE)
+
+
 def measure(options: Options) -> None:
     compile_c("filled", WORKLOADS / "filled.c")
     compile_c("stopwatch", TOOLS / "stopwatch.c")
@@ -94,3 +106,4 @@ def measure(options: Options) -> None:
                  "Peak RSS", "The process's slowest call", "With no account")
     for size, is_freed in QUICK_CASES if options.quick else CASES:
         measure_case(options, size, is_freed)
+    measure_recorded(options, 16 * MIB if options.quick else 4 * GIB)

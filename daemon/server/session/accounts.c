@@ -93,7 +93,8 @@ static bool is_stale(const struct client *client, uint64_t time)
     const struct account_schedule *schedule = &client->accounts;
     uint64_t age = time - MIN(schedule->time, time);
 
-    if (change_since(schedule, schedule->rss) > schedule->rss / CHANGE_STEP)
+    // The RSS reads as 0 once the main thread has exited, though the others run on.
+    if (!schedule->seen_rss || change_since(schedule, schedule->rss) > schedule->rss / CHANGE_STEP)
         return age >= clamp((time - client->options.time) / 8, SHORTEST_PERIOD, LONGEST_PERIOD);
     return age >= STEADY_PERIOD && schedule->position != schedule->seen_position;
 }

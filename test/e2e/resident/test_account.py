@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from daemon import read_line, resident_bytes, start_daemon, start_session
+from daemon import read_line, read_until, resident_bytes, start_daemon, start_session
 from harness import HEAPTAP, compile_program, finish, heaptap, start
 
 MIB = 1 << 20
@@ -91,6 +91,12 @@ def test_a_burst_of_snapshots_does_not_queue_an_account_for_each():
     snapshots, accounts = ([each for each in document[kind] if each.get("name") == "burst"]
                            for kind in ("snapshots", "accounts"))
     assert 1 <= len(accounts) < len(snapshots) / 2
+
+
+def test_a_process_whose_main_thread_has_exited_still_gets_accounts():
+    top = start(HEAPTAP, "top", "--metric", "resident", "--", *occupant())
+    print("leave", file=top.stdin, flush=True)
+    assert "libc.so.6" in read_until(top.stdout, "files       owner")
 
 
 def test_only_what_was_measured_is_called_exact():

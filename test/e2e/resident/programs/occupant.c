@@ -169,6 +169,22 @@ static void take_snapshots(void)
         heaptap_snapshot("burst");
 }
 
+static void *exit_at_end_of_input(void *unused)
+{
+    while (getchar() != EOF)
+        continue;
+    exit(0);
+    return unused;
+}
+
+static void leave_main_thread(void)
+{
+    pthread_t thread;
+
+    REQUIRE(pthread_create(&thread, NULL, exit_at_end_of_input, NULL) == 0);
+    pthread_exit(NULL);
+}
+
 static void answer(void)
 {
     FILE *statm = fopen("/proc/self/statm", "r");
@@ -197,6 +213,8 @@ SCENARIO(steps)
             reshape();
         else if (strcmp(step, "snapshots") == 0)
             take_snapshots();
+        else if (strcmp(step, "leave") == 0)
+            leave_main_thread();
         else if (strcmp(step, "trim") == 0)
             malloc_trim(0);
         else if (strcmp(step, "_exit") == 0)

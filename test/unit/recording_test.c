@@ -102,6 +102,8 @@ COMPARISON(same_process, struct profile_process,
            SAME(pid) && SAME(parent_pid) && SAME(name) && SAME(command) && SAME(start_time) &&
                SAME(end_time) && SAME(ending) && SAME(ending_code) && SAME(joined_late) &&
                SAME(peak_rss))
+COMPARISON(same_heap, struct profile_heap,
+           same_bytes(left, right, offsetof(struct profile_heap, lacks_frees)) && SAME(lacks_frees))
 COMPARISON(same_site, struct profile_site,
            SAME(heap) && SAME(node) && SAME(thread) && SAME(tag) && SAME(is_cut) && SAME(changed) &&
                SAME_BYTES(totals.allocated) && SAME_BYTES(totals.live) && SAME_BYTES(totals.peak) &&
@@ -122,7 +124,7 @@ static void assert_same(struct profile *left, struct profile *right)
               SAME(is_finished) && SAME(lacks));
     ck_assert(SAME_ITEMS(strings, same_string) && SAME_ITEMS(modules, same_module));
     ck_assert(SAME_ITEMS(lines, NULL) && SAME_ITEMS(locations, same_location));
-    ck_assert(SAME_ITEMS(processes, same_process) && SAME_ITEMS(heaps, NULL));
+    ck_assert(SAME_ITEMS(processes, same_process) && SAME_ITEMS(heaps, same_heap));
     ck_assert(SAME_ITEMS(nodes, NULL) && SAME_ITEMS(sites, same_site));
     ck_assert(SAME_ITEMS(notes, same_note) && SAME_ITEMS(snapshots, same_snapshot));
     profile_destroy(left);

@@ -1,7 +1,7 @@
 # `./dev test` also runs the suite `threads` under ThreadSanitizer.
 foreach name : ['block_order', 'live_set', 'lock', 'ring']
-  test(name, executable(name + '_test', name + '_test.c', '../main.c', link_with: core_library,
-                        dependencies: [check_dep, client_internals]),
+  test(name, executable(name + '_test', name + '_test.c', link_with: core_library,
+                        dependencies: [unit_dep, client_internals]),
        suite: ['unit', 'threads'], timeout: 300)
 endforeach
 
@@ -12,14 +12,14 @@ test('exact_model', executable('exact_model', '../../e2e/api/programs/exact_mode
      args: ['compare_with_model', '0'], suite: ['unit', 'threads'], timeout: 300)
 
 foreach name : ['channel', 'recorder', 'session']
-  test(name, executable(name + '_test', name + '_test.c', 'mock_daemon.c', '../main.c',
-                        link_with: core_library, dependencies: [check_dep, client_internals]),
+  test(name, executable(name + '_test', name + '_test.c', 'mock_daemon.c',
+                        link_with: core_library, dependencies: [unit_dep, client_internals]),
        suite: 'unit', timeout: 300)
 endforeach
 
 plugin = shared_module('redirect_plugin', 'redirect_plugin.c', link_args: '-Wl,-z,now',
                        override_options: ['b_sanitize=none'])
-test('redirect', executable('redirect_test', 'redirect_test.c', '../main.c',
+test('redirect', executable('redirect_test', 'redirect_test.c',
                             c_args: '-DPLUGIN="@0@"'.format(plugin.full_path()),
-                            link_with: loader_library, dependencies: [check_dep, client_internals]),
+                            link_with: loader_library, dependencies: [unit_dep, client_internals]),
      depends: plugin, suite: 'unit', timeout: 300)

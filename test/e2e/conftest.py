@@ -1,5 +1,6 @@
 """Keeps tests apart from each other and from any daemon that runs on this machine."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,7 +10,14 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).with_name("support")))
 
+import compile_cache  # noqa: E402
 import harness  # noqa: E402
+
+
+@pytest.fixture(autouse=True, scope="session")
+def shared_compilations(tmp_path_factory: pytest.TempPathFactory) -> None:
+    own = tmp_path_factory.getbasetemp()
+    compile_cache.keep_in((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "compiled")
 
 
 @pytest.fixture(autouse=True)

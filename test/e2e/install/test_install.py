@@ -188,7 +188,7 @@ def test_disabled_instrumentation_leaves_no_code():
 
 def test_the_deb_declares_its_libraries_starts_nothing_and_works_when_unpacked():
     tool("dpkg-shlibdeps")
-    run(ROOT / "daemon/packaging/make_deb.sh", BUILD, ".")
+    run(ROOT / "daemon/packaging/make_deb.sh", BUILD, ".", env={"DPKG_DEB_COMPRESSOR_TYPE": "none"})
     (package,) = Path().glob("heaptap_*.deb")
 
     depends = run("dpkg-deb", "--field", package, "Depends").stdout

@@ -21,6 +21,7 @@ from typing import NoReturn, TypeVar
 
 import pytest
 
+import compile_cache
 import pprof
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -130,11 +131,10 @@ def compile_program(
     if libheaptap:
         client = BUILD / "client"
         flags += (f"-I{ROOT}/client/include", f"-L{client}", f"-Wl,-rpath,{client}", "-lheaptap")
-    run(
-        tool(compiler or ("cc" if path.suffix == ".c" else "c++")),
-        "-O2", "-g", "-pthread", "-D_GNU_SOURCE", f"-I{SHARED_PROGRAMS}", path, "-o", program,
-        *flags,
-    )
+    compiler = tool(compiler or ("cc" if path.suffix == ".c" else "c++"))
+    inputs = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", f"-I{SHARED_PROGRAMS}", path, *flags]
+    compile_cache.build([compiler, *map(str, inputs)], program, [ROOT, BUILD],
+                        lambda: run(compiler, *inputs, "-o", program))
     return program
 
 

@@ -284,6 +284,12 @@ static void restore_code(const struct work *work)
     array_free(&pids);
 }
 
+// A descendant that has ended or called exec is no failure. Then its memory reads as empty.
+static bool is_gone(const struct attach_plan *plan)
+{
+    return !plan->is_named && pread(plan->memory, &(char){0}, 1, 0) == 0;
+}
+
 static void run(struct work *work)
 {
     struct attacher *attacher = work->attacher;
@@ -296,7 +302,8 @@ static void run(struct work *work)
     array_for_each (plan, &attacher->plans) {
         if (!goes_on || plan_carry_out(plan, attacher->own_socket, &error) < 0) {
             if (goes_on)
-                report(work, &plan->process, ATTACH_FAILED, error.text);
+                report(work, &plan->process, is_gone(plan) ? ATTACH_GONE : ATTACH_FAILED,
+                       error.text);
             close(descriptor_take(&plan->memory));
             continue;
         }

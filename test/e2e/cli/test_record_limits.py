@@ -94,8 +94,10 @@ def test_it_coarsens_when_its_cgroup_is_nearly_full_of_anything_but_cache(cache)
 
 def assert_works_or_blames(launcher, cause):
     result = run(*launcher, *RECORD, "-i", 1, "--", compile_program("one_block.c"), status=None)
-    if result.returncode == 0 and "warning" not in result.stderr:
+    warnings = re.findall("warning: .*", result.stderr)
+    if result.returncode == 0 and all("leaks are unknown" in each for each in warnings):
         assert len(profile_from("report", "r.heaptap").samples) == 1, result.stderr
+        assert all(cause in each for each in warnings)
     else:
         assert cause in result.stderr
         assert result.returncode == OWN_FAILURE or re.search("ended early|leaks are unknown", result.stderr)

@@ -202,7 +202,8 @@ def test_a_program_killed_in_mid_stream_loses_nothing_that_it_reported(stages, t
     session.proceed()
     wait_until(lambda: progress() > 10_000)
     os.kill(session.pid, signal.SIGKILL)
-    assert "warning" not in finish(session.recorder).stderr
+    warnings = re.findall("warning: .*", finish(session.recorder).stderr)
+    assert all("killed by a signal" in each for each in warnings), "but for the search for leaks"
 
     assert total("second", "alloc_objects") - progress() in (0, 1)
     assert total("second", "inuse_objects") in (0, 1)

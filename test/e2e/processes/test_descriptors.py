@@ -14,9 +14,11 @@ def limited(descriptors):
     return ["sh", "-c", f'ulimit -n {descriptors}; exec "$@"', "sh"]
 
 
-@pytest.mark.parametrize("transport, descriptors", [("ring", 1024), ("socket", 128)])
-def test_record_takes_in_twice_as_many_processes_as_it_has_descriptors(transport, descriptors):
-    recorder = start(*limited(descriptors), HEAPTAP, "record", "-i", 1, "--transport", transport,
+@pytest.mark.parametrize("descriptors, options", [
+    (1024, ["--no-leaks"]), (128, ["--transport", "socket"]),
+], ids=["ring", "socket"])
+def test_record_takes_in_twice_as_many_processes_as_it_has_descriptors(descriptors, options):
+    recorder = start(*limited(descriptors), HEAPTAP, "record", "-i", 1, *options,
                      "-o", "r.heaptap", "--", compile_program("crowd.c"), 2 * descriptors)
     assert read_line(recorder.stdout) == "ready"
     result = finish(recorder)

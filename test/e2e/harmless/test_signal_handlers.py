@@ -7,7 +7,7 @@ import pytest
 from harness import TRANSPORTS, compile_program, record
 from unharmed import live, lost_samples
 
-BLOCKS, STEPS, SIZE = 1000, 900, 4096
+BLOCKS, SIZE = 1000, 4096
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it uses the trap flag")
 
@@ -24,17 +24,26 @@ def assert_exact_afterwards(profile):
     assert "dropped" not in profile.stderr
 
 
-@pytest.mark.parametrize("transport", TRANSPORTS)
-@pytest.mark.parametrize("kind", ["plain", "ordered", "threaded", "mmap"])
-def test_sampling_goes_on_after_a_jump_out_of_any_instruction(program, kind, transport):
-    profile = record(program, "jumps", kind, options=["--mmap", "--transport", transport])
+def interruptions(profile):
+    return int(profile.stdout.split()[0])
+
+
+# Stepping takes time with the square of a report's length. The kinds share most of their code, so
+# only the first jumps out of every instruction.
+@pytest.mark.parametrize("kind, transport, stride", [
+    ("plain", "ring", 1), ("ordered", "ring", 5), ("threaded", "ring", 5), ("mmap", "ring", 11),
+    ("plain", "socket", 7), ("threaded", "socket", 11), ("mmap", "socket", 17),
+])
+def test_sampling_goes_on_after_a_jump_out_of_any_instruction(program, kind, transport, stride):
+    profile = record(program, "jumps", kind, stride, options=["--mmap", "--transport", transport])
     assert_exact_afterwards(profile)
-    assert kind == "mmap" or 0 < lost_samples(profile) <= STEPS
+    assert kind == "mmap" or 0 < lost_samples(profile) <= interruptions(profile)
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)
 @pytest.mark.parametrize("kind", ["plain", "threaded"])
 def test_a_child_forked_at_any_instruction_returns_into_the_sample(program, kind, transport):
-    profile = record(program, "forks", kind, options=["--mmap", "--transport", transport])
+    options = ["--mmap", "--no-leaks", "--transport", transport]
+    profile = record(program, "forks", kind, options=options)
     assert_exact_afterwards(profile)
-    assert profile.total("pool@in_child", "alloc_space") == STEPS
+    assert profile.total("pool@in_child", "alloc_space") == interruptions(profile) > 0

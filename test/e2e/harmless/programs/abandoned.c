@@ -1,52 +1,91 @@
 // A signal handler leaves a report by siglongjmp(), or forks and returns into it, after each of its
 // instructions in turn. The processor's trap flag raises the signal, so this is for x86-64.
+//
+//   abandoned jumps KIND STRIDE    a jump takes a report of its own, so it may skip instructions
+//   abandoned forks KIND
+//
+// It prints how often it interrupted.
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 
 #include "extended.h"
 
-enum { TRAP_FLAG = 0x100, SYSCALL_INSTRUCTION = 0x050f, STEPS = 900, BLOCKS = 1000, SIZE = 4096 };
+enum { TRAP_FLAG = 0x100, SYSCALL_INSTRUCTION = 0x050f, BLOCKS = 1000, SIZE = 4096 };
+enum { MOST_CUT_REPORTS = 100 };
+
+typedef void action(uint64_t id);
 
 static sigjmp_buf escape;
-static void (*interruption)(void);
-static volatile int steps_left;
-static volatile bool is_child;
+static volatile int steps, jump_step, interruptions;
+static volatile bool is_forking, is_cut, is_child;
 static uint32_t pool;
 
 REPORTER(interrupted)
 REPORTER(afterwards)
 REPORTER(in_child)
 
-// A trap while signals are blocked would be fatal, so the stepping ends at the call that blocks
-// them.
+static void fork_and_return(void)
+{
+    pid_t child = fork();
+
+    interruptions++;
+    if (child == 0)
+        is_child = true;
+    else
+        await_success(child);
+}
+
+// It reads the clock again if the kernel's tick has come meanwhile, as one does during a fork.
+static bool is_in_vdso(uintptr_t address)
+{
+    return address - getauxval(AT_SYSINFO_EHDR) < 2 * SIZE;
+}
+
+// A trap while signals are blocked would be fatal, so the stepping is cut at the call that blocks
+// them. Only rare steps make it, as when the unwinder learns a frame.
 static void on_step(int number, siginfo_t *info, void *context)
 {
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
     uint16_t instruction;
 
     (void)number, (void)info;
+    if (++steps == jump_step) {
+        interruptions++;
+        siglongjmp(escape, 1);
+    }
+    if (is_forking && !is_in_vdso(registers[REG_RIP]))
+        fork_and_return();
+
     memcpy(&instruction, (void *)registers[REG_RIP], sizeof instruction);
-    if (--steps_left > 0 &&
-        (instruction != SYSCALL_INSTRUCTION || registers[REG_RAX] != SYS_rt_sigprocmask))
-        return;
-    steps_left = 0;
-    registers[REG_EFL] &= ~TRAP_FLAG;
-    interruption();
+    is_cut = instruction == SYSCALL_INSTRUCTION && registers[REG_RAX] == SYS_rt_sigprocmask;
+    if (is_cut || is_child)
+        registers[REG_EFL] &= ~TRAP_FLAG;
 }
 
-SITE static void step_through(void (*action)(uint64_t id), int steps)
+// Returns whether it was stepped to its end.
+SITE static bool step_through(action *act)
 {
+    static uint64_t id;
+    static int cut_reports;
+
     if (sigsetjmp(escape, true))
-        return;
-    steps_left = steps;
+        return false;
+    steps = 0;
+    id += 16;
     __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
-    action((uint64_t)steps * 16);
-    while (steps_left > 0)
-        continue;
+    act(id);
+    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~TRAP_FLAG);
+    if (is_child) {
+        in_child(pool, 8, 1);
+        _exit(0);
+    }
+    REQUIRE((cut_reports += is_cut) < MOST_CUT_REPORTS);
+    return !is_cut;
 }
 
 static void *report_afterwards(void *unused)
@@ -77,55 +116,49 @@ static void *do_nothing(void *unused)
     return unused;
 }
 
-static void interrupt_everywhere(void (*how)(void))
+static action *prepare(const char *kind)
 {
     struct sigaction handler = {.sa_sigaction = on_step, .sa_flags = SA_SIGINFO};
-    void (*action)(uint64_t) = strcmp(arguments[2], "mmap") == 0 ? map_and_unmap : report_and_free;
     pthread_t thread;
 
     pool = sampled_heap("pool");
-    if (strcmp(arguments[2], "ordered") == 0)
+    if (strcmp(kind, "ordered") == 0)
         heaptap_free_range(pool, 0, 1);
-    if (strcmp(arguments[2], "threaded") == 0)
+    if (strcmp(kind, "threaded") == 0)
         REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL) == 0 &&
                 pthread_join(thread, NULL) == 0);
     REQUIRE(sigaction(SIGTRAP, &handler, NULL) == 0);
-    interruption = how;
+    return strcmp(kind, "mmap") == 0 ? map_and_unmap : report_and_free;
+}
 
-    // Downwards, so that the first rounds run to their end and teach the unwinder.
-    for (int steps = STEPS; steps > 0; steps--) {
-        step_through(action, steps);
-        if (is_child) {
-            in_child(pool, 8, 1);
-            _exit(0);
-        }
-    }
+static void go_on(void)
+{
+    pthread_t thread;
+
     report_afterwards(NULL);
     REQUIRE(pthread_create(&thread, NULL, report_afterwards, NULL) == 0);
     pthread_join(thread, NULL);
-}
-
-static void jump_out(void)
-{
-    siglongjmp(escape, 1);
-}
-
-static void fork_and_return(void)
-{
-    pid_t child = fork();
-
-    if (child == 0)
-        is_child = true;
-    else
-        await_success(child);
+    printf("%d\n", interruptions);
 }
 
 SCENARIO(jumps)
 {
-    interrupt_everywhere(jump_out);
+    action *act = prepare(arguments[2]);
+    int stride = (int)strtol(arguments[3], NULL, 10);
+
+    while (!step_through(act))
+        continue;
+    for (jump_step = steps; jump_step > 0; jump_step -= stride)
+        step_through(act);
+    go_on();
 }
 
+// The forks begin once a report has been stepped to its end, and last for another such.
 SCENARIO(forks)
 {
-    interrupt_everywhere(fork_and_return);
+    action *act = prepare(arguments[2]);
+
+    for (int whole_reports = 0; whole_reports < 2; whole_reports += step_through(act))
+        is_forking = whole_reports == 1;
+    go_on();
 }

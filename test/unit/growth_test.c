@@ -11,7 +11,7 @@
 #include "daemon/profile/history.h"
 #include "test/unit/unit.h"
 
-enum { RUNS = 1000, STEPS = 100, INTERVAL = 4096, BLOCK = 1024, LARGE_BLOCK = 10 << 20 };
+enum { RUNS = SIMULATED(1000), STEPS = 100, INTERVAL = 4096, BLOCK = 1024, LARGE_BLOCK = 10 << 20 };
 enum site { LEAK, VALUES, KEYS, FILLER, SECOND_LEAK, SITES };
 enum order { AT_RANDOM, OLDEST_FIRST };
 
@@ -392,8 +392,8 @@ START_TEST(few_leaks_are_missed_and_few_others_accused)
     printf("%-38s missed %4.1f%% (undecided %4.1f%%), accused %4.1f%%\n", shape->name,
            percent_of(missed, RUNS), percent_of(undecided, RUNS), percent_of(accused, RUNS));
     fflush(stdout);
-    ck_assert_double_le(percent_of(missed, RUNS), shape->most_missed);
-    ck_assert_double_le(percent_of(accused, RUNS), shape->most_accused);
+    assert_rate(percent_of(missed, RUNS) <= shape->most_missed);
+    assert_rate(percent_of(accused, RUNS) <= shape->most_accused);
 }
 
 static void leak_in_the_second_half(void)

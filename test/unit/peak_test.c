@@ -7,7 +7,7 @@
 #include "daemon/intake/peak.h"
 #include "test/unit/unit.h"
 
-enum { INTERVAL = 4096, RUNS = 400, SMALL = 512, COUNT = 100 * INTERVAL / SMALL };
+enum { INTERVAL = 4096, RUNS = SIMULATED(400), SMALL = 512, COUNT = 100 * INTERVAL / SMALL };
 
 static const struct selected_heap HEAP = {.widest_interval = INTERVAL};
 
@@ -164,8 +164,8 @@ START_TEST(a_peak_is_right_on_average_and_its_interval_holds)
     printf("%s: %.2f uncorrected, %.2f corrected, held in %.1f%%\n", SHAPES[_i].name, raw, ratio,
            100 * held);
     fflush(stdout);
-    ck_assert_double_eq_tol(ratio, 1, SHAPES[_i].most_bias);
-    ck_assert_double_ge(held, 0.93);
+    assert_rate(fabs(ratio - 1) < SHAPES[_i].most_bias);
+    assert_rate(held >= 0.93);
 }
 
 START_TEST(an_exact_peak_is_not_corrected)
@@ -221,7 +221,7 @@ START_TEST(the_interval_of_a_count_of_blocks_holds)
     }
     printf("blocks %d: held in %.1f%%\n", _i, 100 * held);
     fflush(stdout);
-    ck_assert_double_ge(held, 0.93);
+    assert_rate(held >= 0.93);
 }
 
 START_TEST(the_interval_holds_for_blocks_that_are_rarely_missed)

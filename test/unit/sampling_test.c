@@ -8,7 +8,7 @@
 #include "daemon/profile/tally.h"
 #include "test/unit/model.h"
 
-enum { INTERVAL = 4096, COVERAGE_RUNS = 10000 };
+enum { INTERVAL = 4096, COVERAGE_RUNS = SIMULATED(10000) };
 
 // How far an estimate may stray, in standard deviations.
 static const double TOLERANCE = 4;
@@ -188,11 +188,11 @@ static void assert_coverage(struct site site, bool is_shared, double samples, do
     double of_blocks = 100.0 * blocks_held / COVERAGE_RUNS;
     printf("%g samples of %d to %d bytes, %s countdown: bytes %.1f%%, blocks %.1f%%\n", samples,
            (int)site.least, (int)site.most, is_shared ? "shared" : "byte", of_bytes, of_blocks);
-    ck_assert(of_bytes >= least && of_bytes <= most);
+    assert_rate(of_bytes >= least && of_bytes <= most);
 
     // Among mixed sizes, the count of blocks rests on the few samples of the smallest.
     if (site.least == site.most)
-        ck_assert(of_blocks >= least && of_blocks <= most);
+        assert_rate(of_blocks >= least && of_blocks <= most);
 }
 
 START_TEST(intervals_of_100_samples_hold_the_truth_in_93_to_97_percent_of_runs)

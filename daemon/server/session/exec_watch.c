@@ -256,6 +256,14 @@ static void inspect(const struct exec_watch *watch, struct expected *expected)
         expected->pid != 1 && !is_in_other_namespace(watch, expected->announcer);
 }
 
+// A static program may be a launcher that loads a dynamic one at its leisure, as valgrind's is.
+static uint64_t timeout_of(const struct expected *expected)
+{
+    bool may_be_launcher = expected->kind == EXECUTABLE_STATIC && !expected->is_command;
+
+    return known_cause(expected) && !may_be_launcher ? HINDERED_TIMEOUT : USUAL_TIMEOUT;
+}
+
 // At the end, a program that is still starting is among the command's survivors.
 void exec_watch_check(struct exec_watch *watch, bool is_last)
 {
@@ -267,7 +275,7 @@ void exec_watch_check(struct exec_watch *watch, bool is_last)
             inspect(watch, expected);
         bool is_hindered = known_cause(expected);
         expected->is_due = has_ended(expected) || (is_last && is_hindered) ||
-                           now > expected->time + (is_hindered ? HINDERED_TIMEOUT : USUAL_TIMEOUT);
+                           now > expected->time + timeout_of(expected);
     }
 
     // One that has just ended may first have said that its exec failed.

@@ -67,6 +67,12 @@ static void on_step(int number, siginfo_t *info, void *context)
         registers[REG_EFL] &= ~TRAP_FLAG;
 }
 
+// Out of line, so that the compiler moves nothing across it.
+SITE static void set_trap_flag(uint64_t flag)
+{
+    __builtin_ia32_writeeflags_u64((__builtin_ia32_readeflags_u64() & ~TRAP_FLAG) | flag);
+}
+
 // Returns whether it was stepped to its end.
 SITE static bool step_through(action *act)
 {
@@ -77,9 +83,9 @@ SITE static bool step_through(action *act)
         return false;
     steps = 0;
     id += 16;
-    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() | TRAP_FLAG);
+    set_trap_flag(TRAP_FLAG);
     act(id);
-    __builtin_ia32_writeeflags_u64(__builtin_ia32_readeflags_u64() & ~TRAP_FLAG);
+    set_trap_flag(0);
     if (is_child) {
         in_child(pool, 8, 1);
         _exit(0);

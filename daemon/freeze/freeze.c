@@ -77,8 +77,7 @@ static void forget(struct frozen *frozen)
     array_for_each (thread, &frozen->threads)
         array_free(&thread->registers);
     array_free(&frozen->threads);
-    array_for_each (saved, &frozen->saved)
-        free(saved->words);
+    array_free(&frozen->saved_words);
     array_free(&frozen->saved);
 }
 
@@ -175,14 +174,17 @@ static int open_image(struct freezer *freezer)
                   : explain_end(freezer->error);
 }
 
-static int check_fork(struct freezer *freezer)
+static int prepare_fork(struct freezer *freezer)
 {
     pid_t thread = freezer->image.pid;
     int result = smaps_read(thread, &freezer->facts, freezer->error);
 
-    return result < 0 ? result
-                      : room_check(thread, freezer->facts.bytes_to_save, &freezer->reserve,
-                                   freezer->error);
+    if (result == 0)
+        result =
+            room_check(thread, freezer->facts.bytes_to_save, &freezer->reserve, freezer->error);
+    if (result == 0)
+        saved_prepare(&freezer->frozen, &freezer->facts);
+    return result;
 }
 
 // From here until let_go(), a signal such as Ctrl-C's must wait. It would leave calls unrepaired.
@@ -263,7 +265,7 @@ static int try_running(struct freezer *freezer, uint64_t deadline)
 
     int result = open_image(freezer);
     if (result == 0)
-        result = check_fork(freezer);
+        result = prepare_fork(freezer);
     if (result == 0)
         result = stop_gently(freezer, deadline);
     if (result == 0)

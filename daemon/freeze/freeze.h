@@ -17,13 +17,15 @@ struct frozen_thread {
 // The written pages of a mapping that a copy lacks, or that others may go on changing.
 struct saved_memory {
     uint64_t address, size;
-    uint64_t *words;
+    const uint64_t *words;
+    bool is_code;
 };
 
 struct frozen {
     pid_t holder; // whose memory to read: the copy, or the process itself
     ARRAY(struct frozen_thread) threads;
     ARRAY(struct saved_memory) saved; // in order; empty without a copy
+    ARRAY(uint64_t) saved_words;      // of all those
 };
 
 typedef void frozen_callback(void *context, const struct frozen *frozen);

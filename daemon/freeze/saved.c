@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
@@ -19,29 +20,49 @@ enum { PAGES_AT_ONCE = 256 };
 
 struct saver {
     struct frozen *frozen;
-    int memory, pagemap;
+    const struct image *image;
+    int pagemap;
     uint64_t page_size;
     mapping_list mappings;
-    uint64_t *words; // room for PAGES_AT_ONCE
-    size_t capacity; // of the last saved range, in bytes
+    const struct mapping *mapping; // that is being saved
 };
 
-static void append(struct saver *saver, uint64_t address, const uint64_t *words)
+// Returns room for so many bytes after those that have been kept.
+static uint64_t *make_room(struct frozen *frozen, size_t size)
 {
-    __auto_type list = &saver->frozen->saved;
-    struct saved_memory *last = list->count ? &list->items[list->count - 1] : NULL;
+    __auto_type words = &frozen->saved_words;
+    size_t needed = words->count + size / sizeof *words->items;
 
-    // A range stays within one mapping.
-    if (!last || !saver->capacity || last->address + last->size != address) {
-        last = array_push(list);
-        last->address = address;
-        saver->capacity = 0;
+    if (needed > words->capacity) {
+        words->capacity = needed + needed / 2;
+        words->items = memory_resize(words->items, words->capacity, sizeof *words->items);
     }
-    if (last->size == saver->capacity) {
-        saver->capacity = MAX(2 * saver->capacity, saver->page_size);
-        last->words = memory_resize(last->words, saver->capacity, 1);
+    return words->items + words->count;
+}
+
+void saved_prepare(struct frozen *frozen, const struct fork_facts *facts)
+{
+    size_t size = facts->private_bytes_to_save + PAGES_AT_ONCE * (size_t)getpagesize();
+
+    if (facts->private_bytes_to_save)
+        memset(make_room(frozen, size), 0xff, size);
+}
+
+// A range stays within one mapping.
+static void keep_page(struct saver *saver, uint64_t address, const uint64_t *words)
+{
+    struct frozen *frozen = saver->frozen;
+    struct saved_memory *last =
+        frozen->saved.count ? &frozen->saved.items[frozen->saved.count - 1] : NULL;
+    uint64_t *place = frozen->saved_words.items + frozen->saved_words.count;
+
+    if (!last || address == saver->mapping->start || last->address + last->size != address) {
+        last = array_push(&frozen->saved);
+        *last = (struct saved_memory){address, .is_code = saver->mapping->protection & PROT_EXEC};
     }
-    memcpy((char *)last->words + last->size, words, saver->page_size);
+    if (place != words)
+        memcpy(place, words, saver->page_size);
+    frozen->saved_words.count += saver->page_size / sizeof *words;
     last->size += saver->page_size;
 }
 
@@ -55,14 +76,28 @@ static bool holds_address(const struct saver *saver, const uint64_t *words)
     return false;
 }
 
+// The first way is twice as fast. But it reads only what the process may read, and would unshare a
+// page that the copy has too.
+static bool read_run(const struct saver *saver, uint64_t start, void *bytes, uint64_t size)
+{
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is the other process's
+    struct iovec own = {bytes, size}, its = {(void *)start, size};
+
+    return ((saver->mapping->is_shared || !saver->mapping->inode) &&
+            process_vm_readv(saver->image->pid, &own, 1, &its, 1, 0) == (ssize_t)size) ||
+           image_read(saver->image, start, bytes, size);
+}
+
 static bool save_run(struct saver *saver, bool is_shared, uint64_t start, uint64_t size)
 {
-    if (pread(saver->memory, saver->words, size, (off_t)start) != (ssize_t)size)
+    uint64_t *run = make_room(saver->frozen, size);
+
+    if (!read_run(saver, start, run, size))
         return false;
     for (uint64_t at = 0; at < size; at += saver->page_size) {
-        const uint64_t *words = saver->words + at / sizeof *words;
+        const uint64_t *words = run + at / sizeof *words;
         if (!is_shared || holds_address(saver, words))
-            append(saver, start + at, words);
+            keep_page(saver, start + at, words);
     }
     return true;
 }
@@ -101,7 +136,7 @@ static bool save_mapping(struct saver *saver, const struct mapping *mapping,
 {
     uint64_t start = mapping->start, from = start, page = saver->page_size;
 
-    saver->capacity = 0;
+    saver->mapping = mapping;
     for (const struct range *gap;
          ignored && (gap = ranges_find_overlap(ignored, from, mapping->end)); from = gap->end) {
         uint64_t end = MAX(start, roundup(gap->start, page));
@@ -132,7 +167,7 @@ static bool must_save(const struct mapping *mapping, const mapping_list *copied,
 int saved_take(struct frozen *frozen, const struct image *image, const struct fork_facts *facts,
                const range_list *ignored, struct error *error)
 {
-    struct saver saver = {frozen, image->memory, pagemap_open(image->pid), (uint64_t)getpagesize()};
+    struct saver saver = {frozen, image, pagemap_open(image->pid), (uint64_t)getpagesize()};
     mapping_list copied = {0};
     int result = 0;
 
@@ -140,7 +175,6 @@ int saved_take(struct frozen *frozen, const struct image *image, const struct fo
         maps_read(frozen->holder, &copied) < 0)
         result = error_set(error, EIO, "its mappings could not be read; try again");
 
-    saver.words = memory_resize(NULL, PAGES_AT_ONCE, saver.page_size);
     array_for_each (mapping, &saver.mappings)
         if (result == 0 && must_save(mapping, &copied, facts) &&
             !save_mapping(&saver, mapping, ignored))
@@ -148,7 +182,11 @@ int saved_take(struct frozen *frozen, const struct image *image, const struct fo
                                "its memory at %#llx, which may hold pointers, cannot be read",
                                (unsigned long long)mapping->start);
 
-    free(saver.words);
+    const uint64_t *words = frozen->saved_words.items;
+    array_for_each (saved, &frozen->saved) {
+        saved->words = words;
+        words += saved->size / sizeof *words;
+    }
     maps_free(&copied);
     maps_free(&saver.mappings);
     descriptor_close(saver.pagemap);

@@ -5,6 +5,9 @@
 #include "daemon/freeze/freeze.h"
 #include "daemon/freeze/smaps.h"
 
+// Takes the memory for it before the stop, since page faults would be most of the pause.
+void saved_prepare(struct frozen *frozen, const struct fork_facts *facts);
+
 // Fills in `frozen->saved` while the process is stopped. `frozen->holder` is its copy. Of a shared
 // mapping it keeps only the pages that hold an address.
 int saved_take(struct frozen *frozen, const struct image *image, const struct fork_facts *facts,

@@ -33,6 +33,8 @@ static int add_mapping(struct fork_facts *facts, struct range range, uint64_t by
         *array_push(&facts->populated) = range;
     if (is_shared ? strstr(flags, " wr ") != NULL : is_lacking || is_unreliable)
         facts->bytes_to_save += bytes;
+    if (!is_shared && (is_lacking || is_unreliable))
+        facts->private_bytes_to_save += bytes;
     return 0;
 }
 

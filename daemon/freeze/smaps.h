@@ -8,7 +8,7 @@ struct fork_facts {
     range_list unreliable; // a copy has them, but wiped, or in huge pages that it may be robbed of
     range_list devices;
     range_list populated; // of the mappings that a copy lacks, those that hold any page
-    uint64_t bytes_to_save;
+    uint64_t bytes_to_save, private_bytes_to_save; // the first is with shared mappings, at most
 };
 
 // It fails if a fork would harm the process. The error is a clause, as in freeze.h. Free the facts

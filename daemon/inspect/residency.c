@@ -139,7 +139,8 @@ static bool load_entries(struct reader *reader, uint64_t page, uint64_t end)
 
     if (page - reader->first_entry < reader->entry_count)
         return true;
-    pace_add(&reader->pace, 1000 + 20 * MIN(end - page, PAGES_AT_ONCE));
+    if (!reader->source->wants_written)
+        pace_add(&reader->pace, 1000 + 20 * MIN(end - page, PAGES_AT_ONCE));
     ssize_t got = pread(reader->source->pagemap, reader->entries,
                         MIN(end - page, PAGES_AT_ONCE) * size, (off_t)(page * size));
     reader->first_entry = page;

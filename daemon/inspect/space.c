@@ -21,6 +21,7 @@ struct space {
     mapping_list mappings;
     struct residency residency;
     range_list devices;
+    bool is_running; // so that a read may hold it up
     struct pace pace;
 };
 
@@ -109,6 +110,7 @@ static int open_space(struct space **opened, pid_t pid, bool wants_written, stru
 
     // Not process_vm_readv(), which pins pages, and so copies those that are shared since a fork.
     struct space *space = space_new(pagemap, process_open(thread, "mem", O_RDONLY));
+    space->is_running = !wants_written;
     int result = maps_read(thread, &space->mappings);
     struct residency_source source = {thread, pagemap, space->memory, &space->mappings,
                                       wants_written};
@@ -241,7 +243,7 @@ static size_t read_run(struct space *space, uint64_t start, uint64_t end, uint8_
         if (device->end > start)
             end = MIN(end, MAX(device->start, start));
 
-    if (space->pagemap >= 0)
+    if (space->is_running)
         pace_add(&space->pace, 1000 + (end - start) / 2);
     ssize_t got = pread(space->memory, bytes, end - start, (off_t)start);
     return got > 0 ? (size_t)got : 0;

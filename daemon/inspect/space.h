@@ -21,9 +21,9 @@ struct space;
 int space_open(struct space **space, pid_t pid, struct error *error);
 void space_close(struct space *space);
 
-// The same for a search for pointers, which does fault pages in. Those that count as resident are
-// the ones that the process may have written, even if they are swapped out, and the headers of
-// modules.
+// The same for a search for pointers in a process that is stopped, which does fault pages in. Those
+// that count as resident are the ones that the process may have written, even if they are swapped
+// out, and the headers of modules.
 int space_open_written(struct space **space, pid_t pid, struct error *error);
 
 // An address space that no process has, for tests and fuzzers. The bytes at an address are those at

@@ -47,3 +47,16 @@ uint32_t block_map_find_bucket(const struct block_map *map, uint64_t address)
         bucket += map->buckets.items[bucket + count / 2].start <= address ? count / 2 : 0;
     return bucket;
 }
+
+struct range block_map_small_blocks(const struct block_map *map, uint32_t bucket)
+{
+    uint32_t first = map->buckets.items[bucket].first, end = map->buckets.items[bucket + 1].first;
+
+    end -= end == map->cells.count; // the last cell of all has no end
+    if (first == end)
+        return (struct range){0};
+
+    struct range last = block_map_range(map, (struct place){bucket, end - 1});
+    return (struct range){block_map_range(map, (struct place){bucket, first}).start,
+                          last.end - last.start <= BUCKET_SIZE ? last.end : last.start};
+}

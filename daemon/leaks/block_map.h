@@ -4,9 +4,11 @@
 // Those that start within the same 16 KiB make a bucket, and store only their offsets in it.
 #pragma once
 
+#include <sys/param.h>
+
 #include "daemon/inspect/space.h"
 
-enum { BUCKET_SIZE = 16384, CELL_GRANULE = 8 };
+enum { BUCKET_SIZE = 16384, CELL_GRANULE = 8, LAST_OFFSET = BUCKET_SIZE / CELL_GRANULE - 1 };
 
 enum cell_state {
     CELL_GAP,
@@ -15,11 +17,13 @@ enum cell_state {
     CELL_HELD,
     CELL_LOST,
     CELL_LOST_WITH_OWNER,
+    CELL_TRIED, // only within shortcuts_take()
 };
 
 struct cell {
     uint16_t offset : 11; // in granules
-    uint16_t state : 5;
+    uint16_t state : 3;
+    uint16_t rank : 2; // for shortcuts_take()
     uint16_t root;
 };
 
@@ -47,6 +51,10 @@ void block_map_free(struct block_map *map);
 
 uint32_t block_map_find_bucket(const struct block_map *map, uint64_t address);
 
+// From a bucket's first cell to the end of its last, or to the start of that if it is larger than a
+// bucket.
+struct range block_map_small_blocks(const struct block_map *map, uint32_t bucket);
+
 static inline bool block_map_spans(const struct block_map *map, uint64_t address)
 {
     return address - map->low < map->end - map->low;
@@ -65,10 +73,18 @@ static inline struct place block_map_find(const struct block_map *map, uint64_t 
         bucket = block_map_find_bucket(map, address);
 
     uint64_t offset = (address - buckets[bucket].start) / CELL_GRANULE;
-    uint32_t cell = buckets[bucket].first;
+    uint32_t cell = buckets[bucket].first, count = buckets[bucket + 1].first - cell;
+
+    // Among blocks of one size it is one of two, and a search would miss the cache several times.
+    uint32_t guess = cell + (uint32_t)(MIN(offset, LAST_OFFSET) * count / (LAST_OFFSET + 1));
+    guess -= guess > cell && cells[guess].offset > offset;
+    if (guess + 1 < cell + count && cells[guess].offset <= offset &&
+        cells[guess + 1].offset > offset)
+        return (struct place){(uint32_t)bucket, guess};
+
     if (cells[cell].offset > offset)
         return (struct place){(uint32_t)bucket - 1, cell - 1};
-    for (uint32_t count = buckets[bucket + 1].first - cell; count > 1; count -= count / 2)
+    for (; count > 1; count -= count / 2)
         cell += cells[cell + count / 2].offset <= offset ? count / 2 : 0;
     return (struct place){(uint32_t)bucket, cell};
 }

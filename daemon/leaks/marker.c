@@ -1,9 +1,11 @@
 #include "daemon/leaks/marker.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/ucontext.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/leaks/shortcuts.h"
 
 #ifdef __x86_64__
 #define ADDRESS_MASK ((UINT64_C(1) << 47) - 1)
@@ -19,7 +21,7 @@
 enum { WORD = sizeof(uint64_t), PIECE_SIZE = 256 << 10 };
 
 // To read a whole bucket costs about as much as to read so many of its blocks one by one.
-enum { READS_PER_BUCKET = 4 };
+enum { READS_PER_BUCKET = 4, BYTES_WORTH_A_READ = BUCKET_SIZE / READS_PER_BUCKET };
 
 #define NO_CELL UINT32_MAX
 
@@ -37,6 +39,9 @@ struct marker {
     uint32_t leader;         // the lost cell whose pointers are being followed
     ARRAY(uint64_t) saved_stacks;
     bool has_missed;
+
+    int64_t waste;      // what reads have cost beyond the blocks that they were for, in bytes
+    unsigned shortcuts; // how often they have been taken
 
     struct range window; // what `small_blocks` holds
     uint64_t small_blocks[2 * BUCKET_SIZE / WORD];
@@ -131,6 +136,17 @@ bool marker_add_range(struct marker *marker, struct range range, struct root_nam
     return scan_range(marker, range, (struct source){&namer});
 }
 
+void marker_add_code(struct marker *marker, uint64_t address, const void *bytes, size_t size,
+                     struct root_namer namer)
+{
+    for (size_t at = 0; at + WORD <= size; at++) {
+        uint64_t word;
+        memcpy(&word, (const char *)bytes + at, WORD);
+        if (block_map_spans(marker->map, word))
+            follow(marker, word, address + at, (struct source){&namer});
+    }
+}
+
 void marker_add_words(struct marker *marker, uint64_t address, const uint64_t *words, size_t count,
                       struct root_namer namer)
 {
@@ -141,21 +157,13 @@ void marker_add_words(struct marker *marker, uint64_t address, const uint64_t *w
 // Returns false if a page of the window is absent or cannot be read.
 static bool load_window(struct marker *marker, struct range block)
 {
-    const struct bucket *bucket = &marker->map->buckets.items[marker->open];
     bool is_next = block.start - marker->window.start + BUCKET_SIZE / 8 <
                    marker->window.end - marker->window.start + BUCKET_SIZE / 4;
 
     marker->window = block;
-    if (is_next || ++marker->single_reads + marker->work.count >= READS_PER_BUCKET) {
-        struct range last = block_map_range(
-            marker->map,
-            (struct place){marker->open,
-                           MIN(bucket[1].first, (uint32_t)marker->map->cells.count - 1) - 1});
-        marker->window.start =
-            block_map_range(marker->map, (struct place){marker->open, bucket->first}).start;
-        marker->window.end =
-            MAX(block.end, last.end - last.start <= BUCKET_SIZE ? last.end : last.start);
-    }
+    if (is_next || ++marker->single_reads + marker->work.count >= READS_PER_BUCKET)
+        marker->window = block_map_small_blocks(marker->map, marker->open);
+    marker->waste += MAX(BYTES_WORTH_A_READ, (int64_t)(marker->window.end - marker->window.start));
     return space_read(marker->space, marker->window.start, marker->small_blocks,
                       marker->window.end - marker->window.start);
 }
@@ -167,6 +175,7 @@ static void scan_cell(struct marker *marker, uint32_t index)
     bool is_loaded = block.start >= marker->window.start && block.end <= marker->window.end;
 
     if (is_loaded || (block.end - block.start <= BUCKET_SIZE && load_window(marker, block))) {
+        marker->waste -= (int64_t)(block.end - block.start);
         scan_words(marker, block.start,
                    &marker->small_blocks[(block.start - marker->window.start) / WORD],
                    (block.end - block.start) / WORD, source);
@@ -187,6 +196,25 @@ static void finish_bucket(struct marker *marker)
     marker->single_reads = 0;
 }
 
+// They cost about a pass over the heap, and are put off for longer each time.
+static void consider_shortcuts(struct marker *marker)
+{
+    enum { LEAST_BUCKETS = 64 };
+    struct block_map *map = marker->map;
+    uint64_t heap_size = (map->buckets.count + LEAST_BUCKETS) * BUCKET_SIZE;
+
+    marker->waste = MAX(marker->waste, 0);
+    if ((uint64_t)marker->waste >> marker->shortcuts / 2 < heap_size || !marker->queue.count)
+        return;
+    shortcuts_take(marker->space, map, marker->shortcuts++ % 2);
+    marker->waste = 0;
+    for (uint32_t bucket = 0, index = 0; index < map->cells.count; index++) {
+        bucket += index == map->buckets.items[bucket + 1].first;
+        if (map->cells.items[index].state == CELL_PENDING)
+            make_pending(marker, (struct place){bucket, index});
+    }
+}
+
 // First come, first served: a bucket that waits gathers more pending cells.
 void marker_spread(struct marker *marker)
 {
@@ -203,6 +231,7 @@ void marker_spread(struct marker *marker)
             finish_bucket(marker);
         }
         array_free(&wave);
+        consider_shortcuts(marker);
     }
 }
 

@@ -22,6 +22,10 @@ bool marker_add_range(struct marker *marker, struct range range, struct root_nam
 void marker_add_words(struct marker *marker, uint64_t address, const uint64_t *words, size_t count,
                       struct root_namer namer);
 
+// The same for machine code, which has pointers at any offset.
+void marker_add_code(struct marker *marker, uint64_t address, const void *bytes, size_t size,
+                     struct root_namer namer);
+
 // Marks all that those lead to as held.
 void marker_spread(struct marker *marker);
 

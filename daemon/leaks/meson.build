@@ -9,4 +9,5 @@ daemon_sources += files(
   'roots.c',
   'scan.c',
   'search.c',
+  'shortcuts.c',
 )

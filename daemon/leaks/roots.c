@@ -1,5 +1,7 @@
 #include "daemon/leaks/roots.h"
 
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "daemon/inspect/ranges.h"
@@ -226,6 +228,36 @@ static void add_mappings(struct work *work)
     end_round(work);
 }
 
+static void read_code(struct work *work, struct range range, struct root_namer namer)
+{
+    struct space *space = work->search->space;
+    uint8_t bytes[16384 + WORD];
+
+    for (uint64_t at = range.start; (at = space_next_resident(space, at, range.end)) < range.end;
+         at += sizeof bytes - WORD) {
+        space_read(space, at, bytes, sizeof bytes);
+        marker_add_code(work->search->marker, at, bytes, MIN(sizeof bytes, range.end - at), namer);
+    }
+}
+
+// A compiler such as Java's writes the only pointer to some of its records into an instruction.
+static void add_generated_code(struct work *work)
+{
+    const struct root_search *search = work->search;
+
+    array_for_each (mapping, space_mappings(search->space))
+        if (mapping->protection & PROT_EXEC && !mapping->inode &&
+            (!mapping->name[0] || strncmp(mapping->name, "[anon:", 6) == 0) &&
+            !ranges_hold(&search->scan->own, mapping->start))
+            read_code(work, (struct range){mapping->start, mapping->end},
+                      root_names_of_mapping(&work->names, mapping->name));
+    array_for_each (saved, &search->frozen->saved)
+        if (saved->is_code)
+            marker_add_code(search->marker, saved->address, saved->words, saved->size,
+                            root_names_of_mapping(&work->names, ""));
+    end_round(work);
+}
+
 static void add_the_rest(struct work *work)
 {
     const struct root_search *search = work->search;
@@ -274,6 +306,7 @@ void roots_mark(const struct root_search *search)
     add_thread_locals(&work);
     add_stacks(&work);
     add_mappings(&work);
+    add_generated_code(&work);
     add_the_rest(&work);
     add_suspended_frames(&work);
 

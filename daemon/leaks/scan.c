@@ -55,6 +55,15 @@ int scan_write(const struct scan *scan)
     return -code;
 }
 
+bool scan_is_anothers(int file, uint64_t seed)
+{
+    struct scan_facts facts;
+
+    return fcntl(file, F_GET_SEALS) >= 0 &&
+           pread(file, &facts, sizeof facts, sizeof(struct counts)) == sizeof facts &&
+           facts.seed != seed;
+}
+
 #define READ_ITEMS(array, wanted, stream) \
     (!(wanted) ||                         \
      fread(array_extend(&(array), wanted), sizeof *(array).items, wanted, stream) == (wanted))

@@ -60,5 +60,8 @@ __attribute__((format(printf, 2, 3))) void scan_doubt(struct scan *scan, const c
 // Returns a memfd that holds it, or a negative errno. Both ends must be of one release.
 int scan_write(const struct scan *scan);
 
+// Whether it is a scan of some other client than the one with that seed, as after an exec.
+bool scan_is_anothers(int file, uint64_t seed);
+
 // The numbers in it are not checked. It reads nothing but a memfd, and so never blocks.
 bool scan_read(int file, size_t most_blocks, struct scan *scan);

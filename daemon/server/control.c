@@ -261,16 +261,18 @@ static int list_blocks(struct session *session, const struct control_request *in
     return 0;
 }
 
-// The process may have ended meanwhile.
+// The process may have ended meanwhile, or called exec.
 static int take_scan(struct session *session, const struct control_request *incoming, uint32_t pid,
                      struct error *error)
 {
     struct client *client = session_find_client(session, (pid_t)pid);
     struct scan scan = {0};
 
+    if (client && scan_is_anothers(incoming->file, client->seed))
+        client = NULL;
     if (client && !scan_read(incoming->file, intake_most_blocks(client->intake), &scan))
         return error_set(error, EPROTO, "the daemon could not read the leaks of %u", pid);
-    if (client && scan.facts.seed == client->seed)
+    if (client)
         session_take_scan(session, client, &scan);
     scan_free(&scan);
     reply_about(incoming->socket, session, -1, NULL, NULL);

@@ -102,6 +102,15 @@ def test_messages_that_cannot_be_seen_make_the_answer_unknown(programs):
     assert not found.leaked and "messages to itself" in found.unknown
 
 
+def test_two_long_lists_that_jump_about_one_heap_are_told_apart(programs):
+    found = search(hide(programs, "lists")[1])
+    assert (found.leaked, found.unknown) == (PLANTED | {"lose_link": 5000 * 40}, None)
+
+
+def test_a_pointer_in_generated_code_is_a_root_at_any_offset(programs):
+    assert_finds_planted(search(hide(programs, "code")[1]))
+
+
 def test_a_block_in_the_middle_of_realloc_holds_what_it_points_to(programs):
     assert "hide_block" not in search(hide(programs, "header")[1]).leaked
 

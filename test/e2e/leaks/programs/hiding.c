@@ -117,6 +117,49 @@ static void in_datagrams(void)
         require(write(ends[1], &(void *){hide_block()}, sizeof(void *)) > 0);
 }
 
+struct link {
+    struct link *previous, *next, *spare[3];
+};
+
+SITE static struct link *hide_link(void)
+{
+    return keep(calloc(1, sizeof(struct link)));
+}
+
+SITE static struct link *lose_link(void)
+{
+    return keep(calloc(1, sizeof(struct link)));
+}
+
+// Their links alternate in the heap. One list is held by its tail, and the other is lost.
+static void in_lists(void)
+{
+    enum { LINKS = 5000, STRIDE = 1237 };
+    static struct link *links[2][LINKS];
+
+    for (int i = 0; i < LINKS; i++)
+        links[0][i * STRIDE % LINKS] = hide_link(), links[1][i * STRIDE % LINKS] = lose_link();
+    for (int list = 0; list < 2; list++) {
+        for (int i = 1; i < LINKS; i++) {
+            links[list][i]->previous = links[list][i - 1];
+            links[list][i - 1]->next = links[list][i];
+        }
+    }
+    kept[0] = links[0][LINKS - 1];
+    explicit_bzero(links, sizeof links);
+}
+
+// As a compiler does with the operand of an instruction.
+static void in_code(void)
+{
+    for (int i = 0; i < 10; i++) {
+        char *code = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memcpy(code + 100 + i, &(void *){hide_block()}, sizeof(void *));
+        require(mprotect(code, PAGE, PROT_READ | PROT_EXEC) == 0);
+        madvise(code, PAGE, i % 2 ? MADV_DONTFORK : MADV_NORMAL);
+    }
+}
+
 // It is as if the thread were in the middle of realloc(), with a new block that has no stack yet.
 SITE static void *move_block(void)
 {
@@ -231,6 +274,8 @@ static const struct place {
     {"pipe", in_pipe},
     {"stream", in_stream},
     {"datagrams", in_datagrams},
+    {"lists", in_lists},
+    {"code", in_code},
     {"header", behind_header},
     {"stale_top", behind_stale_top},
     {"late_growth", before_change, grow},

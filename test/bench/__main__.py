@@ -13,7 +13,7 @@ from bench.harness import ROOT, Options
 
 # A part is the module of that name, whose measure() takes the options.
 DEFAULT_PARTS = ["instructions", "timing", "intake", "memory", "live", "start", "api", "attach"]
-OTHER_PARTS = ["steady", "daemon", "reports", "memtrack", "python", "freeze", "resident", "soak"]
+OTHER_PARTS = ["steady", "daemon", "reports", "memtrack", "python", "leaks", "resident", "soak"]
 
 
 @contextlib.contextmanager

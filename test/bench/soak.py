@@ -1,15 +1,21 @@
-"""Runs the trials of test/e2e/support/stress.py many times, and fails if any one does."""
+"""Runs the trials of test/e2e/support/stress.py many times, and as many searches for leaks.
+It fails if any one does."""
 
 import functools
+import os
+import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 import stress
 from bench import tables
-from bench.harness import Options
+from bench.harness import ROOT, Options, compile_c, run
+from bench.leaks import daemon
+from searches import read_search
 
 VICTIMS = {"heaptap": "the command", "heaptap-attach": "`heaptap-attach`", "heaptapd": "the daemon"}
+KINDS = [*stress.KINDS, "leaks"]
 
 Trial = Callable[[], object]
 
@@ -42,16 +48,51 @@ def kill_before_each_call(programs: stress.Programs, kind: str, victim: str, mos
     return show(title, results)
 
 
+def search_once(options: Options, session: str, is_exact: bool) -> None:
+    run(options.heaptap, "dump", session, "--leaks", "-o", "moving.heaptap")
+    found = read_search(options.heaptap, "moving.heaptap")
+    assert found and not found.unknown and list(found.leaked) == ["lose_blocks"], found
+    assert not is_exact or found.leaked["lose_blocks"] == 100 * 1000, found
+
+
+def search_often(options: Options, launcher: list[str], interval: int, count: int) -> int:
+    with subprocess.Popen([*launcher, "./moving"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          bufsize=0, start_new_session=True) as process:
+        assert process.stdin and process.stdout and process.stdout.readline()
+        session = run(options.heaptap, "start", "-p", str(process.pid), "-i", str(interval))
+        process.stdin.write(b"\n")
+        process.stdout.readline()
+        title = f"{'Preloaded' if launcher else 'Attached'}, {tables.interval_name(interval)}"
+        failures = repeat(title, count, lambda: search_once(options, session, interval == 1))
+        run(options.heaptap, "stop", session)
+    return failures + (process.returncode != 0)
+
+
+def search_moving_pointers(options: Options) -> int:
+    """A search fails unless it finds the planted leak and no other."""
+    compile_c("moving", "-pthread", f"-I{ROOT}/test/e2e/support/programs",
+              ROOT / "test/e2e/leaks/programs/moving.c")
+    launchers: list[list[str]] = [[options.heaptap, "exec"], []]
+    ways = [(launcher, interval) for interval in (4096, 1) for launcher in launchers]
+    tables.table("Searching a service that keeps moving its pointers", "Session", "Searches",
+                 "Failures")
+    with daemon(options):
+        return sum(search_often(options, launcher, interval, 2 if options.quick else 250)
+                   for launcher, interval in ways[:1 if options.quick else None])
+
+
 def measure(options: Options, *kinds: str) -> None:
-    if unknown := set(kinds) - set(stress.KINDS):
-        sys.exit(f"there is no kind '{unknown.pop()}'; there are {', '.join(stress.KINDS)}")
+    if unknown := set(kinds) - set(KINDS):
+        sys.exit(f"there is no kind '{unknown.pop()}'; there are {', '.join(KINDS)}")
     programs = stress.Programs(options.build, Path.cwd())
     attaches, sessions, races, most_kills = (1, 2, 1, 1) if options.quick else (200, 100, 100, 500)
     failures = 0
 
     # The tests have tried every kind already.
-    tables.table("Attaching to fresh processes", "Kind", "Attaches", "Failures")
-    for kind in kinds or (["busy"] if options.quick else stress.KINDS):
+    chosen = kinds or (["busy", "leaks"] if options.quick else KINDS)
+    if attached := [kind for kind in chosen if kind in stress.KINDS]:
+        tables.table("Attaching to fresh processes", "Kind", "Attaches", "Failures")
+    for kind in attached:
         failures += repeat(f"`{kind}`: {stress.KINDS[kind].description}", attaches,
                            functools.partial(stress.attach_once, programs, kind))
 
@@ -64,5 +105,7 @@ def measure(options: Options, *kinds: str) -> None:
                                functools.partial(stress.race, programs, kind))
             for victim in VICTIMS:
                 failures += kill_before_each_call(programs, kind, victim, most_kills)
+    if "leaks" in chosen and os.uname().machine == "x86_64":
+        failures += search_moving_pointers(options)
     if failures:
         sys.exit(f"{failures} trials failed")

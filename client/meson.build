@@ -67,6 +67,9 @@ can_cache_rules = host_machine.cpu_family() == 'x86_64'
 if get_option('unwinder') == 'cached' and not can_cache_rules
   error('the cached unwinder is for x86-64; use -Dunwinder=portable')
 endif
+if can_cache_rules
+  core_sources += files('unwind/goroutine.c')
+endif
 if can_cache_rules and get_option('unwinder') != 'portable'
   client_args += '-DHEAPTAP_CACHED_UNWINDER'
   core_sources += files('unwind/rule.c', 'unwind/walk_cached.c')

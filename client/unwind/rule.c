@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <ucontext.h>
 
+#include "client/unwind/goroutine.h"
 #include "client/unwind/readable.h"
 #include "client/unwind/unwinder.h"
 
@@ -105,6 +106,15 @@ static struct rule classify(const struct probe *probe, uintptr_t cfa, uintptr_t 
     return complex;
 }
 
+static struct rule rule_without_data(uintptr_t address)
+{
+    unsigned words;
+
+    if (goroutine_is_switch(address + 1, &words))
+        return (struct rule){.cfa_words = (uint16_t)words, .kind = RULE_TO_GO};
+    return (struct rule){.kind = RULE_NO_DATA};
+}
+
 struct rule rule_learn(uintptr_t address)
 {
     struct probe probe = {.target = {read_register, read_memory}, .address = address};
@@ -114,7 +124,7 @@ struct rule rule_learn(uintptr_t address)
         return (struct rule){.kind = RULE_NO_DATA};
     int result = unwinder_step(target);
     if (!target->has_unwind_data)
-        return (struct rule){.kind = RULE_NO_DATA};
+        return rule_without_data(address);
     if (result <= 0)
         return (struct rule){.kind = result == 0 ? RULE_OUTERMOST : RULE_COMPLEX};
 

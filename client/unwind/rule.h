@@ -13,6 +13,7 @@ enum rule_kind {
     RULE_SIGNAL,    // sp points at the interrupted thread's ucontext_t
     RULE_OUTERMOST,
     RULE_NO_DATA, // there is no unwind data; a frame pointer may still lead on
+    RULE_TO_GO,   // the caller is on a goroutine's stack; cfa_words is as in goroutine.h
     RULE_COMPLEX, // only libunwind can take the step
     RULE_HUGE,    // as RULE_FROM_SP; this and each kind after it add 65,536 words
 };

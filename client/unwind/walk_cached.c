@@ -2,6 +2,7 @@
 #include <stddef.h>
 #include <ucontext.h>
 
+#include "client/unwind/goroutine.h"
 #include "client/unwind/readable.h"
 #include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
@@ -16,6 +17,7 @@ struct walk {
     uintptr_t sp, bp;
     struct readable readable; // includes sp
     const struct module *module;
+    uintptr_t goroutine_top; // 0 until the walk is on a goroutine's stack
 };
 
 enum step { STEP_TAKEN, STEP_AT_END, STEP_FAILED, STEP_NEEDS_LIBUNWIND };
@@ -45,6 +47,31 @@ static enum step leave_signal_handler(struct walk *walk)
     return STEP_TAKEN;
 }
 
+static enum step leave_for_go(struct walk *walk, unsigned words)
+{
+    struct go_frame frame = {walk->ip, walk->sp, walk->bp};
+
+    walk->goroutine_top = goroutine_enter(&walk->readable, words, &frame);
+    if (!walk->goroutine_top)
+        return STEP_FAILED;
+    walk->ip = frame.ip;
+    walk->sp = frame.sp;
+    walk->bp = frame.bp;
+    return STEP_TAKEN;
+}
+
+static enum step follow_frame_pointer(struct walk *walk)
+{
+    uintptr_t top = walk->goroutine_top;
+
+    if (top ? goroutine_is_at_start(top, walk->bp, walk->sp) : readable_is_process_entry(walk->sp))
+        return STEP_AT_END;
+    if (top ? !goroutine_has_frame(top, walk->bp, walk->sp)
+            : !readable_may_be_frame(walk->bp, walk->sp))
+        return STEP_FAILED;
+    return leave_frame(walk, walk->bp + 2 * (uintptr_t)WORD, -2);
+}
+
 static enum step take_step(struct walk *walk, struct rule rule)
 {
     uintptr_t cfa;
@@ -64,11 +91,9 @@ static enum step take_step(struct walk *walk, struct rule rule)
     case RULE_OUTERMOST:
         return STEP_AT_END;
     case RULE_NO_DATA:
-        if (readable_is_process_entry(walk->sp))
-            return STEP_AT_END;
-        if (!readable_may_be_frame(walk->bp, walk->sp))
-            return STEP_FAILED;
-        return leave_frame(walk, walk->bp + 2 * (uintptr_t)WORD, -2);
+        return follow_frame_pointer(walk);
+    case RULE_TO_GO:
+        return leave_for_go(walk, rule.cfa_words);
     case RULE_COMPLEX:
         return STEP_NEEDS_LIBUNWIND;
     default:

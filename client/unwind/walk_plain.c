@@ -5,6 +5,7 @@
 
 #include "client/base/scratch.h"
 #include "client/loader/guard.h"
+#include "client/unwind/goroutine.h"
 #include "client/unwind/readable.h"
 #include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
@@ -22,6 +23,7 @@ struct thread_target {
     struct unwind_target target;
     mcontext_t *registers;
     struct readable readable;
+    uintptr_t goroutine_top; // 0 until the walk is on a goroutine's stack
 };
 
 static bool read_register(struct unwind_target *target, int number, uintptr_t *value)
@@ -73,36 +75,55 @@ static bool reach_caller(struct unwind_target *target, uintptr_t caller)
 #ifdef __x86_64__
 #define FRAME_POINTER UNW_X86_64_RBP
 
-// libunwind's own guess at such a frame can invent a caller, so the cursor is started again from
-// the caller's registers. It then stands inside the call, as if it had been interrupted there.
-static bool follow_frame_pointer(struct thread_target *thread, uintptr_t bp, uintptr_t sp)
+// libunwind's own guess at a frame with no unwind data can invent a caller, so the cursor is
+// started again from the caller's registers. It then stands inside the call, as if it had been
+// interrupted there.
+static int restart_at(struct thread_target *thread, uintptr_t ip, uintptr_t sp, uintptr_t bp)
 {
     greg_t *registers = thread->registers->gregs;
-    uintptr_t saved[2];
 
-    if (!readable_may_be_frame(bp, sp) || !readable_load(&thread->readable, bp, &saved[0]) ||
-        !readable_load(&thread->readable, bp + sizeof bp, &saved[1]))
-        return false;
     memset(registers, 0, sizeof(gregset_t));
-    registers[REG_RBP] = (greg_t)saved[0];
-    registers[REG_RIP] = (greg_t)(saved[1] - 1);
-    registers[REG_RSP] = (greg_t)bp + (greg_t)sizeof saved;
-    return unwinder_begin(&thread->target);
+    registers[REG_RBP] = (greg_t)bp;
+    registers[REG_RIP] = (greg_t)(ip - 1);
+    registers[REG_RSP] = (greg_t)sp;
+    return unwinder_begin(&thread->target) ? 1 : -1;
+}
+
+static int step_without_data(struct thread_target *thread, uintptr_t ip, uintptr_t sp, uintptr_t bp)
+{
+    uintptr_t top = thread->goroutine_top;
+    uintptr_t saved[2];
+    unsigned words;
+
+    if (!top && goroutine_is_switch(ip, &words)) {
+        struct go_frame frame = {ip, sp, bp};
+        thread->goroutine_top = goroutine_enter(&thread->readable, words, &frame);
+        return thread->goroutine_top ? restart_at(thread, frame.ip, frame.sp, frame.bp) : -1;
+    }
+
+    if (top ? goroutine_is_at_start(top, bp, sp) : readable_is_process_entry(sp))
+        return 0;
+    if (top ? !goroutine_has_frame(top, bp, sp) : !readable_may_be_frame(bp, sp))
+        return -1;
+    if (!readable_load(&thread->readable, bp, &saved[0]) ||
+        !readable_load(&thread->readable, bp + sizeof bp, &saved[1]))
+        return -1;
+    return restart_at(thread, saved[1], bp + sizeof saved, saved[0]);
 }
 #else
 #define FRAME_POINTER UNW_AARCH64_X29
 
 // Here a frame pointer does not tell where the caller's frame begins.
-static bool follow_frame_pointer(struct thread_target *thread, uintptr_t bp, uintptr_t sp)
+static int step_without_data(struct thread_target *thread, uintptr_t ip, uintptr_t sp, uintptr_t bp)
 {
-    (void)thread, (void)bp, (void)sp;
-    return false;
+    (void)thread, (void)ip, (void)bp;
+    return readable_is_process_entry(sp) ? 0 : -1;
 }
 #endif
 
 // Returns as unwinder_step() does. `is_exact` says whether the cursor is then at an instruction,
 // and not at a return address.
-static int step(struct thread_target *thread, uintptr_t sp, bool *is_exact)
+static int step(struct thread_target *thread, uintptr_t ip, uintptr_t sp, bool *is_exact)
 {
     struct unwind_target *target = &thread->target;
     uintptr_t bp = unwinder_register(target, FRAME_POINTER);
@@ -118,11 +139,7 @@ static int step(struct thread_target *thread, uintptr_t sp, bool *is_exact)
     int result = unwinder_step(target);
 
     *is_exact = !target->has_unwind_data || unwinder_left_signal_frame(target);
-    if (target->has_unwind_data)
-        return result;
-    if (readable_is_process_entry(sp))
-        return 0;
-    return follow_frame_pointer(thread, bp, sp) ? 1 : -1;
+    return target->has_unwind_data ? result : step_without_data(thread, ip, sp, bp);
 }
 
 // Returns the stack's `cut`.
@@ -136,7 +153,9 @@ static uint8_t walk_frames(struct thread_target *thread, struct stack *stack)
         if (return_address == 0)
             return 0;
 
-        int result = unwinder_is_fiber_entry(return_address) ? 0 : step(thread, sp, &is_exact);
+        int result = unwinder_is_fiber_entry(return_address)
+                         ? 0
+                         : step(thread, return_address, sp, &is_exact);
         if (result > 0)
             stack_add_provided(stack, sp, unwinder_register(target, UNW_REG_SP));
         if (stack->depth == stack->limit)

@@ -27,6 +27,7 @@ struct recording_file {
     struct recording_writer *writer; // NULL if the file must be written afresh
     uint64_t size;
     uint64_t fresh_size;   // when it was last written afresh
+    uint64_t renamings;    // the profile's, at that time
     uint64_t rotated_size; // just after the last rotation
 };
 
@@ -90,6 +91,7 @@ static int write_afresh(struct recording_file *file, const struct profile *profi
         file->fd = fd;
         file->writer = writer;
         file->size = file->fresh_size = recording_writer_size(writer);
+        file->renamings = profile->renamings;
     } else if (writer) {
         recording_writer_destroy(writer);
         close(fd);
@@ -113,9 +115,11 @@ static int append(struct recording_file *file, const struct profile *profile)
     return result;
 }
 
-static bool is_outdated(const struct recording_file *file)
+// Appending cannot change a location's names.
+static bool is_outdated(const struct recording_file *file, const struct profile *profile)
 {
-    return file->size > 2 * file->fresh_size + LEAST_OUTDATED;
+    return file->size > 2 * file->fresh_size + LEAST_OUTDATED ||
+           file->renamings != profile->renamings;
 }
 
 // Someone has deleted it, or put another file in its place.
@@ -139,7 +143,8 @@ int recording_file_update(struct recording_file *file, const struct profile *pro
     }
 
     // If there is no room for a fresh copy, there may still be room to append.
-    int result = !file->writer || is_outdated(file) ? write_afresh(file, profile) : -EAGAIN;
+    int result =
+        !file->writer || is_outdated(file, profile) ? write_afresh(file, profile) : -EAGAIN;
 
     if (result < 0 && file->writer)
         result = append(file, profile);

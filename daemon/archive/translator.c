@@ -3,8 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "daemon/archive/distribution.h"
+#include "daemon/archive/generated_code.h"
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
+#include "daemon/profile/nameless.h"
 
 struct frame {
     struct update_frame source;
@@ -23,6 +26,8 @@ struct mapping_site {
 
 struct translator {
     struct symbolizer *symbolizer; // that of the update being applied
+    struct client_root *root;      // or NULL
+    struct generated_code generated;
     uint32_t process;
     uint32_t heaps[HEAP_IDS];
     ARRAY(uint32_t) modules;
@@ -62,6 +67,8 @@ void translator_destroy(struct translator *translator)
     array_free(&translator->sites);
     array_free(&translator->groups);
     array_free(&translator->path);
+    generated_code_free(&translator->generated);
+    client_root_release(translator->root);
     free(translator);
 }
 
@@ -125,8 +132,8 @@ static void offer_file(struct symbolizer *symbolizer, struct profile *profile, u
     }
 }
 
-static uint32_t add_module(const struct update_module *update, struct profile *profile,
-                           struct symbolizer *symbolizer)
+static uint32_t add_module(struct translator *translator, const struct update_module *update,
+                           struct profile *profile)
 {
     if (update->is_ours)
         return 0;
@@ -140,10 +147,14 @@ static uint32_t add_module(const struct update_module *update, struct profile *p
         .bias = update->bias,
         .is_executable = update->is_executable,
     };
+    size_t known = profile->modules.count;
     uint32_t index = profile_module(profile, &module);
 
+    if (index >= known && translator->root && nameless_is_system_file(update->path))
+        profile->modules.items[index].distribution = distribution_read(translator->root, profile);
+    generated_code_note_module(&translator->generated, update->path);
     for (int i = 0; i < MODULE_CANDIDATES && index != 0; i++)
-        offer_file(symbolizer, profile, index, update->files[i]);
+        offer_file(translator->symbolizer, profile, index, update->files[i]);
     return index;
 }
 
@@ -151,6 +162,11 @@ static uint32_t locate(struct translator *translator, struct frame *frame, struc
 {
     if (frame->location != PROFILE_NONE)
         return frame->location;
+    if (frame->source.module == 0) {
+        frame->location = generated_code_locate(&translator->generated, translator->root,
+                                                frame->source.address, profile);
+        return frame->location;
+    }
 
     size_t known = profile->locations.count;
     uint32_t module = translator->modules.items[frame->source.module];
@@ -345,18 +361,14 @@ void translator_add_scan(const struct translator *translator, const struct updat
     profile_add_scan(profile, &added);
 }
 
-uint32_t translator_apply(struct translator *translator, struct update *update,
-                          struct profile *profile, struct symbolizer *symbolizer)
+static void apply_contents(struct translator *translator, struct update *update,
+                           struct profile *profile)
 {
-    if (update->is_empty)
-        return translator->process;
-
-    translator->symbolizer = symbolizer;
     apply_process(translator, update, profile);
     array_for_each (heap, &update->heaps)
         apply_heap(translator, heap, profile);
     array_for_each (module, &update->modules)
-        *array_push(&translator->modules) = add_module(module, profile, symbolizer);
+        *array_push(&translator->modules) = add_module(translator, module, profile);
     array_for_each (frame, &update->frames)
         add_frame(translator, frame, profile);
     array_for_each (tag, &update->tags)
@@ -376,6 +388,18 @@ uint32_t translator_apply(struct translator *translator, struct update *update,
 
     array_for_each (entry, &update->totals)
         profile_set_totals(profile, translator->sites.items[entry->site], &entry->totals);
+}
+
+uint32_t translator_apply(struct translator *translator, struct update *update,
+                          struct profile *profile, struct symbolizer *symbolizer)
+{
+    translator->symbolizer = symbolizer;
+    if (update->root && !translator->root)
+        translator->root = client_root_share(update->root);
+    if (!update->is_empty)
+        apply_contents(translator, update, profile);
+    generated_code_name(&translator->generated, translator->root, update->time, update->is_last,
+                        profile);
     return translator->process;
 }
 

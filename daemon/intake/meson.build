@@ -1,5 +1,6 @@
 daemon_sources += files(
   'blocks.c',
+  'client_root.c',
   'file_pool.c',
   'inherit.c',
   'intake.c',

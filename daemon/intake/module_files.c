@@ -1,62 +1,35 @@
 #include "daemon/intake/module_files.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "daemon/intake/file_pool.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/process/process.h"
 
-void module_files_open(struct module_files *files, pid_t pid, const struct rights *client,
-                       const struct rights *owner)
+void module_files_open(struct module_files *files, const struct process *process,
+                       const struct rights *client, const struct rights *owner)
 {
-    *files = (struct module_files){pid, rights_copy(client), owner};
+    *files = (struct module_files){process->pid, rights_copy(client), owner};
 
-    files->root = file_pool_add(process_open(pid, "root", O_PATH | O_DIRECTORY));
+    files->root = client_root_open(process, client->user);
     rights_assume(owner);
-    files->executable = file_pool_add(process_open(pid, "exe", O_RDONLY));
+    files->executable = file_pool_add(process_open(process->pid, "exe", O_RDONLY));
     rights_resume();
 }
 
 void module_files_close(struct module_files *files)
 {
-    file_pool_release(files->root);
+    client_root_release(files->root);
     file_pool_release(files->executable);
     rights_free(&files->client);
 }
 
-// Takes a descriptor that was opened with O_PATH. Opening a device could have effects.
-static int open_if_regular(int place)
-{
-    struct stat status;
-    bool is_regular = place >= 0 && fstat(place, &status) == 0 && S_ISREG(status.st_mode);
-    int fd = is_regular ? process_reopen(place, O_RDONLY | O_NONBLOCK) : -1;
-
-    descriptor_close(place);
-    return file_pool_add(fd);
-}
-
 static int open_by_path(const struct module_files *files, const char *path)
 {
-    bool has_root = files->root >= 0;
-    int folder = has_root ? files->root : AT_FDCWD;
-    struct open_how how = {
-        .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_NO_MAGICLINKS | (has_root ? RESOLVE_IN_ROOT : 0),
-    };
-
-    if (path[0] != '/')
-        return -1;
     rights_assume(&files->client);
-    int place = (int)syscall(SYS_openat2, folder, path, &how, sizeof how);
-    if (place < 0 && (errno == ENOSYS || errno == EPERM))
-        place = openat(folder, has_root ? path + strspn(path, "/") : path, O_PATH | O_CLOEXEC);
-    int fd = open_if_regular(place);
+    int fd = file_pool_add(client_root_open_file(files->root, path, 0));
     rights_resume();
     return fd;
 }
@@ -84,7 +57,7 @@ static int open_mapped(const struct module_files *files, const struct update_mod
     closedir(folder);
 
     rights_assume(files->owner);
-    fd = open_if_regular(place);
+    fd = file_pool_add(client_root_open_place(place));
     rights_resume();
     return fd;
 }

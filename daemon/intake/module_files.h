@@ -9,13 +9,13 @@ struct module_files {
     pid_t pid;
     struct rights client;
     const struct rights *owner; // of the session
-    int root;                   // the client's root folder, or negative if it is ours
-    int executable;             // until its module is announced; may be negative
+    struct client_root *root;
+    int executable; // until its module is announced; may be negative
 };
 
 // Call it while the client waits for its session config. `owner` must outlive `files`.
-void module_files_open(struct module_files *files, pid_t pid, const struct rights *client,
-                       const struct rights *owner);
+void module_files_open(struct module_files *files, const struct process *process,
+                       const struct rights *client, const struct rights *owner);
 void module_files_close(struct module_files *files);
 
 // Opens the files of a module that was just announced, and sets its stamp.

@@ -59,6 +59,7 @@ void update_clear(struct update *update)
     free(update->account);
     free(update->name);
     free(update->command);
+    client_root_release(update->root);
     array_free(&update->modules);
     array_free(&update->frames);
     array_free(&update->tags);

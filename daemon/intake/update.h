@@ -7,6 +7,7 @@
 
 #include "common/record.h"
 #include "daemon/inspect/account.h"
+#include "daemon/intake/client_root.h"
 #include "daemon/leaks/scan.h"
 #include "daemon/profile/profile.h"
 
@@ -108,8 +109,9 @@ struct update {
     bool is_empty;                 // it holds nothing else
 
     struct profile_process process; // but for `name` and `command`
-    char *name;                     // these two are in the first update only
+    char *name;                     // these three are in the first update only
     char *command;
+    struct client_root *root;
     uint64_t time;
     struct snapshot_rss rss; // but for `process`
 

@@ -6,6 +6,20 @@
 
 enum { HAS_NAMELESS = 1, HAS_STARTS = 2 };
 
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool nameless_is_system_file(const char *path)
+{
+    if (starts_with(path, "/usr/"))
+        path += strlen("/usr");
+    return starts_with(path, "/bin/") || starts_with(path, "/sbin/") ||
+           starts_with(path, "/lib/") || starts_with(path, "/lib64/") ||
+           starts_with(path, "/libexec/");
+}
+
 static const char *module_name(const struct profile *profile, uint32_t module)
 {
     return basename(profile_text(profile, profile->modules.items[module].path));

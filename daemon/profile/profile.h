@@ -222,6 +222,7 @@ struct profile {
     ARRAY(struct profile_scan) scans;         // the latest of each process
 
     uint64_t accounts_given, scans_given;
+    uint64_t renamings; // counts the names given to locations that may have been written already
     ARRAY(uint32_t) changed_sites; // those whose `changed` is set
     struct table string_index, module_index, location_index, node_index, site_index;
 };

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/base/memory.h"
+#include "daemon/profile/nameless.h"
 #include "daemon/symbols/debug_search.h"
 #include "daemon/symbols/dwarf_frames.h"
 
@@ -166,7 +167,8 @@ void late_naming_run(struct profile *profile, const struct symbolizer_options *o
         *array_push(&by_module[profile->locations.items[location].module]) = location;
 
     for (uint32_t module = 0; module < profile->modules.count; module++) {
-        if (module && by_module[module].count)
+        const char *path = profile_text(profile, profile->modules.items[module].path);
+        if (module && by_module[module].count && strcmp(path, GENERATED_MODULE) != 0)
             name_module(profile, module, &by_module[module], *options, listener, context);
         array_free(&by_module[module]);
     }

@@ -13,6 +13,7 @@ daemon_unit_tests = [
   'history',
   'intake',
   'peak',
+  'perf_map',
   'report',
   'report_names',
   'seccomp',

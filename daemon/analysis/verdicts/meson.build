@@ -5,6 +5,7 @@ daemon_sources += files(
   'findings.c',
   'growth.c',
   'holding.c',
+  'missing_names.c',
   'notices.c',
   'resident.c',
   'runtime_blocks.c',

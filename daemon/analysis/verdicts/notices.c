@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "daemon/analysis/verdicts/findings.h"
+#include "daemon/analysis/verdicts/missing_names.h"
 #include "daemon/analysis/verdicts/unseen.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
@@ -155,6 +156,7 @@ notice_list notices_of_profile(const struct selection *selection)
     add_notes(&notices, profile);
     notices_append(&notices, notices_of_unseen_memory(selection), NULL);
     notices_append(&notices, notices_of_processes(profile), NULL);
+    notices_append(&notices, missing_names_notices(selection), NULL);
     if (*filters)
         notices_add(&notices, false, memory_format("filtered by %s", filters));
     free(filters);

@@ -94,7 +94,8 @@ static struct client *create(struct pending_client *pending, const struct client
     client->intake = intake_create(&(struct intake_options){options->time, options->snapshot_above,
                                                             &client->files, options->config->seed,
                                                             options->without_frees});
-    module_files_open(&client->files, client->pid, pending->rights, options->owner);
+    module_files_open(&client->files, process, pending->rights, options->owner);
+    intake_update(client->intake)->root = client_root_share(client->files.root);
     process_memory(client->pid, &client->figures.first_anonymous);
     memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);

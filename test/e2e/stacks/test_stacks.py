@@ -1,12 +1,14 @@
 """Stacks of every shape are whole, or are marked as cut."""
 
+import glob
 import platform
+import re
 import struct
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, compile_program, record, run, tool
+from harness import ROOT, compile_program, program_source, record, run, tool
 from shims import heaptap_with_shim
 
 WORKLOADS = ROOT / "test/bench/workloads"
@@ -152,3 +154,30 @@ def test_the_cached_walk_equals_libunwinds_in_python():
 def test_the_cached_walk_equals_libunwinds_in_the_compiler():
     Path("small.cc").write_text("#include <vector>\nstd::vector<int> numbers(3);\n")
     Oracle().assert_walks_agree(tool("g++"), "-O2", "-c", "small.cc", interval=4096, least=1000)
+
+
+@x86_only
+def test_a_stack_goes_on_from_c_into_go_and_ends_with_the_goroutine():
+    sources = map(program_source, ["through_cgo.go", "through_cgo_callback.go"])
+    go = tool("go", *glob.glob("/usr/lib/go-*/bin/go"))
+    run(go, "build", "-o", "cgo", *sources, env={"GOCACHE": Path.cwd() / "cache", "CGO_ENABLED": 1})
+    stacks = {sample.values["inuse_space"]: sample.functions for sample in record("./cgo").samples}
+
+    for size, callers in [
+        (10001, ["main.plain", "main.main"]),
+        (10002, ["main.largeFrame", "main.main"]),
+        (10003, ["main.movedStack", "main.worker"]),
+    ]:
+        assert [name for name in stacks[size] if re.fullmatch(r"main\.[a-zA-Z]+", name)] == callers
+        assert stacks[size][-1].startswith("runtime.goexit")
+    Oracle().assert_walks_agree("./cgo", least=3)
+
+
+@x86_only
+def test_a_goroutine_that_makes_no_sense_cuts_the_stack():
+    program = compile_program("go_switch.c")
+    stacks = {sample.values["inuse_space"]: sample for sample in leaf_samples(program)}
+
+    assert list(stacks[1000].functions) == ["leaf", "switch_from_go", "go_caller", "go_start"]
+    assert list(stacks[5].functions) == ["leaf", "switch_from_go", "[cut: no unwind data]"]
+    Oracle().assert_walks_agree(program, least=6)

@@ -97,6 +97,19 @@ def test_files_that_go_while_the_program_runs_give_their_own_names(open_folder, 
     assert found[:found.index("main") + 1] == in_library + HOST_STACK
 
 
+def test_a_short_process_in_another_mount_namespace_has_the_names_of_its_own_files():
+    unshare = [tool("unshare"), "--map-root-user", "--mount", "--propagation=private"]
+    if run(*unshare, "true", status=None).returncode != 0:
+        pytest.skip("it needs a mount namespace")
+    library, host = build_library(), build_host()
+    library.rename("inner.so")
+    build_library("-DRENAME")
+
+    script = f"mount --bind inner.so libnamed.so && exec {host}"
+    profile = record(*unshare, "sh", "-c", script, options=["--no-leaks"])
+    assert names(leak_frames(profile.samples))[:3] == LIBRARY_STACK
+
+
 def damage(library, part):
     image = bytearray(library.read_bytes())
     generator = random.Random(part)

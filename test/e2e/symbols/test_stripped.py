@@ -1,6 +1,7 @@
 """What a stripped file still gives: its functions' bounds, and the symbols in .gnu_debugdata."""
 
 import lzma
+import os
 import platform
 import random
 import re
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import pprof
-from harness import compile_program, heaptap, program_source, record, run
+from harness import compile_program, heaptap, program_source, record, run, tool
 from named_program import build_host, build_library, leak_frames, names, strip
 
 SIZES = [1000, 2000, 4000]
@@ -124,6 +125,51 @@ def test_a_diff_matches_the_frames_of_a_recording_with_no_starts():
 
     for pair in ("old.heaptap", "new.heaptap"), ("new.heaptap", "old.heaptap"):
         assert "three_calls+" not in heaptap("diff", *pair).stdout
+
+
+def notes_on_names():
+    report = heaptap("report", "run.heaptap", "--format", "json", "-o", "-").stdout
+    return re.findall(r'frames in [^"]* have no names[^"]*', report)
+
+
+def test_a_note_says_how_to_name_a_stripped_program_until_it_is_named():
+    program, _ = build_stripped()
+    heaptap("record", "-i", 1, "-o", "run.heaptap", "--", program)
+    [note] = notes_on_names()
+    assert "three_calls" in note and "--debug-dir" in note
+
+    heaptap("symbolize", "run.heaptap", "--debug-dir", "debug")
+    assert notes_on_names() == []
+
+
+def test_no_note_asks_for_the_names_of_a_system_library_under_the_program_s_own():
+    Path("lines.c").write_text("#include <stdio.h>\n"
+                               'int main(void) { return getc(fopen("lines.c", "r")) == EOF; }\n')
+    heaptap("record", "-i", 1, "-o", "run.heaptap", "--", compile_program(Path("lines.c")))
+    assert notes_on_names() == []
+
+
+@pytest.mark.parametrize("release, advice, server", [
+    ("ID=debian", "-dbgsym", "debuginfod.debian.net"),
+    ('VERSION_ID="24.04"\nID=ubuntu\nID_LIKE=debian', "-dbgsym", "debuginfod.ubuntu.com"),
+    ('ID="rocky"\nID_LIKE="rhel centos fedora"', "dnf debuginfo-install", None),
+    ("ID=unheard-of", "its debug package", None),
+])
+def test_the_note_for_a_system_program_fits_the_system_that_it_ran_in(release, advice, server):
+    unshare = [tool("unshare"), "--map-root-user", "--mount", "--propagation=private"]
+    if run(*unshare, "true", status=None).returncode != 0:
+        pytest.skip("it needs a mount namespace")
+    program, _ = build_stripped()
+    place = os.path.realpath(tool("tsort"))
+    Path("release").write_text(release + "\n")
+    script = (f"mount --bind release /etc/os-release && mount --bind {program} {place} && "
+              f"exec {place}")
+    heaptap("record", "-i", 1, "-o", "run.heaptap", "--", *unshare, "sh", "-c", script,
+            env={"LC_ALL": "C"})
+
+    [note] = notes_on_names()
+    assert advice in note
+    assert re.findall(r"https://(\S+)", note) == ([server] if server else [])
 
 
 def add_mini_debug(library, pack):

@@ -131,10 +131,12 @@ def compile_program(
     if libheaptap:
         client = BUILD / "client"
         flags += (f"-I{ROOT}/client/include", f"-L{client}", f"-Wl,-rpath,{client}", "-lheaptap")
-    compiler = tool(compiler or ("cc" if path.suffix == ".c" else "c++"))
-    inputs = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", f"-I{SHARED_PROGRAMS}", path, *flags]
-    compile_cache.build([compiler, *map(str, inputs)], program, [ROOT, BUILD],
-                        lambda: run(compiler, *inputs, "-o", program))
+    command = [
+        tool(compiler or ("cc" if path.suffix == ".c" else "c++")),
+        "-O2", "-g", "-pthread", "-D_GNU_SOURCE", f"-I{SHARED_PROGRAMS}", str(path),
+        *map(str, flags),
+    ]
+    compile_cache.build(command, program, [ROOT, BUILD], lambda: run(*command, "-o", program))
     return program
 
 

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/kcmp.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -257,6 +258,11 @@ bool process_last_name(pid_t pid, uint64_t start, char *name, size_t size)
         return false;
     snprintf(name, size, "%.*s", (int)(strrchr(line.text, ')') - first - 1), first + 1);
     return true;
+}
+
+bool process_borrows_memory(const struct process *process)
+{
+    return syscall(SYS_kcmp, process->pid, process->parent, KCMP_VM, 0UL, 0UL) == 0;
 }
 
 // Cached attributes will do, and do not wait for a file server.

@@ -51,6 +51,9 @@ bool process_last_name(pid_t pid, uint64_t start, char *name, size_t size);
 // A number for the file that it is running, or 0 if we may not know.
 uint64_t process_executable(pid_t pid);
 
+// As a child of vfork() does until it calls exec. False if we may not know.
+bool process_borrows_memory(const struct process *process);
+
 // Whether a glob matches its name, its executable's name or its first argument.
 bool process_matches(const struct process *process, const char *glob);
 

@@ -74,7 +74,10 @@ static void add_candidate(candidate_list *candidates, pid_t pid, bool is_named)
     array_for_each (other, candidates)
         if (other->process.pid == pid)
             return;
-    if (pid != getpid() && process_read(pid, &candidate.process))
+
+    // Two plans for one address space would undo each other.
+    if (pid != getpid() && process_read(pid, &candidate.process) &&
+        (is_named || !process_borrows_memory(&candidate.process)))
         *array_push(candidates) = candidate;
 }
 

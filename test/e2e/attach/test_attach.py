@@ -11,7 +11,9 @@ from attached import changed_code
 from daemon import (
     Puppet, listing, profile_from, read_line, read_until, socket_path, start_daemon, start_session,
 )
-from harness import HEAPTAP, compile_program, finish, heaptap, run, start, tool, wait_until
+from harness import (
+    HEAPTAP, compile_program, finish, heaptap, program_source, run, start, tool, wait_until,
+)
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="hooks are for x86-64")
 with_and_without_threads = pytest.mark.parametrize("threads", [[], ["threads"]], ids=["one", "two"])
@@ -78,6 +80,18 @@ def test_a_session_that_ends_before_the_attach_still_gives_its_profile():
     heaptap("report", "r.heaptap")
     plain.ask("keep", 1)
     assert changed_code(plain.pid) == set()
+
+
+def test_a_child_that_borrows_its_parents_memory_is_not_attached_to():
+    plain = Plain(flags=[program_source("borrower.c")])
+    recorder = start(HEAPTAP, "record", "-i", 1, "-o", "r.heaptap", "-p", plain.pid)
+    assert f"attaching to {plain.pid} (plain): " in read_line(recorder.stderr)
+    read_until(recorder.stderr, "profiling in session")
+    plain.ask("keep", 500)
+    recorder.send_signal(signal.SIGINT)
+
+    assert finish(recorder).returncode == 0
+    assert profile_from("report", "r.heaptap").total("kept", "inuse_space") == 500
 
 
 def test_top_attaches():

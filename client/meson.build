@@ -1,8 +1,9 @@
-# libunwind is loaded at run time, so only its headers are needed here.
-unwind_headers = dependency('libunwind-generic').partial_dependency(compile_args: true, includes: true)
-if not cc.has_function('_dl_find_object', prefix: '#define _GNU_SOURCE\n#include <dlfcn.h>')
-  error('heaptap needs glibc 2.35 or later')
+if cc.get_define('__GLIBC_MINOR__', prefix: '#include <features.h>').version_compare('< 28')
+  error('heaptap needs glibc 2.28 or later')
 endif
+
+# Before glibc 2.34 these are libraries of their own.
+libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 
 public_include = include_directories('include')
 client_args = ['-fno-plt']
@@ -21,6 +22,7 @@ loader_sources = common_sources + files(
   'loader/libc.c',
   'loader/library.c',
   'loader/module.c',
+  'loader/module_list.c',
   'loader/notes.c',
   'loader/redirect.c',
 )
@@ -72,13 +74,27 @@ if can_cache_rules
 endif
 if can_cache_rules and get_option('unwinder') != 'portable'
   client_args += '-DHEAPTAP_CACHED_UNWINDER'
-  core_sources += files('unwind/rule.c', 'unwind/walk_cached.c')
+  core_sources += files(
+    'cfi/cfi.c',
+    'cfi/entry.c',
+    'cfi/expression.c',
+    'cfi/reader.c',
+    'cfi/row.c',
+    'unwind/rule.c',
+    'unwind/stepper_cfi.c',
+    'unwind/walk_cached.c',
+  )
+  unwind_headers = []
+else
+  # libunwind is loaded at run time, so only its headers are needed here.
+  unwind_headers = dependency('libunwind-generic').partial_dependency(compile_args: true, includes: true)
+  core_sources += files('unwind/stepper_libunwind.c')
 endif
 
 client_internals = declare_dependency(
   compile_args: client_args,
   include_directories: [top_include, public_include],
-  dependencies: [unwind_headers, dependency('threads')],
+  dependencies: [unwind_headers, libc_parts],
 )
 
 # core.c refers to a variable from assembly, which link-time optimisation cannot see.

@@ -37,14 +37,9 @@ struct hook_words {
 
 enum { MOST_ATTACH_FILES = 8, ATTACH_NAME_SIZE = 64 };
 
-// The copies of libunwind and what it needs have this for the first letter of their names. The
-// loader then takes none of the program's libraries for ours, and none of ours for the program's.
-#define ATTACH_INITIAL "L"
-
 enum attach_file_kind {
     ATTACH_FILE_SHIM,
-    ATTACH_FILE_LIBRARY, // which the unwinder needs
-    ATTACH_FILE_PYTHON,  // a module that defines ATTACH_PYTHON_ENTRY
+    ATTACH_FILE_PYTHON, // a module that defines ATTACH_PYTHON_ENTRY
 };
 
 // `const char *f(void)`: returns NULL, or why it failed. Any thread may call it, with or without

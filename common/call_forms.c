@@ -7,6 +7,7 @@
 #include <time.h>
 
 #include "common/kernel.h"
+#include "common/newer_constants.h"
 
 #define CALL(name) #name, SYS_##name
 #define IS(value) (CONSTANT_ARGUMENT | (value))

@@ -9,6 +9,7 @@
 #include "client/loader/redirect.h"
 #include "client/session/callbacks.h"
 #include "client/session/sandbox.h"
+#include "common/newer_constants.h"
 
 struct watched_functions watched_next;
 

@@ -5,7 +5,6 @@
 #include <link.h>
 #include <stdatomic.h>
 #include <stddef.h>
-#include <sys/single_threaded.h>
 
 #include "common/kernel.h"
 
@@ -51,11 +50,14 @@ struct blocked_signals {
 struct blocked_signals system_block_signals(void);
 void system_unblock_signals(struct blocked_signals signals);
 
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): from glibc 2.32
+extern char __libc_single_threaded __attribute__((weak, visibility("default")));
+
 // True only if no other thread exists. Each namespace of dlmopen() has a C library that knows only
 // of the threads that it started, and the loader raises its version when it makes a second one.
 static inline bool system_has_one_thread(void)
 {
-    return __libc_single_threaded && _r_debug.r_version < 2;
+    return &__libc_single_threaded && __libc_single_threaded && _r_debug.r_version < 2;
 }
 
 bool system_can_read(uintptr_t address);

@@ -17,6 +17,9 @@ int __cxa_thread_atexit_impl(void (*)(void *), void *argument, void *module);
 int __cxa_atexit(void (*)(void *), void *argument, void *module);
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
+// Before glibc 2.34 it is in libdl, which a program that the shim finds itself in may lack.
+#pragma weak dlopen
+
 typedef void constructor(int argc, char **argv, char **environment);
 
 bool libc_start(const void *function, int argc, char **argv, char **environment)
@@ -28,7 +31,9 @@ bool libc_start(const void *function, int argc, char **argv, char **environment)
     if (environ || !module_find(function, &library))
         return false;
     for (const ElfW(Dyn) *entry = library.map->l_ld; entry->d_tag; entry++) {
-        if (entry->d_tag == DT_INIT_ARRAY)
+        if (entry->d_tag == DT_INIT)
+            ((constructor *)(library.map->l_addr + entry->d_un.d_ptr))(argc, argv, environment);
+        else if (entry->d_tag == DT_INIT_ARRAY)
             constructors = (constructor **)(library.map->l_addr + entry->d_un.d_ptr);
         else if (entry->d_tag == DT_INIT_ARRAYSZ)
             count = entry->d_un.d_val / sizeof *constructors;
@@ -59,7 +64,7 @@ void libc_keep_loaded(const void *address)
 {
     struct loaded_module module;
 
-    if (module_find(address, &module) && module.map->l_name[0])
+    if (module_find(address, &module) && module.map->l_name[0] && dlopen)
         dlopen(module.map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
@@ -79,16 +84,16 @@ static void touch_thread_locals(void *handle)
 
 bool libc_load_privately(const char *file, const char *const *names, void **addresses, int count)
 {
-    void *handle =
-        dlopen(file, RTLD_NOW | RTLD_LOCAL | (*file == *ATTACH_INITIAL ? RTLD_NOLOAD : 0));
+    void *handle = dlopen ? dlopen(file, RTLD_NOW | RTLD_LOCAL) : NULL;
     int found = 0;
 
     if (handle)
         touch_thread_locals(handle);
     while (handle && found < count && (addresses[found] = dlsym(handle, names[found])))
         found++;
-    dlerror(); // leaves the program no message of ours
-    if (found == count && *file != *ATTACH_INITIAL)
+    if (dlopen)
+        dlerror(); // leaves the program no message of ours
+    if (found == count)
         module_count_as_ours(addresses[0]);
     return found == count;
 }

@@ -1,12 +1,12 @@
 #include "client/loader/module.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/auxv.h>
 
 #include "client/base/pages.h"
+#include "client/loader/module_list.h"
 #include "client/loader/notes.h"
 #include "common/text.h"
 
@@ -16,15 +16,36 @@
 static const struct link_map *executable;
 static const struct link_map *last_permanent;
 
+// glibc's `struct dl_find_object`, from 2.35.
+struct found_object {
+    uint64_t flags;
+    uintptr_t start, end;
+    const struct link_map *map;
+    const void *unwind_table;
+    uint64_t reserved[7];
+};
+
+int find_object(const void *address, struct found_object *found) __asm__("_dl_find_object")
+    __attribute__((weak, visibility("default")));
+
 bool module_find(const void *address, struct loaded_module *module)
 {
-    struct dl_find_object found;
+    struct found_object found;
 
-    if (_dl_find_object((void *)address, &found) != 0)
+    if (unlikely(!find_object))
+        return module_list_find(address, module);
+    if (find_object(address, &found) != 0)
         return false;
-    *module = (struct loaded_module){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
-                                     found.dlfo_eh_frame, found.dlfo_link_map};
+    *module = (struct loaded_module){found.start, found.end, found.unwind_table, found.map};
     return true;
+}
+
+bool module_is_relocated(const void *address)
+{
+    struct loaded_module module;
+
+    return module_find(address, &module) &&
+           (find_object || module_is_permanent(&module) || !module_list_is_changing());
 }
 
 void module_count_as_ours(const void *address)

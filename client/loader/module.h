@@ -11,8 +11,11 @@ struct loaded_module {
     const struct link_map *map;
 };
 
-// Finds the module that holds an address. One that dlopen() has yet to relocate is not found.
+// Finds the module that holds an address.
 bool module_find(const void *address, struct loaded_module *module);
+
+// False if dlopen() may still be writing to that module.
+bool module_is_relocated(const void *address);
 
 static inline bool module_holds(const struct loaded_module *module, const void *address)
 {

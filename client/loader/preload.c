@@ -51,6 +51,26 @@ void *preload_find_in_glibc(const char *name)
     return library_function(&glibc, name);
 }
 
+// Before glibc 2.35 these are missing, or in libraries that only some programs have. Those that
+// need them have them.
+static bool is_optional(const char *name)
+{
+    static const char *const names[] = {"_dl_find_object",
+                                        "__libc_single_threaded",
+                                        "pthread_create",
+                                        "_pthread_cleanup_push",
+                                        "_pthread_cleanup_pop",
+                                        "dlopen",
+                                        "dlsym",
+                                        "dlinfo",
+                                        "dlerror"};
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (text_equals(names[i], name))
+            return true;
+    return false;
+}
+
 // Returns whether every import exists. The module has no read-only relocations.
 static bool bind_imports(const struct library *self, struct relocations relocations)
 {
@@ -68,7 +88,7 @@ static bool bind_imports(const struct library *self, struct relocations relocati
         void *function = library_function(&glibc, name);
         if (function && !text_equals(name, "pthread_create"))
             *word = function;
-        is_complete &= *word != NULL;
+        is_complete &= *word != NULL || is_optional(name);
     }
     return is_complete;
 }
@@ -118,7 +138,8 @@ enum obstacle preload_prepare(void)
         return OBSTACLE_OTHER_LIBC;
 
     struct library self = library_of(own);
-    bool is_complete = bind_imports(&self, self.data);
+    bool is_complete = library_find(&glibc, "statx"); // it came with glibc 2.28
+    is_complete &= bind_imports(&self, self.data);
     is_complete &= bind_imports(&self, self.calls);
     if (sanitizer && is_before_sanitizer)
         let_come_first(sanitizer);

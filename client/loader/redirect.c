@@ -99,7 +99,7 @@ static bool visit_references(const struct library *library, void *context)
     struct redirection *redirection = context;
 
     if ((!redirection->only || library_holds(library, redirection->only)) &&
-        module_find(library->symbols, &(struct loaded_module){0})) {
+        module_is_relocated(library->symbols)) {
         add_references(redirection, library, library->data);
         add_references(redirection, library, library->calls);
     }

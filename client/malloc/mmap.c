@@ -10,6 +10,7 @@
 #include "client/loader/redirect.h"
 #include "client/malloc/shim.h"
 #include "client/session/heaps.h"
+#include "common/newer_constants.h"
 
 struct call {
     void *caller;
@@ -30,8 +31,8 @@ static struct {
     } calls[32];
 } early;
 
-// If it returns true, report what the call does and then call end(). libunwind maps memory in the
-// middle of a sample. The allocator calls with its locks held, which is no moment to wait for
+// If it returns true, report what the call does and then call end(). libunwind may map memory in
+// the middle of a sample. The allocator calls with its locks held, which is no moment to wait for
 // another thread's system call.
 static inline __attribute__((always_inline)) bool begin(struct call *call, void *caller)
 {

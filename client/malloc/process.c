@@ -9,6 +9,8 @@
 // and miss what came before, so ours are run here. They are safe in a signal handler, as _Fork()
 // is.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C library's name
+pid_t _Fork(void); // NOLINT(readability-redundant-declaration): glibc has it from 2.34
+
 EXPORTED pid_t _Fork(void)
 {
     if (shim_stands_aside())

@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 class BuildWithMeson(build_ext):  # type: ignore
     def build_extension(self, extension: Extension) -> None:
         if not shutil.which("meson"):
-            sys.exit("heaptap: meson is missing; install meson, pkg-config and libunwind-dev")
+            sys.exit("heaptap: meson is missing; install meson and pkg-config")
         module = f"client/python/{self.get_ext_filename(extension.name)}"
         self.spawn([
             "meson", "setup", self.build_temp, str(ROOT), "-Dtools=false", "-Dtests=disabled",

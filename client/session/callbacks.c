@@ -91,6 +91,7 @@ void callbacks_start_thread(void)
     pthread_attr_t attributes;
     pthread_t thread;
     sigset_t all;
+    sigset_t old;
 
     thread_id = 0;
     thread_state = THREAD_ABSENT;
@@ -102,10 +103,11 @@ void callbacks_start_thread(void)
     sigfillset(&all);
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setsigmask_np(&attributes, &all);
+    sigprocmask(SIG_SETMASK, &all, &old);
     thread_state = THREAD_RUNNING;
     if (pthread_create(&thread, &attributes, watch, NULL) != 0)
         thread_state = THREAD_ABSENT;
+    sigprocmask(SIG_SETMASK, &old, NULL);
     pthread_attr_destroy(&attributes);
     this_thread.forwarding--;
     system_end();

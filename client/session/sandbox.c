@@ -8,6 +8,7 @@
 #include "client/base/clock.h"
 #include "client/base/lock.h"
 #include "client/session/session.h"
+#include "common/newer_constants.h"
 #include "common/seccomp.h"
 
 // In the top bits of a limit that is ours. The rest is the set.

@@ -12,7 +12,6 @@
 #include "client/malloc/mmap.h"
 #include "client/malloc/shim.h"
 #include "client/session/sandbox.h"
-#include "client/unwind/unwinder.h"
 
 HIDDEN attach_entry attached_step;
 
@@ -35,15 +34,7 @@ static const char *explain(enum hook_fault fault)
     return fault == HOOK_FAULT_IMMOVABLE ? "its allocator's code changed while we attached" : NULL;
 }
 
-// A failure shows later, as stacks of one frame, and the daemon says why.
-static void load_libraries(const struct attach_request *request, const int *files)
-{
-    for (uint32_t i = 0; i < request->file_count; i++)
-        if (request->files[i].kind == ATTACH_FILE_LIBRARY)
-            libc_load_file(files[i], request->files[i].name);
-}
-
-static const char *start(const struct attach_request *request, const int *files)
+static const char *start(const struct attach_request *request)
 {
     libc_rename_module(&next, "libheaptap-malloc.so");
     if (preload_prepare())
@@ -64,8 +55,6 @@ static const char *start(const struct attach_request *request, const int *files)
     }
 
     shim_become_core();
-    load_libraries(request, files);
-    unwinder_use_attached_copy();
     watched_calls_redirect();
     presence_stay_unlisted();
     start_up_core(0, false);
@@ -84,7 +73,7 @@ static const char *add_python(int file, const char *name)
 
 static const char *prepare(const struct attach_request *request, const int *files)
 {
-    const char *failure = next.is_known ? NULL : start(request, files);
+    const char *failure = next.is_known ? NULL : start(request);
 
     if (failure)
         return failure;

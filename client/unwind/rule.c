@@ -1,4 +1,4 @@
-// A rule is learned by letting libunwind step once from made-up registers. Each register, and each
+// A rule is learned by taking one step from made-up registers. Each register, and each
 // word that it loads, is a marker: an impossible address with a tag in its top byte. What it then
 // makes of the stack pointer, the return address and bp shows how it got them.
 #include "client/unwind/rule.h"
@@ -6,16 +6,14 @@
 #include <stddef.h>
 #include <ucontext.h>
 
+#include "client/cfi/cfi.h"
 #include "client/unwind/goroutine.h"
 #include "client/unwind/readable.h"
-#include "client/unwind/unwinder.h"
 
 enum { TAG_SP = 0x81, TAG_BP, TAG_OTHER, TAG_FIRST_LOAD, MAX_LOADS = 64, WORD = 8 };
 
 struct probe {
-    struct unwind_target target;
     struct readable readable;
-    uintptr_t address;
     uintptr_t loads[MAX_LOADS]; // the address from which each marker was loaded
     unsigned load_count;
 };
@@ -30,20 +28,9 @@ static unsigned tag_of(uintptr_t value)
     return (unsigned)(value >> 56);
 }
 
-static bool read_register(struct unwind_target *target, int number, uintptr_t *value)
+static bool read_memory(void *context, uintptr_t address, uintptr_t *value)
 {
-    if (number == UNW_X86_64_RIP)
-        *value = ((struct probe *)target)->address;
-    else if (number == UNW_X86_64_RSP)
-        *value = marker(TAG_SP);
-    else
-        *value = marker(number == UNW_X86_64_RBP ? TAG_BP : TAG_OTHER);
-    return true;
-}
-
-static bool read_memory(struct unwind_target *target, uintptr_t address, uintptr_t *value)
-{
-    struct probe *probe = (struct probe *)target;
+    struct probe *probe = context;
 
     if (tag_of(address) < TAG_SP)
         return readable_load(&probe->readable, address, value);
@@ -117,18 +104,21 @@ static struct rule rule_without_data(uintptr_t address)
 
 struct rule rule_learn(uintptr_t address)
 {
-    struct probe probe = {.target = {read_register, read_memory}, .address = address};
-    struct unwind_target *target = &probe.target;
+    struct probe probe = {0};
+    struct cfi_frame frame = {.known = (1U << CFI_REGISTERS) - 1, true, read_memory, &probe};
+    uintptr_t bp = 0;
 
-    if (!unwinder_begin(target))
-        return (struct rule){.kind = RULE_NO_DATA};
-    int result = unwinder_step(target);
-    if (!target->has_unwind_data)
+    for (int number = 0; number < CFI_REGISTERS; number++)
+        frame.registers[number] = marker(TAG_OTHER);
+    frame.registers[CFI_IP] = address;
+    frame.registers[CFI_SP] = marker(TAG_SP);
+    frame.registers[CFI_BP] = marker(TAG_BP);
+
+    enum cfi_outcome outcome = cfi_step(&frame);
+    if (outcome == CFI_NO_DATA)
         return rule_without_data(address);
-    if (result <= 0)
-        return (struct rule){.kind = result == 0 ? RULE_OUTERMOST : RULE_COMPLEX};
-
-    uintptr_t cfa = unwinder_register(target, UNW_X86_64_RSP);
-    uintptr_t ip = unwinder_register(target, UNW_X86_64_RIP);
-    return classify(&probe, cfa, ip, unwinder_register(target, UNW_X86_64_RBP));
+    if (outcome != CFI_STEPPED)
+        return (struct rule){.kind = outcome == CFI_OUTERMOST ? RULE_OUTERMOST : RULE_COMPLEX};
+    cfi_read_register(&frame, CFI_BP, &bp);
+    return classify(&probe, frame.registers[CFI_SP], frame.registers[CFI_IP], bp);
 }

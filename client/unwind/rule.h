@@ -14,7 +14,7 @@ enum rule_kind {
     RULE_OUTERMOST,
     RULE_NO_DATA, // there is no unwind data; a frame pointer may still lead on
     RULE_TO_GO,   // the caller is on a goroutine's stack; cfa_words is as in goroutine.h
-    RULE_COMPLEX, // only libunwind can take the step
+    RULE_COMPLEX, // the step takes more registers than a cached walk has
     RULE_HUGE,    // as RULE_FROM_SP; this and each kind after it add 65,536 words
 };
 
@@ -24,5 +24,5 @@ struct rule {
     uint8_t kind;
 };
 
-// Asks libunwind for the rule at `address`, which is inside an instruction. For an unwinder job.
+// Works out the rule at `address`, which is inside an instruction. For an unwinder job.
 struct rule rule_learn(uintptr_t address);

@@ -35,5 +35,5 @@ void stack_add_provided(struct stack *stack, uintptr_t low, uintptr_t high);
 // Walks from learned rules where the build allows it, and otherwise as stack_capture_plain() does.
 void stack_capture(struct stack *stack, struct origin origin);
 
-// Asks libunwind for every step. It is slow, and holds the unwinder's lock throughout.
+// Reads unwind data at every step. It is slow, and holds the unwinder's lock throughout.
 void stack_capture_plain(struct stack *stack, struct origin origin);

@@ -20,7 +20,7 @@ struct walk {
     uintptr_t goroutine_top; // 0 until the walk is on a goroutine's stack
 };
 
-enum step { STEP_TAKEN, STEP_AT_END, STEP_FAILED, STEP_NEEDS_LIBUNWIND };
+enum step { STEP_TAKEN, STEP_AT_END, STEP_FAILED, STEP_NEEDS_PLAIN_WALK };
 
 static bool load(struct walk *walk, uintptr_t base, long words, uintptr_t *value)
 {
@@ -95,7 +95,7 @@ static enum step take_step(struct walk *walk, struct rule rule)
     case RULE_TO_GO:
         return leave_for_go(walk, rule.cfa_words);
     case RULE_COMPLEX:
-        return STEP_NEEDS_LIBUNWIND;
+        return STEP_NEEDS_PLAIN_WALK;
     default:
         cfa = walk->sp + (((uintptr_t)rule.kind - RULE_HUGE + 1) << 16 | rule.cfa_words) * WORD;
         return leave_frame(walk, cfa, rule.bp_words);
@@ -232,7 +232,7 @@ static enum step walk_frames(struct walk *walk, struct stack *stack)
         if (unlikely(stack->provided_count))
             stack_add_provided(stack, low, walk->sp);
         if (number && stack->depth == stack->limit)
-            return step == STEP_NEEDS_LIBUNWIND ? step : STEP_TAKEN;
+            return step == STEP_NEEDS_PLAIN_WALK ? step : STEP_TAKEN;
         if (number)
             stack->frames[stack->depth++] = number;
     }
@@ -262,8 +262,8 @@ void stack_capture(struct stack *stack, struct origin origin)
 
     const struct heaptap_provided_frame *provided = stack->provided;
     enum step step =
-        reach_caller(&walk, origin.caller) ? walk_frames(&walk, stack) : STEP_NEEDS_LIBUNWIND;
-    if (step == STEP_NEEDS_LIBUNWIND) {
+        reach_caller(&walk, origin.caller) ? walk_frames(&walk, stack) : STEP_NEEDS_PLAIN_WALK;
+    if (step == STEP_NEEDS_PLAIN_WALK) {
         stack->provided_count += (uint32_t)(stack->provided - provided);
         stack->provided = provided;
         stack_capture_plain(stack, origin);

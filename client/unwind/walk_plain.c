@@ -1,4 +1,4 @@
-// Walks the stack with libunwind at every step: the portable path, the way through frames that no
+// Walks the stack from unwind data at every step: the portable path, the way through frames that no
 // rule describes, and the oracle of the tests.
 #include <string.h>
 #include <ucontext.h>
@@ -9,6 +9,7 @@
 #include "client/unwind/readable.h"
 #include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
+#include "client/unwind/stepper.h"
 #include "client/unwind/unwinder.h"
 
 enum { MOST_OWN_FRAMES = 16 };
@@ -34,14 +35,14 @@ static bool read_register(struct unwind_target *target, int number, uintptr_t *v
     static const int in_dwarf_order[] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                          REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                          REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-    if (number < 0 || number > UNW_X86_64_RIP)
+    if (number < 0 || number > STEPPER_IP)
         return false;
     *value = (uintptr_t)registers->gregs[in_dwarf_order[number]];
 #elif defined(__aarch64__)
-    if (number < 0 || number > UNW_AARCH64_PC)
+    if (number < 0 || number > STEPPER_IP)
         return false;
-    if (number >= UNW_AARCH64_SP)
-        *value = number == UNW_AARCH64_SP ? registers->sp : registers->pc;
+    if (number >= STEPPER_SP)
+        *value = number == STEPPER_SP ? registers->sp : registers->pc;
     else
         *value = registers->regs[number];
 #else
@@ -66,18 +67,16 @@ static bool add_frame(struct stack *stack, uintptr_t return_address)
 
 static bool reach_caller(struct unwind_target *target, uintptr_t caller)
 {
-    for (int skipped = 0; unwinder_register(target, UNW_REG_IP) != caller; skipped++)
-        if (skipped == MOST_OWN_FRAMES || unwinder_step(target) <= 0)
+    for (int skipped = 0; stepper_register(STEPPER_IP) != caller; skipped++)
+        if (skipped == MOST_OWN_FRAMES || stepper_step(target) <= 0)
             return false;
     return true;
 }
 
 #ifdef __x86_64__
-#define FRAME_POINTER UNW_X86_64_RBP
-
-// libunwind's own guess at a frame with no unwind data can invent a caller, so the cursor is
-// started again from the caller's registers. It then stands inside the call, as if it had been
-// interrupted there.
+// A stepper's own guess at a frame with no unwind data can invent a caller, so the walk is started
+// again from the caller's registers. It then stands inside the call, as if it had been interrupted
+// there.
 static int restart_at(struct thread_target *thread, uintptr_t ip, uintptr_t sp, uintptr_t bp)
 {
     greg_t *registers = thread->registers->gregs;
@@ -86,7 +85,7 @@ static int restart_at(struct thread_target *thread, uintptr_t ip, uintptr_t sp, 
     registers[REG_RBP] = (greg_t)bp;
     registers[REG_RIP] = (greg_t)(ip - 1);
     registers[REG_RSP] = (greg_t)sp;
-    return unwinder_begin(&thread->target) ? 1 : -1;
+    return stepper_begin(&thread->target) ? 1 : -1;
 }
 
 static int step_without_data(struct thread_target *thread, uintptr_t ip, uintptr_t sp, uintptr_t bp)
@@ -111,8 +110,6 @@ static int step_without_data(struct thread_target *thread, uintptr_t ip, uintptr
     return restart_at(thread, saved[1], bp + sizeof saved, saved[0]);
 }
 #else
-#define FRAME_POINTER UNW_AARCH64_X29
-
 // Here a frame pointer does not tell where the caller's frame begins.
 static int step_without_data(struct thread_target *thread, uintptr_t ip, uintptr_t sp, uintptr_t bp)
 {
@@ -121,35 +118,33 @@ static int step_without_data(struct thread_target *thread, uintptr_t ip, uintptr
 }
 #endif
 
-// Returns as unwinder_step() does. `is_exact` says whether the cursor is then at an instruction,
+// Returns as stepper_step() does. `is_exact` says whether the cursor is then at an instruction,
 // and not at a return address.
 static int step(struct thread_target *thread, uintptr_t ip, uintptr_t sp, bool *is_exact)
 {
     struct unwind_target *target = &thread->target;
-    uintptr_t bp = unwinder_register(target, FRAME_POINTER);
+    uintptr_t bp = stepper_register(STEPPER_FRAME_POINTER);
 
 #ifdef __aarch64__
     // Here libunwind knows a signal's trampoline by its instructions, before the step, and passes
     // it with no unwind data.
-    if (unwinder_left_signal_frame(target)) {
+    if (stepper_left_signal_frame()) {
         *is_exact = true;
-        return unwinder_step(target);
+        return stepper_step(target);
     }
 #endif
-    int result = unwinder_step(target);
+    int result = stepper_step(target);
 
-    *is_exact = !target->has_unwind_data || unwinder_left_signal_frame(target);
+    *is_exact = !target->has_unwind_data || stepper_left_signal_frame();
     return target->has_unwind_data ? result : step_without_data(thread, ip, sp, bp);
 }
 
 // Returns the stack's `cut`.
 static uint8_t walk_frames(struct thread_target *thread, struct stack *stack)
 {
-    struct unwind_target *target = &thread->target;
-
     for (bool is_exact = false; stack->depth < stack->limit;) {
-        uintptr_t sp = unwinder_register(target, UNW_REG_SP);
-        uintptr_t return_address = unwinder_register(target, UNW_REG_IP) + is_exact;
+        uintptr_t sp = stepper_register(STEPPER_SP);
+        uintptr_t return_address = stepper_register(STEPPER_IP) + is_exact;
         if (return_address == 0)
             return 0;
 
@@ -157,7 +152,7 @@ static uint8_t walk_frames(struct thread_target *thread, struct stack *stack)
                          ? 0
                          : step(thread, return_address, sp, &is_exact);
         if (result > 0)
-            stack_add_provided(stack, sp, unwinder_register(target, UNW_REG_SP));
+            stack_add_provided(stack, sp, stepper_register(STEPPER_SP));
         if (stack->depth == stack->limit)
             break;
         if (!add_frame(stack, return_address))
@@ -175,7 +170,7 @@ static void walk_job(void *argument)
 
     if (request->context)
         thread.registers = &request->context->uc_mcontext;
-    if (request->context && unwinder_begin(&thread.target) &&
+    if (request->context && stepper_begin(&thread.target) &&
         reach_caller(&thread.target, request->caller))
         request->stack->cut = walk_frames(&thread, request->stack);
     else

@@ -1,10 +1,7 @@
 #include "daemon/attach/payload.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <gnu/lib-names.h>
-#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -12,8 +9,6 @@
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/symbols/elf/elf_file.h"
-
-#define UNWINDER "libunwind-x86_64.so.8"
 
 #ifndef MFD_NOEXEC_SEAL
 #define MFD_NOEXEC_SEAL 8U // from Linux 6.3
@@ -75,17 +70,8 @@ static int make_sealed(const char *name, const void *bytes, size_t size)
     return -code;
 }
 
-// A library names itself and those that it needs in its table of dynamic strings.
-static void rename_in(void *image, size_t size, const char *name)
-{
-    char *end = (char *)image + size;
-
-    for (char *at = image; (at = memmem(at, (size_t)(end - at), name, strlen(name) + 1));)
-        *at++ = *ATTACH_INITIAL;
-}
-
-static int add_named(struct payload *payload, enum attach_file_kind kind, const char *path,
-                     const char *name, struct error *error)
+int payload_add(struct payload *payload, enum attach_file_kind kind, const char *path,
+                struct error *error)
 {
     struct attach_file file = {.kind = kind};
     size_t size;
@@ -99,11 +85,8 @@ static int add_named(struct payload *payload, enum attach_file_kind kind, const 
     if (!image)
         return error_set(error, ENOEXEC, "%s is not a whole library; install heaptap again", path);
 
-    snprintf(file.name, sizeof file.name, "%s", name);
+    snprintf(file.name, sizeof file.name, "%s", basename(path));
     payload->files[payload->count] = file;
-    for (uint32_t i = 0; kind == ATTACH_FILE_LIBRARY && i <= payload->count; i++)
-        if (payload->files[i].kind == ATTACH_FILE_LIBRARY)
-            rename_in(image, size, payload->files[i].name);
     int fd = make_sealed(file.name, image, size);
     free(image);
     if (fd < 0)
@@ -112,79 +95,10 @@ static int add_named(struct payload *payload, enum attach_file_kind kind, const 
     return 0;
 }
 
-int payload_add(struct payload *payload, enum attach_file_kind kind, const char *path,
-                struct error *error)
+void payload_close(struct payload *payload)
 {
-    return add_named(payload, kind, path, basename(path), error);
-}
-
-// A process must have the parts of glibc from one build.
-static bool needs_copy(const struct payload *payload, const char *name)
-{
-    static const char *const GLIBC[] = {LD_SO, LIBC_SO, LIBDL_SO, LIBM_SO, LIBPTHREAD_SO, LIBRT_SO};
-
-    for (size_t i = 0; i < COUNT_OF(GLIBC); i++)
-        if (strcmp(name, GLIBC[i]) == 0)
-            return false;
-    for (uint32_t i = 0; i < payload->count; i++)
-        if (strcmp(name, payload->files[i].name) == 0)
-            return false;
-    return true;
-}
-
-// The loader relocates the dynamic section, unless that is read-only.
-static const char *strings_of(const struct link_map *map)
-{
-    const ElfW(Dyn) *entry = map->l_ld;
-
-    while (entry->d_tag != DT_STRTAB)
-        entry++;
-    return (const char *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < map->l_addr ? map->l_addr : 0));
-}
-
-// Our own loader does the search.
-// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
-static bool add_with_needs(struct payload *payload, const char *name, int depth)
-{
-    struct link_map *map;
-    struct error ignored;
-
-    if (!needs_copy(payload, name))
-        return true;
-    void *handle = depth < MOST_ATTACH_FILES ? dlopen(name, RTLD_LAZY | RTLD_LOCAL) : NULL;
-    if (!handle)
-        return false;
-
-    bool is_whole = dlinfo(handle, RTLD_DI_LINKMAP, (void *)&map) == 0;
-    for (size_t i = 0; is_whole && map->l_ld[i].d_tag != DT_NULL; i++)
-        if (map->l_ld[i].d_tag == DT_NEEDED)
-            is_whole =
-                add_with_needs(payload, strings_of(map) + map->l_ld[i].d_un.d_val, depth + 1);
-    is_whole =
-        is_whole && add_named(payload, ATTACH_FILE_LIBRARY, map->l_name, name, &ignored) == 0;
-    dlclose(handle);
-    return is_whole;
-}
-
-static void cut_to(struct payload *payload, uint32_t count)
-{
-    while (payload->count > count) {
+    while (payload->count > 0) {
         close(payload->fds[--payload->count]);
         payload->files[payload->count] = (struct attach_file){0};
     }
-}
-
-void payload_add_unwinder(struct payload *payload)
-{
-    uint32_t before = payload->count;
-
-    if (!add_with_needs(payload, UNWINDER, 0))
-        cut_to(payload, before);
-    for (uint32_t i = before; i < payload->count; i++)
-        *payload->files[i].name = *ATTACH_INITIAL;
-}
-
-void payload_close(struct payload *payload)
-{
-    cut_to(payload, 0);
 }

@@ -17,9 +17,5 @@ struct payload {
 int payload_add(struct payload *payload, enum attach_file_kind kind, const char *path,
                 struct error *error);
 
-// Adds libunwind and what it needs apart from glibc, by their sonames, each after those that it
-// needs. It adds all of them or none.
-void payload_add_unwinder(struct payload *payload);
-
 // Leaves it empty.
 void payload_close(struct payload *payload);

@@ -48,17 +48,18 @@ linked_packages() {
         sed 's/^shlibs:Depends=//'
 }
 
-# libunwind and libdebuginfod are loaded with dlopen(), so no binary names them.
+# libdebuginfod is loaded with dlopen(), so no binary names it. So is libunwind, but for x86-64.
 write_control() {
     local linked
     linked=$(linked_packages)
+    [[ $(dpkg --print-architecture) == amd64 ]] || linked+=", libunwind8"
     cat >$root/DEBIAN/control <<END
 Package: heaptap
 Version: $version
 Architecture: $(dpkg --print-architecture)
 Maintainer: ${DEBFULLNAME:-The heaptap authors} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du -sk --apparent-size $root | cut -f1)
-Depends: $linked, libunwind8
+Depends: $linked
 Suggests: libdebuginfod1
 Section: devel
 Priority: optional

@@ -108,47 +108,13 @@ START_TEST(what_is_no_library_is_refused_by_name)
     ck_assert_uint_eq(payload.count, 0);
 }
 
-#ifdef __x86_64__
-static int count_copies(struct dl_phdr_info *module, size_t size, void *counts)
-{
-    (void)size;
-    ((int *)counts)[strstr(module->dlpi_name, ATTACH_PATH_PREFIX) != NULL]++;
-    return 0;
-}
-
-START_TEST(the_unwinder_loads_in_its_order_with_no_other_file)
-{
-    struct payload payload = {0};
-    int before[2] = {0}, after[2] = {0};
-    void *last = NULL;
-
-    payload_add_unwinder(&payload);
-    dl_iterate_phdr(count_copies, before);
-    for (uint32_t i = 0; i < payload.count; i++) {
-        char path[32];
-        snprintf(path, sizeof path, ATTACH_PATH_PREFIX "%d", payload.fds[i]);
-        ck_assert_str_ne(payload.files[i].name, "libc.so.6");
-        ck_assert_ptr_nonnull(last = dlopen(path, RTLD_NOW));
-    }
-    dl_iterate_phdr(count_copies, after);
-
-    ck_assert_ptr_nonnull(dlsym(last, "_Ux86_64_step"));
-    ck_assert_int_eq(after[0], before[0]);
-    ck_assert_int_eq(after[1], payload.count);
-}
-#endif
-
-START_TEST(the_unwinder_is_added_whole_or_not_at_all)
+START_TEST(a_payload_has_room_for_only_so_many)
 {
     struct payload payload = {0};
     struct error error;
 
-    while (payload.count < MOST_ATTACH_FILES - 1)
+    while (payload.count < MOST_ATTACH_FILES)
         ck_assert_int_eq(payload_add(&payload, ATTACH_FILE_SHIM, "/proc/self/exe", &error), 0);
-    payload_add_unwinder(&payload);
-    ck_assert_uint_eq(payload.count, MOST_ATTACH_FILES - 1);
-
-    ck_assert_int_eq(payload_add(&payload, ATTACH_FILE_SHIM, "/proc/self/exe", &error), 0);
     ck_assert_int_eq(payload_add(&payload, ATTACH_FILE_SHIM, "/proc/self/exe", &error), -E2BIG);
 }
 
@@ -159,8 +125,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_process_that_has_ended_is_said_to_have);
     tcase_add_test(tests, a_copy_cannot_be_changed_and_leaves_out_what_is_not_loaded);
     tcase_add_loop_test(tests, what_is_no_library_is_refused_by_name, 0, 2);
-#ifdef __x86_64__
-    tcase_add_test(tests, the_unwinder_loads_in_its_order_with_no_other_file);
-#endif
-    tcase_add_test(tests, the_unwinder_is_added_whole_or_not_at_all);
+    tcase_add_test(tests, a_payload_has_room_for_only_so_many);
 }

@@ -138,7 +138,8 @@ int stub_plan(struct stub *stub, const struct image *image, slack_list *slack, s
     if (!image_address(image, image->loader, "_dl_find_object") &&
         !image_address(image, image->glibc, "_dl_find_object"))
         return error_set(error, ENOTSUP,
-                         "its glibc is older than 2.35, which the malloc shim needs");
+                         "its glibc is older than 2.35, which attaching needs; restart it with "
+                         "'heaptap exec'");
     if (!find_functions(&stub->config, image) || !find_locks(&stub->config, image))
         return error_set(error, ENOTSUP,
                          "its glibc is not laid out as this heaptap expects; restart it with "

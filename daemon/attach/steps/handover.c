@@ -20,8 +20,6 @@ static const struct bundle *bundle_for(struct handover *handover, const struct a
             payload_add(&bundle->payload, ATTACH_FILE_SHIM, handover->shim, &bundle->error);
     if (plan->python && bundle->status == 0)
         bundle->status = payload_add(&bundle->payload, ATTACH_FILE_PYTHON, python, &bundle->error);
-    if (!plan->has_shim)
-        payload_add_unwinder(&bundle->payload);
     return bundle;
 }
 

@@ -10,7 +10,7 @@ const char *obstacle_explain(uint32_t obstacle)
     case OBSTACLE_OTHER_LIBC:
         return "its C library is not glibc, which the malloc shim needs";
     case OBSTACLE_OLD_GLIBC:
-        return "its glibc is older than 2.35, which the malloc shim needs";
+        return "its glibc is older than 2.28, which the malloc shim needs";
     case OBSTACLE_SANDBOX:
         return "its seccomp filter forbids the calls that joining a session takes; start it under "
                "'heaptap record', or allow them";

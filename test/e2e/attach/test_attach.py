@@ -392,20 +392,6 @@ def test_a_grandchild_that_never_allocates_loses_its_gates():
     wait_until(lambda: not changed_code(grandchild))
 
 
-def test_no_library_of_the_programs_is_loaded_for_us_and_none_of_ours_takes_its_name():
-    Path("a.c").write_text("void _exit(int);"
-                           "__attribute__((constructor)) void f(void) { _exit(9); }")
-    for name in ("liblzma.so.5", "libunwind.so.8", "libunwind-x86_64.so.8"):
-        compile_program(Path("a.c"), "-shared", "-fPIC", output=name)
-    plain = Plain(launcher=["env", f"LD_LIBRARY_PATH={Path.cwd()}"])
-    session = start_session("-p", plain.pid)
-    plain.ask("keep", 100)
-    assert session.stop().total("main", "inuse_space") == 100
-
-    print("load liblzma.so.5", file=plain.process.stdin, flush=True)
-    assert finish(plain.process).returncode == 9
-
-
 def test_the_code_of_a_process_that_is_asleep_is_restored_too():
     plain = Plain()
     recorder = start(HEAPTAP, "record", "-p", plain.pid)

@@ -19,11 +19,14 @@ SITE void after_close(void)
         keep(malloc(1000));
 }
 
+enum { CLOSE_RANGE = 436 }; // an older glibc has no name for it
+
 int main(void)
 {
     free(keep(malloc(1)));
     int first = open("/dev/null", O_RDONLY), ends[PIPES][2], intact = 0;
-    closefrom(3);
+    if (syscall(CLOSE_RANGE, 3, ~0U, 0) != 0)
+        return 1;
     for (int i = 0; i < PIPES; i++)
         if (pipe(ends[i]) != 0 || write(ends[i][1], "mine", 4) != 4)
             return 1;

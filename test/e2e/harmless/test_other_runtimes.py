@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from daemon import read_line, start_daemon
-from harness import BUILD, HEAPTAP, ROOT, compile_program, heaptap, record, run, start, tool
+from harness import BUILD, HEAPTAP, compile_program, heaptap, record, run, start, tool
 from unharmed import live, record_unharmed
 
 SHIM = BUILD / "client/libheaptap-malloc.so"
-OLD_GLIBC = ROOT / "build-tools/old-glibc/x86_64-conda-linux-gnu/sysroot"
+
 THROUGH_SHELL = ["sh", "-c", '"$@"; exit $?', "sh"]
 
 # Some sanitizers cannot start where the kernel spreads mappings widely.
@@ -85,17 +85,6 @@ def test_a_sanitized_program_still_reports_its_own_heaps(command):
 def test_a_musl_program_runs_and_is_named():
     assert_left_out(assert_runs_idle_and_recorded(build("musl-gcc")), "sanitized",
                     "its C library is not glibc")
-
-
-@pytest.mark.skipif(not OLD_GLIBC.exists(), reason="./dev test gets an old glibc by micromamba")
-def test_a_program_with_an_older_glibc_of_its_own_runs_and_is_named():
-    libraries = OLD_GLIBC / "lib64"
-    program = build(
-        "gcc", f"--sysroot={OLD_GLIBC}", f"-B{OLD_GLIBC}/usr/lib64", f"-L{OLD_GLIBC}/usr/lib64",
-        f"-L{libraries}", f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2",
-        f"-Wl,-rpath,{libraries},--disable-new-dtags",
-    )
-    assert_left_out(assert_runs_idle_and_recorded(program), "sanitized", "its glibc is older")
 
 
 def test_the_shim_asks_the_loader_for_nothing_that_may_be_missing():

@@ -192,7 +192,7 @@ def test_the_deb_declares_its_libraries_starts_nothing_and_works_when_unpacked()
     (package,) = Path().glob("heaptap_*.deb")
 
     depends = run("dpkg-deb", "--field", package, "Depends").stdout
-    for name in "libc6", "libunwind8", "libdw1", "libevent-core", "libprotobuf-c1":
+    for name in "libc6", "libdw1", "libevent-core", "libprotobuf-c1":
         assert name in depends
     assert "heaptap" not in depends
 

@@ -11,11 +11,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import BUILD, ROOT, compile_program, run, start
+from harness import BUILD, compile_program, run, start
+from old_glibc import SYSROOT, flags_for
 
 TOOL = BUILD / "test/e2e/glibc_walk_tool"
-OLD_GLIBC = ROOT / "build-tools/old-glibc/x86_64-conda-linux-gnu/sysroot"
-SYSROOTS = [str(OLD_GLIBC)] if OLD_GLIBC.exists() else []
+SYSROOTS = [str(SYSROOT)] if SYSROOT.exists() else []
 SYSROOTS += filter(None, os.environ.get("HEAPTAP_SYSROOTS", "").split(":"))
 PAGE, MIB = mmap.PAGESIZE, 1 << 20
 BLOCK, UNWALKED, ARENA = range(3)
@@ -30,13 +30,6 @@ SHAPES = {
     "blocked break": ("mixed block_break mixed pins mapped", {}),
     "no break at all": ("block_break mixed pins", {}),
 }
-
-
-def flags_for(sysroot):
-    libraries = Path(sysroot) / "lib64"
-    return [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64",
-            f"-L{libraries}", f"-Wl,--dynamic-linker={libraries}/ld-linux-x86-64.so.2",
-            f"-Wl,-rpath,{libraries},--disable-new-dtags"]
 
 
 @pytest.fixture(scope="module", params=["shared", "static", *SYSROOTS])

@@ -9,6 +9,14 @@
 #include "client/base/scratch.h"
 #include "client/unwind/stack.h"
 
+// The plain walk gets libunwind's stepper, whichever the build has.
+#define stepper_start __wrap_stepper_start
+#define stepper_begin __wrap_stepper_begin
+#define stepper_step __wrap_stepper_step
+#define stepper_register __wrap_stepper_register
+#define stepper_left_signal_frame __wrap_stepper_left_signal_frame
+#include "client/unwind/stepper_libunwind.c" // NOLINT(bugprone-suspicious-include)
+
 typedef void walker(struct stack *stack, struct origin origin);
 walker __real_stack_capture, __wrap_stack_capture;
 walker __real_stack_capture_plain, __wrap_stack_capture_plain;

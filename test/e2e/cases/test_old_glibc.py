@@ -1,0 +1,52 @@
+"""The cases on glibc 2.28, under the shim that this machine built."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from case_runner import check_case
+from harness import E2E, ROOT, run, tool
+from installation import install, installed
+from old_glibc import SYSROOT, flags_for, needs_old_glibc, write_compilers
+
+pytestmark = needs_old_glibc
+COMPILER = shutil.which("cc")
+LINKED = E2E / "cases/named_heaps.c"
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return install(tmp_path_factory.mktemp("root"))
+
+
+@pytest.fixture(autouse=True)
+def compilers(isolation, monkeypatch):
+    write_compilers(Path("old").resolve())
+    monkeypatch.setenv("PATH", f"{Path('old').resolve()}:{os.environ['PATH']}")
+
+
+def assert_ran_on_it():
+    assert "old-glibc" in run(tool("readelf"), "--program-headers", "case").stdout
+
+
+@pytest.mark.parametrize("source", sorted(set(E2E.glob("cases/*.c*")) - {LINKED}),
+                         ids=lambda source: source.stem)
+def test_case(source, root):
+    check_case(source, "ring", root)
+    assert_ran_on_it()
+
+
+def test_the_client_builds_there_and_serves_a_program():
+    compiler = shlex.join([COMPILER, *flags_for(SYSROOT)])
+    run(tool("meson"), "setup", "build", ROOT, "-Dtools=false", "-Dtests=disabled",
+        "-Dexamples=false", "-Dpython=disabled", "-Docaml=disabled", "-Dbuildtype=plain",
+        "-Dwerror=true", env={"CC": compiler})
+    run("ninja", "-C", "build")
+    root = install(Path("root").resolve())
+    for name in "libheaptap.so.1.0.0", "libheaptap-malloc.so":
+        shutil.copy(f"build/client/{name}", installed(root, name))
+    check_case(LINKED, "ring", root)
+    assert_ran_on_it()

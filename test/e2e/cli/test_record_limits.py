@@ -100,7 +100,7 @@ def assert_works_or_blames(launcher, cause):
         assert all(cause in each for each in warnings)
     else:
         assert cause in result.stderr
-        assert result.returncode == OWN_FAILURE or re.search("ended early|leaks are unknown", result.stderr)
+        assert result.returncode == OWN_FAILURE or "ended early" in result.stderr
     assert "did not load" not in result.stderr
 
 

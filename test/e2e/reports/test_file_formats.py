@@ -51,6 +51,7 @@ def test_a_go_profile_keeps_its_figures_through_a_recording(sample_type):
 
 
 def test_a_cut_recording_on_a_pipe_is_reported_with_a_warning():
-    result = run("sh", "-c", 'head -c -5 "$1" | "$2" report --all-frames -', "sh", RECORDING, HEAPTAP)
+    result = run("sh", "-c", 'head -c -5 "$1" | "$2" report --all-frames -',
+                 "sh", RECORDING, HEAPTAP)
     assert "cut short" in result.stdout
     assert "libfoo.so+0x1234" in result.stdout

@@ -136,7 +136,8 @@ def test_on_a_terminal_there_is_colour_and_a_desktop_gets_the_page():
     "arguments, words",
     [
         ("report --frobnicate", "unknown option '--frobnicate'"),
-        ("report --metric heavy", "'heavy' is not one of live, peak, allocated, resident, leaked or held"),
+        ("report --metric heavy",
+         "'heavy' is not one of live, peak, allocated, resident, leaked or held"),
         ("report --format pdf", "'pdf' is not one of text, html"),
         ("report --top 0", "--top"),
         ("report", "no .heaptap file here"),

@@ -2,7 +2,6 @@
 // sample. The kernel shows only how many a thread has, unless it is stopped.
 #include "daemon/attach/filters.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -19,6 +18,7 @@
 #include "daemon/base/array.h"
 #include "daemon/process/process.h"
 #include "daemon/process/status.h"
+#include "daemon/process/thread_list.h"
 #include "daemon/process/thread_stop.h"
 
 #define RESTART "start it under 'heaptap record'"
@@ -56,26 +56,23 @@ static struct thread describe_thread(pid_t id, const char *status)
 
 static int list_filtered_threads(pid_t pid, thread_list *threads, struct error *error)
 {
-    char path[32];
+    thread_ids ids = thread_list_read(pid);
     bool is_strict = false;
 
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *folder = opendir(path);
-    if (!folder)
+    if (ids.count == 0)
         return errno == ENOENT ? error_set(error, ESRCH, "it has ended")
                                : error_set(error, errno, "cannot list its threads: %m");
 
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        char *status = status_read(dirfd(folder), "%d/status", id);
+    array_for_each (id, &ids) {
+        char *status = status_read(AT_FDCWD, "/proc/%d/task/%d/status", pid, *id);
         int64_t mode = status_has_exited(status) ? 0 : status_number(status, "Seccomp", 0);
 
         is_strict |= mode == SECCOMP_MODE_STRICT;
         if (mode == SECCOMP_MODE_FILTER)
-            *array_push(threads) = describe_thread(id, status);
+            *array_push(threads) = describe_thread(*id, status);
         free(status);
     }
-    closedir(folder);
+    array_free(&ids);
 
     if (is_strict)
         return error_set(error, EPERM,

@@ -18,6 +18,7 @@
 #include "daemon/freeze/timeouts.h"
 #include "daemon/freeze/transfers.h"
 #include "daemon/process/process.h"
+#include "daemon/process/thread_list.h"
 
 // For how long the other threads are kept from running on among destroyed globals.
 #define TIME_TO_EXIT (50 * MILLISECOND)
@@ -167,7 +168,7 @@ static void repair_call(void *context, pid_t thread)
 
 static int open_image(struct freezer *freezer)
 {
-    pid_t thread = threads_find_oldest(freezer->request->pid);
+    pid_t thread = thread_list_oldest(freezer->request->pid);
 
     freezer->image = (struct image){.memory = -1};
     return thread ? copy_prepare(&freezer->image, thread, freezer->error)
@@ -191,7 +192,7 @@ static int prepare_fork(struct freezer *freezer)
 static int stop_gently(struct freezer *freezer, uint64_t deadline)
 {
     pid_t pid = freezer->request->pid;
-    thread_ids ids = threads_list(pid);
+    thread_ids ids = thread_list_read(pid);
     sigset_t all;
 
     array_for_each (id, &ids)

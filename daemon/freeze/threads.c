@@ -1,6 +1,5 @@
 #include "daemon/freeze/threads.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "daemon/process/status.h"
+#include "daemon/process/thread_list.h"
 
 struct candidate {
     struct thread_stop stop;
@@ -17,34 +17,6 @@ struct candidate {
 };
 
 typedef ARRAY(struct candidate) candidate_list;
-
-thread_ids threads_list(pid_t pid)
-{
-    thread_ids ids = {0};
-    char path[32];
-
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    DIR *folder = opendir(path);
-    if (!folder)
-        return ids;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (entry->d_name[0] != '.')
-            *array_push(&ids) = (pid_t)strtol(entry->d_name, NULL, 10);
-    closedir(folder);
-    return ids;
-}
-
-pid_t threads_find_oldest(pid_t pid)
-{
-    thread_ids ids = threads_list(pid);
-    pid_t found = 0;
-
-    array_for_each (id, &ids)
-        if (!found && !thread_has_exited(*id))
-            found = *id;
-    array_free(&ids);
-    return found;
-}
 
 static void reap(pid_t pid, pid_t thread)
 {
@@ -59,7 +31,7 @@ static void reap(pid_t pid, pid_t thread)
 
 void threads_reap(pid_t pid)
 {
-    thread_ids ids = threads_list(pid);
+    thread_ids ids = thread_list_read(pid);
 
     array_for_each (id, &ids)
         reap(pid, *id);
@@ -75,7 +47,7 @@ static int explain_transfer(pid_t thread, int code, struct error *error)
 
 static pid_t find_transfer(pid_t pid)
 {
-    thread_ids ids = threads_list(pid);
+    thread_ids ids = thread_list_read(pid);
     pid_t found = 0;
 
     array_for_each (id, &ids)
@@ -121,7 +93,7 @@ static int explain_tracer(pid_t tracer, struct error *error)
 static int find_running(const struct stopped_threads *threads, candidate_list *running,
                         struct error *error)
 {
-    thread_ids ids = threads_list(threads->pid);
+    thread_ids ids = thread_list_read(threads->pid);
     int result = 0;
 
     for (size_t i = ids.count; result == 0 && i-- > 0;) {

@@ -17,14 +17,6 @@ struct stopped_threads {
     uint64_t pause;      // the sum over all stops so far
 };
 
-typedef ARRAY(pid_t) thread_ids;
-
-// The oldest comes first. The caller frees it.
-thread_ids threads_list(pid_t pid);
-
-// The oldest that has not exited, or 0.
-pid_t threads_find_oldest(pid_t pid);
-
 // Waits until no thread seems to be in a call that a stop would cut short. It stops nothing.
 int threads_await_quiet(pid_t pid, uint64_t deadline, struct error *error);
 

@@ -11,8 +11,8 @@
 #include "daemon/inspect/ranges.h"
 #include "daemon/inspect/shares.h"
 #include "daemon/inspect/thread_stacks.h"
-#include "daemon/process/process.h"
 #include "daemon/process/status.h"
+#include "daemon/process/usage.h"
 
 struct work {
     struct account_request *request;
@@ -331,7 +331,7 @@ int account_take_totals(pid_t pid, struct account *account, struct error *error)
                    1024 * fmax((double)status_number(status, totals[i].field, 0), 0));
     free(status);
 
-    *account = (struct account){.figures.swapped = process_swapped(pid)};
+    *account = (struct account){.figures.swapped = usage_read(pid).swapped};
     owners_finish(&owners, account);
     account->caveat = memory_copy_text("heaptap may not read its mappings, so these are only the "
                                        "kernel's totals; run heaptap as root");
@@ -347,7 +347,7 @@ int account_take(struct account_request *request, struct account *account, struc
     if (result < 0)
         return result == -EACCES ? account_take_totals(request->pid, account, error) : result;
     work.owners.space = work.space;
-    account->figures.swapped = process_swapped(request->pid);
+    account->figures.swapped = usage_read(request->pid).swapped;
     array_for_each (sample, &request->samples)
         if (sample->size > UINT64_MAX - sample->address)
             sample->size = 0;

@@ -1,6 +1,5 @@
 #include "daemon/inspect/space.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #include "daemon/inspect/pace.h"
 #include "daemon/inspect/residency.h"
 #include "daemon/process/process.h"
+#include "daemon/process/thread_list.h"
 
 struct space {
     // Both keep to the address space that they were opened on, whatever becomes of the pid.
@@ -54,24 +54,6 @@ static int open_pagemap(pid_t thread)
     return -ESRCH;
 }
 
-// Once the main thread has exited, only the others' folders show the address space.
-static int open_any_pagemap(pid_t pid, pid_t *thread)
-{
-    int pagemap = open_pagemap(*thread = pid);
-    int tasks = pagemap < 0 ? process_open(pid, "task", O_RDONLY | O_DIRECTORY) : -1;
-    DIR *folder = tasks < 0 ? NULL : fdopendir(tasks);
-
-    if (!folder)
-        return pagemap;
-    for (const struct dirent *entry; pagemap < 0 && (entry = readdir(folder));) {
-        *thread = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (*thread > 0 && *thread != pid)
-            pagemap = open_pagemap(*thread);
-    }
-    closedir(folder);
-    return pagemap;
-}
-
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -101,8 +83,8 @@ static int explain(pid_t pid, int code, struct error *error)
 
 static int open_space(struct space **opened, pid_t pid, bool wants_written, struct error *error)
 {
-    pid_t thread;
-    int pagemap = open_any_pagemap(pid, &thread);
+    pid_t thread = thread_list_oldest(pid);
+    int pagemap = open_pagemap(thread);
 
     *opened = NULL;
     if (pagemap < 0)

@@ -1,6 +1,5 @@
 #include "daemon/inspect/thread_stacks.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,6 +8,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/process/descriptor.h"
 #include "daemon/process/process.h"
+#include "daemon/process/thread_list.h"
 
 // glibc's descriptor of a thread is about 2.3 KiB long, and has its list of robust futexes early
 // on.
@@ -63,26 +63,10 @@ static uint64_t robust_list_of(pid_t thread)
     return list;
 }
 
-typedef ARRAY(pid_t) thread_list;
-
-static thread_list list_threads(pid_t pid)
-{
-    int folder = process_open(pid, "task", O_RDONLY | O_DIRECTORY);
-    DIR *entries = folder < 0 ? NULL : fdopendir(folder);
-    thread_list threads = {0};
-
-    for (const struct dirent *entry; entries && (entry = readdir(entries));)
-        if (entry->d_name[0] != '.')
-            *array_push(&threads) = (pid_t)strtol(entry->d_name, NULL, 10);
-    if (entries)
-        closedir(entries);
-    return threads;
-}
-
 pid_t thread_stacks_find_thread(pid_t pid, uint64_t thread_pointer)
 {
     const uint64_t reach = DESCRIPTOR_WORDS * sizeof(uint64_t);
-    thread_list threads = list_threads(pid);
+    thread_ids threads = thread_list_read(pid);
     pid_t found = 0;
 
     array_for_each (thread, &threads)
@@ -139,7 +123,7 @@ static int compare_stacks(const void *left, const void *right)
 void thread_stacks_find(struct space *space, pid_t pid, thread_stack_list *stacks)
 {
     const mapping_list *mappings = space_mappings(space);
-    thread_list threads = list_threads(pid);
+    thread_ids threads = thread_list_read(pid);
 
     array_for_each (thread, &threads)
         add_thread(space, pid, *thread, stacks);

@@ -10,6 +10,7 @@
 #include "daemon/freeze/threads.h"
 #include "daemon/process/process.h"
 #include "daemon/process/status.h"
+#include "daemon/process/thread_list.h"
 
 enum { MOST_DESCRIPTORS_IN_STOP = 256 };
 
@@ -74,7 +75,7 @@ static void add_descriptor(struct holders *holders, pipe_end_list *ends, pid_t p
 // Once the main thread has exited, only the others' folders show the descriptors.
 static struct holders list_holders(pid_t pid)
 {
-    int folder = process_open(threads_find_oldest(pid), "fd", O_RDONLY | O_DIRECTORY);
+    int folder = process_open(thread_list_oldest(pid), "fd", O_RDONLY | O_DIRECTORY);
     DIR *descriptors = folder < 0 ? NULL : fdopendir(folder);
     struct holders holders = {0};
     pipe_end_list ends = {0};
@@ -161,7 +162,7 @@ static void read_holder(struct kernel_roots *roots, struct scan *scan, pid_t thr
 
 void kernel_roots_read(struct kernel_roots *roots, struct scan *scan)
 {
-    pid_t pid = scan->facts.pid, thread = threads_find_oldest(pid);
+    pid_t pid = scan->facts.pid, thread = thread_list_oldest(pid);
 
     roots->is_current =
         roots->holders.descriptor_count <= MOST_DESCRIPTORS_IN_STOP || scan->facts.exit_stack;

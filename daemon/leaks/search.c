@@ -6,6 +6,7 @@
 #include "daemon/inspect/thread_stacks.h"
 #include "daemon/leaks/own_memory.h"
 #include "daemon/leaks/roots.h"
+#include "daemon/process/thread_list.h"
 
 struct search {
     struct scan *scan;
@@ -124,7 +125,7 @@ static void freeze(struct search *search, pid_t exiting_thread)
     ranges_tidy(&scan->own);
     search->must_list_again =
         scan->facts.is_complete && (exiting_thread || frozen_heap_needs_list(scan));
-    own_memory_open(&search->own, threads_find_oldest(request.pid), &scan->own);
+    own_memory_open(&search->own, thread_list_oldest(request.pid), &scan->own);
     kernel_roots_prepare(&search->kernel, request.pid);
     if (freeze_process(&request, &pause, &error) < 0)
         scan->facts.doubt = error;

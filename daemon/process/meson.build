@@ -9,5 +9,7 @@ daemon_sources += files(
   'registry.c',
   'rights.c',
   'status.c',
+  'thread_list.c',
   'thread_stop.c',
+  'usage.c',
 )

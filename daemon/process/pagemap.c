@@ -5,11 +5,13 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "daemon/process/thread_list.h"
+
 int pagemap_open(pid_t pid)
 {
     char path[40];
 
-    snprintf(path, sizeof path, "/proc/%d/pagemap", pid);
+    snprintf(path, sizeof path, "/proc/%d/pagemap", thread_list_oldest(pid));
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }

@@ -285,16 +285,6 @@ bool process_matches(const struct process *process, const char *glob)
            (first[0] && (text_matches(glob, first) || text_matches(glob, basename(first))));
 }
 
-uint64_t process_swapped(pid_t pid)
-{
-    static const char key[] = "\nVmSwap:";
-    char status[4096];
-
-    read_file(pid, "status", status, sizeof status);
-    const char *line = strstr(status, key);
-    return line ? strtoull(line + strlen(key), NULL, 10) << 10 : 0;
-}
-
 uint64_t process_caught_signals(pid_t pid)
 {
     static const char key[] = "\nSigCgt:";
@@ -308,43 +298,6 @@ uint64_t process_caught_signals(pid_t pid)
 bool process_is_open_to(const struct process *process, uid_t user)
 {
     return user == 0 || (process->user == user && !process->is_privileged);
-}
-
-uint64_t process_rss(pid_t pid, uint64_t *shared)
-{
-    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    char text[256];
-
-    read_file(pid, "statm", text, sizeof text);
-    char *next = strchrnul(text, ' ');
-    uint64_t resident = strtoull(next, &next, 10) * page;
-    if (shared)
-        *shared = strtoull(next, NULL, 10) * page;
-    return resident;
-}
-
-static uint64_t bytes_in(const char *text, const char *key)
-{
-    const char *line = strstr(text, key);
-    return line ? strtoull(line + strlen(key), NULL, 10) << 10 : 0;
-}
-
-uint64_t process_memory(pid_t pid, uint64_t *anonymous)
-{
-    char status[8192];
-
-    read_file(pid, "status", status, sizeof status);
-    *anonymous = bytes_in(status, "\nRssAnon:") + bytes_in(status, "\nVmSwap:");
-    return bytes_in(status, "\nVmRSS:");
-}
-
-uint64_t process_pss(pid_t pid, uint64_t *rss)
-{
-    char sums[2048];
-
-    read_file(pid, "smaps_rollup", sums, sizeof sums);
-    *rss = bytes_in(sums, "\nRss:");
-    return bytes_in(sums, "\nPss:");
 }
 
 uint64_t process_pid_namespace(pid_t pid)

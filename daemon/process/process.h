@@ -60,17 +60,6 @@ bool process_matches(const struct process *process, const char *glob);
 // Users may profile their own unprivileged processes, and root any.
 bool process_is_open_to(const struct process *process, uid_t user);
 
-// Resident bytes, or 0. `shared`, if not NULL, gets the part that files and shared memory make up.
-uint64_t process_rss(pid_t pid, uint64_t *shared);
-
-// The same, with its anonymous memory, whether resident or swapped out.
-uint64_t process_memory(pid_t pid, uint64_t *anonymous);
-
-uint64_t process_swapped(pid_t pid);
-
-// Its proportional set size, or 0. This takes time in proportion to the RSS.
-uint64_t process_pss(pid_t pid, uint64_t *rss);
-
 // The signals for which it has handlers, with signal 1 in the lowest bit.
 uint64_t process_caught_signals(pid_t pid);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/process/memory_limits.h"
+#include "daemon/process/usage.h"
 #include "daemon/server/internal.h"
 
 enum { WIDENING_STEP = 2 };
@@ -13,9 +14,7 @@ static const struct timeval TIME_TO_NOTICE = {0, 110000};
 // Rings are left out: they are as much the clients' as ours, and do not grow.
 static uint64_t memory_in_use(void)
 {
-    uint64_t shared;
-    uint64_t resident = process_rss(getpid(), &shared);
-    return resident - shared;
+    return usage_read(getpid()).anonymous;
 }
 
 // NULL while a session is ending, since that is about to give memory back, unless it is stuck.

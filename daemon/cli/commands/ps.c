@@ -11,6 +11,7 @@
 #include "daemon/cli/support/listing.h"
 #include "daemon/process/process.h"
 #include "daemon/process/registry.h"
+#include "daemon/process/usage.h"
 #include "daemon/server/socket/endpoint.h"
 
 enum { MOST_HEAPS_IN_TABLE = 3 };
@@ -46,7 +47,7 @@ static void add_candidate(void *context, const struct registry_entry *entry)
     struct candidate *candidate = array_push((candidate_list *)context);
     const struct session_id *session_id = registry_entry_session(entry);
     candidate->process = process;
-    candidate->rss = process_rss(entry->pid, NULL);
+    candidate->rss = usage_rss(entry->pid);
     if (session_id)
         candidate->session = memory_copy_text(session_id->name[0] ? session_id->name : "record");
     read_heaps(candidate, &entry->presence);

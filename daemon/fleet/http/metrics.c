@@ -10,7 +10,7 @@
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/base/escape.h"
 #include "daemon/base/units.h"
-#include "daemon/process/process.h"
+#include "daemon/process/usage.h"
 #include "daemon/server/heap_totals.h"
 
 static const struct {
@@ -132,7 +132,7 @@ static void write_daemon(FILE *stream, const struct server *server)
     write_single(stream, "heaptap_memory_budget_bytes", "The daemon's --max-memory.",
                  (double)status.max_memory);
     write_single(stream, "process_resident_memory_bytes", "The daemon's resident size.",
-                 (double)process_rss(getpid(), NULL));
+                 (double)usage_rss(getpid()));
     write_single(stream, "process_cpu_seconds_total", "The daemon's processor time.",
                  (double)used.tv_sec + (double)used.tv_nsec / SECOND);
 }

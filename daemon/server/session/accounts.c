@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/intake/inherit.h"
+#include "daemon/process/usage.h"
 #include "daemon/server/session/internal.h"
 
 // After an account, the inspector rests for so many times as long: little at first, so that a short
@@ -71,7 +72,7 @@ static void look_at_rss(struct client *client)
     uint64_t position = intake_figures(client->intake).position;
 
     if (position != client->accounts.seen_position)
-        client->accounts.seen_rss = process_rss(client->pid, NULL);
+        client->accounts.seen_rss = usage_rss(client->pid);
     client->accounts.seen_position = position;
 }
 
@@ -93,8 +94,7 @@ static bool is_stale(const struct client *client, uint64_t time)
     const struct account_schedule *schedule = &client->accounts;
     uint64_t age = time - MIN(schedule->time, time);
 
-    // The RSS reads as 0 once the main thread has exited, though the others run on.
-    if (!schedule->seen_rss || change_since(schedule, schedule->rss) > schedule->rss / CHANGE_STEP)
+    if (change_since(schedule, schedule->rss) > schedule->rss / CHANGE_STEP)
         return age >= clamp((time - client->options.time) / 8, SHORTEST_PERIOD, LONGEST_PERIOD);
     return age >= STEADY_PERIOD && schedule->position != schedule->seen_position;
 }
@@ -158,7 +158,7 @@ static bool tend_exit(struct session *session)
     session_read_client(session, client, true);
 
     struct account_schedule *schedule = &client->accounts;
-    schedule->seen_rss = process_rss(client->pid, NULL);
+    schedule->seen_rss = usage_rss(client->pid);
     schedule->exit_time = session_time(session);
     if (schedule->cost_per_byte * (double)schedule->seen_rss <= (double)LONGEST_HOLD)
         want(session, client);

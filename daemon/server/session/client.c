@@ -10,6 +10,7 @@
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
+#include "daemon/process/usage.h"
 #include "daemon/server/session/client_notes.h"
 #include "daemon/server/session/exec_watch.h"
 #include "daemon/server/socket/wire.h"
@@ -96,7 +97,8 @@ static struct client *create(struct pending_client *pending, const struct client
                                                             options->without_frees});
     module_files_open(&client->files, process, pending->rights, options->owner);
     intake_update(client->intake)->root = client_root_share(client->files.root);
-    process_memory(client->pid, &client->figures.first_anonymous);
+    struct usage usage = usage_read(client->pid);
+    client->figures.first_anonymous = usage.anonymous + usage.swapped;
     memcpy(client->name, process->name, sizeof client->name);
     intake_update(client->intake)->name = memory_copy_text(process->name);
     intake_update(client->intake)->command =

@@ -2,7 +2,7 @@
 
 #include "daemon/base/units.h"
 #include "daemon/process/descriptor.h"
-#include "daemon/process/process.h"
+#include "daemon/process/usage.h"
 
 static uint64_t less(uint64_t amount, uint64_t part)
 {
@@ -38,8 +38,8 @@ struct snapshot_rss resident_measure(struct resident_gauge *gauge,
                                      const struct rights *owner, struct profile_process *process)
 {
     enum { LEAST_CHANGE = 64 << 10 };
-    uint64_t anonymous;
-    uint64_t rss = process_memory((pid_t)process->pid, &anonymous);
+    struct usage usage = usage_read((pid_t)process->pid);
+    uint64_t rss = usage.resident;
 
     if (rss == 0)
         return (struct snapshot_rss){0};
@@ -52,7 +52,7 @@ struct snapshot_rss resident_measure(struct resident_gauge *gauge,
     struct snapshot_rss sizes = {
         .bytes = rss,
         .own_bytes = gauge->own.all < rss ? gauge->own.all : rss,
-        .anonymous_bytes = less(anonymous, gauge->own.anonymous),
+        .anonymous_bytes = less(usage.anonymous + usage.swapped, gauge->own.anonymous),
         .proportional_bytes = gauge->pss ? less(rss + gauge->pss, gauge->rss_with_pss) : 0,
     };
     if (rss > process->peak_rss) {
@@ -74,6 +74,6 @@ void resident_measure_share(struct resident_gauge *gauge, pid_t pid, size_t proc
         gauge->pss = gauge->next_pss = 0;
     if (process_count < 2 || start < gauge->next_pss)
         return;
-    gauge->pss = process_pss(pid, &gauge->rss_with_pss);
+    gauge->pss = usage_pss(pid, &gauge->rss_with_pss);
     gauge->next_pss = start + (units_now() - start) * 100 * process_count;
 }

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from daemon import read_line, read_until, resident_bytes, start_daemon, start_session
-from harness import HEAPTAP, compile_program, finish, heaptap, start
+from daemon import (process_status, read_line, read_until, resident_bytes, start_daemon,
+                    start_session)
+from harness import HEAPTAP, compile_program, finish, heaptap, start, wait_until
 
 MIB = 1 << 20
 PINNED, DENSE = 4000 * 10_000, 40_000 * 200
@@ -97,6 +98,15 @@ def test_a_process_whose_main_thread_has_exited_still_gets_accounts():
     top = start(HEAPTAP, "top", "--metric", "resident", "--", *occupant())
     print("leave", file=top.stdin, flush=True)
     assert "libc.so.6" in read_until(top.stdout, "files       owner")
+
+
+def test_a_process_whose_main_thread_has_exited_keeps_its_rss():
+    process = start(HEAPTAP, "exec", *occupant())
+    rss = step(process, "fill")
+    print("leave", file=process.stdin, flush=True)
+    wait_until(lambda: process_status(process.pid)["State"].startswith("Z"))
+    listed, = json.loads(heaptap("ps", "--json").stdout)
+    assert listed["rss_bytes"] == approx(rss, rel=0.05)
 
 
 def test_only_what_was_measured_is_called_exact():

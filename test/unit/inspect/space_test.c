@@ -14,6 +14,7 @@
 #include "daemon/inspect/space.h"
 #include "daemon/process/process.h"
 #include "daemon/process/status.h"
+#include "daemon/process/thread_stop.h"
 #include "test/unit/unit.h"
 
 #define MIB (UINT64_C(1) << 20)
@@ -221,7 +222,7 @@ START_TEST(a_process_that_has_ended_is_not_current_and_does_not_open)
 static void *stop_once_alone(void *main_thread)
 {
     pthread_join((pthread_t)main_thread, NULL);
-    while (process_rss(getpid(), NULL))
+    while (!thread_has_exited(getpid()))
         usleep(1000);
     write_the_first_mebibyte();
     raise(SIGSTOP);

@@ -20,11 +20,19 @@ static time_t time_of_tick(uint64_t tick)
     return now.tv_sec - since_boot.tv_sec - 1 + (time_t)(tick / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
+static bool is_our_namespace(int fd)
+{
+    struct stat theirs, ours;
+
+    return fstat(fd, &theirs) == 0 && stat("/proc/self/ns/mnt", &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
 static int hold_mounts(pid_t pid)
 {
     int fd = process_open(pid, "ns/mnt", O_RDONLY);
 
-    if (fd >= 0 && !descriptor_may_keep(fd, DESCRIPTOR_OPTIONAL))
+    if (fd >= 0 && (is_our_namespace(fd) || !descriptor_may_keep(fd, DESCRIPTOR_OPTIONAL)))
         close(descriptor_take(&fd));
     return file_pool_add(fd);
 }

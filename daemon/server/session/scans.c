@@ -38,6 +38,8 @@ static const char *explain_no_scan(const struct client *client)
         return "it was killed by a signal";
     if (client->figures.ending == PROCESS_RUNNING && !client->has_exited)
         return "it was still running when its profile ended";
+    if (client->ring.status && client->ring.status->scan_state == EXIT_WAITING)
+        return "it stopped waiting at its exit, since heaptap did not answer for 10 seconds";
     return "it ended without a call of exit() or _exit() that heaptap could see";
 }
 

@@ -2,13 +2,15 @@
 
 import json
 import re
+import signal
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
 import pprof
-from harness import ROOT, compile_program, heaptap, run, tool
+from daemon import process_status, read_line
+from harness import HEAPTAP, ROOT, compile_program, finish, heaptap, run, start, tool, wait_until
 
 EACH, NODE = 100_000, 200
 LOSSES = {"list": "lose_list", "ring": "lose_ring", "stale": "lose_behind_stale_pointers"}
@@ -141,6 +143,17 @@ def test_other_allocators_need_every_block_and_give_a_lower_bound(leaker, alloca
     summary = record(leaker, *steps, env=env, options=("-i", "1K", "--leaks"))
     assert "Leaked  unknown" in summary and "use 'record -i 1 -- COMMAND'" in summary
     assert by_site("leaked") == {}
+
+
+def test_a_process_that_gave_up_waiting_is_said_to_have():
+    recorder = start(HEAPTAP, "record", "-i", 1, "-o", "run.heaptap", "--",
+                     "sh", "-c", "echo $$; read line")
+    pid = int(read_line(recorder.stdout))
+    recorder.send_signal(signal.SIGSTOP)
+    print(file=recorder.stdin, flush=True)
+    wait_until(lambda: process_status(pid)["State"].startswith("Z"))
+    recorder.send_signal(signal.SIGCONT)
+    assert "unknown, because it stopped waiting at its exit" in finish(recorder).stderr
 
 
 def test_the_leaks_of_a_killed_process_are_unknown_in_every_output(leaker):

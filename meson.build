@@ -4,7 +4,10 @@ project('heaptap', 'c',
   meson_version: '>= 1.0',
   default_options: [
     'c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'pkgconfig.relocatable=true',
-  ],
+  ] + (
+    # A subproject is the library alone, unless its parent asks for more.
+    meson.is_subproject() ? ['tools=false', 'memtrack=false', 'ocaml=disabled', 'python=disabled'] : []
+  ),
 )
 
 cc = meson.get_compiler('c')
@@ -23,6 +26,10 @@ top_include = include_directories('.')
 
 # Installed files find each other by relative paths, so that a prefix can be moved.
 relative_path = ['realpath', '--canonicalize-missing', '--no-symlinks', '--relative-to']
+
+# The tools need the shim, so asking a subproject for them asks for it too.
+builds_shim = get_option('malloc_shim') == 'true' or (
+  get_option('malloc_shim') == 'auto' and (get_option('tools') or not meson.is_subproject()))
 
 subdir('common')
 subdir('client')

@@ -144,7 +144,7 @@ sealed_object = custom_target('sealed-object',
 )
 libheaptap_static = static_library('heaptap', sealed_object, link_language: 'c', install: true)
 
-if get_option('malloc_shim')
+if builds_shim
   shim_parts = [core_library]
   if host_machine.cpu_family() == 'x86_64'
     careful_hook = static_library('careful-hook', 'hooks/careful.c',
@@ -224,7 +224,9 @@ subdir('packaging')
 heaptap_dep = declare_dependency(link_with: libheaptap, include_directories: public_include)
 meson.override_dependency('heaptap', heaptap_dep)
 
-subdir('memtrack')
+if get_option('memtrack')
+  subdir('memtrack')
+endif
 subdir('ocaml')
 
 if not get_option('python').disabled()

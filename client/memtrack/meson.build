@@ -31,7 +31,7 @@ memtrack_sealed = custom_target('memtrack-sealed',
 )
 static_library('heaptap-memtrack', memtrack_sealed, link_language: 'c', install: true)
 
-if get_option('malloc_shim')
+if builds_shim
   shared_library('heaptap-ucx', 'ucx_originals.c', 'ucx_preload.c',
     dependencies: client_internals,
     gnu_symbol_visibility: 'hidden',

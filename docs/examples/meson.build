@@ -8,6 +8,6 @@ foreach name : ['collector', 'frame_arena']
   executable(name, name + '.c', c_args: '-fno-optimize-sibling-calls', dependencies: heaptap_dep)
 endforeach
 
-foreach name : ['checker', 'domains', 'named']
+foreach name : get_option('memtrack') ? ['checker', 'domains', 'named'] : []
   executable(name, name + '.c', dependencies: heaptap_memtrack_dep)
 endforeach

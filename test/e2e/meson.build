@@ -5,7 +5,7 @@ executable('staged_profile', 'reports/programs/staged_profile.c', dependencies: 
 executable('staged_accounts', 'resident/programs/staged_accounts.c', dependencies: daemon_dep)
 executable('jemalloc_walk_tool', 'resident/programs/jemalloc_walk_tool.c', dependencies: daemon_dep)
 executable('glibc_walk_tool', 'resident/programs/glibc_walk_tool.c', dependencies: daemon_dep)
-if get_option('malloc_shim')
+if builds_shim
   subdir('support/shims')
 endif
 

@@ -145,9 +145,14 @@ def build_as_subproject(*options):
 
 
 # One test, since the build is what takes the time.
-def test_a_client_only_subproject_with_the_portable_unwinder_passes_the_cases():
-    shim = build_as_subproject("tools=false", "unwinder=portable")
+def test_a_subproject_has_only_what_was_asked_for_and_its_portable_unwinder_passes_the_cases():
+    shim = build_as_subproject("malloc_shim=true", "unwinder=portable")
     assert {"walk_plain.c", "walk_cached.c"} & symbols(shim, "--debug-syms") == {"walk_plain.c"}
+
+    files = json.loads(Path("build/meson-info/intro-installed.json").read_text()).values()
+    libraries = {Path(path).name.split(".")[0] for path in files if not re.search(
+        r"/(include|pkgconfig|cmake)/", path)}
+    assert libraries == {"libheaptap", "libheaptap-malloc"}
 
     root = install(Path("root").resolve())
     shutil.copy(shim, installed(root, shim.name))

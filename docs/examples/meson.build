@@ -11,3 +11,8 @@ endforeach
 foreach name : get_option('memtrack') ? ['checker', 'domains', 'named'] : []
   executable(name, name + '.c', dependencies: heaptap_memtrack_dep)
 endforeach
+
+lua = dependency('lua5.4', 'lua-5.4', required: false, include_type: 'system')
+if lua.found()
+  executable('lua_host', 'lua_host.c', dependencies: [heaptap_dep, lua])
+endif

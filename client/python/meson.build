@@ -4,22 +4,8 @@ fs = import('fs')
 fs.copyfile('sitecustomize.py', install: true, install_dir: python_folder)
 
 # The core is linked in, so the module stands alone. Under the shim, its calls bind to the shim's.
-python_sources = files('allocators.c', 'attach.c', 'domains.c', 'module.c', 'provider.c', 'tags.c',
-                       'traces.c')
-
-# Prints an extension's suffix and the folders of the headers, or fails with the reason.
-python_probe = '''
-import os, sys, sysconfig
-if sys.version_info < (3, 10) or sys.implementation.name != "cpython":
-    sys.exit("it is not CPython 3.10 or later")
-if sysconfig.get_config_var("Py_GIL_DISABLED"):
-    sys.exit("it is a free-threaded build")
-if not os.path.exists(sysconfig.get_path("include") + "/Python.h"):
-    sys.exit("its headers are missing; install python3-dev")
-print(sysconfig.get_config_var("EXT_SUFFIX")[1:-len(".so")])
-print(sysconfig.get_path("include"))
-print(sysconfig.get_path("platinclude"))
-'''
+python_sources = files('allocators.c', 'attach.c', 'domains.c', 'module.c', 'provider.c', 'sites.c',
+                       'tags.c', 'traces.c')
 
 pythons = []
 foreach name : get_option('python_interpreters')
@@ -34,7 +20,7 @@ endif
 python_builds = {}
 python_paths = []
 foreach python : pythons
-  probe = run_command(python, '-c', python_probe, check: false)
+  probe = run_command(python, files('probe.py'), check: false)
   complaint = 'cannot build for @0@: @1@'.format(python.full_path(), probe.stderr().strip())
   if probe.returncode() == 0
     facts = probe.stdout().strip().split('\n')

@@ -7,6 +7,7 @@
 #include "client/python/allocators.h"
 #include "client/python/domains.h"
 #include "client/python/provider.h"
+#include "client/python/sites.h"
 #include "client/python/tags.h"
 
 MARK_AS_ADAPTER;
@@ -33,6 +34,9 @@ static PyObject *start(UNUSED PyObject *module, PyObject *arguments, PyObject *k
     if (interval < 1 || interval > LARGEST_INTERVAL)
         return PyErr_Format(PyExc_ValueError, "the interval must be from 1 to %d bytes, not %lld",
                             LARGEST_INTERVAL, interval);
+    if (traces_are_by_site())
+        return PyErr_Format(PyExc_RuntimeError, "a test with max_peak or max_retained cannot use "
+                                                "heaptap.tracemalloc; the standard module works");
     if (!traces_start(limit, interval))
         return PyErr_Format(PyExc_RuntimeError, "cannot trace: this process has too many heaps");
     Py_RETURN_NONE;
@@ -40,18 +44,20 @@ static PyObject *start(UNUSED PyObject *module, PyObject *arguments, PyObject *k
 
 static PyObject *stop(WITHOUT_ARGUMENTS)
 {
-    traces_stop();
+    if (!traces_are_by_site())
+        traces_stop();
     Py_RETURN_NONE;
 }
 
 static PyObject *is_tracing(WITHOUT_ARGUMENTS)
 {
-    return PyBool_FromLong(traces_are_on());
+    return PyBool_FromLong(traces_are_on() && !traces_are_by_site());
 }
 
 static PyObject *clear_traces(WITHOUT_ARGUMENTS)
 {
-    traces_clear();
+    if (!traces_are_by_site())
+        traces_clear();
     Py_RETURN_NONE;
 }
 
@@ -87,6 +93,28 @@ static PyObject *get_traces(WITHOUT_ARGUMENTS)
 static PyObject *get_object_traceback(UNUSED PyObject *module, PyObject *object)
 {
     return traces_traceback(OWN_DOMAIN, object_block(object));
+}
+
+static PyObject *start_sites(UNUSED PyObject *module, PyObject *argument)
+{
+    unsigned standard_limit;
+
+    if (!PyArg_Parse(argument, "I:start_sites", &standard_limit))
+        return NULL;
+    if (traces_are_on())
+        return PyErr_Format(PyExc_RuntimeError, "heaptap.tracemalloc, or another test's limit, is "
+                                                "tracing already; stop that first");
+    if (!traces_start_by_site(standard_limit))
+        return PyErr_Format(PyExc_RuntimeError, "there is no memory or no room for another heap");
+    Py_RETURN_NONE;
+}
+
+static PyObject *stop_sites(WITHOUT_ARGUMENTS)
+{
+    if (!traces_are_by_site())
+        return PyList_New(0);
+    traces_stop();
+    return sites_list();
 }
 
 static PyObject *snapshot(UNUSED PyObject *module, PyObject *argument)
@@ -184,6 +212,8 @@ static PyMethodDef functions[] = {
     {"get_tracemalloc_memory", get_tracemalloc_memory, METH_NOARGS, "Bytes that traces take."},
     {"get_traces", get_traces, METH_NOARGS},
     {"get_object_traceback", get_object_traceback, METH_O},
+    {"start_sites", start_sites, METH_O},
+    {"stop_sites", stop_sites, METH_NOARGS},
     {"snapshot", snapshot, METH_O,
      "snapshot(name, /)\n--\n\n"
      "Names this moment in the recording. Returns whether a session took it."},

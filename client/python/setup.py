@@ -1,6 +1,7 @@
 """Lets pip install the package from a checkout. meson builds the extension, as it always does."""
 
 import re
+import runpy
 import shutil
 import sys
 import tempfile
@@ -24,6 +25,9 @@ class BuildWithMeson(build_ext):  # type: ignore
         self.spawn(["ninja", "-C", self.build_temp, module])
         shutil.copy(Path(self.build_temp, module), self.get_ext_fullpath(extension.name))
 
+
+if obstacle := runpy.run_path(str(ROOT / "client/python/probe.py"))["find_obstacle"]():
+    sys.exit(f"heaptap: cannot build for {sys.executable}: {obstacle}")
 
 # Nothing is left in the checkout.
 with tempfile.TemporaryDirectory() as folder:

@@ -24,7 +24,7 @@ sys.path_importer_cache.pop(folder, None)
 if "heaptap._native" not in sys.modules and sys.stderr:
     sys.stderr.write(
         "heaptap: there is no build for %s (Python %d.%d), so it gets no Python heap or frames; "
-        "with CPython 3.10 or later, run 'pip install ./client/python' in heaptap's source\n"
+        "with CPython 3.10 to 3.14, run 'pip install ./client/python' in heaptap's source\n"
         % (sys.executable, sys.version_info[0], sys.version_info[1])
     )
 

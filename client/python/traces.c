@@ -1,10 +1,13 @@
 // A block's first frame is a heading: its function is the domain in decimal, and its line is the
 // depth of the whole stack. Python's frames follow. A sampled block's size is its weight.
+// When tracing is by site, a block has only its site's frames.
 #include "client/python/traces.h"
 
 #include <math.h>
+#include <pthread.h>
 
 #include "client/python/provider.h"
+#include "client/python/sites.h"
 
 enum { MOST_FRAMES = 1024, FILTER_BITS = 14 };
 
@@ -12,7 +15,9 @@ _Atomic uint64_t traces_interval;
 THREAD_LOCAL uint32_t traces_pauses;
 
 static uint32_t heap;
-static _Atomic uint32_t frame_limit = 1; // relaxed, as are the two tables
+static _Atomic uint32_t frame_limit = 1; // relaxed, as are the next two and the tables
+static _Atomic bool is_by_site;
+static _Atomic uint32_t standard_limit;
 
 static _Atomic heaptap_frame own_headings[MOST_FRAMES];
 
@@ -87,7 +92,27 @@ static bool keep(const struct heaptap_block *block)
     heaptap_suspend();
     int result = heaptap_report(heap, block->id, block->size, &details);
     heaptap_resume();
+
+    if (unlikely(traces_are_by_site())) {
+        struct heaptap_block kept;
+        if (result >= 0 && heaptap_find(heap, block->id, &kept) == 0)
+            sites_count(&kept, false);
+        else
+            sites_note_loss();
+    }
     return result >= 0;
+}
+
+static __attribute__((noinline)) bool keep_with_site(uint64_t id, uint64_t size, bool holds_gil)
+{
+    heaptap_frame stack[MOST_FRAMES];
+    heaptap_frame site[MOST_SITE_FRAMES];
+    uint32_t depth = provider_take(stack, MOST_FRAMES, holds_gil);
+    uint32_t count = sites_choose(stack, depth < MOST_FRAMES ? depth : MOST_FRAMES, site);
+
+    traces_remove(id, NULL); // an object from a free list has the block of an earlier one
+    return count == 0 || keep(&(struct heaptap_block){
+                             .id = id, .size = size, .frame_count = count, .frames = site});
 }
 
 static __attribute__((noinline)) bool keep_with_stack(unsigned domain, uintptr_t address,
@@ -106,17 +131,46 @@ static __attribute__((noinline)) bool keep_with_stack(unsigned domain, uintptr_t
                         });
 }
 
+// The standard tracemalloc gets its records from the raw allocator, and so through our hooks. Only
+// their sizes tell them apart: there is one for each block, and one for each new traceback.
+static bool may_be_standard_record(size_t size)
+{
+    enum { TRACE = 16, TRACEBACK = 24, FRAME = 12 };
+    uint32_t frames = atomic_load_explicit(&standard_limit, memory_order_relaxed);
+
+    return frames > 0 && (size == TRACE || (size >= TRACEBACK && (size - TRACEBACK) % FRAME == 0 &&
+                                            (size - TRACEBACK) / FRAME < frames));
+}
+
 bool traces_add(unsigned domain, uintptr_t address, size_t size, bool holds_gil)
 {
     uint64_t interval = current_interval();
 
     if (traces_pauses || (interval > 1 && !(size = weigh(size, interval))))
         return true;
-    return keep_with_stack(domain, address, size, holds_gil);
+    if (likely(!traces_are_by_site()))
+        return keep_with_stack(domain, address, size, holds_gil);
+    if (domain == OWN_DOMAIN && !holds_gil && may_be_standard_record(size))
+        return true;
+    return keep_with_site(traces_id(domain, address), size, holds_gil);
+}
+
+static __attribute__((noinline)) bool remove_from_site(uint64_t id, struct heaptap_block *removed)
+{
+    struct heaptap_block block;
+
+    if (heaptap_free(heap, id, NULL, &block) < 0)
+        return false;
+    sites_count(&block, true);
+    if (removed)
+        *removed = block;
+    return true;
 }
 
 bool traces_remove(uint64_t id, struct heaptap_block *removed)
 {
+    if (unlikely(traces_are_by_site()))
+        return remove_from_site(id, removed);
     if (current_interval() <= 1)
         return heaptap_free(heap, id, NULL, removed) == 0;
     if (!atomic_load_explicit(cell_of(id), memory_order_relaxed) ||
@@ -139,7 +193,7 @@ static int on_object(PyObject *object, PyRefTracerEvent event, void *data)
 
     // Only the interpreter's own types have free lists, and strings, the commonest, have none.
     (void)data;
-    if (event == PyRefTracer_CREATE && !PyUnicode_CheckExact(object) &&
+    if (event == PyRefTracer_CREATE && traces_are_on() && !PyUnicode_CheckExact(object) &&
         !PyType_HasFeature(Py_TYPE(object), Py_TPFLAGS_HEAPTYPE) &&
         heaptap_find(heap, object_block(object), &block) == 0)
         traces_add(OWN_DOMAIN, block.id, block.size, true);
@@ -179,6 +233,39 @@ void traces_stop(void)
     follow_free_lists(false);
     traces_clear();
     atomic_store_explicit(&traces_interval, 0, memory_order_relaxed);
+    atomic_store_explicit(&is_by_site, false, memory_order_relaxed);
+}
+
+// Another thread may have had the sites' lock.
+static void stop_in_child(void)
+{
+    if (traces_are_by_site()) {
+        atomic_store_explicit(&traces_interval, 0, memory_order_relaxed);
+        atomic_store_explicit(&is_by_site, false, memory_order_relaxed);
+    }
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, stop_in_child);
+}
+
+bool traces_start_by_site(uint32_t standard_frame_limit)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, watch_forks);
+    atomic_store_explicit(&standard_limit, standard_frame_limit, memory_order_relaxed);
+    atomic_store_explicit(&is_by_site, true, memory_order_relaxed);
+    if (sites_reset() && traces_start(traces_frame_limit(), 1))
+        return true;
+    atomic_store_explicit(&is_by_site, false, memory_order_relaxed);
+    return false;
+}
+
+bool traces_are_by_site(void)
+{
+    return atomic_load_explicit(&is_by_site, memory_order_relaxed);
 }
 
 static bool remove_visited(void *data, const struct heaptap_block *block)
@@ -246,7 +333,8 @@ PyObject *traces_traceback(unsigned domain, uintptr_t address)
 {
     struct heaptap_block block;
 
-    if (!traces_are_on() || heaptap_find(heap, traces_id(domain, address), &block) < 0)
+    if (!traces_are_on() || traces_are_by_site() ||
+        heaptap_find(heap, traces_id(domain, address), &block) < 0)
         Py_RETURN_NONE;
     return make_traceback(&block);
 }

@@ -32,6 +32,13 @@ static inline uint64_t traces_id(unsigned domain, uintptr_t address)
 // False if there is no room for another heap. It does nothing if tracing is on.
 bool traces_start(uint32_t frame_limit, uint64_t interval);
 void traces_stop(void);
+
+// Exact tracing for sites.h, which needs tracing to be off. Until it stops, the functions that
+// return stacks have no use. A forked child does not go on with it. The limit is the
+// standard tracemalloc's, or 0 if that is off.
+bool traces_start_by_site(uint32_t standard_frame_limit);
+bool traces_are_by_site(void);
+
 void traces_clear(void);
 void traces_reset_peak(void);
 uint32_t traces_frame_limit(void);

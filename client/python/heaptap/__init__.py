@@ -1,16 +1,34 @@
-"""heaptap for Python. Importing it lets sessions profile this process: `heaptap record -p PID`."""
+"""heaptap for Python. Importing it lets sessions profile this process: `heaptap record -p PID`.
+
+It may be imported before pytest, which would warn of that without this word: PYTEST_DONT_REWRITE
+"""
 
 from . import _native
 from ._native import snapshot
 
-__all__ = ["snapshot", "tag"]
+__all__ = ["record", "snapshot", "tag"]
 
 # Every profiled program imports this at start-up, so it loads no module that Python has not.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+    from os import PathLike
     from typing import Any, Callable, TypeVar
 
     _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def record(
+    output: "str | PathLike[str]", *, interval: int | str = 4096
+) -> "AbstractContextManager[None]":
+    """Profiles this process during a `with` block. The extension of `output` picks the format.
+
+    If that cannot be done, it says why on standard error, and the block runs unprofiled.
+    """
+    from ._recorder import recording
+
+    return recording(output, interval)
+
 
 # A scope is one run of a `with` block, and tags.c takes the last in `scopes` that is not void. A
 # task starts with its parent's scopes, and keeps them after they have ended in the parent. A

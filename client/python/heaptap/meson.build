@@ -1,4 +1,5 @@
-foreach name : ['__init__.py', '_native.pyi', 'py.typed', 'tracemalloc.py']
+foreach name : ['__init__.py', '__main__.py', '_native.pyi', '_recorder.py', 'py.typed', 'pytest.py',
+                'tracemalloc.py']
   fs.copyfile(name, install: true, install_dir: python_folder / 'heaptap')
 endforeach
 

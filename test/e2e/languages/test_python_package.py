@@ -235,3 +235,5 @@ def test_pip_installs_a_typed_package_that_stands_alone():
     assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
     assert profile.total("python@<module>", "alloc_space") >= 1_000_000
     assert set(source.rglob("*")) == files_before
+    (entry_points,) = package.parent.glob("heaptap-*/entry_points.txt")
+    assert "[pytest11]\nheaptap.pytest = heaptap.pytest" in entry_points.read_text()

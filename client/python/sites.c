@@ -26,6 +26,7 @@ static const struct {
     {"-packages/pluggy/", RUNNER},
     {"-packages/xdist/", RUNNER},
     {"-packages/execnet/", RUNNER},
+    {"-packages/coverage/", RUNNER},
     {"/site-packages/", PACKAGE},
     {"/dist-packages/", PACKAGE},
     {"<frozen importlib._bootstrap>", IMPORTER},

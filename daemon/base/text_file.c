@@ -63,10 +63,10 @@ static unsigned count_lines(const char *text)
 }
 
 // Converting UTF-8 to itself checks it.
-static int decode(const byte_list *bytes, const char *path, char **text, struct error *error)
+int text_file_decode(char *bytes, size_t size, const char *path, char **text, struct error *error)
 {
-    char *in = bytes->items;
-    size_t in_left = bytes->count;
+    char *in = bytes;
+    size_t in_left = size;
     bool is_utf16 = in_left >= 2 && (!memcmp(in, "\xff\xfe", 2) || !memcmp(in, "\xfe\xff", 2));
 
     iconv_t converter = iconv_open("UTF-8", is_utf16 ? "UTF-16" : "UTF-8");
@@ -97,7 +97,7 @@ int text_file_read(const char *path, char **text, struct error *error)
 
     int result = read_bytes(path, &bytes, error);
     if (result == 0)
-        result = decode(&bytes, path, text, error);
+        result = text_file_decode(bytes.items, bytes.count, path, text, error);
     array_free(&bytes);
     return result;
 }

@@ -7,6 +7,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+// Where the linkers put an x86-64 executable that is not position-independent, and so has no bias.
+#define FIXED_EXECUTABLE_START 0x400000
+
 enum { BUFFER_SIZE = 128 << 10, MOST_DECODED = 128 << 20 };
 
 static ssize_t read_file(struct input *input, void *bytes, size_t size, struct error *error)
@@ -75,6 +78,16 @@ ssize_t input_read(struct input *input, void *bytes, size_t size, struct error *
 
     ssize_t rest = read_file(input, (char *)bytes + early, size - early, error);
     return rest < 0 ? rest : rest + (ssize_t)early;
+}
+
+int input_refuse(const struct input *input, struct error *error)
+{
+    return error_set(error, EBADMSG, "%s is not a profile; give " INPUT_KINDS, input->name);
+}
+
+uint64_t input_guess_bias(uint64_t start, uint64_t file_offset)
+{
+    return start - file_offset == FIXED_EXECUTABLE_START ? 0 : start - file_offset;
 }
 
 // Two bytes of a message can decode to a struct of a hundred, so its size alone bounds too little.

@@ -20,6 +20,12 @@ enum {
     INPUT_MOST_LINES = 1 << 12,   // at one location
 };
 
+#define INPUT_MOST_AMOUNT 0x1p64 // bytes or blocks
+
+// What to give in place of a file that is no profile.
+#define INPUT_KINDS \
+    "a .heaptap recording, a pprof file, a jemalloc or gperftools dump, or folded stacks"
+
 // Reads a file or a pipe once, in order, and gunzips it if it is gzipped.
 struct input {
     const char *name; // for messages
@@ -28,7 +34,7 @@ struct input {
     bool is_in_use;  // a session was writing to the file when it was opened
     uint64_t size;   // read from `file` so far
     // The first bytes, to recognise the format by. input_read() returns them too.
-    uint8_t start[8];
+    uint8_t start[64];
     size_t start_size, start_taken;
 };
 
@@ -38,6 +44,12 @@ void input_close(struct input *input);
 
 // Returns how many bytes it read, fewer than `size` only at the end, or a negative errno.
 ssize_t input_read(struct input *input, void *bytes, size_t size, struct error *error);
+
+// Says that the input is no profile at all.
+int input_refuse(const struct input *input, struct error *error);
+
+// The likely load bias of a module that is known only by one of its mappings.
+uint64_t input_guess_bias(uint64_t start, uint64_t file_offset);
 
 // Returns NULL if the message is malformed or would take too much memory.
 void *input_decode(const ProtobufCMessageDescriptor *type, const uint8_t *bytes, size_t size);

@@ -5,32 +5,63 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/profile/foreign/dump_reader.h"
 #include "daemon/profile/foreign/pprof_reader.h"
+#include "daemon/profile/foreign/unread.h"
 #include "daemon/profile/recording_format.h"
 
-// How gperftools' and Go's text profiles begin.
-static const char TEXT_PROFILE[] = "heap pro";
-
-static int load_input(struct input *input, struct profile **profile, struct error *error)
+static void read_text(struct lines *lines, const struct load_options *options,
+                      struct profile *profile)
 {
-    if (input->start_size == 0 && !input->is_damaged)
-        return error_set(error, ENODATA, "%s is empty; give a .heaptap recording or a pprof file",
-                         input->name);
-    if (recording_recognise(input->start, input->start_size))
+    const char *advice = unread_by_first_line(lines->text);
+
+    if (advice)
+        lines->status = error_set(lines->error, ENOTSUP, "%s %s", lines->input->name, advice);
+    else if (dump_recognise(lines->text))
+        dump_read(lines, options->namer, profile);
+    else
+        folded_read(lines, options->folded, profile);
+}
+
+static int load_text(struct input *input, const struct load_options *options,
+                     struct profile **profile, struct error *error)
+{
+    struct lines lines = {input, error};
+    struct profile *result = profile_create();
+
+    if (lines_next(&lines))
+        read_text(&lines, options, result);
+    else if (lines.status == 0)
+        lines.status = error_set(error, ENODATA, "%s is empty; give " INPUT_KINDS, input->name);
+    lines_free(&lines);
+
+    if (lines.status == 0)
+        *profile = result;
+    else
+        profile_destroy(result);
+    return lines.status;
+}
+
+static int load_input(struct input *input, const struct load_options *options,
+                      struct profile **profile, struct error *error)
+{
+    const char *advice = unread_by_start(input);
+
+    if (advice)
+        return error_set(error, ENOTSUP, "%s %s", input->name, advice);
+    if (input->start_size && recording_recognise(input->start, input->start_size))
         return recording_read_input(input, profile, error);
-    if (memcmp(input->start, TEXT_PROFILE, strlen(TEXT_PROFILE)) == 0)
-        return error_set(error, ENOTSUP,
-                         "%s is in pprof's old text format; convert it with 'pprof -proto'",
-                         input->name);
+    if (lines_recognise(input))
+        return load_text(input, options, profile, error);
     return pprof_read(input, profile, error);
 }
 
-static int load_descriptor(int fd, const char *name, struct profile **profile, struct error *error)
+static int load_descriptor(int fd, const char *name, const struct load_options *options,
+                           struct profile **profile, struct error *error)
 {
     struct stat file;
     if (fstat(fd, &file) == 0 && S_ISDIR(file.st_mode))
-        return error_set(error, EISDIR, "%s is a folder; give a .heaptap recording or a pprof file",
-                         name);
+        return error_set(error, EISDIR, "%s is a folder; give " INPUT_KINDS, name);
     if (isatty(fd))
         return error_set(error, EINVAL, "%s is a terminal; name a profile, or pipe one in", name);
 
@@ -39,15 +70,16 @@ static int load_descriptor(int fd, const char *name, struct profile **profile, s
     if (status < 0)
         return status;
 
-    status = load_input(&input, profile, error);
+    status = load_input(&input, options, profile, error);
     input_close(&input);
     return status;
 }
 
-int profile_load(const char *path, struct profile **profile, struct error *error)
+int profile_load_with(const char *path, const struct load_options *options,
+                      struct profile **profile, struct error *error)
 {
     if (strcmp(path, "-") == 0)
-        return load_descriptor(STDIN_FILENO, "standard input", profile, error);
+        return load_descriptor(STDIN_FILENO, "standard input", options, profile, error);
 
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0 && errno == ENOENT)
@@ -57,7 +89,7 @@ int profile_load(const char *path, struct profile **profile, struct error *error
     if (fd < 0)
         return error_set(error, errno, "cannot open %s: %m", path);
 
-    int status = load_descriptor(fd, path, profile, error);
+    int status = load_descriptor(fd, path, options, profile, error);
     close(fd);
     return status;
 }

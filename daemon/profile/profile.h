@@ -195,6 +195,8 @@ enum profile_lack {
     LACKS_PEAK = 4,
     LACKS_VARIANCE = 8, // and sample counts
     LACKS_HISTOGRAMS = 16,
+    LACKS_BLOCKS = 32, // it has only bytes
+    LACKS_EVERYTHING = 63,
 };
 
 struct profile {

@@ -9,7 +9,6 @@
 enum {
     MOST_ROWS = 1 << 16,
     HISTORY_SLACK = 4, // how many times its bounds a history may reach before it is thinned
-    KNOWN_LACKS = LACKS_LIVE | LACKS_ALLOCATED | LACKS_PEAK | LACKS_VARIANCE | LACKS_HISTOGRAMS,
 };
 
 _Static_assert((int)RECORDING__ENDING__ENDED == PROCESS_ENDED &&
@@ -550,7 +549,7 @@ static const char *decode_session(struct recording_decoder *decoder,
     profile->host = message->host;
     profile->is_launch = message->is_launch;
     profile->is_finished = message->is_finished;
-    profile->lacks = message->lacks & KNOWN_LACKS;
+    profile->lacks = message->lacks & LACKS_EVERYTHING;
     decoder->has_session = true;
     decoder->is_interim = message->is_interim;
     decoder->is_open = message->is_open;

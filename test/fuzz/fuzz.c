@@ -1,11 +1,13 @@
 #include "test/fuzz/fuzz.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "daemon/profile/load.h"
 #include "daemon/report/formats.h"
+#include "daemon/symbols/dump_naming.h"
 
 void fuzz_fail(const char *what, const char *why)
 {
@@ -56,16 +58,27 @@ void fuzz_report(const struct profile *profile, size_t choice)
         write_report(profile, &query, format);
 }
 
+// An input must not have us open whatever file it names.
+static const char *name_from_self(const void *context, struct profile *profile,
+                                  struct code_mapping *mapping)
+{
+    if (strcmp(profile_text(profile, mapping->path), "/proc/self/exe") != 0)
+        return "is not here";
+    return dump_naming_run(context, profile, mapping);
+}
+
 void fuzz_load(const uint8_t *bytes, size_t size)
 {
     int file = memfd_create("input", MFD_CLOEXEC);
+    struct binary_namer namer = {name_from_self, "-"};
+    struct load_options options = {&namer, (enum folded_meaning)(size % (FOLDED_ALLOCATED + 1))};
     struct profile *profile;
     struct error error = {""};
     char path[32];
 
     REQUIRE(write(file, bytes, size) == (ssize_t)size);
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    if (profile_load(path, &profile, &error) == 0) {
+    if (profile_load_with(path, &options, &profile, &error) == 0) {
         fuzz_report(profile, size);
         profile_destroy(profile);
     } else {

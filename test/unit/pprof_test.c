@@ -301,8 +301,7 @@ START_TEST(a_plain_file_with_only_space_and_sparse_ids_is_read_as_live_bytes)
 
     ck_assert_double_eq(profile->sites.items[0].totals.live.bytes, 42);
     ck_assert_uint_eq(profile->locations.items[0].address, 0x10);
-    ck_assert(profile->lacks & LACKS_ALLOCATED &&
-              has_note(profile, "no count of live blocks", false));
+    ck_assert(profile->lacks & LACKS_ALLOCATED && profile->lacks & LACKS_BLOCKS);
     profile_destroy(profile);
 }
 
@@ -314,7 +313,6 @@ static const struct {
     {BYTES(""), "is empty"},
     {BYTES("hello, world\n"), "is not a profile"},
     {BYTES("\x7f\x45LF\2\1\1\0\0\0"), "is not a profile"},
-    {BYTES("heap profile: 1: 2 [3: 4] @ heap/1\n"), "pprof -proto"},
     {BYTES(OPENING "\x32\x03\x63pu\x32\x0bnanoseconds"), "it measures cpu in nanoseconds"},
     {BYTES(OPENING), "missing string"},
     {BYTES(SPACE "\x12\x09"), "cut short"},

@@ -152,6 +152,8 @@ static int choose_metric(struct selection *selection, struct error *error)
     const struct query *query = selection->query;
 
     selection->metric = query->has_metric ? query->metric : usual_metric(selection);
+    if (query->in_blocks && selection->profile->lacks & LACKS_BLOCKS)
+        return error_set(error, EINVAL, "this profile has only bytes; leave out --blocks");
     if (!query->has_metric || selection_has(selection, query->metric))
         return 0;
     if (query->metric == METRIC_PEAK && query->moment == MOMENT_SNAPSHOT)

@@ -181,10 +181,11 @@ const struct command DIFF_COMMAND = {
     .name = "diff",
     .usage = "[OPTIONS] OLD[@MOMENT] NEW[@MOMENT]",
     .summary = "Show what grew and shrank between two profiles or moments",
-    .details = "OLD and NEW are recordings or pprof files. FILE@90s picks the snapshot nearest\n"
-               "to a time, FILE@NAME a named one, and FILE@end the end. Calls are matched by\n"
-               "function and file, so the program may have been rebuilt. A change that lies\n"
-               "within the sampling error is marked with ~, and is grey in a flamegraph.\n"
+    .details = "OLD and NEW are recordings, or any other profiles that 'heaptap report' reads.\n"
+               "FILE@90s picks the snapshot nearest to a time, FILE@NAME a named one, and\n"
+               "FILE@end the end. Calls are matched by function and file, so the program may\n"
+               "have been rebuilt. A change that lies within the sampling error is marked\n"
+               "with ~, and is grey in a flamegraph.\n"
                "\n"
                "Examples:\n"
                "  heaptap diff old.heaptap new.heaptap      how the peak changed\n"

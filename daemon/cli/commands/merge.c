@@ -3,7 +3,6 @@
 
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/input.h"
-#include "daemon/profile/load.h"
 
 typedef ARRAY(struct merge_input) input_list;
 
@@ -14,7 +13,7 @@ static int add_input(input_list *inputs, const char *path, const struct outputs 
 
     int result = input_spare(&(struct input_profile){(char *)path}, outputs, error);
     if (result == 0)
-        result = profile_load(path, &input.profile, error);
+        result = input_read_file(path, &outputs->query, &input.profile, error);
     if (result == 0)
         *array_push(inputs) = input;
     return result;
@@ -61,9 +60,10 @@ const struct command MERGE_COMMAND = {
     .name = "merge",
     .usage = "[OPTIONS] FILE... -o OUT",
     .summary = "Join the profiles of many processes or hosts",
-    .details = "Each FILE is a recording or a pprof file. Every process stays apart, even from\n"
-               "one with the same pid, and peaks are never added. Recordings that overlap in\n"
-               "time keep their snapshots, lined up by the wall clock.\n"
+    .details = "Each FILE is a recording, or any other profile that 'heaptap report' reads.\n"
+               "Every process stays apart, even from one with the same pid, and peaks are never\n"
+               "added. Recordings that overlap in time keep their snapshots, lined up by the\n"
+               "wall clock.\n"
                "\n"
                "Examples:\n"
                "  heaptap merge web1.heaptap web2.heaptap -o fleet.heaptap\n"

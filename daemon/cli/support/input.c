@@ -13,6 +13,7 @@
 #include "daemon/cli/support/progress.h"
 #include "daemon/profile/load.h"
 #include "daemon/report/formats.h"
+#include "daemon/symbols/dump_naming.h"
 
 static int parse_pid(void *field, const char *value, struct error *error)
 {
@@ -184,8 +185,22 @@ static bool is_same_file(const char *first, const char *second)
            one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
+int input_read_file(const char *path, const struct query *query, struct profile **profile,
+                    struct error *error)
+{
+    static const enum folded_meaning MEANINGS[METRIC_COUNT] = {[METRIC_PEAK] = FOLDED_PEAK,
+                                                               [METRIC_LIVE] = FOLDED_LIVE,
+                                                               [METRIC_ALLOCATED] =
+                                                                   FOLDED_ALLOCATED};
+    struct binary_namer namer = {dump_naming_run, path};
+    struct load_options options = {&namer,
+                                   query->has_metric ? MEANINGS[query->metric] : FOLDED_UNSTATED};
+
+    return profile_load_with(path, &options, profile, error);
+}
+
 static int read_profile(struct input_profile *input, const struct input_profile *other,
-                        struct error *error)
+                        const struct query *query, struct error *error)
 {
     if (other &&
         (strcmp(input->path, other->path) == 0 || is_same_file(input->path, other->path))) {
@@ -196,7 +211,7 @@ static int read_profile(struct input_profile *input, const struct input_profile 
     // A pipe may be slow because a profiled program is still using the terminal.
     if (strcmp(input->path, "-") != 0)
         progress_begin("reading", input->path);
-    int result = profile_load(input->path, &input->profile, error);
+    int result = input_read_file(input->path, query, &input->profile, error);
     progress_end();
     return result;
 }
@@ -209,7 +224,7 @@ int input_load(struct input_profile *input, const struct input_profile *other, c
     const char *moment = operand ? split_moment(input->path) : NULL;
     int result = operand ? 0 : find_newest(input, error);
     if (result == 0 && input->path)
-        result = read_profile(input, other, error);
+        result = read_profile(input, other, query, error);
     if (result == 0 && input->profile && moment)
         result = pick_moment(input, moment, query, error);
     return result;

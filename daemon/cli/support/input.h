@@ -9,13 +9,19 @@ struct input_profile {
 };
 
 // For the details of a command's --help.
-#define INPUT_HELP                                                                      \
-    "FILE is a recording or a pprof file; with none, it is the newest .heaptap file\n"  \
-    "here. FILE@90s picks the snapshot nearest to a time, FILE@NAME a named one, and\n" \
-    "FILE@end the end. Sampled figures come with their 95% interval.\n"
+#define INPUT_HELP                                                                  \
+    "FILE is a recording, a pprof file, a jemalloc or gperftools dump, or folded\n" \
+    "stacks; with none, it is the newest .heaptap file here. FILE@90s picks the\n"  \
+    "snapshot nearest to a time, FILE@NAME a named one, and FILE@end the end.\n"    \
+    "A recording's sampled figures come with their 95% interval.\n"
 
 // --heap and the other filters. Their target is a `struct query`.
 extern const struct option_spec INPUT_OPTIONS[];
+
+// Reads a file of any kind. A dump is named from its binaries, and folded stacks are taken to be of
+// the query's metric.
+int input_read_file(const char *path, const struct query *query, struct profile **profile,
+                    struct error *error);
 
 // Reads FILE[@MOMENT], or the newest recording here if `operand` is NULL, and sets the query's
 // moment. If the file is that of `other`, which may be NULL, the two share one profile. The

@@ -105,9 +105,7 @@ int pprof_fields_read(struct pprof_fields *fields, struct input *input, struct e
                          "cannot read %s: it is cut short or damaged; copy or make it again",
                          input->name);
     if (!is_whole || (seen & needed) != needed)
-        return error_set(error, EBADMSG,
-                         "%s is not a profile; give a .heaptap recording or a pprof file",
-                         input->name);
+        return input_refuse(input, error);
     return 0;
 }
 

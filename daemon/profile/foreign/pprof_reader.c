@@ -7,22 +7,13 @@
 
 #include "daemon/base/memory.h"
 #include "daemon/profile/foreign/pprof_fields.h"
+#include "daemon/profile/foreign/pprof_types.h"
 #include "proto/pprof.pb-c.h"
 
-// Where the linkers put an x86-64 executable that is not position-independent, and so has no bias.
-#define FIXED_EXECUTABLE_START 0x400000
+// Twenty years. Some writers give the time since 1970 as the duration.
+#define LONGEST_DURATION (INT64_C(1000000000) * 86400 * 365 * 20)
 
 enum { MOST_COMMENTS = 4096 }; // later ones are not looked at
-enum column { ALLOC_OBJECTS, ALLOC_SPACE, INUSE_OBJECTS, INUSE_SPACE, COLUMNS };
-
-static const struct {
-    const char *type, *unit;
-    enum column column;
-} SAMPLE_TYPES[] = {
-    {"alloc_objects", "count", ALLOC_OBJECTS}, {"alloc_space", "bytes", ALLOC_SPACE},
-    {"inuse_objects", "count", INUSE_OBJECTS}, {"inuse_space", "bytes", INUSE_SPACE},
-    {"objects", "count", INUSE_OBJECTS},       {"space", "bytes", INUSE_SPACE},
-};
 
 static const char TOO_LARGE[] = "it is larger than heaptap's limits";
 
@@ -55,9 +46,9 @@ struct reader {
     ARRAY(struct profile_line) some_lines; // scratch
 
     size_t value_count;
-    bool has_column[COLUMNS];
-    size_t value_of_column[COLUMNS];
-    bool is_peak, has_negative;
+    // Of each column, the places of its main type and of its remainder among the values, plus one.
+    size_t places[PPROF_COLUMNS][2];
+    bool has_standard_type, is_peak, has_negative;
     uint64_t interval;
     uint32_t default_heap_name;
 };
@@ -127,13 +118,12 @@ static const char *read_strings(struct reader *reader)
 static const char *read_mapping(struct reader *reader, const void *decoded)
 {
     const Pprof__Mapping *message = decoded;
-    uint64_t base = message->memory_start - message->file_offset;
     struct profile_module module = {
         .path = string_at(reader, message->filename),
         .build_id = string_at(reader, message->build_id),
         .start = message->memory_start,
         .end = message->memory_limit,
-        .bias = base == FIXED_EXECUTABLE_START ? 0 : base,
+        .bias = input_guess_bias(message->memory_start, message->file_offset),
         .is_executable = reader->mappings.entries.count == 0,
     };
 
@@ -289,13 +279,19 @@ static const char *read_stack(struct reader *reader, const Pprof__Sample *messag
     return NULL;
 }
 
-static double value_of(struct reader *reader, const Pprof__Sample *message, enum column column)
+static double value_of(struct reader *reader, const Pprof__Sample *message,
+                       enum pprof_column column)
 {
-    int64_t value =
-        reader->has_column[column] ? message->value[reader->value_of_column[column]] : 0;
+    double sum = 0;
 
-    reader->has_negative |= value < 0;
-    return value < 0 ? 0 : (double)value;
+    for (size_t i = 0; i < COUNT_OF(reader->places[column]); i++) {
+        size_t place = reader->places[column][i];
+        int64_t value = place ? message->value[place - 1] : 0;
+
+        reader->has_negative |= value < 0;
+        sum += value < 0 ? 0 : (double)value;
+    }
+    return sum;
 }
 
 static const char *read_sample(struct reader *reader, const void *decoded)
@@ -354,26 +350,26 @@ static const char *read_entries(struct reader *reader)
     return reader->has_bad_string ? "it refers to a missing string" : NULL;
 }
 
-// Returns whether any of the sample types is about a heap.
+static bool has_column(const struct reader *reader, enum pprof_column column)
+{
+    return reader->places[column][0] || reader->places[column][1];
+}
+
+// Returns whether any of the sample types gives the bytes of a heap.
 static bool read_sample_types(struct reader *reader, const Pprof__Profile *heading)
 {
-    bool is_heap = false;
-
     reader->value_count = heading->n_sample_type;
     for (size_t i = 0; i < heading->n_sample_type; i++) {
-        const char *type = text_at(reader, heading->sample_type[i]->type);
-        const char *unit = text_at(reader, heading->sample_type[i]->unit);
+        const struct pprof_type *type =
+            pprof_type_find(text_at(reader, heading->sample_type[i]->type),
+                            text_at(reader, heading->sample_type[i]->unit));
 
-        for (size_t known = 0; known < COUNT_OF(SAMPLE_TYPES); known++) {
-            enum column column = SAMPLE_TYPES[known].column;
-            if (strcmp(type, SAMPLE_TYPES[known].type) == 0 &&
-                strcmp(unit, SAMPLE_TYPES[known].unit) == 0 && !reader->has_column[column]) {
-                reader->has_column[column] = is_heap = true;
-                reader->value_of_column[column] = i;
-            }
+        if (type && !reader->places[type->column][type->is_remainder]) {
+            reader->places[type->column][type->is_remainder] = i + 1;
+            reader->has_standard_type |= pprof_type_is_standard(type);
         }
     }
-    return is_heap;
+    return has_column(reader, ALLOC_SPACE) || has_column(reader, INUSE_SPACE);
 }
 
 static void read_comment(struct reader *reader, const char *text)
@@ -393,40 +389,33 @@ static void read_heading(struct reader *reader, const Pprof__Profile *heading)
     for (size_t i = 0; i < heading->n_comment && i < MOST_COMMENTS; i++)
         read_comment(reader, text_at(reader, heading->comment[i]));
     if (heading->period > 0 && heading->period_type &&
-        strcmp(text_at(reader, heading->period_type->unit), "bytes") == 0)
+        strcmp(text_at(reader, heading->period_type->unit), "bytes") == 0 &&
+        (heading->period > 1 || reader->has_standard_type))
         reader->interval = (uint64_t)heading->period;
     reader->default_heap_name = profile_string(profile, "heap");
 
     profile->start_time = heading->time_nanos > 0 ? (uint64_t)heading->time_nanos : 0;
-    profile->duration = heading->duration_nanos > 0 ? (uint64_t)heading->duration_nanos : 0;
+    if (heading->duration_nanos > 0 && heading->duration_nanos < LONGEST_DURATION)
+        profile->duration = (uint64_t)heading->duration_nanos;
     profile->is_finished = true;
 }
 
-// `objects` is a column of counts, and the column of bytes follows it.
-static bool has_either(struct reader *reader, enum column objects, const char *metric)
+// A metric is nothing without its bytes, and a profile has blocks for all of its metrics or none.
+static unsigned lacks_of(const struct reader *reader, enum pprof_column objects, unsigned metric)
 {
-    bool has_blocks = reader->has_column[objects];
-    bool has_bytes = reader->has_column[objects + 1];
-
-    if (has_blocks != has_bytes) {
-        char *text =
-            memory_format("the file has no count of %s %s", metric, has_bytes ? "blocks" : "bytes");
-        profile_note(reader->profile, PROFILE_NONE, false, text);
-        free(text);
-    }
-    return has_blocks || has_bytes;
+    if (!has_column(reader, objects + 1))
+        return metric;
+    return has_column(reader, objects) ? 0 : LACKS_BLOCKS;
 }
 
 static void finish(struct reader *reader)
 {
     struct profile *profile = reader->profile;
 
-    profile->lacks =
-        LACKS_VARIANCE | LACKS_HISTOGRAMS | (reader->is_peak ? LACKS_LIVE : LACKS_PEAK);
-    if (!has_either(reader, ALLOC_OBJECTS, "allocated"))
-        profile->lacks |= LACKS_ALLOCATED;
-    if (!has_either(reader, INUSE_OBJECTS, reader->is_peak ? "peak" : "live"))
-        profile->lacks |= LACKS_LIVE | LACKS_PEAK;
+    profile->lacks = LACKS_VARIANCE | LACKS_HISTOGRAMS |
+                     (reader->is_peak ? LACKS_LIVE : LACKS_PEAK) |
+                     lacks_of(reader, ALLOC_OBJECTS, LACKS_ALLOCATED) |
+                     lacks_of(reader, INUSE_OBJECTS, LACKS_LIVE | LACKS_PEAK);
     if (reader->has_negative)
         profile_note(profile, PROFILE_NONE, true,
                      "the file has negative values, as a difference does, and they are left out");
@@ -455,7 +444,7 @@ static int read_profile(struct reader *reader, const Pprof__Profile *heading, co
         const Pprof__ValueType *last = heading->sample_type[heading->n_sample_type - 1];
         return error_set(error, EINVAL,
                          "%s is not a heap profile: it measures %.100s in %.100s; give one with "
-                         "inuse_space or alloc_space",
+                         "bytes in use or allocated",
                          name, text_at(reader, last->type), text_at(reader, last->unit));
     }
     if (!problem) {

@@ -71,7 +71,7 @@ static void put_tally(struct exporter *out, const struct selected_heap *heap, en
         return;
     json_open(json, selection_metric_name(out->selection, metric), '{');
     json_put_number(json, "bytes", tally->bytes);
-    if (!heap->is_measured)
+    if (!heap->is_measured && !(out->profile->lacks & LACKS_BLOCKS))
         json_put_number(json, "blocks", tally->blocks);
     if (has_range) {
         struct confidence confidence = selection_confidence(heap, tally, false);

@@ -43,7 +43,7 @@ struct writer {
     ARRAY(uint8_t) pending;
 
     bool holds_peak;
-    unsigned first_column, end_column;
+    unsigned first_column, end_column, column_step;
     uint32_t label_keys[LABELS];
     struct heap_state *heaps;
 
@@ -282,9 +282,11 @@ static void put_sample(struct writer *writer, const struct pprof_sample *sample)
                                sample->inuse_blocks, sample->inuse_bytes};
     int64_t values[COLUMNS];
     bool is_empty = true;
-    for (unsigned i = writer->first_column; i < writer->end_column && i < COLUMNS; i++) {
-        values[i] = round_carrying(amounts[i], &state->carry[i]);
-        is_empty &= values[i] == 0;
+    size_t value_count = 0;
+    for (unsigned i = writer->first_column; i < writer->end_column && i < COLUMNS;
+         i += writer->column_step) {
+        values[value_count] = round_carrying(amounts[i], &state->carry[i]);
+        is_empty &= values[value_count++] == 0;
     }
     if (is_empty)
         return;
@@ -315,8 +317,7 @@ static void put_sample(struct writer *writer, const struct pprof_sample *sample)
     collect_stack(writer, site->node);
     Pprof__Sample message =
         MESSAGE(sample, .n_location_id = writer->stack.count, .location_id = writer->stack.items,
-                .n_value = writer->end_column - writer->first_column,
-                .value = values + writer->first_column, .n_label = count, .label = list);
+                .n_value = value_count, .value = values, .n_label = count, .label = list);
     PUT(writer, .n_sample = 1, .sample = (Pprof__Sample *[]){&message});
 }
 
@@ -331,7 +332,12 @@ static void put_sample_types(struct writer *writer, const struct pprof_content *
     writer->end_column = has_inuse || !has_allocated ? COLUMNS : FIRST_INUSE_COLUMN;
     if (content->only_type)
         writer->end_column = (writer->first_column = COLUMN_OF_TYPE[content->default_type]) + 1;
-    for (unsigned i = writer->first_column; i < writer->end_column && i < COLUMNS; i++) {
+
+    // The odd columns have the bytes.
+    writer->column_step = writer->profile->lacks & LACKS_BLOCKS ? 2 : 1;
+    writer->first_column |= writer->column_step - 1;
+    for (unsigned i = writer->first_column; i < writer->end_column && i < COLUMNS;
+         i += writer->column_step) {
         const char *type = content->only_type ? content->only_type : TYPES[i];
         Pprof__ValueType message = MESSAGE(value_type, .type = text_id(writer, type));
         message.unit = text_id(writer, i % 2 ? "bytes" : "count");

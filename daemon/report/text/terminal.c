@@ -158,8 +158,10 @@ static void write_total(const struct terminal *terminal, const struct selected_h
     snprintf(bytes, sizeof bytes, "%10s", units_bytes(total->bytes).text);
     fprintf(terminal->stream, "  %-11s", is_left_over ? "still live" : metric_name(metric));
     terminal_write(terminal, STYLE_BOLD, bytes);
-    terminal_write_uncertainty(terminal, heap, total, false);
-    fprintf(terminal->stream, "%11s block%s", blocks.text, strcmp(blocks.text, "1") ? "s" : "");
+    if (!(selection->profile->lacks & LACKS_BLOCKS)) {
+        terminal_write_uncertainty(terminal, heap, total, false);
+        fprintf(terminal->stream, "%11s block%s", blocks.text, strcmp(blocks.text, "1") ? "s" : "");
+    }
     if (selection_precision(selection, heap, total) == PRECISION_SAMPLED && total->samples) {
         struct units_text interval = wording_uncertainty(selection, heap, total, true);
         fputc(' ', terminal->stream);

@@ -80,7 +80,7 @@ static void read_utf16(struct lines *lines)
 static void refill(struct lines *lines)
 {
     lines->buffer.count -= lines->taken;
-    if (lines->taken)
+    if (lines->buffer.items)
         memmove(lines->buffer.items, lines->buffer.items + lines->taken, lines->buffer.count);
     lines->taken = 0;
 

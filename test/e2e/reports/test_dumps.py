@@ -48,7 +48,8 @@ def innermost(path):
 
 
 def pprof_total(path, sample_type):
-    text = run(*real_pprof(), "-top", "-symbolize=none", "-unit=B", f"-sample_index={sample_type}", path)
+    options = ["-top", "-symbolize=none", "-unit=B", f"-sample_index={sample_type}"]
+    text = run(*real_pprof(), *options, path)
     return int(re.search(r"of (\d+)B? total", text.stdout)[1])
 
 

@@ -124,7 +124,8 @@ BOTH = {"allocated": {"blocks": 10, "bytes": 200}, "live": {"blocks": 3000, "byt
     (["exception/count", "alloc_samples/count", "alloc_size/bytes"],
      {"allocated": {"blocks": 200, "bytes": 3000}}),
     (["alloc_in_new_tlab_objects/count", "alloc_in_new_tlab_bytes/bytes",
-      "alloc_outside_tlab_bytes/bytes", "alloc_sample_bytes/bytes"], {"allocated": {"bytes": 3200}}),
+      "alloc_outside_tlab_bytes/bytes", "alloc_sample_bytes/bytes"],
+     {"allocated": {"bytes": 3200}}),
     (["inuse-objects/count", "allocations/bytes"], {"allocated": {"bytes": 200}}),
 ])
 def test_other_profilers_sample_types_are_known(types, expected):

@@ -40,6 +40,9 @@ extern "C" {
 
 int main(int argc, char **argv)
 {
+#ifdef SAMPLE
+    free(kept = malloc(32 << 20)); // tcmalloc takes its first sample after 16 MiB
+#endif
     keep_large();
     keep_small(argc > 1 ? strtol(argv[1], nullptr, 10) : 10000);
     pass_through();

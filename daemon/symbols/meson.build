@@ -2,7 +2,7 @@ daemon_sources += files(
   'debug_search.c',
   'debuginfod.c',
   'demangle.c',
-  'dump_naming.c',
+  'dumps/dump_naming.c',
   'dwarf_frames.c',
   'dwarf_image.c',
   'dwarf_split.c',

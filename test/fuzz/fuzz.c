@@ -7,7 +7,7 @@
 
 #include "daemon/profile/load.h"
 #include "daemon/report/formats.h"
-#include "daemon/symbols/dump_naming.h"
+#include "daemon/symbols/dumps/dump_naming.h"
 
 void fuzz_fail(const char *what, const char *why)
 {

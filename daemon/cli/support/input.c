@@ -13,7 +13,7 @@
 #include "daemon/cli/support/progress.h"
 #include "daemon/profile/load.h"
 #include "daemon/report/formats.h"
-#include "daemon/symbols/dump_naming.h"
+#include "daemon/symbols/dumps/dump_naming.h"
 
 static int parse_pid(void *field, const char *value, struct error *error)
 {

@@ -1,4 +1,4 @@
-#include "daemon/symbols/dump_naming.h"
+#include "daemon/symbols/dumps/dump_naming.h"
 
 #include <endian.h>
 #include <errno.h>

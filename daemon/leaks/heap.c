@@ -155,8 +155,10 @@ void frozen_heap_find(struct frozen_heap *heap, struct space *space, struct scan
     range_list glibcs = build((struct builder){heap}, space, scan);
 
     array_for_each (block, &scan->blocks) {
-        block->is_foreign = !ranges_hold(&glibcs, block->address);
-        heap->has_other_allocator |= block->is_foreign;
+        // One that lies as an mmapped chunk does may be glibc's, and in the middle of mremap().
+        bool is_outside = !ranges_hold(&glibcs, block->address);
+        block->is_foreign = is_outside && block->address % SMALLEST_PAGE != CHUNK_HEADER;
+        heap->has_other_allocator |= is_outside;
     }
     if (heap->has_other_allocator && scan->facts.is_complete) {
         rebuild(heap, space, scan, scan->blocks.items, scan->blocks.count);

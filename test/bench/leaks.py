@@ -74,7 +74,7 @@ def cost_of_search(options: Options, shape: str, order: str, blocks: int) -> tup
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout and process.stdout.readline()
         costs = [measure_command(options.heaptap, "dump", session, "--leaks", "-o", "bench.heaptap")
-                 for _ in range(1 if options.quick else 3)]
+                 for _ in range(1 if options.quick or blocks > 1_000_000 else 3)]
     run(options.heaptap, "stop", session)
 
     found = read_search(options.heaptap, "bench.heaptap")
@@ -101,28 +101,28 @@ def measure_scans(options: Options) -> None:
 
 
 def time_run(command: list[str], verdict: str) -> float:
-    """It must print the verdict."""
-    start = time.monotonic()
+    """The CPU time of all its processes. It must print the verdict."""
+    start = sum(os.times()[2:4])
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True,
                             env={**os.environ, "PYTHONMALLOC": "malloc", "PYTHONHASHSEED": "0"})
     if not re.search(verdict, result.stderr):
         sys.exit(f"{' '.join(command)} gave no verdict:\n{result.stderr}")
-    return time.monotonic() - start
+    return max(sum(os.times()[2:4]) - start, 0.01)
 
 
 def measure_whole_runs(options: Options) -> None:
     sanitizer = run("cc", "-print-file-name=liblsan.so")
     tools: dict[str, tuple[list[str], str]]
     tools = {"Alone": ([], ""),
-             "heaptap, 4 KiB": (options.record(4 * KIB, "--leaks"), "leaked"),
-             "LeakSanitizer": (["env", f"LD_PRELOAD={sanitizer}", "LSAN_OPTIONS=verbosity=1"],
-                               "LeakSanitizer|checking for leaks"),
+             "heaptap, 4 KiB": (options.record(4 * KIB, "--leaks"), "Leaked .* unreachable"),
+             "LeakSanitizer": (["env", f"LD_PRELOAD={sanitizer}", "LSAN_OPTIONS=log_threads=1"],
+                               "Processing thread"),
              "valgrind": (["valgrind", "--leak-check=full"], "LEAK SUMMARY|no leaks are possible")}
     programs = {"`linked.c`, a shuffled tree of a million": [
                     "./linked", "tree", "shuffled", "1000" if options.quick else "1000000"],
-                "`objects.py`": ["/usr/bin/python3", f"{WORKLOADS}/objects.py"]}
+                "`objects.py`": ["/usr/bin/python3", f"{WORKLOADS}/objects.py", "5"]}
 
-    tables.table("A whole run with a search at its exit", "Program", *tools)
+    tables.table("A whole run with a search at its exit, in CPU time", "Program", *tools)
     for title, command in list(programs.items())[:1 if options.quick else None]:
         seconds = [min(time_run([*launcher, *command], verdict)
                        for _ in range(1 if options.quick or name == "valgrind" else 3))

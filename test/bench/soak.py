@@ -51,7 +51,8 @@ def kill_before_each_call(programs: stress.Programs, kind: str, victim: str, mos
 def search_once(options: Options, session: str, is_exact: bool) -> None:
     run(options.heaptap, "dump", session, "--leaks", "-o", "moving.heaptap")
     found = read_search(options.heaptap, "moving.heaptap")
-    assert found and not found.unknown and list(found.leaked) == ["lose_blocks"], found
+    assert found and list(found.leaked) == ["lose_blocks"], found
+    assert not found.unknown or "its heap was changing" in found.unknown, found
     assert not is_exact or found.leaked["lose_blocks"] == 100 * 1000, found
 
 

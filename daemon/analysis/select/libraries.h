@@ -19,3 +19,8 @@ struct code_origin {
 };
 
 struct code_origin library_of_frame(const struct frames *frames, uint32_t frame);
+
+static inline bool library_is_passed_over(const struct frames *frames, uint32_t frame)
+{
+    return library_of_frame(frames, frame).owner != CODE_OWN;
+}

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'accounts.c',
   'derived.c',
+  'diff_files.c',
   'display_frames.c',
   'filter.c',
   'function_name.c',

@@ -195,6 +195,16 @@ uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
     return node_of_stack(tree, 0, stack, 0);
 }
 
+uint32_t call_tree_place_innermost(struct call_tree *tree, uint32_t stack)
+{
+    const struct wrappers *wrappers = tree->wrappers;
+
+    tree->wrappers = NULL;
+    uint32_t node = call_tree_place(tree, stack);
+    tree->wrappers = wrappers;
+    return node;
+}
+
 uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node)
 {
     const struct profile_node *stacks = tree->selection->profile->nodes.items;

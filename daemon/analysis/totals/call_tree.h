@@ -86,6 +86,9 @@ void call_tree_build_from(struct call_tree *tree, const site_tallies *sites);
 void call_tree_begin(struct call_tree *tree, const char *root_name);
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack);
 
+// The node that would be charged without CALL_TREE_OWN_CODE.
+uint32_t call_tree_place_innermost(struct call_tree *tree, uint32_t stack);
+
 // The node of the profile, on a stack that has been placed, that holds the frame of its tree node.
 uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node);
 

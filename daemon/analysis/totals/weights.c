@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "daemon/analysis/totals/call_tree.h"
+#include "daemon/analysis/totals/ranking.h"
 #include "daemon/base/memory.h"
 
 // A pprof file that is a difference has negative figures.
@@ -30,11 +30,33 @@ static float *weigh_history(const struct selection *selection)
     return weights;
 }
 
-static void weigh_site(struct weights *weights, struct call_tree *tree,
+static uint32_t row_of(struct weights *weights, struct grouping *rows, uint32_t node)
+{
+    uint32_t number = grouping_index(rows, node);
+
+    if (number < weights->rows.count)
+        return number;
+
+    struct weighed_row *row = array_push(&weights->rows);
+    do
+        row->frames[row->count++] = rows->tree->nodes.items[node].frame;
+    while (row->count < COUNT_OF(row->frames) && (node = call_tree_shown_caller(rows->tree, node)));
+    return number;
+}
+
+static struct charged_frame charge_to(const struct call_tree *tree, uint32_t stack, uint32_t node)
+{
+    return (struct charged_frame){call_tree_origin(tree, stack, node),
+                                  tree->nodes.items[node].frame};
+}
+
+static void weigh_site(struct weights *weights, struct call_tree *tree, struct grouping *rows,
                        const struct selected_heap *heap, uint32_t index, float *weight)
 {
     const struct profile_site *site = &tree->selection->profile->sites.items[index];
-    uint32_t node = call_tree_place(tree, site->node);
+    uint32_t innermost = call_tree_place_innermost(tree, site->node);
+    uint32_t own = call_tree_place(tree, site->node);
+    uint32_t row = row_of(weights, rows, own);
 
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         *weight = fmaxf(*weight, weight_of(selection_tally(tree->selection, index, metric),
@@ -42,8 +64,9 @@ static void weigh_site(struct weights *weights, struct call_tree *tree,
     weights->of_node[site->node] += *weight;
     weights->of_string[site->thread] += *weight;
     weights->of_string[site->tag] += *weight;
-    weights->charges[index] =
-        (struct charge){call_tree_origin(tree, site->node, node), tree->nodes.items[node].frame};
+    weights->rows.items[row].weight += *weight;
+    weights->charges[index] = (struct charge){charge_to(tree, site->node, innermost),
+                                              charge_to(tree, site->node, own), row};
 }
 
 void weights_make(struct weights *weights, const struct selection *selection)
@@ -51,26 +74,33 @@ void weights_make(struct weights *weights, const struct selection *selection)
     const struct profile *profile = selection->profile;
     float *of_site = weigh_history(selection);
     struct call_tree tree;
+    struct grouping rows = {&tree, SHOWN_CALLERS};
 
+    *weights = (struct weights){0};
     weights->of_node = memory_zeroed(profile->nodes.count, sizeof(float));
     weights->of_string = memory_zeroed(profile->strings.count, sizeof(float));
     weights->charges = memory_zeroed(profile->sites.count + 1, sizeof *weights->charges);
 
-    call_tree_init(&tree, selection, CALL_TREE_BY_LINE);
+    call_tree_init(&tree, selection, CALL_TREE_OF_SITES);
     call_tree_begin(&tree, "");
     array_for_each (heap, &selection->heaps)
         array_for_each (part, &heap->parts)
             array_for_each (site, &part->sites)
-                weigh_site(weights, &tree, heap, *site, &of_site[*site]);
+                weigh_site(weights, &tree, &rows, heap, *site, &of_site[*site]);
+    grouping_free(&rows);
     weights->frames = call_tree_keep_frames(&tree);
 
     for (size_t node = profile->nodes.count - 1; node > 0; node--)
         weights->of_node[profile->nodes.items[node].parent] += weights->of_node[node];
 
     weights->of_frame = memory_zeroed(weights->frames.frames.count + 1, sizeof(float));
-    for (size_t site = 0; site < profile->sites.count; site++)
-        if (weights->charges[site].node)
-            weights->of_frame[weights->charges[site].frame] += of_site[site];
+    for (size_t site = 0; site < profile->sites.count; site++) {
+        const struct charge *charge = &weights->charges[site];
+        if (charge->innermost.node)
+            weights->of_frame[charge->innermost.frame] += of_site[site];
+        if (charge->own.frame != charge->innermost.frame)
+            weights->of_frame[charge->own.frame] += of_site[site];
+    }
     free(of_site);
 }
 
@@ -81,6 +111,7 @@ void weights_free(struct weights *weights)
     free(weights->of_string);
     free(weights->of_frame);
     free(weights->charges);
+    array_free(&weights->rows);
 }
 
 void merged_sites_add(struct merged_sites *sum, const struct selection *selection, uint32_t site)

@@ -5,21 +5,33 @@
 // heap and metric gets its detail, and so does a site that was large for only a while.
 #pragma once
 
-#include "daemon/analysis/select/display_frames.h"
-#include "daemon/analysis/select/selection.h"
+#include "daemon/analysis/totals/shown_site.h"
 
-// Where a site's blocks are charged once allocator wrappers have folded away.
-struct charge {
+struct charged_frame {
     uint32_t node; // of the profile
     uint32_t frame;
+};
+
+struct charge {
+    struct charged_frame innermost; // once allocator wrappers have folded away
+    struct charged_frame own;       // the line that reports show as its site
+    uint32_t row;
+};
+
+// The sites that would be one row of a report: a line, and its nearest callers.
+struct weighed_row {
+    uint32_t frames[1 + SHOWN_CALLERS]; // the innermost first
+    uint32_t count;
+    float weight;
 };
 
 struct weights {
     struct frames frames;
     float *of_node;         // with all that it calls
     float *of_string;       // as the name of a thread or a tag
-    float *of_frame;        // of the sites that are charged to it
+    float *of_frame;        // of the sites that are charged to it, in either way
     struct charge *charges; // of each site
+    ARRAY(struct weighed_row) rows;
 };
 
 void weights_make(struct weights *weights, const struct selection *selection);

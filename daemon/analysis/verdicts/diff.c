@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "daemon/analysis/select/diff_files.h"
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
@@ -24,6 +25,7 @@ struct builder {
     struct diff *diff;
     struct diff_heap *heap;
     struct side before, after;
+    struct diff_files files;
     struct numbering functions;
     struct numbering calls; // of the heap: one for each node but the root
 };
@@ -49,14 +51,15 @@ static uint32_t add_function(struct builder *builder, const struct frames *frame
     struct profile *pool = builder->diff->pool;
     uint32_t name = add_without_clone_mark(pool, function->name);
     uint32_t short_name = add_without_clone_mark(pool, function->short_name);
-    uint32_t file = profile_string(pool, basename(profile_text(frames->profile, frame->file)));
+    const char *path = profile_text(frames->profile, frame->file);
+    uint32_t file = profile_string(pool, diff_files_name(&builder->files, path));
     uint32_t module = profile_string(pool, basename(profile_text(frames->profile, frame->module)));
 
     uint32_t number = numbering_of_pair(&builder->functions, name, file);
     if (number == builder->diff->functions.count)
-        *array_push(&builder->diff->functions) =
-            (struct diff_function){profile_text(pool, name), profile_text(pool, short_name),
-                                   profile_text(pool, file), profile_text(pool, module)};
+        *array_push(&builder->diff->functions) = (struct diff_function){
+            profile_text(pool, name), profile_text(pool, short_name), profile_text(pool, file),
+            profile_text(pool, module), library_is_passed_over(frames, index)};
     return number;
 }
 
@@ -85,14 +88,19 @@ static void charge(struct builder *builder, struct side *side, uint32_t site, st
         return;
 
     uint32_t stack = side->tree.selection->profile->sites.items[site].node;
-    uint32_t place = call_tree_place(&side->tree, stack);
+    uint32_t place = call_tree_place_innermost(&side->tree, stack);
+    uint32_t own = call_tree_place(&side->tree, stack);
     while (side->nodes.count < side->tree.nodes.count) {
         const struct call_node *node = &side->tree.nodes.items[side->nodes.count];
         uint32_t child = child_of(builder, side->nodes.items[node->parent],
                                   function_of(builder, side, node->frame));
         *array_push(&side->nodes) = child;
     }
-    change_add(&builder->heap->nodes.items[side->nodes.items[place]].self, &change);
+
+    struct diff_node *node = &builder->heap->nodes.items[side->nodes.items[place]];
+    change_add(&node->self, &change);
+    node->site = side->nodes.items[own];
+    node->caller = side->nodes.items[call_tree_shown_caller(&side->tree, own)];
 }
 
 static double variance_of(const struct selection *selection, uint32_t site, enum metric metric)
@@ -209,6 +217,7 @@ static void add_heap(struct builder *builder, const struct selected_heap *before
         .before = before,
         .after = after,
         .metric = lacks_frees ? METRIC_ALLOCATED : diff->after->metric,
+        .is_covered = (!before || before->is_covered) && (!after || after->is_covered),
         .least_margin = diff->after->query->in_blocks ? unseen / SELECTION_SMALL_BLOCK : unseen,
     };
     heap->precision = precision_of(diff, heap);
@@ -239,9 +248,9 @@ void diff_make(struct diff *diff)
 
     diff->pool = profile_create();
     diff->is_one_run = diff->before->filter.profile == diff->after->filter.profile;
-    unsigned flags = diff->is_of_sites ? CALL_TREE_OF_SITES : CALL_TREE_BY_LINE;
-    call_tree_init(&builder.before.tree, diff->before, flags);
-    call_tree_init(&builder.after.tree, diff->after, flags);
+    diff_files_init(&builder.files, diff->before->profile, diff->after->profile);
+    call_tree_init(&builder.before.tree, diff->before, CALL_TREE_OF_SITES);
+    call_tree_init(&builder.after.tree, diff->after, CALL_TREE_OF_SITES);
     builder.before.tree.wrappers = builder.after.tree.wrappers; // so that sites match
     array_for_each (heap, &diff->after->heaps)
         add_heap(&builder, selection_find_heap(diff->before, heap->name), heap);
@@ -250,6 +259,7 @@ void diff_make(struct diff *diff)
             add_heap(&builder, heap, NULL);
     free_side(&builder.before);
     free_side(&builder.after);
+    diff_files_free(&builder.files);
     numbering_free(&builder.functions);
 }
 

@@ -1,8 +1,9 @@
 // The difference between two selections: of two profiles, or of one at two moments.
 //
-// Heaps are matched by name. Calls are matched by the function's name and its file's, not by line
-// or address, so a match survives rebuilds and address randomisation. Frames with no name are
-// matched by module and offset. Of the peaks of several processes, the highest is compared.
+// Heaps are matched by name. Calls are matched by the function's name and its file's (see
+// diff_files.h), not by line or address, so a match survives rebuilds and address randomisation.
+// Frames with no name are matched by module and offset. Of the peaks of several processes, the
+// highest is compared.
 #pragma once
 
 #include "daemon/analysis/verdicts/notices.h"
@@ -15,7 +16,8 @@ struct change {
 
 struct diff_function {
     const char *name, *short_name;
-    const char *file, *module; // with no folders; they may be empty
+    const char *file, *module; // with as few folders as will do; they may be empty
+    bool is_library;           // it is not the user's own code
 };
 
 // Node 0 is the root, which is named after the heap, and a parent precedes its children.
@@ -25,6 +27,9 @@ struct diff_node {
     uint32_t function;                  // in the diff's functions
     struct change total;                // with all that it calls
     struct change self;
+    // If `self` is not empty: the node on its stack that is its site, as CALL_TREE_OWN_CODE has it,
+    // and that site's caller, or 0 if it is not worth showing.
+    uint32_t site, caller;
 };
 
 struct diff_heap {
@@ -33,13 +38,13 @@ struct diff_heap {
     ARRAY(struct diff_node) nodes;
     enum metric metric; // the selections', unless a side lacks frees
     enum precision precision;
+    bool is_covered;     // as a selected heap is, on each side that has it
     double least_margin; // what sampling may have missed altogether; 0 if both sides are exact
 };
 
 struct diff {
     const struct selection *before, *after; // they have the same metric and unit
     const char *before_name, *after_name;   // as the reader gave them
-    bool is_of_sites; // its stacks end in the user's own code, as CALL_TREE_OWN_CODE has it
     ARRAY(struct diff_function) functions;
     struct profile *pool; // holds the functions' strings
     ARRAY(struct diff_heap) heaps;

@@ -40,11 +40,11 @@ static site_list sites_under(const struct diff_heap *heap, uint32_t top)
         is_under[i] = node->parent == top || is_under[node->parent];
         if (!is_under[i] || change_is_empty(&node->self))
             continue;
-        uint32_t caller =
-            node->parent != top ? heap->nodes.items[node->parent].function : PROFILE_NONE;
-        struct diff_site *site =
-            numbered_item(&sites, numbering_of_pair(&calls, caller, node->function));
-        site->function = node->function;
+        uint32_t function = heap->nodes.items[node->site].function;
+        uint32_t caller = node->caller ? heap->nodes.items[node->caller].function : PROFILE_NONE;
+        struct diff_site *site = numbered_item(&sites, numbering_of_pair(&calls, caller, function));
+        site->heap = heap;
+        site->function = function;
         site->caller = caller;
         change_add(&site->change, &node->self);
     }
@@ -58,17 +58,41 @@ static site_list sites_under(const struct diff_heap *heap, uint32_t top)
     return sites;
 }
 
+// Frees the sites.
+static void rank_by_direction(site_list *sites, size_t limit,
+                              struct diff_ranking rankings[DIFF_DIRECTIONS])
+{
+    rankings[DIFF_GREW] = rankings[DIFF_SHRANK] = (struct diff_ranking){0};
+    array_for_each (site, sites)
+        if (fabs(change_amount(&site->change)) > 0)
+            add_row(&rankings[change_amount(&site->change) > 0 ? DIFF_GREW : DIFF_SHRANK], site,
+                    limit);
+    array_free(sites);
+}
+
 void diff_rank(const struct diff_heap *heap, size_t limit,
                struct diff_ranking rankings[DIFF_DIRECTIONS])
 {
     site_list sites = sites_under(heap, 0);
 
-    rankings[DIFF_GREW] = rankings[DIFF_SHRANK] = (struct diff_ranking){0};
-    array_for_each (site, &sites)
-        if (fabs(change_amount(&site->change)) > 0)
-            add_row(&rankings[change_amount(&site->change) > 0 ? DIFF_GREW : DIFF_SHRANK], site,
-                    limit);
-    array_free(&sites);
+    rank_by_direction(&sites, limit, rankings);
+}
+
+void diff_rank_heaps(const struct diff *diff, size_t limit,
+                     struct diff_ranking rankings[DIFF_DIRECTIONS])
+{
+    site_list sure = {0};
+
+    array_for_each (heap, &diff->heaps) {
+        site_list sites = heap->is_covered ? (site_list){0} : sites_under(heap, 0);
+        array_for_each (site, &sites)
+            if (!site->is_noise)
+                *array_push(&sure) = *site;
+        array_free(&sites);
+    }
+    if (sure.count)
+        qsort(sure.items, sure.count, sizeof *sure.items, compare_sites);
+    rank_by_direction(&sure, limit, rankings);
 }
 
 struct diff_ranking diff_rank_group(const struct diff_heap *heap, uint32_t group, size_t limit)
@@ -138,13 +162,7 @@ struct diff_call *diff_prune(const struct diff_heap *heap, double least_share)
     }
 
     double least = least_share * fmax(calls[0].moved, 1);
-    calls[0].is_kept = true;
-    for (size_t i = 1; i < heap->nodes.count; i++) {
-        struct diff_call *caller = &calls[nodes[i].parent];
-        if (caller->is_kept && calls[i].moved < least)
-            change_add(&caller->small, &nodes[i].total);
-        else
-            calls[i].is_kept = caller->is_kept;
-    }
+    for (uint32_t i = 1; i < heap->nodes.count; i++)
+        calls[i].kept = calls[i].moved < least ? calls[nodes[i].parent].kept : i;
     return calls;
 }

@@ -6,6 +6,7 @@
 #include "daemon/cli/commands/commands.h"
 #include "daemon/cli/support/input.h"
 #include "daemon/cli/support/progress.h"
+#include "daemon/profile/heap_names.h"
 #include "daemon/profile/nameless.h"
 #include "daemon/report/formats.h"
 
@@ -108,6 +109,14 @@ static void compare_with(struct side *side, const struct side *other)
             other->input.profile->snapshots.items[other->query.snapshot].time;
 }
 
+static bool has_total(const struct profile *profile)
+{
+    array_for_each (heap, &profile->heaps)
+        if (heap_is_total(profile_text(profile, heap->name)))
+            return true;
+    return false;
+}
+
 static int compare(struct side *before, struct side *after, const struct outputs *outputs,
                    struct error *error)
 {
@@ -117,6 +126,8 @@ static int compare(struct side *before, struct side *after, const struct outputs
     input_choose_metric(&before->input, &after->query);
     input_choose_metric(&after->input, &after->query);
     before->query.derivation = after->query.derivation;
+    before->query.with_totals = after->query.with_totals =
+        has_total(before->input.profile) && has_total(after->input.profile);
     int result = input_spare(&before->input, outputs, error);
     if (result == 0)
         result = input_spare(&after->input, outputs, error);
@@ -127,8 +138,7 @@ static int compare(struct side *before, struct side *after, const struct outputs
 
     for (size_t i = 0; i < outputs->paths.count && result == 0; i++) {
         const char *path = outputs->paths.items[i];
-        struct diff diff = {&before->selection, &after->selection, before->operand, after->operand,
-                            outputs_format_of(outputs, path) == &FORMATS[FORMAT_TEXT]};
+        struct diff diff = {&before->selection, &after->selection, before->operand, after->operand};
 
         progress_begin("comparing with", before->operand);
         diff_make(&diff);

@@ -8,18 +8,32 @@
 #include "daemon/report/shared/resident_wording.h"
 #include "daemon/report/shared/wording.h"
 
-static void put_owner(struct json_writer *json, const struct resident_summary *summary,
-                      enum resident_part part, struct resident_owner owner)
+enum { PARTS_IN_ANSWER = 3 };
+
+// What goes before the owner's site, or stands for an owner that is no code.
+static char *introduce(const struct resident_summary *summary, enum resident_part part,
+                       const struct resident_owner *owner)
+{
+    char *text = wording_owner_label(owner);
+
+    if (owner->node)
+        phrase_add(&text, ": ", "%s", wording_owner_role(summary, part, owner));
+    return text;
+}
+
+static void put_owner(struct json_writer *json, const char *key,
+                      const struct resident_summary *summary, enum resident_part part,
+                      struct resident_owner owner)
 {
     if (part == PART_FILES && *owner.label)
         owner.node = 0;
 
-    json_open(json, NULL, '{');
-    json_put_and_free(json, "text", wording_owner(summary, part, &owner, RESIDENT_CALLERS));
+    json_open(json, key, '{');
+    json_put_and_free(json, "text", introduce(summary, part, &owner));
     json_put_text(json, "figure", units_bytes(owner.tally.bytes).text);
     json_put_text(json, "error", wording_owner_uncertainty(summary, part, &owner).text);
     json_put_text(json, "label", owner.node ? "" : owner.label);
-    html_put_names(json, &summary->tree, owner.node, RESIDENT_CALLERS);
+    html_put_pick(json, &summary->tree, owner.node, RESIDENT_CALLERS);
     json_close(json, '}');
 }
 
@@ -33,8 +47,8 @@ static char *describe_heaps(const struct resident_summary_part *part)
     return text;
 }
 
-static void put_part(struct json_writer *json, const struct resident_summary *summary,
-                     const struct resident_summary_part *part)
+static void open_part(struct json_writer *json, const struct resident_summary *summary,
+                      const struct resident_summary_part *part)
 {
     double percent = percent_of(part->tally.bytes, summary->heap->totals[METRIC_LIVE].bytes);
 
@@ -48,17 +62,31 @@ static void put_part(struct json_writer *json, const struct resident_summary *su
         resident_error_shows(summary, &part->tally)
             ? wording_uncertainty(summary->selection, summary->heap, &part->tally, false).text
             : "");
-    json_put_and_free(json, "detail", memory_format("%.1f%%", percent));
+    json_put_and_free(json, "percent", memory_format("%.1f%%", percent));
     json_put_rounded(json, "share", percent / 100);
+}
+
+static void put_part(struct json_writer *json, const struct resident_summary *summary,
+                     const struct resident_summary_part *part)
+{
+    open_part(json, summary, part);
     json_put_flag(json, "isMinor", !resident_matters(summary, &part->tally));
     json_put_and_free(json, "remark", describe_heaps(part));
 
     json_open(json, "owners", '[');
     array_for_each (owner, &part->owners)
-        put_owner(json, summary, part->part, *owner);
+        put_owner(json, NULL, summary, part->part, *owner);
     json_close(json, ']');
     json_put_whole(json, "moreOwners", part->rest_count);
     json_close(json, '}');
+}
+
+static void put_advice(struct json_writer *json, const struct resident_summary *summary)
+{
+    json_open(json, "advice", '[');
+    array_for_each (advice, &summary->advice)
+        json_put_and_free(json, NULL, wording_advice(summary, advice));
+    json_close(json, ']');
 }
 
 static void put_breakdown(struct json_writer *json, const struct selection *selection)
@@ -77,10 +105,7 @@ static void put_breakdown(struct json_writer *json, const struct selection *sele
         put_part(json, &summary, part);
     json_close(json, ']');
 
-    json_open(json, "advice", '[');
-    array_for_each (advice, &summary.advice)
-        json_put_and_free(json, NULL, wording_advice(&summary, advice));
-    json_close(json, ']');
+    put_advice(json, &summary);
     json_close(json, '}');
     resident_summary_free(&summary);
 }
@@ -129,15 +154,34 @@ void html_put_account(struct json_writer *json, const struct html_view *view)
         put_history(json, view->selection.derived);
 }
 
-// The account of a small process gets only its line, as in the summary that record prints.
-bool html_opens_with_account(const struct selection *selection, const html_views *views)
+void html_put_resident_answer(struct json_writer *json, const struct selection *account)
 {
-    const struct query *query = selection->query;
+    struct resident_summary summary;
+    size_t shown = 0;
 
-    if (query->has_metric || query->in_blocks || query->heaps.count)
-        return false;
-    array_for_each (view, views)
-        if ((*view)->query.derivation == DERIVED_RESIDENT)
-            return resident_leads(&(*view)->selection) && !resident_is_small(&(*view)->selection);
-    return false;
+    resident_summary_make(&summary, account, RESIDENT_CALLERS, 1);
+    json_open(json, NULL, '{');
+    json_put_text(json, "id", "resident");
+    json_put_text(json, "title", "Resident");
+    json_put_text(json, "figure", units_bytes((double)account->derived->choice.total).text);
+    json_put_and_free(json, "scope", wording_resident(account));
+
+    json_open(json, "rows", '[');
+    array_for_each (part, &summary.parts) {
+        if (shown == PARTS_IN_ANSWER || (shown && !resident_stands_out(&summary, &part->tally)))
+            break;
+        shown++;
+        open_part(json, &summary, part);
+        json_put_text(json, "metric", derivation_name(DERIVED_RESIDENT));
+        if (part->owners.count)
+            put_owner(json, "owner", &summary, part->part, part->owners.items[0]);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+
+    json_put_whole(json, "more", summary.parts.count - shown);
+    html_put_notices(json, notices_of_derivation(account), false);
+    put_advice(json, &summary);
+    json_close(json, '}');
+    resident_summary_free(&summary);
 }

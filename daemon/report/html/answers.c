@@ -1,166 +1,167 @@
-// A page's first screen: the top sites, the leak suspects and the churn.
-#include "daemon/analysis/totals/ranking.h"
+// A page's first screen: the answers with which the text report opens.
+#include "daemon/analysis/verdicts/answers.h"
+
+#include "daemon/analysis/verdicts/resident.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/phrase.h"
 #include "daemon/report/html/parts.h"
+#include "daemon/report/shared/answer_wording.h"
 #include "daemon/report/shared/growth_wording.h"
 #include "daemon/report/shared/leak_wording.h"
 #include "daemon/report/shared/wording.h"
 
-enum { MOST_ANSWERS = 3, CALLERS = 2 };
-
-struct answer {
-    uint32_t node;
-    bool has_many_callers; // those of `node` are only some of them
-    char *figure, *detail;
-    uint64_t from, to; // the times that it compares, if it does
-    double share;      // how long a bar to draw
-};
-
-// The answer's function and those of its nearest callers. The full names are a path to zoom into,
-// so they stop where a caller is not the next frame.
-static void write_functions(struct json_writer *json, const struct call_tree *tree,
-                            const struct answer *answer, bool is_short)
+static void put_share(struct json_writer *json, double percent)
 {
-    size_t callers = answer->has_many_callers ? 0 : CALLERS;
-    uint32_t node = answer->node;
-
-    json_open(json, is_short ? "labels" : "names", '[');
-    for (size_t i = 0; i <= callers && node; i++) {
-        const struct function *function = call_tree_function(tree, node);
-        uint32_t caller = call_tree_caller(tree, node);
-
-        json_put_text(json, NULL, is_short ? function->short_name : function->name);
-        node = is_short || caller == tree->nodes.items[node].parent ? caller : 0;
-    }
-    json_close(json, ']');
+    json_put_and_free(json, "percent", memory_format("%.1f%%", percent));
+    json_put_rounded(json, "share", percent / 100);
 }
 
-// Frees the answer's texts.
-static void write_answer(struct json_writer *json, const struct call_tree *tree,
-                         struct answer answer)
+static void put_amount(struct json_writer *json, const struct answer *answer,
+                       const struct answer_row *row)
+{
+    const struct selected_heap *heap = row->heap;
+    bool is_most = answer->question == QUESTION_MOST;
+
+    json_put_text(json, "figure", units_bytes(row->tally.bytes).text);
+    json_put_text(json, "error",
+                  wording_uncertainty(answer->selection, heap, &row->tally, false).text);
+    put_share(json, percent_of(row->tally.bytes, row->whole.bytes));
+    json_put_text(json, "metric",
+                  is_most ? metric_name(heap->metric) : wording_metric_for_more(answer));
+    if (is_most && heap->metric != answer->selection->metric)
+        json_put_text(json, "detail", "allocated: this heap's frees are not known");
+    if (is_most && heap->metric == METRIC_PEAK && heap->parts.count > 1)
+        json_put_whole(json, "process", heap->parts.items[0].heap->process);
+}
+
+// A rate read from snapshots is not exact, even where the bytes are.
+static void put_suspect(struct json_writer *json, const struct answer *answer,
+                        const struct answer_row *row)
+{
+    const struct selection *selection = answer->selection;
+    const struct leak_suspect *suspect = &row->suspect;
+    struct units_text error = wording_uncertainty(selection, row->heap, &suspect->growth, false);
+    char *detail = wording_reach(selection->profile, &suspect->reach);
+    char *course = wording_course(row->heap, suspect);
+
+    phrase_add(&detail, " · ", "%s", course);
+    free(course);
+    json_put_text(json, "figure", wording_rate(suspect->rate).text);
+    json_put_text(json, "error", row->heap->is_sampled ? error.text : "");
+    json_put_rounded(json, "share", suspect->rate / answer->rows.items[0].suspect.rate);
+    json_put_and_free(json, "detail", detail);
+    json_put_text(json, "metric", metric_name(METRIC_LIVE));
+    json_put_whole(json, "processCount", suspect->processes);
+    html_put_time(json, "from", suspect->from);
+    html_put_time(json, "to", suspect->to);
+    if (row->heap->parts.count > 1)
+        json_put_whole(json, "process",
+                       (uint64_t)(suspect->process - selection->profile->processes.items));
+}
+
+static void put_churner(struct json_writer *json, const struct answer *answer,
+                        const struct answer_row *row)
+{
+    const struct tally *blocks = &row->churn.short_lived;
+
+    json_put_text(json, "figure", units_count(blocks->blocks).text);
+    json_put_text(json, "error",
+                  wording_uncertainty(answer->selection, row->heap, blocks, true).text);
+    put_share(json, row->churn.percent);
+    json_put_and_free(json, "hint", wording_churn(&row->churn));
+    json_put_text(json, "metric", metric_name(METRIC_ALLOCATED));
+    json_put_text(json, "unit", "blocks");
+}
+
+static void put_row(struct json_writer *json, const struct answer *answer,
+                    const struct answer_row *row)
 {
     json_open(json, NULL, '{');
-    write_functions(json, tree, &answer, false);
-    write_functions(json, tree, &answer, true);
-    json_put_and_free(json, "figure", answer.figure);
-    json_put_and_free(json, "detail", answer.detail);
-    json_put_rounded(json, "share", answer.share);
-    html_put_time(json, "from", answer.from);
-    html_put_time(json, "to", answer.to);
-    json_put_and_free(json, "place",
-                      call_tree_frame(tree, answer.node)->file
-                          ? wording_place(&tree->frames, tree->nodes.items[answer.node].frame, true)
-                          : memory_copy_text(""));
-    json_close(json, '}');
-}
-
-// Frees the explanation, which may be NULL.
-static void begin_list(struct json_writer *json, const char *key, char *explanation)
-{
-    json_open(json, key, '{');
-    if (explanation)
-        json_put_and_free(json, "explanation", explanation);
-    json_open(json, "rows", '[');
-}
-
-static void end_list(struct json_writer *json, size_t count, const char *why_none)
-{
-    json_close(json, ']');
-    if (count > MOST_ANSWERS)
-        json_put_and_free(
-            json, "remark",
-            memory_format("top %d of %s", MOST_ANSWERS, units_count((double)count).text));
+    if (answer->question == QUESTION_GROWTH)
+        put_suspect(json, answer, row);
+    else if (answer->question == QUESTION_CHURN)
+        put_churner(json, answer, row);
     else
-        json_put_text(json, "remark", count ? "" : why_none);
+        put_amount(json, answer, row);
+    if (!answer->selection->derived)
+        json_put_whole(json, "heap", (uint64_t)(row->heap - answer->selection->heaps.items));
+    html_open_pick(json, &row->site, row->suspect.has_many_callers ? 0 : SHOWN_CALLERS);
+    json_close(json, '}');
     json_close(json, '}');
 }
 
-static void write_holders(struct json_writer *json, const struct selection *selection,
-                          const struct selected_heap *heap)
+// The heaps of an answer may nest, so it has a total only if its rows are all of one.
+static void put_scope(struct json_writer *json, const struct answer *answer)
 {
-    enum metric metric =
-        selection_heap_has(selection, heap, METRIC_PEAK) ? METRIC_PEAK : heap->metric;
-    bool in_blocks = selection->query->in_blocks;
-    struct call_tree tree;
+    const struct answer_row *first = answer->rows.items;
+    bool is_of_one_heap = true;
 
-    call_tree_init(&tree, selection, CALL_TREE_OF_SITES | CALL_TREE_HIGHEST_PEAK);
-    struct ranking ranking = ranking_of_stacks(&tree, heap, metric, CALLERS, MOST_ANSWERS);
+    array_for_each (row, &answer->rows)
+        is_of_one_heap &= row->heap == first->heap;
 
-    begin_list(json, "peak", NULL);
-    array_for_each (row, &ranking.rows) {
-        double percent = percent_of(selection_amount(selection, &row->tally),
-                                    selection_amount(selection, &heap->totals[metric]));
-        struct units_text error = wording_uncertainty(selection, heap, &row->tally, in_blocks);
-        struct answer answer = {
-            .node = row->id,
-            .figure = memory_copy_text(wording_amount(&row->tally, in_blocks).text),
-            .detail = memory_format("%s%s%.1f%%", error.text, *error.text ? " · " : "", percent),
-            .share = percent / 100,
-        };
-        write_answer(json, &tree, answer);
+    if (answer->question == QUESTION_LEAKED) {
+        json_put_and_free(json, "figure", wording_scan_total(answer->selection));
+        json_put_and_free(json, "scope", wording_scan(answer->selection));
+    } else if (answer->question == QUESTION_GROWTH) {
+        json_put_text(json, "scope", "live bytes that keep rising");
+    } else if (answer->question == QUESTION_CHURN) {
+        json_put_text(json, "scope", "blocks freed within 1 ms");
+    } else if (is_of_one_heap) {
+        json_put_and_free(
+            json, "scope",
+            memory_format("%s in %s", units_bytes(first->whole.bytes).text, first->heap->name));
     }
-    end_list(json, ranking.rows.count + ranking.rest_count, "none: no block was seen");
-
-    array_free(&ranking.rows);
-    call_tree_free(&tree);
 }
 
-static void write_suspects(struct json_writer *json, const struct trends *trends)
+static void put_answer(struct json_writer *json, const struct answers *answers,
+                       const struct answer *answer)
 {
-    char *why_none = wording_no_suspects(trends);
+    static const char *const ids[QUESTION_COUNT] = {
+        [QUESTION_LEAKED] = "leaked",
+        [QUESTION_GROWTH] = "growth",
+        [QUESTION_NEVER_FREED] = "never-freed",
+        [QUESTION_MOST] = "most",
+        [QUESTION_CHURN] = "churn",
+    };
 
-    begin_list(json, "growth", wording_turnover(trends));
-    for (size_t i = 0; i < trends->suspects.count && i < MOST_ANSWERS; i++) {
-        const struct leak_suspect *suspect = &trends->suspects.items[i];
-        struct answer answer = {
-            .node = suspect->node,
-            .has_many_callers = suspect->has_many_callers,
-            .figure = memory_copy_text(wording_rate(suspect->rate).text),
-            .detail = memory_format("%s → %s%s", units_bytes(suspect->points[suspect->onset]).text,
-                                    units_bytes(suspect->points[GROWTH_LEVELS - 1]).text,
-                                    suspect->is_freed_later ? ", then freed" : ""),
-            .from = suspect->from,
-            .to = suspect->to,
-            .share = suspect->rate / trends->suspects.items[0].rate,
-        };
-        char *reach = wording_reach(trends->tree.selection->profile, &suspect->reach);
-        if (*reach)
-            phrase_add(&answer.detail, " · ", "%s", reach);
-        free(reach);
-        write_answer(json, &trends->tree, answer);
+    json_open(json, NULL, '{');
+    json_put_text(json, "id", ids[answer->question]);
+    json_put_and_free(json, "title", wording_question(answer));
+    put_scope(json, answer);
+    json_open(json, "rows", '[');
+    array_for_each (row, &answer->rows)
+        put_row(json, answer, row);
+    json_close(json, ']');
+    json_put_whole(json, "more", answer->more);
+
+    json_open(json, "remarks", '[');
+    if (answer->question == QUESTION_GROWTH && answers->undecided) {
+        if (answer->rows.count == 0)
+            json_put_and_free(json, NULL, wording_no_suspects(answers->undecided));
+        json_put_and_free(json, NULL, wording_turnover(answers->undecided));
     }
-    end_list(json, trends->suspects.count, why_none);
-    free(why_none);
-}
-
-static void write_churners(struct json_writer *json, const struct trends *trends)
-{
-    begin_list(json, "churn", NULL);
-    for (size_t i = 0; i < trends->churners.count && i < MOST_ANSWERS; i++) {
-        const struct churn_site *churner = &trends->churners.items[i];
-        struct answer answer = {
-            .node = churner->node,
-            .figure = memory_copy_text(wording_amount(&churner->short_lived, true).text),
-            .detail = memory_format("most under %s", wording_lifetime(churner->median_lifetime)),
-            .share = churner->percent / 100,
-        };
-        write_answer(json, &trends->tree, answer);
-    }
-    end_list(json, trends->churners.count, wording_no_churn(trends));
-}
-
-void html_put_answers(struct json_writer *json, const struct selection *selection,
-                      const struct selected_heap *heap)
-{
-    struct trends trends;
-
-    json_open(json, "answers", '{');
-    write_holders(json, selection, heap);
-
-    trends_make(&trends, selection, heap);
-    write_suspects(json, &trends);
-    write_churners(json, &trends);
-    trends_free(&trends);
+    json_close(json, ']');
+    if (answer->question == QUESTION_LEAKED)
+        html_put_notices(json, notices_of_derivation(answer->selection), false);
     json_close(json, '}');
+}
+
+// Answers are ranked by bytes, whichever unit the rest of the page opens with.
+void html_put_answers(struct json_writer *json, const struct selection *selection)
+{
+    struct query query = *selection->query;
+    struct selection in_bytes = *selection;
+    struct answers answers;
+
+    query.in_blocks = false;
+    in_bytes.query = &query;
+    answers_make(&answers, &in_bytes);
+
+    json_open(json, "answers", '[');
+    if (answers.resident_leads && !resident_is_small(&answers.resident))
+        html_put_resident_answer(json, &answers.resident);
+    array_for_each (answer, &answers.all)
+        put_answer(json, &answers, answer);
+    json_close(json, ']');
+    answers_free(&answers);
 }

@@ -5,6 +5,7 @@
 #include "daemon/base/escape.h"
 #include "daemon/base/units.h"
 #include "daemon/report/html/viewer/files.h"
+#include "daemon/report/shared/wording.h"
 
 struct json_writer html_begin(FILE *stream, const char *title)
 {
@@ -56,6 +57,25 @@ void html_put_notices(struct json_writer *json, notice_list notices, bool with_f
     }
     json_close(json, ']');
     notices_free(&notices);
+}
+
+void html_open_pick(struct json_writer *json, const struct shown_site *site, size_t callers)
+{
+    json_open(json, "pick", '{');
+    json_open(json, "calls", '[');
+    for (size_t i = 0; i < site->count; i++) {
+        json_open(json, NULL, '{');
+        json_put_text(json, "name", site->frames[i].name);
+        json_put_text(json, "shortName", site->frames[i].short_name);
+        json_put_text(json, "file", site->frames[i].file);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_put_text(json, "module", site->frames[0].module);
+    json_put_whole(json, "line", site->frames[0].line);
+    json_put_whole(json, "depth", callers);
+    json_put_and_free(json, "place", wording_shown_place(&site->frames[0]));
+    json_put_text(json, "via", site->via);
 }
 
 void html_put_known(struct json_writer *json, const char *label, double variance)

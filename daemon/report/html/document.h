@@ -2,6 +2,7 @@
 // pieces of its JSON. viewer/data.js describes that JSON.
 #pragma once
 
+#include "daemon/analysis/totals/shown_site.h"
 #include "daemon/analysis/verdicts/notices.h"
 #include "daemon/base/json.h"
 
@@ -20,6 +21,10 @@ void html_put_tally(struct json_writer *json, const struct tally *tally);
 
 // Writes the member "notices", and frees them. A page that lists its findings wants none here.
 void html_put_notices(struct json_writer *json, notice_list notices, bool with_findings);
+
+// Opens the member "pick", by which the page names a row's site and finds its stacks. They are
+// those that have the same line, and the same names for so many callers.
+void html_open_pick(struct json_writer *json, const struct shown_site *site, size_t callers);
 
 // Adds to the open array the variance of a group's total, or with no label of the whole.
 void html_put_known(struct json_writer *json, const char *label, double variance);

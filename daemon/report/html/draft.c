@@ -10,16 +10,19 @@ enum { MOST_BYTES = 12 << 20, MOST_SITES = 40000, MOST_FRAMES = 1500000, FRAME_F
 // The first and the last weights to try, before nothing but totals is kept.
 static const double LIGHTEST = 1e-5, HEAVIEST = 4;
 
-// A label is apart from a function of the same name, as the thread "worker" is from worker().
+// Functions of one name are apart if their files are, or their modules where they have no files. A
+// label is apart from both, as the thread "worker" is from worker().
 static uint32_t number_function(struct html_draft *draft, const struct html_frame *frame)
 {
     uint32_t name = profile_string(draft->function_names, frame->name);
-    uint32_t number =
-        numbering_of_pair(&draft->function_numbers, name, strcmp(frame->role, "label") == 0);
+    uint32_t home = profile_string(draft->pool, *frame->file ? frame->file : frame->module);
+    uint32_t kind =
+        numbering_of_pair(&draft->function_parts, home, strcmp(frame->role, "label") == 0);
+    uint32_t number = numbering_of_pair(&draft->function_numbers, name, kind);
 
     if (number == draft->functions.count)
         *array_push(&draft->functions) =
-            (struct html_function){name, frame->short_name, frame->role};
+            (struct html_function){name, frame->short_name, frame->role, frame->is_library};
     return number;
 }
 
@@ -37,6 +40,11 @@ static uint32_t number_frame(struct html_draft *draft, const struct html_frame *
     if (number == draft->frames.count / FRAME_FIELDS)
         memcpy(array_extend(&draft->frames, FRAME_FIELDS), fields, sizeof fields);
     return number;
+}
+
+bool html_draft_knows(const struct html_draft *draft, uint32_t key)
+{
+    return key < draft->frame_of_key.count && draft->frame_of_key.items[key];
 }
 
 uint32_t html_draft_call(struct html_draft *draft, uint32_t caller, uint32_t key,
@@ -67,6 +75,7 @@ void html_draft_open_site(struct html_draft *draft, const struct html_site_key *
     json_put_whole(&draft->json, "heap", key->heap);
     json_put_whole(&draft->json, "process", key->process);
     json_put_whole(&draft->json, "stack", key->stack);
+    json_put_whole(&draft->json, "origin", key->origin);
     json_put_whole(&draft->json, "thread", key->thread);
     json_put_whole(&draft->json, "tag", key->tag);
     if (key->is_apart)
@@ -94,6 +103,7 @@ static void put_functions(struct html_draft *draft)
         json_put_text(json, NULL, name);
         json_put_text(json, NULL, strcmp(name, function->short_name) ? function->short_name : "");
         json_put_text(json, NULL, function->role);
+        json_put_whole(json, NULL, function->is_library);
         json_close(json, ']');
     }
     json_close(json, ']');
@@ -133,7 +143,7 @@ static bool try_draft(struct json_writer *json, html_drafter *drafter, void *con
     struct memory_stream text;
 
     draft.json.stream = memory_stream_open(&text);
-    number_function(&draft, &(struct html_frame){"", "", "label"});
+    number_function(&draft, &(struct html_frame){"", "", "label", "", ""});
     drafter(&draft, context);
     if (html_draft_fits(&draft))
         put_tables(&draft);
@@ -149,6 +159,7 @@ static bool try_draft(struct json_writer *json, html_drafter *drafter, void *con
     array_free(&draft.functions);
     array_free(&draft.frames);
     array_free(&draft.frame_of_key);
+    numbering_free(&draft.function_parts);
     numbering_free(&draft.function_numbers);
     numbering_free(&draft.frame_parts);
     numbering_free(&draft.frame_numbers);

@@ -15,19 +15,20 @@ struct html_frame {
     const char *role; // see Role in viewer/data.js
     const char *module, *file;
     uint32_t line;
-    bool is_inlined;
+    bool is_inlined, is_library;
 };
 
 struct html_function {
     uint32_t name; // in `function_names`
     const char *short_name, *role;
+    bool is_library;
 };
 
 struct html_site_key {
     uint32_t heap; // of the selection
     uint32_t process;
-    uint32_t stack, thread, tag; // of the page
-    bool is_apart, is_shared;    // as in viewer/data.js
+    uint32_t stack, origin, thread, tag; // of the page
+    bool is_apart, is_shared;            // as in viewer/data.js
 };
 
 struct html_draft {
@@ -40,7 +41,7 @@ struct html_draft {
     ARRAY(struct html_function) functions;
     ARRAY(uint32_t) frames;       // five numbers each; see viewer/data.js
     ARRAY(uint32_t) frame_of_key; // plus one
-    struct numbering function_numbers, frame_parts, frame_numbers;
+    struct numbering function_parts, function_numbers, frame_parts, frame_numbers;
 };
 
 // Writes members to the draft. It may give up once html_draft_fits() is false.
@@ -53,6 +54,9 @@ void html_write_fitting(struct json_writer *json, html_drafter *drafter, void *c
 // the same for the same frame, and the frame's short name and role must outlive the draft.
 uint32_t html_draft_call(struct html_draft *draft, uint32_t caller, uint32_t key,
                          const struct html_frame *frame);
+
+// Whether the key has been used, so that html_draft_call() needs no frame for it.
+bool html_draft_knows(const struct html_draft *draft, uint32_t key);
 
 // Lets the keys stand for other frames from now on. Equal frames and stacks are still written once.
 void html_draft_forget_keys(struct html_draft *draft);

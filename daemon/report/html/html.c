@@ -68,7 +68,8 @@ static void write_heap(struct json_writer *json, const struct selection *selecti
     html_put_heap(json, selection, heap, notices_of_heap(selection, heap));
     if (heap->lacks_frees)
         json_put_and_free(json, "onlyAllocated", wording_metric(selection, METRIC_ALLOCATED));
-    html_put_answers(json, selection, heap);
+    json_put_flag(json, "isCovered", heap->is_covered);
+    json_put_flag(json, "isTotal", heap_is_total(heap->name));
     json_close(json, '}');
 }
 
@@ -79,10 +80,6 @@ static void write_page(FILE *stream, const struct selection *selection, enum der
     struct json_writer page = html_begin(stream, wording_subject(selection));
     struct json_writer *json = &page;
 
-    if (!first && html_opens_with_leaks(selection, &views))
-        first = DERIVED_LEAKED;
-    if (!first && html_opens_with_account(selection, &views))
-        first = DERIVED_RESIDENT;
     json_put_flag(json, "isDiff", false);
     json_put_text(json, "subject", wording_subject(selection));
     json_put_and_free(json, "circumstances", wording_circumstances(selection));
@@ -95,6 +92,7 @@ static void write_page(FILE *stream, const struct selection *selection, enum der
         write_heap(json, selection, heap);
     json_close(json, ']');
 
+    html_put_answers(json, selection);
     html_put_views(json, &views);
     json_put_flag(json, "hasAccounts", selection->filter.profile->accounts.count > 0);
     html_put_sites(json, selection, &views);

@@ -27,16 +27,16 @@ static void put_group(struct json_writer *json, const struct call_tree *tree,
     json_put_text(json, "label", group->label);
     json_put_text(json, "name", group->label);
     put_amount(json, selection, &group->tally);
-    json_put_and_free(json, "detail", memory_format("%.1f%%", percent));
+    json_put_and_free(json, "percent", memory_format("%.1f%%", percent));
     json_put_rounded(json, "share", percent / 100);
 
     json_open(json, "owners", '[');
     array_for_each (row, &group->sites.rows) {
         json_open(json, NULL, '{');
-        json_put_and_free(json, "text", wording_site(tree, row->id, CALLERS));
+        json_put_text(json, "text", "");
         put_amount(json, selection, &row->tally);
         json_put_text(json, "label", "");
-        html_put_names(json, tree, row->id, CALLERS);
+        html_put_pick(json, tree, row->id, CALLERS);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -76,14 +76,4 @@ void html_add_searched_processes(html_views *views, const struct html_view *usua
         if (!tally_is_empty(&heap->parts.items[i].totals[METRIC_LIVE]))
             html_views_add(views, usual->selection.derived->source, &usual->query,
                            heap->parts.items[i].heap->process);
-}
-
-bool html_opens_with_leaks(const struct selection *selection, const html_views *views)
-{
-    if (selection->query->has_metric || selection->query->in_blocks)
-        return false;
-    array_for_each (view, views)
-        if ((*view)->query.derivation == DERIVED_LEAKED)
-            return (*view)->selection.heaps.items[0].has_figures;
-    return false;
 }

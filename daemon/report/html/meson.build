@@ -3,6 +3,8 @@ daemon_sources += files(
   'account_choice.c',
   'answers.c',
   'diff.c',
+  'diff_answers.c',
+  'diff_sites.c',
   'document.c',
   'draft.c',
   'html.c',

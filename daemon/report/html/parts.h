@@ -9,9 +9,8 @@
 void html_put_heap(struct json_writer *json, const struct selection *selection,
                    const struct selected_heap *heap, notice_list notices);
 
-// A heap's member "answers", which is the page's first screen (answers.c).
-void html_put_answers(struct json_writer *json, const struct selection *selection,
-                      const struct selected_heap *heap);
+// The member "answers", which is the page's first screen (answers.c).
+void html_put_answers(struct json_writer *json, const struct selection *selection);
 
 // The members "sites", "moments", "findings" and "derivedSites", and the tables that they refer to
 // (sites.c).
@@ -23,13 +22,14 @@ void html_add_accounts(html_views *views, const struct html_view *usual);
 
 // The members "caption", "breakdown" and "history" of a view of resident memory (account.c).
 void html_put_account(struct json_writer *json, const struct html_view *view);
-bool html_opens_with_account(const struct selection *selection, const html_views *views);
+
+// Adds the account's largest parts to the open array of answers.
+void html_put_resident_answer(struct json_writer *json, const struct selection *account);
 
 // The same for a view of what leaked or is held, which has no history (leaks.c).
 void html_add_searched_processes(html_views *views, const struct html_view *usual);
 void html_put_scan(struct json_writer *json, const struct selection *selection);
-bool html_opens_with_leaks(const struct selection *selection, const html_views *views);
 
-// An owner's member "names": a node's function, and those of so many callers (views.c).
-void html_put_names(struct json_writer *json, const struct call_tree *tree, uint32_t node,
-                    size_t callers);
+// An owner's member "pick", with the labels above its stack. Node 0 has none (views.c).
+void html_put_pick(struct json_writer *json, const struct call_tree *tree, uint32_t node,
+                   size_t callers);

@@ -2,9 +2,9 @@
 // finished tree.
 //
 // Where there are too many, light ones merge, and nothing goes missing. The light part of a stack
-// becomes one frame, HTML_SMALL_CALLS, which is followed by the line that allocated if that line is
-// heavy over all its stacks. Light threads and tags merge too; processes and heaps never do,
-// nor do the groups of a derived profile.
+// becomes one frame, HTML_SMALL_CALLS, which is followed by the user's line and the line that
+// allocated, each if it is heavy over all its stacks. Light threads and tags merge too; processes
+// and heaps never do, nor do the groups of a derived profile.
 #include <math.h>
 
 #include "daemon/analysis/select/holders.h"
@@ -65,6 +65,9 @@ static const char *role_of(struct source *source, uint32_t frame)
 
 static uint32_t call(struct attempt *attempt, uint32_t caller, uint32_t index)
 {
+    if (html_draft_knows(attempt->draft, index))
+        return html_draft_call(attempt->draft, caller, index, NULL);
+
     struct source *source = attempt->source;
     const struct frame *frame = &source->weights.frames.frames.items[index];
     const struct function *function = frames_function(&source->weights.frames, index);
@@ -76,6 +79,7 @@ static uint32_t call(struct attempt *attempt, uint32_t caller, uint32_t index)
         .file = profile_text(source->profile, frame->file),
         .line = frame->line,
         .is_inlined = frame->is_inlined,
+        .is_library = library_is_passed_over(&source->weights.frames, index),
     };
 
     return html_draft_call(attempt->draft, caller, index, &described);
@@ -101,29 +105,67 @@ static uint32_t whole_stack(struct attempt *attempt, uint32_t node)
     return stack;
 }
 
-static uint32_t pruned_stack(struct attempt *attempt, uint32_t site)
+// The innermost node of a stack that is heavy enough to keep. A derived profile keeps its groups.
+static uint32_t last_kept(const struct attempt *attempt, uint32_t node)
 {
     const struct source *source = attempt->source;
-    const struct charge *charge = &source->weights.charges[site];
-    uint32_t node = source->profile->sites.items[site].node;
 
-    if (node == 0)
-        return call(attempt, 0, source->no_stack);
     while (node && source->weights.of_node[node] < attempt->least_weight) {
         uint32_t parent = source->profile->nodes.items[node].parent;
         if (parent == 0 && source->selection->derived)
             break;
         node = parent;
     }
+    return node;
+}
 
-    // A parent precedes its children, so in this case at most wrappers are lost.
-    uint32_t stack = whole_stack(attempt, node);
-    if (node >= charge->node)
+static bool is_heavy(const struct attempt *attempt, uint32_t frame)
+{
+    return attempt->source->weights.of_frame[frame] >= attempt->least_weight;
+}
+
+// A parent precedes its children, so a frame whose node is not above `kept` is in the stack.
+static uint32_t pruned_stack(struct attempt *attempt, uint32_t kept, const struct charge *charge)
+{
+    uint32_t small_calls = attempt->source->small_calls;
+    uint32_t stack = whole_stack(attempt, kept);
+
+    if (kept >= charge->innermost.node)
         return stack;
+    if (kept < charge->own.node && charge->own.frame != charge->innermost.frame &&
+        is_heavy(attempt, charge->own.frame))
+        stack = call(attempt, call(attempt, stack, small_calls), charge->own.frame);
 
-    stack = call(attempt, stack, source->small_calls);
-    bool is_heavy = source->weights.of_frame[charge->frame] >= attempt->least_weight;
-    return is_heavy ? call(attempt, stack, charge->frame) : stack;
+    stack = call(attempt, stack, small_calls);
+    return is_heavy(attempt, charge->innermost.frame)
+               ? call(attempt, stack, charge->innermost.frame)
+               : stack;
+}
+
+static uint32_t pruned_origin(struct attempt *attempt, uint32_t kept, const struct charge *charge)
+{
+    const struct weighed_row *row = &attempt->source->weights.rows.items[charge->row];
+    uint32_t origin = 0;
+
+    if (kept < charge->own.node && row->weight < attempt->least_weight) {
+        origin = call(attempt, 0, attempt->source->small_calls);
+        return is_heavy(attempt, charge->own.frame) ? call(attempt, origin, charge->own.frame)
+                                                    : origin;
+    }
+    for (uint32_t i = row->count; i-- > 0;)
+        origin = call(attempt, origin, row->frames[i]);
+    return origin;
+}
+
+static void place_site(struct attempt *attempt, uint32_t site, struct html_site_key *key)
+{
+    const struct source *source = attempt->source;
+    const struct charge *charge = &source->weights.charges[site];
+    uint32_t node = source->profile->sites.items[site].node;
+    uint32_t kept = last_kept(attempt, node);
+
+    key->stack = node ? pruned_stack(attempt, kept, charge) : call(attempt, 0, source->no_stack);
+    key->origin = node ? pruned_origin(attempt, kept, charge) : key->stack;
 }
 
 static uint32_t pruned_label(struct attempt *attempt, uint32_t string)
@@ -144,7 +186,7 @@ static bool add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
     const struct profile_site *site = &selection->profile->sites.items[index];
     struct html_site_key key = {heap, selection->profile->heaps.items[site->heap].process};
 
-    key.stack = pruned_stack(attempt, index);
+    place_site(attempt, index, &key);
     key.thread = pruned_label(attempt, site->thread);
     key.tag = pruned_label(attempt, site->tag);
     key.is_apart = !holding_counts(holder_of(selection, site)->now, site);
@@ -153,7 +195,8 @@ static bool add_site(struct attempt *attempt, uint32_t heap, uint32_t index)
     uint32_t owner = numbering_of_pair(
         &attempt->key_parts, key.heap << 2 | key.is_apart << 1 | key.is_shared, key.process);
     uint32_t labels = numbering_of_pair(&attempt->key_parts, key.thread, key.tag);
-    uint32_t number = numbering_of_pair(&attempt->key_numbers, key.stack,
+    uint32_t stacks = numbering_of_pair(&attempt->key_parts, key.stack, key.origin);
+    uint32_t number = numbering_of_pair(&attempt->key_numbers, stacks,
                                         numbering_of_pair(&attempt->key_parts, owner, labels));
     attempt->page_site_of[index] = number + 1;
     if (number < attempt->keys.count)

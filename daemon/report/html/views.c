@@ -63,16 +63,21 @@ void html_views_free(html_views *views)
     array_free(views);
 }
 
-void html_put_names(struct json_writer *json, const struct call_tree *tree, uint32_t node,
-                    size_t callers)
+void html_put_pick(struct json_writer *json, const struct call_tree *tree, uint32_t node,
+                   size_t callers)
 {
-    json_open(json, "names", '[');
-    for (size_t i = 0; i <= callers && node; i++) {
-        uint32_t caller = call_tree_shown_caller(tree, node);
-        json_put_text(json, NULL, call_tree_function(tree, node)->name);
-        node = caller == tree->nodes.items[node].parent ? caller : 0;
-    }
+    if (!node)
+        return;
+
+    struct shown_site site = shown_site_make(tree, node, callers);
+    html_open_pick(json, &site, callers);
+    json_open(json, "labels", '[');
+    for (; node; node = tree->nodes.items[node].parent)
+        if (call_tree_frame(tree, node)->kind == FRAME_LABEL)
+            json_put_text(json, NULL, call_tree_function(tree, node)->name);
     json_close(json, ']');
+    json_close(json, '}');
+    shown_site_free(&site);
 }
 
 static void put_known_groups(struct json_writer *json, const struct derived *derived)

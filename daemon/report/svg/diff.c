@@ -81,7 +81,8 @@ int svg_write_diff(FILE *stream, const struct diff *diff)
     picture_write_note(&picture, note);
     picture_write_notices(&picture, diff_notices(diff));
     array_for_each (heap, &diff->heaps)
-        write_heap(&picture, diff, heap);
+        if (!heap->is_covered)
+            write_heap(&picture, diff, heap);
     picture_close(&picture, stream);
     return 0;
 }

@@ -148,7 +148,8 @@ int text_write_diff(FILE *stream, const struct diff *diff)
 
     array_for_each (heap, &diff->heaps) {
         listing.heap = heap;
-        write_heap(&listing);
+        if (!heap->is_covered)
+            write_heap(&listing);
     }
     if (listing.has_noise) {
         fputc('\n', stream);

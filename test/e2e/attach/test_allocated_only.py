@@ -102,8 +102,7 @@ def test_the_page_shows_it_by_what_it_allocated(summary, tmp_path):
             browser.press("m")
         assert (browser.text("#amount"), browser.text("#when")) == ("500 B", "allocated")
         assert {"Peak", "Live", "Allocated"} & {*browser.texts("#metric button")} == {"Allocated"}
-        assert browser.text("#peak").startswith("What allocates most")
-        assert "Cannot tell" in browser.text("#growth") and "Cannot tell" in browser.text("#churn")
+        assert "slab allocated: this heap's frees are not known" in browser.text("#most")
         assert not browser.texts(".lifetimes") and browser.problems == []
     finally:
         browser.close()

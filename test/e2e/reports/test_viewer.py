@@ -23,6 +23,7 @@ def chromium(tmp_path_factory):
 @pytest.fixture
 def browser(chromium):
     chromium.problems.clear()
+    chromium.resize()
     yield chromium
     chromium.settle()
     assert chromium.problems == []
@@ -38,6 +39,13 @@ def page(browser):
     stage()
     browser.open("run.html")
     browser.choose("#heap", "malloc")
+    return browser
+
+
+@pytest.fixture
+def mill(browser):
+    stage("mill")
+    browser.open("run.html")
     return browser
 
 
@@ -76,26 +84,216 @@ def second(page, time):
     return {"x": left + page.evaluate(f"placeTime({time})"), "y": height}
 
 
-def test_the_first_screen_names_the_peak_the_leak_and_the_churn(page):
-    assert page.texts("#peak .answer") == [
-        "spike 500 KiB shop.cc:7 ← serve ← main exact · 66.7%",
-        "Cache::grow 200 KiB shop.cc:42 ← main exact · 26.7%",
-        "leak 50.0 KiB shop.cc:7 ← serve ← main exact · 6.7%",
-    ]
-    assert page.texts("#growth .answer > :is(.code, strong)") == ["leak", "+10.0 KiB/s"]
-    assert page.texts("#churn .answer > :is(.code, strong)") == ["churn", "100,000 blocks"]
-
-    page.click("#growth .answer")
-    assert page.texts(".crumb") == ["malloc", "leak", "serve", "main"]
-    assert page.text("#growth .faint.number") in page.text("#details")
+def answers_of_page(page):
+    """Each answer's title, and the words of its rows."""
+    answers = page.evaluate("""[...document.querySelectorAll(".answer-card:not(#resident)")].map(
+        (card) => [card.querySelector("h2").firstChild.textContent,
+            [...card.querySelectorAll(".answer")].map((row) =>
+                [...row.querySelectorAll(".amount > *, .error, .site")]
+                    .map((cell) => cell.textContent).join(" "))])""")
+    return [(title, [row.split() for row in rows]) for title, rows in answers]
 
 
-def test_an_empty_answer_leads_to_the_heap_that_has_one(browser):
-    stage(2000)
+def answers_of_text(report):
+    sections = re.findall(r"^([A-Z].*?)  .*\(more: .*\n((?: .*\n)*)", report, re.M)
+    row = re.compile(r"^  (?: +(?=[\d.]+% )|[▁-█]+)(.*?)(?:  \[\S+\])?$", re.M)
+    return [(title, [words.split() for words in row.findall(body)])
+            for title, body in sections if title != "Held"]
+
+
+def check_answers(page):
+    """The page of run.heaptap opens as its text does, and a row's stacks add up to its figure."""
+    heaptap("report", "run.heaptap", "-o", "run.html", "-o", "run.txt")
+    page.open("run.html")
+    expected = answers_of_text(Path("run.txt").read_text())
+    assert expected and answers_of_page(page) == expected
+
+    amounts = ":is(#leaked, #never-freed, #most) .answer"
+    for at, figure in enumerate(page.texts(f"{amounts} strong")):
+        page.evaluate(f"document.querySelectorAll('{amounts}')[{at}].click()")
+        assert page.text("#amount") == figure and page.text("#pick")
+
+
+def test_the_first_screen_has_the_answers_of_the_text_from_all_heaps(page):
+    check_answers(page)
+    assert page.texts("#never-freed .where") == [
+        "malloc · shop (pid 100)", "malloc · shop (pid 100)", "malloc · helper (pid 101)"]
+    stage("mill")
+    check_answers(page)
+
+
+def test_the_demo_names_its_leak_at_once_and_a_click_selects_that_line(browser):
+    heaptap("record", "--seed", 1, "-o", "run.heaptap", BUILD / "docs/examples/toy_server")
+    check_answers(browser)
     browser.open("run.html")
-    browser.choose("#heap", "malloc")
-    browser.click("#churn .lead", "pool")
-    assert browser.texts(".crumb") == ["pool"] and browser.texts("#churn .answer")
+    assert browser.texts(".answer-card h2") == ["Never freed", "At the peak", "Churn"]
+
+    browser.click("#never-freed .answer", "shop.pool")
+    assert browser.text("#when") == "still live at the end"
+    assert browser.text("#details h2") == "reserve_items"
+    assert browser.texts(".crumb") == ["shop.pool"] and "pool_take" in rows(browser)
+    assert re.fullmatch(r"toy_server.c:\d+ .*", *browser.texts(".lines .row"))
+    browser.press("Escape")
+    assert browser.texts("#pick") == []
+
+
+def test_leaks_are_an_answer_and_their_table_is_one_click_away(browser):
+    Path("lose.c").write_text("""void *malloc(unsigned long), *volatile kept;
+        void lose(void) { for (int i = 0; i < 100; i++) kept = malloc(1024); }
+        int main(void) { lose(); kept = malloc(1); }""")
+    heaptap("record", "-i", 1, "-o", "run.heaptap", compile_program(Path("lose.c"), "-O0"))
+    check_answers(browser)
+    browser.click("#leaked .answer", "lose lose.c:2 ← main")
+    assert browser.text("#when").startswith("unreachable") and not browser.texts("#breakdown")
+    browser.click("#leaked .more")
+    assert browser.text("#breakdown").startswith("What leaked") and not browser.texts("#answers")
+
+
+def test_python_opens_on_its_total_and_its_modules_stay_apart(browser):
+    Path("store.py").write_text("kept = bytearray(3_000_000)\n")
+    Path("app.py").write_text("import os, store\nkept = bytearray(5_000_000)\nos._exit(0)\n")
+    heaptap("record", "--seed", 1, "--python", "-o", "run.heaptap", "/usr/bin/python3", "app.py")
+    check_answers(browser)
+    browser.open("run.html", "#tab=functions")
+    assert browser.evaluate("[...part('heap').options].map(({text}) => text).sort()") == [
+        "libc.malloc · part of python.total", "python · part of python.total", "python.total"]
+    assert browser.text("#details h2") == "python.total"
+    assert [row.split()[-2:] for row in browser.texts("tbody tr")[:2]] == [
+        ["<module>", "app.py"], ["<module>", "store.py"]]
+
+    text = heaptap("diff", "run.heaptap", "run.heaptap").stdout
+    assert re.findall(r"^(\S+)  sampled", text, re.M) == ["python.total"]
+
+
+def test_a_suspect_names_its_process_and_opens_it_over_the_time_that_it_grew(mill):
+    mill.click("#growth .answer", "drip")
+    assert mill.text(".answer.chosen .where") == "malloc · helper (pid 101)"
+    assert mill.evaluate("part('process').selectedOptions[0].text") == "helper (pid 101)"
+    first, last = re.findall(r"([\d.]+ KiB) at", mill.text(".answer.chosen .detail"))
+    assert f"{first} → {last}" in mill.text("#details") and mill.text("#details h2") == "drip"
+
+
+def test_a_thread_has_the_peak_of_a_process_that_has_it(page):
+    page.choose("#thread", "helper")
+    assert page.text("#amount") == "64.0 KiB" and "in helper (pid 101)" in page.text("#remarks")
+    page.choose("#process", "shop")
+    assert page.text("#amount") == "750 KiB"
+    assert page.evaluate("[...part('thread').options].map(({text}) => text)") == [
+        "All threads", "shop", "worker"]
+
+
+def test_the_table_charges_the_sites_of_the_text(mill):
+    mill.press("3")
+    for key, options, name in ("3", [], "parse"), ("a", ["--all-frames"], "append"):
+        mill.press(key)
+        report = heaptap("report", "--heap", "malloc", "--top", 9, *options).stdout
+        sites = re.findall(r"% +(\S+ \S+) exact +(\w+)  ", report.partition("Top sites")[2])[:9]
+        expected = [site for site in sites if site[1] != "grow"]
+        shown = [re.match(r"(\S+ \w*B).* (\w+) \S+$", row) for row in mill.texts("tbody tr")[:8]]
+        assert [row.groups() for row in shown if row[2] != "grow"] == expected
+        assert ("50.0 KiB", name) in expected
+
+
+def test_functions_that_share_a_name_stay_apart_and_list_their_lines(mill):
+    assert rows(mill)[1].startswith("fill grow grow")
+    assert mill.texts(".allocated .row")[1:3] == [
+        "grow (a/util.c) 400 KiB", "grow (b/util.c) 200 KiB"]
+    assert "/src/a/util.c line 11: 300 KiB · line 110: 100 KiB" in tooltip(mill, "grow")
+    mill.click(".allocated .row", "a/util.c")
+    assert mill.texts(".lines .row") == ["a/util.c:11 300 KiB", "a/util.c:110 100 KiB"]
+
+    heaptap("diff", "run.heaptap@2s", "run.heaptap@8s", "-o", "diff.html")
+    mill.open("diff.html")
+    assert mill.evaluate("FUNCTIONS.filter(({name}) => name === 'grow').map(homeOf).sort()") == [
+        "a/util.c", "b/util.c"]
+
+
+def test_search_finds_a_line_and_says_what_is_wrong_with_an_expression(mill):
+    for wanted, found in [
+        ("util.c:11", "500 KiB"), ("a/util.c:11", "300 KiB"), ("/c:1.0/", "100 KiB"),
+        ("util.c:1", "No match"), ("src", "No match"), ("/(/", "Not a regular expression: unterm"),
+    ]:
+        mill.press("/", *wanted, "Enter")
+        assert mill.text("#matched").startswith(found)
+
+
+def test_back_undoes_a_search_and_nothing_else(page):
+    page.click(box(page, "serve"))
+    page.press("/", *"leak", "Enter", "/", *"spike", "Enter")
+    for search in "leak", "":
+        page.evaluate("history.back()")
+        wait_until(lambda: page.evaluate("searchField.value") == search)
+        assert page.texts(".crumb") == ["malloc", "main", "serve"]
+
+
+def test_what_a_list_leaves_out_can_be_opened_and_sorting_starts_at_the_top(mill):
+    mill.click(".allocated .row", "246 more")
+    assert len(mill.texts(".allocated .row")) == 8 + 100 + 1
+    mill.click("#most .more")
+    mill.click("tbody .more", "more functions")
+    assert "small_1" in mill.texts("tbody button")
+    assert mill.evaluate("part('table-scroller').scrollTop") > 0
+    mill.click("th button", "Total")
+    assert mill.evaluate("part('table-scroller').scrollTop") == 0
+
+
+def test_a_diff_has_the_rankings_of_the_text_across_heaps(mill):
+    moments = "run.heaptap@2s", "run.heaptap@8s"
+    text = heaptap("diff", *moments, "-o", "-", "-o", "diff.html").stdout
+    mill.open("diff.html")
+    assert mill.texts("#shrank .answer") == [
+        "-9.00 MiB exact take shop.cc ← drain 9.00 MiB → 0 B · malloc"]
+    assert mill.texts("#grew .name") == ["take", "hoard", "drip"]
+    in_text = [(words[0], words[-4:]) for words in map(str.split, text.splitlines()) if words]
+    for figure, site in zip(mill.texts(".answer strong"), mill.texts(".answer .site")):
+        assert (figure.split()[0], site.split()) in in_text
+
+    mill.click("#shrank .answer")
+    assert (mill.text("#amount"), rows(mill)) == ("-9.00 MiB", ["main", "drain", "take"])
+    mill.click("#grew .answer", "hoard")
+    assert mill.texts(".crumb") == ["pool"]
+
+    mill.open("diff.html", "#tab=functions&sort=total")
+    assert sorted(mill.texts("tbody button")[:2]) == ["drain", "fill"]
+    heaptap("diff", "run.heaptap", "run.heaptap", "-o", "diff.html")
+    mill.open("diff.html")
+    assert mill.text("#answers") == "No site changed beyond the sampling error"
+
+
+@pytest.mark.parametrize("width", [960, 640])
+def test_a_narrow_window_keeps_names_and_breadcrumbs(mill, width):
+    def cut(selector):
+        return mill.evaluate(f"""[...document.querySelectorAll("{selector}")].filter(
+            (each) => each.clientWidth < Math.max(each.scrollWidth, 1)).map((e) => e.innerText)""")
+
+    mill.resize(width)
+    mill.settle()
+    mill.click("#growth .answer", "drip")
+    mill.click("#scroller")
+    mill.click(box(mill, "drip"))
+    assert len(mill.texts(".crumb")) == 3 and cut("html, .site, .crumb") == []
+    mill.press("3")
+    assert cut("html, td") == []
+    assert mill.evaluate("document.querySelector('th.name').clientWidth") > 220
+
+
+def test_a_list_is_one_stop_for_the_keyboard_and_shortcuts_outlive_a_picker(mill):
+    mill.evaluate("part('heap').focus()")
+    mill.press("3", "/", "Enter", "ArrowDown", "Enter")
+    assert mill.text("#details h2").startswith("grow")
+    mill.press("Tab", "Tab", "Tab", "Enter")
+    assert mill.text("#details h2").startswith("main")
+
+
+def test_shift_and_an_arrow_move_one_end_of_a_range_either_way(page):
+    page.evaluate("part('timeline').focus()")
+    page.press("Home", *["ArrowRight"] * 3)
+    for keys, when in [
+        (["ArrowRight"] * 2, "from 3.00 s (warm) to 5.00 s"),
+        (["ArrowLeft"] * 4, "from 1.00 s to 3.00 s (warm)"),
+    ]:
+        page.press(*keys, modifiers=SHIFT)
+        assert page.text("#when") == f"live {when}"
 
 
 def test_misuses_and_reserved_capacity_are_shown(page):
@@ -113,10 +311,9 @@ def test_misuses_and_reserved_capacity_are_shown(page):
 def test_losses_and_cut_stacks_are_on_the_first_screen(browser):
     heaptap("report", ROOT / "test/data/version1.heaptap", "-o", "a.html")
     browser.open("a.html")
-    assert "Warning: the heap arena has warnings of its own" in browser.texts("#notices .loss")
+    assert "Warning: arena: lost 2 samples, standing for 64 B" in browser.text("#notices")
     browser.choose("#heap", "arena")
-    assert "Warning: lost 2 samples, standing for 64 B" in browser.text("#notices")
-    assert "stacks are cut short for 64 B" in browser.text("#notices")
+    assert "stacks are cut short for 64 B" in " ".join(browser.texts(".notes"))
     assert browser.text("#remarks").startswith("incomplete")
 
 
@@ -144,8 +341,6 @@ def test_search_counts_each_stack_once_and_colours_what_matches(page):
     assert colour(page, "serve") == colour(page, "leak") != colour(page, "spike")
     page.click(box(page, "serve"))
     assert page.text("#matched") == "550 KiB · 100.0% of the view"
-    page.press("/", *"/(/")
-    assert page.text("#matched") == "No match"
 
 
 def test_the_graph_inverts_and_unfolds(page):
@@ -271,8 +466,10 @@ def test_a_diff_colours_growth_and_shrinkage(page):
     heaptap("diff", "run.heaptap@5s", "run.heaptap@8s", "--heap", "malloc", "-o", "diff.html")
     page.open("diff.html")
     assert page.text("#amount") == "-470 KiB"
-    assert page.texts("#grew .answer") == ["leak +30.0 KiB 50.0 KiB → 80.0 KiB exact"]
-    assert page.texts("#shrank .answer") == ["spike -500 KiB 500 KiB → 0 B exact"]
+    assert page.texts(".answer") == [
+        "+30.0 KiB exact leak shop.cc ← serve 50.0 KiB → 80.0 KiB",
+        "-500 KiB exact spike shop.cc ← serve 500 KiB → 0 B",
+    ]
     (red, _, blue), (other_red, _, other_blue) = colour(page, "leak"), colour(page, "spike")
     assert red > blue and other_blue > other_red
 
@@ -285,7 +482,7 @@ def test_a_change_within_the_sampling_error_is_marked_alike_in_a_diff_and_a_rang
 
     heaptap("diff", "run.heaptap@2s", "run.heaptap@8s", "--heap", "pool", "-o", "diff.html")
     page.open("diff.html")
-    assert page.texts("#grew .answer .code") == ["hoard"]
+    assert page.texts("#grew .name") == ["hoard"]
     assert tooltip(page, "hoard").startswith(hoard[0])
     assert tooltip(page, "steady").startswith(steady[0])
     assert "within the sampling error" in tooltip(page, "steady")
@@ -295,13 +492,19 @@ def test_a_crowd_of_stacks_is_pruned_and_keeps_the_totals_of_the_text(browser):
     stage(45_000)
     assert Path("run.html").stat().st_size < 20e6
     browser.open("run.html")
-    assert "summed as [small calls]" in browser.text("#notices")
+    assert "summed as [small calls]" in browser.text("#notes")
 
     report = heaptap("report", "--heap", "pool").stdout
     for metric, label in ("peak", "peak"), ("live", "still live"), ("allocated", "allocated"):
         browser.click("#metric button", metric)
         figures = re.search(rf"{label} +(\S+ \S+ ±\S+) +(\S+ blocks)", report).groups()
         assert browser.text("#details .figures").startswith(" · ".join(figures))
+
+    # A row's stacks are all light, and still add up to its figure.
+    browser.click("#most .answer")
+    assert browser.text("#amount") == browser.text("#most .answer strong")
+    browser.press("Escape")
+    browser.click("#metric button", "allocated")
 
     # The lines that allocate outlive the pruning of their callers.
     folded = heaptap("report", "--metric", "allocated", "--format", "folded").stdout
@@ -330,7 +533,7 @@ def test_hostile_names_stay_text(browser):
 def test_a_profile_with_no_heap_says_why(browser):
     heaptap("record", "--heap", "absent", "-o", "a.html", "--", "true", status=None)
     browser.open("a.html")
-    assert "nothing was recorded" in browser.text("#notices")
+    assert "nothing was recorded" in browser.text("#notes")
 
 
 def test_a_pprof_file_gets_the_parts_that_it_has_figures_for(page):
@@ -352,11 +555,24 @@ def open_accounts(browser, *options, words=()):
     browser.open("run.html")
 
 
-def test_the_page_opens_with_the_account_and_leads_to_an_owners_stacks(browser):
+def test_the_page_opens_with_the_largest_parts_as_the_text_does(browser):
     open_accounts(browser)
+    section = re.search(r"^resident .*\n((?: .*%.*\n)+)", heaptap("report").stdout, re.M)[1]
+    parts = [re.sub(r" +\d+% | \(.*", " ", line).split() for line in section.splitlines()]
+    shown = zip(browser.texts("#resident .answer strong"), browser.texts("#resident .site"))
+    assert [f"{figure} {site.partition(' (')[0]}".split() for figure, site in shown] == parts
+    assert browser.text(".answer-card h2") == "Resident 188 MiB"
+
+    browser.click("#resident .answer", "pinned by")
+    assert (browser.text("#amount"), browser.text("#details h2")) == ("98.0 MiB", "pin")
+
+
+def test_the_whole_account_is_one_click_away_and_leads_to_an_owners_stacks(browser):
+    open_accounts(browser)
+    browser.click("#resident .more")
     assert browser.text("#breakdown h2") == (
         "Where the resident memory is 188 MiB "
-        "RSS of shop (pid 100) at the highest, at 5.00 s · 3.00 MiB more in swap"
+        "RSS of shop (pid 100) at the highest, at 5.00 s · 3.00 MiB more in swap all answers"
     )
     assert browser.texts(".line .group")[:3] == [
         "freed but resident 100 MiB 53.2%",
@@ -375,17 +591,17 @@ def test_the_page_opens_with_the_account_and_leads_to_an_owners_stacks(browser):
 
     # What pin has live is not among what it pins.
     browser.click(".owner", "pinned by pin shop.c:7 ← main")
-    assert browser.texts(".crumb") == ["resident", "pin", "main"]
+    assert browser.text("#details h2") == "pin"
     assert browser.text("#details .figures").startswith("98.0 MiB ±10%")
     browser.click(".owner", "libc.so.6")
     assert browser.texts(".crumb") == ["resident", "[code and files]", "libc.so.6"]
 
     browser.click("#metric button", "peak")
-    assert browser.texts("#peak .answer .code") == ["keep"]
+    assert browser.texts("#most .name") == ["keep"]
 
 
 def test_the_timeline_stacks_the_parts_and_picks_the_accounts_that_have_owners(browser):
-    open_accounts(browser)
+    open_accounts(browser, "--metric", "resident")
     browser.choose("#process", "shop")
     assert len(browser.texts("#layers .swatch")) == len(browser.texts(".minor .group, .line")) == 9
     browser.hover(second(browser, 2))
@@ -404,12 +620,12 @@ def test_the_timeline_stacks_the_parts_and_picks_the_accounts_that_have_owners(b
 def test_the_account_is_one_step_from_another_metric_and_words_a_ranking_so(browser):
     open_accounts(browser, "--metric", "live")
     assert browser.texts("#breakdown") == []
-    browser.click("#account-line button", "Resident 188 MiB")
+    browser.click("#metric button", "resident")
     assert browser.text("#amount") == "188 MiB"
 
     open_accounts(browser, "--metric", "resident", words=["unknown"])
     assert browser.text(".owner") == "likely pinned by pin shop.c:7 ← main 98.0 MiB ranked"
-    assert "a ranking" in browser.text("#notices")
+    assert "a ranking" in browser.text("#notes")
 
 
 def test_a_process_with_an_account_and_no_heap_has_only_that_metric(browser):
@@ -427,7 +643,7 @@ def test_a_diff_of_resident_memory_lists_the_parts_that_changed(browser):
     )
     browser.open("diff.html")
     assert browser.texts(".group") == ["freed but resident +20.0 MiB 60.0 MiB → 80.0 MiB"]
-    assert browser.text(".owner").startswith("pin ← main +20.0 MiB ±")
+    assert browser.text(".owner").startswith("pin shop.c ← main +20.0 MiB ±")
     assert "+20.0 MiB exact" in tooltip(browser, "[freed but resident]")
 
 
@@ -435,4 +651,4 @@ def test_a_recording_with_no_account_says_so(browser):
     heaptap("report", ROOT / "test/data/version1.heaptap", "-o", "a.html")
     browser.open("a.html", "#metric=resident&derived=0&group=1")
     assert browser.text("#account-line") == "This profile has no account of resident memory."
-    assert browser.texts("#peak") and "Resident" not in browser.texts("#metric button")
+    assert browser.texts("#most") and "Resident" not in browser.texts("#metric button")

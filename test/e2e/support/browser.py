@@ -40,9 +40,12 @@ class Browser:
         self._session = self.send("Target.attachToTarget", targetId=target, flatten=True)
         for domain in "Runtime", "Log", "Network":
             self.send(f"{domain}.enable")
+        self.resize()
+
+    def resize(self, width: int = 1366, height: int = 768) -> None:
         self.send(
             "Emulation.setDeviceMetricsOverride",
-            width=1366, height=768, deviceScaleFactor=1, mobile=False,
+            width=width, height=height, deviceScaleFactor=1, mobile=False,
         )
 
     def close(self) -> None:

@@ -1,161 +1,144 @@
-// The first screen: what holds the peak, what keeps growing and what churns, and what the reader
-// must know before trusting any of it. A diff asks instead what grew and what shrank.
-/* exported showAnswers, showNotices */
+// The first screen: the answers with which the text report opens, from all heaps. A row leads to the
+// stacks of its site. The figures here are the file's own, and follow none of the page's filters.
+/* exported setUpAnswers, showAnswers, viewOfPick, makeAdvice */
 
-const MOST_ROWS_IN_CARD = 3;
-
-/** @type {Notice} */
-const PRUNED = {
-  text: "the lightest calls are summed as [small calls]; totals include them, but a function's figures miss what it has in there",
-  isWarning: false,
-};
+/** @type {Map<HTMLElement, number>} The pick of each row that has one. */
+const rowPicks = new Map();
 
 /**
- * Code comes before a label of the same name.
- * @param {string} name
- */
-function findFunction(name) {
-  const named = FUNCTIONS.filter((routine) => routine.name === name);
-  return (named.find(({ role }) => role !== "label") ?? named[0])?.index ?? UNSET;
-}
-
-/**
- * The view of the stacks that end in these functions.
- * @param {string[]} names The innermost first.
+ * The view of all of a site's stacks, or of all stacks.
+ * @param {SitePick} [pick]
  * @returns {Partial<View>}
  */
-function viewOfStacks(names) {
-  const zoom = names.map((name) => findFunction(name)).join(".");
-  return { process: UNSET, thread: UNSET, tag: UNSET, function: UNSET, search: "", wrappers: false, inverted: true, zoom };
+function viewOfPick(pick) {
+  const cleared = { group: UNSET, thread: UNSET, tag: UNSET, function: UNSET, search: "", zoom: "" };
+  return { ...cleared, pick: pick ? PICKS.indexOf(pick) : UNSET };
 }
 
 /**
- * A reader who finds nothing in this heap should not miss what another has.
- * @param {string} question
- * @param {(heap: string) => string} [introduce]
+ * Those that have a share in a row. There are none to name if its heap is in only one.
+ * @param {AnswerRow} row
  */
-function makeLeads(question, introduce = (name) => `But see the heap ${name}`) {
-  const leads = PROFILE.heaps.flatMap(({ name, answers }, heap) => {
-    const [first] = Reflect.get(answers ?? {}, question)?.rows ?? [];
-    const press = () => changeView({ heap, metric: shownDerived() ? PROFILE.heapMetric : view.metric, zoom: "", function: UNSET });
-    return first ? [makeButton("lead", press, `${introduce(name)}: ${first.labels[0]}, ${first.figure}`)] : [];
-  });
-  return leads.slice(0, MOST_ROWS_IN_CARD);
+function processesOf({ process, heap, metric, pick }) {
+  const [derived] = viewsOf(metric, UNSET);
+  const { parts } = derived ?? PROFILE.heaps[heap ?? 0];
+  if (process !== undefined || !pick || parts.length < 2) {
+    return process === undefined ? [] : [process];
+  }
+
+  const sites = derived ? PROFILE.derivedSites[PROFILE.derived.indexOf(derived)] : PROFILE.sites.filter((site) => site.heap === heap);
+  const hasShare = (/** @type {Site} */ site) => (metric === "allocated" ? site.allocated[0] : !site.isApart && site.live[0]);
+  return [...new Set(sites.filter(hasShare).filter(pickFilter(pick)).map((site) => site.process))];
 }
 
 /**
- * @param {string} id The name of its question.
- * @param {string} title
- * @param {Answers} answers
- * @param {Partial<View>} evidence The figures that show what a row claims.
+ * The figures that show what a row claims.
+ * @param {AnswerRow} row
+ * @returns {Partial<View>}
  */
-function makeCard(id, title, { rows, remark, explanation }, evidence) {
-  const lines = rows.map(({ names, labels, place, figure, detail, share, from = 0, to = 0 }) => {
-    const range = to > from ? { from: momentNearest(from), at: momentNearest(to) } : {};
-    const line = makeButton(
-      "answer",
-      () => changeView({ ...evidence, ...range, ...viewOfStacks(names) }),
-      make("span", "code", labels[0]),
-      make("strong", "number", figure),
-      make("span", "faint", [place, ...labels.slice(1)].filter(Boolean).join(" ← ")),
-      make("span", "faint number", detail),
-    );
-    line.title = names.join("\n← ");
-    return makeBar(line, share);
-  });
+function viewOfRow(row) {
+  const { heap = view.heap, metric, unit = "bytes", from = 0, to = 0, label, owner, pick } = row;
+  const processes = processesOf(row);
+  const range = to > from ? { from: momentNearest(from), at: momentNearest(to) } : { from: UNSET, at: UNSET };
+  const process = processes.length === 1 ? processes[0] : UNSET;
 
-  const isFiltered = [view.process, view.thread, view.tag].some((filter) => filter !== UNSET);
-  remark = joinClauses(remark, isFiltered && "unfiltered");
-  const note = Object.assign(make(rows.length > 0 ? "span" : "p", "faint", remark), { title: remark });
-  const card = rows.length > 0 ? [make("h2", "", title, note), ...lines] : [make("h2", "", title), note, ...makeLeads(id)];
-  if (explanation) {
-    card.push(make("p", "faint explanation", explanation));
-  }
-  return Object.assign(make("section", "card", ...card), { id });
+  return { heap, metric, unit, process, derived: UNSET, brief: true, ...range, ...(label ? viewOfGroup(label, owner) : viewOfPick(pick)) };
 }
 
 /**
- * @param {Scene} scene
- * @param {1 | -1} sign
- * @returns {Answers}
+ * Its heap and its process, where there is a choice.
+ * @param {AnswerRow} row
  */
-function findChanges(scene, sign) {
-  const changes = rankAllocators(scene.samples).filter(({ sum }) => sign * sum.amount > 0 && !isWithinError(scene, sum));
-  const rows = changes.slice(0, MOST_ROWS_IN_CARD).map(({ key, sum }) => ({
-    names: [key.name],
-    labels: [key.shortName],
-    place: formatEnds(scene, sum),
-    figure: formatFigure(scene, sum.amount),
-    detail: formatUncertainty(scene, sum),
-    share: sum.amount / scene.total.width,
-  }));
+function describeWhere(row) {
+  const hasHeaps = PROFILE.heaps.filter(({ isCovered }) => !isCovered).length > 1;
+  const processes = processesOf(row);
+  const count = row.processCount ?? processes.length;
+  const process = count > 1 ? `${count} processes` : PROFILE.processes[processes[0]];
 
-  const none = scene.heap.precision === "sampled" ? "nothing, beyond the sampling error" : "nothing";
-  return { rows, remark: rows.length > 0 ? "" : none };
+  return joinClauses(hasHeaps && PROFILE.heaps[row.heap ?? UNSET]?.name, process);
 }
 
-/** @param {Scene} scene */
-function makeCards(scene) {
-  const { answers, breakdown } = scene.heap;
-  if (breakdown) {
-    return [makeBreakdown(breakdown)];
+/** @param {AnswerRow} row */
+function makeSubject({ pick, name, colour = "", owner }) {
+  if (pick) {
+    return makePickText(pick);
   }
-  if (!answers && !PROFILE.isDiff) {
-    return [];
-  }
-  if (!answers) {
-    return [
-      makeCard("grew", "What grew", findChanges(scene, 1), {}),
-      makeCard("shrank", "What shrank", findChanges(scene, -1), {}),
-    ];
-  }
-
-  const metric = scene.heap.onlyAllocated ? "allocated" : PROFILE.metrics.peak ? "peak" : PROFILE.heapMetric;
-  const title = { peak: "What holds the peak", live: "What holds the memory", allocated: "What allocates most" }[metric];
-  return [
-    makeCard("peak", title, answers.peak, { metric, unit: PROFILE.unit, at: UNSET }),
-    makeCard("growth", "What keeps growing", answers.growth, { metric: "live", unit: "bytes" }),
-    makeCard("churn", "What churns", answers.churn, { metric: "allocated", unit: "blocks", at: UNSET }),
-  ];
+  const amount = owner ? [make("span", "faint", ` (${owner.figure}${owner.error === "exact" ? "" : ` ${owner.error}`})`)] : [];
+  return [makeSwatch(colour), make("span", "part", `${name} `), ...(owner ? makeOwnerText(owner) : []), ...amount];
 }
 
-/** @param {Scene} scene */
-function showAnswers(scene) {
-  replaceKeepingFocus(part("answers"), makeCards(scene));
-}
-
-/**
- * @param {string} title
- * @param {number} stack
- */
-function makeStack(title, stack) {
-  const lines = framesOf(stack)
-    .reverse()
-    .map((frame) => `  ${frame.routine.shortName}  ${formatPlace(frame) || frame.module}`);
-  return lines.length > 0 ? [make("pre", "code", [title, ...lines].join("\n"))] : [];
-}
-
-/** @param {Finding} finding */
-function makeFinding({ text, time, heap, process, stack, otherStack }) {
-  const where = `${PROFILE.heaps[heap].name} in ${PROFILE.processes[process]} at ${formatTime(time)}`;
-  const summary = make("summary", "loss", `Misuse of ${where}: ${text}`);
-  const stacks = [...makeStack("The call:", stack), ...makeStack("The earlier call:", otherStack)];
-  return make("li", "", make("details", "", summary, ...stacks));
-}
-
-/** @param {Heap | undefined} heap */
-function showNotices(heap) {
-  const small = FUNCTIONS[findLabel("[small calls]")];
-  const isPruned = heap && small && sitePaths().some((path) => path.some(({ routine }) => routine === small));
-  const notices = [...PROFILE.notices, ...(heap?.notices ?? []), ...(isPruned ? [PRUNED] : [])];
-  const troubled = PROFILE.heaps.filter((other) => other !== heap && other.notices.some(({ isWarning }) => isWarning));
-  const unlisted = PROFILE.findingCount - PROFILE.findings.length;
-
-  part("notices").replaceChildren(
-    ...notices.filter(({ isWarning }) => isWarning).map(({ text }) => make("li", "loss", `Warning: ${text}`)),
-    ...PROFILE.findings.map(makeFinding),
-    ...(unlisted > 0 ? [make("li", "loss", `${formatCount(unlisted)} more misuses are not listed`)] : []),
-    ...troubled.map(({ name }) => make("li", "loss", `Warning: the heap ${name} has warnings of its own`)),
-    ...notices.filter(({ isWarning }) => !isWarning).map(({ text }) => make("li", "", `Note: ${text}`)),
+/** @param {AnswerRow} row */
+function makeAnswerRow(row) {
+  const { figure, error, percent, ends, share, detail, hint } = row;
+  const pick = row.pick ?? row.owner?.pick;
+  const press = () => {
+    changeView(viewOfRow(row));
+    part("explorer").scrollIntoView({ block: "nearest" });
+  };
+  const button = makeButton(
+    "answer",
+    press,
+    makeBar(make("span", "number amount", make("span", "faint", percent ?? ""), make("strong", "", figure)), share),
+    make("span", "faint error", error),
+    make("span", "site", ...makeSubject(row)),
+    make("span", "faint where", joinClauses(ends, describeWhere(row))),
+    ...(detail ? [make("span", "faint detail", detail)] : []),
   );
+
+  if (pick) {
+    rowPicks.set(button, PICKS.indexOf(pick));
+  }
+  return Object.assign(button, { title: [pick && describePick(pick), hint].filter(Boolean).join("\n") });
+}
+
+/**
+ * A derived metric has a table of its own. For the others, that of functions has the rest.
+ * @param {Answer} answer
+ */
+function makeMore({ id, rows: [first], more }) {
+  if (viewsOf(id, UNSET).length > 0) {
+    const table = { ...viewOfPick(), metric: id, process: UNSET, derived: UNSET, brief: false };
+    return [makeButton("more", () => changeView(table), id === "resident" ? "whole account" : "all leaks")];
+  }
+  const press = () => changeView({ ...viewOfRow(first), pick: UNSET, tab: "functions", sort: "self", reversed: false, allFrames: false });
+  return more > 0 ? [makeButton("more", press, `${formatCount(more)} more`)] : [];
+}
+
+/** @param {string[]} advice */
+function makeAdvice(advice) {
+  const list = make("ul", "", ...advice.map((text) => make("li", "", text)));
+  return advice.length > 0 ? [make("div", "advice", make("h3", "", "What would help"), list)] : [];
+}
+
+/** @param {Answer} answer */
+function makeCard(answer) {
+  const { id, title, figure = "", scope = "", rows, remarks = [], notices = [], advice = [] } = answer;
+  const heading = make("div", "question", make("h2", "", title, make("strong", "", figure)), make("span", "faint", scope), ...makeMore(answer));
+  const body = make(
+    "div",
+    "rows",
+    asList(make("div", "", ...rows.map(makeAnswerRow))),
+    ...remarks.filter(Boolean).map((text) => make("p", "faint explanation", text)),
+    make("ul", "notes", ...notices.map(makeNotice)),
+    ...makeAdvice(advice),
+  );
+
+  return Object.assign(make("section", "answer-card", heading, body), { id });
+}
+
+function setUpAnswers() {
+  part("answers").append(...PROFILE.answers.map(makeCard));
+}
+
+/**
+ * A derived metric's table takes the place of the answers, unless one of them led to it.
+ * @param {Scene} scene
+ */
+function showAnswers({ heap: { breakdown } }) {
+  const table = view.brief ? undefined : breakdown;
+
+  part("answers").hidden = Boolean(table);
+  part("breakdown").hidden = !table;
+  replaceKeepingFocus(part("breakdown"), table ? makeBreakdown(table) : []);
+  rowPicks.forEach((pick, row) => row.classList.toggle("chosen", pick === view.pick));
 }

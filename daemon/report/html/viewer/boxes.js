@@ -75,8 +75,8 @@ class Box {
   }
 
   /** The lines of this box's function that it merges, the heaviest first. */
-  get frames() {
-    return rankGroups(groupBy(this.samples, (sample) => this.frameIn(sample))).map(({ key }) => key);
+  get lines() {
+    return rankGroups(groupBy(this.samples, (sample) => this.frameIn(sample)?.line));
   }
 
   /** What the function allocated itself. */

@@ -3,7 +3,7 @@
 
 const TABS = ["overview", "flamegraph", "functions"];
 const METRICS = [...new Set([...Object.keys(PROFILE.metrics), ...PROFILE.derived.map(({ name }) => name)])];
-const TOGGLES = /** @type {const} */ (["inverted", "wrappers", "types"]);
+const TOGGLES = /** @type {const} */ (["inverted", "wrappers", "types", "allFrames"]);
 const FILTERS = /** @type {const} */ (["heap", "process", "derived", "group", "thread", "tag"]);
 
 const searchField = findElement("search", HTMLInputElement);
@@ -28,7 +28,7 @@ function toggle(name) {
  */
 function fillSwitch(name, choices) {
   for (const choice of choices) {
-    const button = makeButton("", () => changeView({ [name]: choice }), choice);
+    const button = makeButton("", () => changeView({ [name]: choice, brief: view.brief && name !== "metric" }), choice);
     part(name).append(Object.assign(button, { value: choice }));
   }
 }
@@ -43,7 +43,7 @@ function fillFilter(name, choices, all) {
 
   part(name).replaceChildren(...(all ? [new Option(all, String(UNSET))] : []));
   options.forEach((option) => part(name).append(option));
-  part(name).hidden = Boolean(all) && choices.length < 2;
+  part(name).hidden = Boolean(all) && choices.length < 2 && view[name] === UNSET;
 }
 
 /**
@@ -52,7 +52,7 @@ function fillFilter(name, choices, all) {
  * @returns {[number, string][]}
  */
 function labelChoices(name, none) {
-  const used = new Set(shownSites().filter(heapFilter()).map((site) => site[name]));
+  const used = new Set(offeredSites().map((site) => site[name]));
   /** @type {[number, string][]} */
   const choices = [...used].map((string) => [string, PROFILE.strings[string] || none]);
   return choices.sort((first, second) => compareTexts(first[1], second[1]));
@@ -70,11 +70,11 @@ function offeredMetrics() {
 
 function nextMetric() {
   const metrics = offeredMetrics();
-  changeView({ metric: metrics[(metrics.indexOf(view.metric) + 1) % metrics.length] });
+  changeView({ metric: metrics[(metrics.indexOf(view.metric) + 1) % metrics.length], brief: false });
 }
 
 const fillFilters = remembered(
-  () => [shownHeap()],
+  () => [shownHeap(), view.process],
   () => {
     const views = viewsInOrder();
     ["heap", "heap-count"].forEach((id) => (part(id).hidden = Boolean(shownHeap().known)));
@@ -88,8 +88,17 @@ const fillFilters = remembered(
   },
 );
 
+function showPick() {
+  const pick = PICKS[view.pick];
+
+  part("pick").hidden = !pick;
+  part("pick-text").replaceChildren(...(pick ? makePickText(pick) : []));
+  part("pick-text").title = pick ? describePick(pick) : "";
+}
+
 function showControls() {
   fillFilters();
+  showPick();
   const chosen = { ...view, derived: PROFILE.derived.findIndex((derived) => derived === shownDerived()) };
   FILTERS.forEach((name) => (findElement(name, HTMLSelectElement).value = String(chosen[name])));
   TOGGLES.forEach((name) => (part(name).ariaPressed = String(view[name])));
@@ -112,6 +121,8 @@ function stepBack() {
     changeView({ function: UNSET });
   } else if (view.zoom) {
     changeView({ zoom: "" });
+  } else if (view.pick !== UNSET) {
+    changeView({ pick: UNSET });
   } else {
     changeView(view.group === UNSET ? { at: UNSET, derived: UNSET } : { group: UNSET, inverted: false });
   }
@@ -127,6 +138,7 @@ const KEYS = {
   i: () => toggle("inverted"),
   w: () => toggle("wrappers"),
   n: () => toggle("types"),
+  a: () => toggle("allFrames"),
   t: switchTheme,
   "/": () => searchField.select(),
   "?": () => findElement("help", HTMLDialogElement).showModal(),
@@ -136,17 +148,23 @@ const KEYS = {
 
 /** @param {KeyboardEvent} event */
 function pressKey(event) {
-  const isTyping = event.target === searchField || event.target instanceof HTMLSelectElement;
+  const isTyping = event.target === searchField;
   const isBrowsers = event.ctrlKey || event.metaKey || event.altKey;
 
-  if (event.target === searchField && ["Enter", "Escape"].includes(event.key)) {
+  if (isTyping && ["Enter", "Escape"].includes(event.key)) {
     event.preventDefault();
-    changeView({ search: event.key === "Enter" ? view.search : "" }, true);
-    part(view.tab === "functions" ? "table-scroller" : "scroller").focus();
+    changeView({ search: event.key === "Enter" ? view.search : "" });
+    const row = part("table").querySelector('tbody [tabindex="0"]');
+    (view.tab !== "functions" ? part("scroller") : row instanceof HTMLElement ? row : part("table-scroller")).focus();
   } else if (!isTyping && !isBrowsers && Object.hasOwn(KEYS, event.key) && !part("help").hasAttribute("open")) {
     event.preventDefault();
     KEYS[event.key]();
   }
+}
+
+/** @param {Heap} heap */
+function describeCover({ isCovered }) {
+  return isCovered && `part of ${PROFILE.heaps.find(({ isTotal }) => isTotal)?.name}`;
 }
 
 function setUpControls() {
@@ -155,18 +173,19 @@ function setUpControls() {
   fillSwitch("unit", ["bytes", "blocks"]);
   ["metric", "wrappers", "inlined-legend"].forEach((id) => (part(id).hidden = PROFILE.isDiff));
   part("heap-count").textContent = PROFILE.heaps.length > 1 ? `${PROFILE.heaps.length} heaps` : "";
-  fillFilter("heap", PROFILE.heaps.map(({ name }, index) => [index, name]));
+  fillFilter("heap", PROFILE.heaps.map((heap, index) => [index, joinClauses(heap.name, describeCover(heap))]));
 
   for (const name of FILTERS) {
     const picker = findElement(name, HTMLSelectElement);
-    const others = name === "heap" ? { zoom: "", function: UNSET } : {};
+    const others = name === "heap" ? { zoom: "", function: UNSET, pick: UNSET } : {};
     picker.addEventListener("change", () => changeView({ ...others, [name]: Number(picker.value) }));
   }
   TOGGLES.forEach((name) => part(name).addEventListener("click", () => toggle(name)));
-  searchField.addEventListener("input", () => changeView({ search: searchField.value }, true));
+  searchField.addEventListener("input", () => changeView({ search: searchField.value }, "search"));
+  part("whole-heap").addEventListener("click", () => changeView({ pick: UNSET }));
   part("whole-run").addEventListener("click", () => changeView({ at: UNSET }));
   part("theme").addEventListener("click", switchTheme);
   part("show-help").addEventListener("click", KEYS["?"]);
-  darkScheme.addEventListener("change", () => changeView({}, true));
+  darkScheme.addEventListener("change", () => showView());
   addEventListener("keydown", pressKey);
 }

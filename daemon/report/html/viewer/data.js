@@ -17,6 +17,8 @@
  * @property {number} heap
  * @property {number} process
  * @property {number} stack
+ * @property {number} origin A short stack: the line that reports show as its site, under the callers
+ *     that they show.
  * @property {number} thread A string.
  * @property {number} tag A string.
  * @property {boolean} [isApart] What it has live at the end counts only in a view of its process.
@@ -39,18 +41,54 @@
  */
 
 /**
- * @typedef {object} Answer
- * @property {string[]} names Of the function that allocates, and then of its nearest callers.
- * @property {string[]} labels Their short names.
+ * A site as a row names it. Its stacks are those whose origin has the same line and callers.
+ * @typedef {object} SitePick
+ * @property {{name: string, shortName: string, file: string}[]} calls The site's own first.
+ * @property {string} module
+ * @property {number} line
+ * @property {number} depth How many callers must be the same.
  * @property {string} place
- * @property {string} figure
- * @property {string} detail
- * @property {number} share How long a bar to draw.
- * @property {number} [from] With `to`, the times between which a leak suspect grew.
- * @property {number} [to]
+ * @property {string} via The library or wrapper that its blocks came through; or empty.
+ * @property {string[]} [labels] Those above its stacks in a derived metric, the innermost first.
  */
 
-/** @typedef {{rows: Answer[], remark: string, explanation?: string}} Answers */
+/**
+ * @typedef {object} AnswerRow
+ * @property {string} figure
+ * @property {string} error
+ * @property {number} share How long a bar to draw.
+ * @property {string} [percent] Of its own heap.
+ * @property {string} [ends] In a diff: the old amount and the new.
+ * @property {string} [detail] A second line.
+ * @property {string} [hint] For its tooltip.
+ * @property {SitePick} [pick]
+ * @property {string} metric With the rest, the view that shows what it claims.
+ * @property {Unit} [unit]
+ * @property {number} [heap] A derived metric has none.
+ * @property {number} [process] If it is of one among several.
+ * @property {number} [processCount] In how many a leak suspect grew. `process` is the fastest of them.
+ * @property {number} [from] With `to`, the times between which a leak suspect grew.
+ * @property {number} [to]
+ * @property {string} [label] A part of resident memory has these three, as a group does, and may
+ *     have its largest owner.
+ * @property {string} [name]
+ * @property {string} [colour]
+ * @property {Owner} [owner]
+ */
+
+/**
+ * @typedef {object} Answer
+ * @property {string} id
+ * @property {string} title
+ * @property {string} [figure]
+ * @property {string} [scope]
+ * @property {AnswerRow[]} rows
+ * @property {number} more The rows that were left out.
+ * @property {string[]} [remarks]
+ * @property {Notice[]} [notices]
+ * @property {string[]} [advice]
+ */
+
 /** @typedef {{text: string, time: number, heap: number, process: number, stack: number, otherStack: number}} Finding */
 /** @typedef {{process: number, peakTime: number, capacity: number, peakCapacity: number}} Part */
 
@@ -63,7 +101,8 @@
  * @property {string} [onlyAllocated] If its frees are not known, the caption of its one metric.
  * @property {Notice[]} notices
  * @property {Part[]} parts One for each process, the highest peak first.
- * @property {{peak: Answers, growth: Answers, churn: Answers}} [answers] A diff has none.
+ * @property {boolean} [isTotal] It counts each block of some other heaps once.
+ * @property {boolean} [isCovered] It is one of those.
  * @property {{label: string, variance: number}[]} [known] If it is derived: the groups whose totals are
  *     better known than their stacks, and with no label the whole. Its stacks start with their group's label.
  * @property {Breakdown} [breakdown] Its first screen, in place of the answers.
@@ -77,10 +116,10 @@
 
 /**
  * @typedef {object} Owner
- * @property {string} text
+ * @property {string} text What goes before its site, or stands for an owner that is no code.
  * @property {string} figure
  * @property {string} error
- * @property {string[]} names As in an answer. It is empty if the owner is no code.
+ * @property {SitePick} [pick]
  * @property {string} label The one that follows the group's, if it is no code.
  */
 
@@ -90,7 +129,8 @@
  * @property {string} name
  * @property {string} figure
  * @property {string} error
- * @property {string} detail
+ * @property {string} [percent]
+ * @property {string} [ends] In a diff: the old amount and the new.
  * @property {number} share How long a bar to draw.
  * @property {Owner[]} owners
  * @property {number} moreOwners
@@ -115,6 +155,7 @@
  * @property {Notice[]} notices
  * @property {string[]} processes
  * @property {Heap[]} heaps
+ * @property {Answer[]} answers The weightiest first.
  * @property {Derived[]} derived
  * @property {Site[][]} derivedSites Those of each view.
  * @property {boolean} [hasAccounts] Of resident memory, even if none is of these processes by this moment.
@@ -124,7 +165,8 @@
  * @property {Moment[]} moments The first is the start. The last is the end, which the sites describe.
  * @property {number[]} stacks Pairs of the caller's stack and a frame. Stack 0 is empty.
  * @property {number[][]} frames Its function, the strings of its module and file, its line, and 1 if inlined.
- * @property {[string, string, Role][]} functions Its name, its short name if that differs, and its role.
+ * @property {[string, string, Role, number][]} functions Its name, its short name if that differs, its role,
+ *     and 1 if it is not the user's own code.
  * @property {string[]} strings
  */
 
@@ -134,7 +176,11 @@
  * @typedef {"" | "allocator" | "runtime" | "wrapper" | "label"} Role
  */
 
-/** @typedef {{index: number, name: string, shortName: string, role: Role}} Routine */
+/**
+ * Functions of one name are apart if their homes are: the source file, or else the module.
+ * @typedef {{index: number, name: string, shortName: string, role: Role, isLibrary: boolean, home: string}} Routine
+ */
+
 /** @typedef {{routine: Routine, module: string, file: string, line: number, isInlined: boolean}} Frame */
 
 /** @type {Profile} */
@@ -144,11 +190,13 @@ const LAST_MOMENT = PROFILE.moments.length - 1;
 const CHANGE_LENGTH = 9;
 
 /** @type {Routine[]} */
-const FUNCTIONS = PROFILE.functions.map(([name, shortName, role], index) => ({
+const FUNCTIONS = PROFILE.functions.map(([name, shortName, role, isLibrary], index) => ({
   index,
   name,
   shortName: shortName || name,
   role,
+  isLibrary: role !== "label" && (isLibrary === 1 || role !== ""),
+  home: "",
 }));
 
 /** @type {Frame[]} */
@@ -159,3 +207,5 @@ const FRAMES = PROFILE.frames.map(([routine, module, file, line, isInlined]) => 
   line,
   isInlined: isInlined === 1,
 }));
+
+FRAMES.forEach(({ routine, file, module }) => (routine.home = file || module));

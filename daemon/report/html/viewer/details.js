@@ -1,32 +1,65 @@
 // The panel that describes the selection: the chosen function, or else the box zoomed into.
 /* exported showDetails */
 
-const MOST_NEIGHBOURS = 8;
+const ROWS_IN_LIST = 8;
+const ROWS_IN_OPENING = 100;
 
 // The upper bound of each bucket of daemon/profile/profile.h.
 const SIZE_BOUNDS = ["16", "64", "256", "1K", "4K", "16K", "64K", "256K", "1M", "4M", "16M", "more"];
 const LIFETIME_BOUNDS = ["10µs", ".1ms", "1ms", "10ms", ".1s", "1s", "10s", "100s", "more"];
 
+/** @typedef {{text: string, title: string, sum: Sum, press: () => void}} ListRow */
+
 /**
  * @param {Scene} scene
  * @param {string} title
- * @param {{key: Routine, sum: Sum}[]} ranked
+ * @param {ListRow[]} rows
  * @param {Sum} whole
  */
-function makeFunctionList(scene, title, ranked, whole) {
+function makeList(scene, title, rows, whole) {
+  const section = make("section", title.toLowerCase().split(" ")[0]);
+  const allowance = new Allowance(ROWS_IN_LIST, ROWS_IN_OPENING);
   const makeFigure = (/** @type {Sum} */ sum) => make("span", "number", formatMarkedFigure(scene, sum));
-  const rows = ranked.slice(0, MOST_NEIGHBOURS).map(({ key, sum }) => {
-    const press = () => changeView({ function: key.index });
-    const row = makeButton("row", press, make("span", "code", nameOf(key)), makeFigure(sum));
-    row.title = key.name;
-    return makeBar(row, sum.amount / whole.width);
-  });
 
-  const rest = ranked.slice(MOST_NEIGHBOURS).map(({ sum }) => sum);
-  if (rest.length > 0) {
-    rows.push(make("div", "row faint", make("span", "", `${formatCount(rest.length)} more`), makeFigure(addUp(rest))));
-  }
-  return rows.length > 0 ? [make("section", title.toLowerCase().split(" ")[0], make("h3", "", title), ...rows)] : [];
+  const fill = () => {
+    const [shown, rest] = allowance.split(rows);
+    const buttons = shown.map(({ text, title, sum, press }) =>
+      makeBar(Object.assign(makeButton("row", press, make("span", "code", text), makeFigure(sum)), { title }), sum.amount / whole.width),
+    );
+    if (rest.length > 0) {
+      const open = () => {
+        allowance.open();
+        fill();
+      };
+      buttons.push(makeButton("row", open, make("span", "more", `${formatCount(rest.length)} more`), makeFigure(addUp(rest.map(({ sum }) => sum)))));
+    }
+    replaceKeepingFocus(section, [make("h3", "", title), asList(make("div", "", ...buttons))]);
+  };
+
+  fill();
+  return rows.length > 0 ? [section] : [];
+}
+
+/**
+ * @param {{key: Routine, sum: Sum}[]} ranked
+ * @returns {ListRow[]}
+ */
+function listFunctions(ranked) {
+  return ranked.map(({ key, sum }) => ({ text: labelOf(key), title: key.name, sum, press: () => changeView({ function: key.index }) }));
+}
+
+/**
+ * A line's click searches for it.
+ * @param {Routine} routine
+ * @param {{key: number, sum: Sum}[]} ranked
+ * @returns {ListRow[]}
+ */
+function listLines(routine, ranked) {
+  return (ranked.some(({ key }) => key > 0) ? ranked : []).map(({ key, sum }) => {
+    const end = key ? `:${key}` : "";
+    const search = `${homeOf(routine)}${end}`;
+    return { text: key ? search : "no line", title: `${routine.home}${end}`, sum, press: () => changeView({ search }) };
+  });
 }
 
 /**
@@ -73,24 +106,11 @@ function makeHistograms(samples) {
 }
 
 /**
- * @param {Sample[]} samples
- * @param {Routine} routine
- */
-function makePlace(samples, routine) {
-  const frameOf = (/** @type {Sample} */ { path }) => path.find((frame) => frame.routine === routine);
-  const frame = rankGroups(groupBy(samples, frameOf))[0]?.key;
-  const text = frame ? joinClauses(baseName(formatPlace(frame)), baseName(frame.module)) : "";
-
-  return Object.assign(make("div", "faint", text), { title: frame ? formatPlace(frame) : "" });
-}
-
-/**
  * @param {Scene} scene
  * @param {Box} focus
  */
 function showDetails(scene, focus) {
-  /** @type {Routine | undefined} */
-  const chosen = FUNCTIONS[view.function];
+  const chosen = chosenFunction();
   const routine = chosen ?? focus.routine;
   const samples = chosen
     ? scene.samples.filter(({ path }) => path.some((frame) => frame.routine === chosen))
@@ -99,7 +119,7 @@ function showDetails(scene, focus) {
 
   const heading = make("h2", "", make("span", "code", routine ? nameOf(routine) : scene.heap.name));
   heading.title = routine?.name ?? "";
-  if (chosen) {
+  if (view.function !== UNSET) {
     const close = makeButton("close", () => changeView({ function: UNSET }), "×");
     heading.append(Object.assign(close, { ariaLabel: "Deselect the function" }));
   }
@@ -107,13 +127,13 @@ function showDetails(scene, focus) {
   const isCode = routine && !(scene.heap.known && routine.role === "label");
   const lists = isCode
     ? [
-        ...makeFunctionList(scene, "Callers", rankNeighbours(samples, routine, -1), sum),
-        ...makeFunctionList(scene, "Callees", rankNeighbours(samples, routine, 1), sum),
+        ...makeList(scene, "Lines", listLines(routine, chosen ? rankLines(samples, chosen) : focus.lines), sum),
+        ...makeList(scene, "Callers", listFunctions(rankNeighbours(samples, routine, -1)), sum),
+        ...makeList(scene, "Callees", listFunctions(rankNeighbours(samples, routine, 1)), sum),
       ]
-    : makeFunctionList(scene, scene.heap.known ? "Owners" : "Allocated in", rankAllocators(samples), sum);
-  replaceKeepingFocus(part("details"), [
-    make("section", "", heading, ...(routine ? [makePlace(samples, routine)] : []), ...describeSum(scene, sum)),
-    ...makeHistograms(samples),
-    ...lists,
-  ]);
+    : makeList(scene, scene.heap.known ? "Owners" : "Allocated in", listFunctions(rankAllocators(samples)), sum);
+  const home = routine ? [Object.assign(make("div", "faint", homeOf(routine)), { title: routine.home })] : [];
+
+  replaceKeepingFocus(part("details"), [make("section", "", heading, ...home, ...describeSum(scene, sum)), ...lists, ...makeHistograms(samples)]);
+  part("details").scrollTop = 0;
 }

@@ -2,6 +2,7 @@
 /* exported setUpExplorer, showExplorer, describeSum, zoomOut */
 
 const MOST_CRUMBS = 5;
+const LINES_IN_TOOLTIP = 4;
 
 const flamegraph = new Flamegraph(part("scroller"), part("extent"), findElement("canvas", HTMLCanvasElement));
 
@@ -12,7 +13,7 @@ const flamegraph = new Flamegraph(part("scroller"), part("extent"), findElement(
  */
 function describeSum(scene, sum) {
   const other = !PROFILE.isDiff && !scene.heap.known && formatFigure(scene, sum.other, scene.unit === "bytes" ? "blocks" : "bytes");
-  const share = !scene.isChange && `${formatShare(sum.amount, scene.total.amount)} of all`;
+  const share = !scene.isChange && `${formatShare(sum.amount, scene.total.amount)} of ${view.pick === UNSET ? "all" : "the site"}`;
   const rest = joinClauses(formatUncertainty(scene, sum), other, share);
   const lines = [make("div", "figures", make("strong", "", formatFigure(scene, sum.amount)), ` ${rest}`)];
 
@@ -24,22 +25,35 @@ function describeSum(scene, sum) {
 }
 
 /**
+ * A line stands beside the box's figure only if it has all of it.
+ * @param {Scene} scene
+ * @param {Box} box
+ * @param {Frame} frame One of the box's.
+ */
+function describePlace(scene, { lines, isInlined }, frame) {
+  const place = formatPlace({ ...frame, line: lines.length === 1 ? lines[0].key : 0 });
+  const [shown, rest] = new Allowance(LINES_IN_TOOLTIP, 0).split(lines.length > 1 ? lines : []);
+  const figures = shown.map(({ key, sum }) => `${key ? `line ${key}` : "no line"}: ${formatMarkedFigure(scene, sum)}`);
+
+  return [
+    make("div", "faint", joinClauses(place, isInlined && "inlined")),
+    make("div", "", joinClauses(...figures, rest.length > 0 && `${formatCount(rest.length)} more lines`)),
+  ];
+}
+
+/**
  * @param {Scene} scene
  * @param {Box} box
  */
 function describeBox(scene, box) {
-  const { frames, self, routine } = box;
+  const { self, routine } = box;
+  const frame = routine && box.frameIn(box.samples[0]);
   const lines = [make("div", "name", routine?.name ?? scene.heap.name), ...describeSum(scene, box.sum)];
 
   if (self.width > 0 && self.width < box.sum.width) {
     lines.push(make("div", "", `${formatFigure(scene, self.amount)} ${routine?.role === "label" ? "with no finer owner" : "in the function itself"}`));
   }
-  if (frames.length > 0) {
-    const others = frames.length > 1 && frames[0].file && `and ${formatCount(frames.length - 1)} more`;
-    lines.push(make("div", "faint", joinClauses(formatPlace(frames[0]), others, box.isInlined && "inlined")));
-    lines.push(make("div", "faint", frames[0].module));
-  }
-  return lines;
+  return frame ? [...lines, ...describePlace(scene, box, frame), make("div", "faint", frame.module)] : lines;
 }
 
 /**
@@ -115,7 +129,7 @@ function setUpExplorer() {
 /** @param {Picture} picture */
 function showBreadcrumbs({ scene, focus }) {
   const crumbs = focus.lineage.map((box) => {
-    const crumb = makeButton("crumb", () => zoomTo(box), box.routine ? nameOf(box.routine) : scene.heap.name);
+    const crumb = makeButton("crumb", () => zoomTo(box), box.routine ? labelOf(box.routine) : scene.heap.name);
     crumb.title = box.routine?.name ?? "Reset the zoom (Escape)";
     return crumb;
   });
@@ -137,6 +151,7 @@ function showExplorer(picture) {
   showTooltip([]);
   showBreadcrumbs(picture);
   part("change-legend").hidden = !scene.isChange;
+  part("library-legend").hidden = scene.isChange || picture.isMarked !== null;
   part("direction").textContent = view.inverted ? "callers below" : "callees below";
   part("empty").hidden = focus.sum.width > 0;
   part("empty").textContent = scene.isChange ? "Nothing changed here." : "Nothing to show: try another metric or moment.";

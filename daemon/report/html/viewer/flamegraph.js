@@ -9,7 +9,7 @@ const NARROWEST_BOX = 0.5;
 const FLAME_FONT = "12px ui-monospace, Menlo, 'DejaVu Sans Mono', monospace";
 
 /** @typedef {{box: Box, left: number, width: number}} Placed */
-/** @typedef {{scene: Scene, focus: Box, marked: Set<Routine> | null}} Picture */
+/** @typedef {{scene: Scene, focus: Box, isMarked: ((box: Box) => boolean) | null}} Picture */
 /** @typedef {(name: string) => string} Theme */
 
 /** @param {string} text */
@@ -27,8 +27,9 @@ function hashText(text) {
  * @param {Box} box
  * @param {Theme} theme
  */
-function colourOf({ scene, marked }, { routine, sum }, theme) {
-  if (marked && !(routine && marked.has(routine))) {
+function colourOf({ scene, isMarked }, box, theme) {
+  const { routine, sum } = box;
+  if (isMarked && !isMarked(box)) {
     return theme("--box-unmatched");
   }
   if (scene.isChange) {
@@ -37,11 +38,14 @@ function colourOf({ scene, marked }, { routine, sum }, theme) {
     const isSure = sum.amount !== 0 && !isWithinError(scene, sum);
     return isSure ? `rgb(${colour} / ${0.45 + 0.55 * strength})` : theme("--box-plain");
   }
-  if (marked) {
+  if (isMarked) {
     return theme("--box-matched");
   }
   if (!routine || routine.role === "label") {
     return theme("--box-plain");
+  }
+  if (routine.isLibrary) {
+    return theme("--box-library");
   }
 
   const hash = hashText(routine.shortName);
@@ -165,7 +169,7 @@ class Flamegraph {
 
   /** Scrolls to the widest box that is marked. */
   revealMarked() {
-    const marked = this.rows.flat().filter(({ box }) => box.routine && this.picture?.marked?.has(box.routine));
+    const marked = this.rows.flat().filter(({ box }) => this.picture?.isMarked?.(box));
     if (marked.length > 0) {
       this.scrollTo(marked.reduce((widest, placed) => (placed.width > widest.width ? placed : widest)));
     }
@@ -218,7 +222,7 @@ class Flamegraph {
    * @param {number} room
    */
   drawLabel(context, scene, box, room) {
-    const name = box.routine ? nameOf(box.routine) : scene.heap.name;
+    const name = box.routine ? labelOf(box.routine) : scene.heap.name;
     const figure = formatFigure(scene, box.sum.amount);
 
     context.font = box.isInlined ? `italic ${FLAME_FONT}` : FLAME_FONT;

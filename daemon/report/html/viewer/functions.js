@@ -1,7 +1,7 @@
 // Sums a scene's samples by function. A function that is on a stack twice counts once.
-/* exported sumFunctions, rankNeighbours, rankAllocators, matchFunctions */
+/* exported sumFunctions, rankNeighbours, rankAllocators, rankLines */
 
-/** @typedef {{routine: Routine, frame: Frame, self: Sum, total: Sum}} FunctionRow */
+/** @typedef {{routine: Routine, self: Sum, total: Sum}} FunctionRow */
 
 /**
  * @template Key
@@ -16,6 +16,14 @@ function rankGroups(groups) {
 }
 
 /**
+ * The function that a sample is charged to: that of its site, as in the answers, or else its innermost.
+ * @param {Sample} sample
+ */
+function chargedFunction({ site, path }) {
+  return (view.allFrames ? path[path.length - 1] : innermostFrame(site.origin)).routine;
+}
+
+/**
  * @param {Sample[]} samples
  * @returns {FunctionRow[]}
  */
@@ -23,36 +31,37 @@ function sumFunctions(samples) {
   /** @type {FunctionRow[]} */
   const rows = new Array(FUNCTIONS.length);
   const lastSeenIn = new Int32Array(FUNCTIONS.length).fill(UNSET);
+  const rowOf = (/** @type {Routine} */ routine) => (rows[routine.index] ??= { routine, self: addUp([]), total: addUp([]) });
 
   samples.forEach((sample, index) => {
-    for (const frame of sample.path) {
-      const { routine } = frame;
+    for (const { routine } of sample.path) {
       if (lastSeenIn[routine.index] !== index) {
         lastSeenIn[routine.index] = index;
-        rows[routine.index] ??= { routine, frame, self: addUp([]), total: addUp([]) };
-        addTo(rows[routine.index].total, sample);
+        addTo(rowOf(routine).total, sample);
       }
     }
-    addTo(rows[sample.path[sample.path.length - 1].routine.index].self, sample);
+    addTo(rowOf(chargedFunction(sample)).self, sample);
   });
   return rows.filter(({ total }) => total.width > 0);
 }
 
 /**
+ * Ranks the samples by what the calls of one function give. A sample counts once for each key.
+ * @template Key
  * @param {Sample[]} samples
  * @param {Routine} routine
- * @param {-1 | 1} step -1 for its callers, and 1 for its callees.
+ * @param {(path: Frame[], depth: number) => Key | undefined} keyOf
  */
-function rankNeighbours(samples, routine, step) {
-  /** @type {Map<Routine, Sample[]>} */
+function rankCalls(samples, routine, keyOf) {
+  /** @type {Map<Key, Sample[]>} */
   const groups = new Map();
 
   for (const sample of samples) {
     sample.path.forEach((frame, depth) => {
-      const neighbour = frame.routine === routine && sample.path[depth + step]?.routine;
-      if (neighbour) {
-        const group = groups.get(neighbour) ?? [];
-        groups.set(neighbour, group);
+      const key = frame.routine === routine ? keyOf(sample.path, depth) : undefined;
+      if (key !== undefined) {
+        const group = groups.get(key) ?? [];
+        groups.set(key, group);
         if (group.at(-1) !== sample) {
           group.push(sample);
         }
@@ -63,31 +72,31 @@ function rankNeighbours(samples, routine, step) {
 }
 
 /**
- * The functions at the inner end of these samples' stacks.
+ * Between two frames that were given by name, those of the interpreter are passed over.
  * @param {Sample[]} samples
+ * @param {Routine} routine
+ * @param {-1 | 1} step -1 for its callers, and 1 for its callees.
  */
-function rankAllocators(samples) {
-  return rankGroups(groupBy(samples, ({ path }) => path.at(-1)?.routine));
+function rankNeighbours(samples, routine, step) {
+  return rankCalls(samples, routine, (path, depth) => {
+    let beyond = depth + step;
+    while (path[beyond]?.routine.role === "runtime") {
+      beyond += step;
+    }
+    return path[isNamedFrame(path[depth]) && path[beyond] && isNamedFrame(path[beyond]) ? beyond : depth + step]?.routine;
+  });
 }
 
 /**
- * The functions whose name, file or module holds a text, in any case. `/text/` is a regular expression.
- * @param {string} wanted
- * @returns {Set<Routine>}
+ * A function's lines, each with all that was allocated from it. Line 0 stands for the unknown ones.
+ * @param {Sample[]} samples
+ * @param {Routine} routine
  */
-function matchFunctions(wanted) {
-  const source = /^\/(.+)\/$/.exec(wanted)?.[1] ?? wanted.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&");
-  let pattern;
-  try {
-    pattern = new RegExp(source, "i");
-  } catch {
-    return new Set();
-  }
+function rankLines(samples, routine) {
+  return rankCalls(samples, routine, (path, depth) => path[depth].line);
+}
 
-  // The folders of a path would match far too much.
-  const isMatch = (/** @type {string} */ path) => pattern.test(path.slice(path.lastIndexOf("/") + 1));
-  const paths = new Set(PROFILE.strings.filter((path) => path && isMatch(path)));
-  const matches = new Set(FUNCTIONS.filter(({ name }) => pattern.test(name)));
-  FRAMES.forEach(({ routine, file, module }) => (paths.has(file) || paths.has(module)) && matches.add(routine));
-  return matches;
+/** @param {Sample[]} samples */
+function rankAllocators(samples) {
+  return rankGroups(groupBy(samples, chargedFunction));
 }

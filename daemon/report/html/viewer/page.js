@@ -1,7 +1,8 @@
 // Puts the page together: from the view to a scene, and from the scene to each part that shows it.
+/* exported currentFunctions */
 
 const currentScene = remembered(
-  () => [shownHeap(), view.process, view.group, view.thread, view.tag, view.metric, view.unit, view.at, view.from, view.wrappers],
+  () => [shownHeap(), view.process, view.group, view.pick, view.thread, view.tag, view.metric, view.unit, view.at, view.from, view.wrappers],
   makeScene,
 );
 const currentRoot = remembered(
@@ -9,21 +10,25 @@ const currentRoot = remembered(
   () => new Box(null, null, currentScene().samples, view.inverted, currentScene().known),
 );
 const currentFunctions = remembered(
-  () => [currentScene()],
+  () => [currentScene(), view.allFrames],
   () => sumFunctions(currentScene().samples),
 );
-const currentMatches = remembered(
+const currentSearch = remembered(
   () => [view.search],
-  () => (view.search ? matchFunctions(view.search) : null),
+  () => (view.search ? searchFrames(view.search) : null),
 );
+const currentMatches = () => {
+  const search = currentSearch();
+  return typeof search === "string" ? null : search;
+};
 const currentFocus = () => currentRoot().find(view.zoom);
 
-const refreshNotices = remembered(
+const refreshNotes = remembered(
   () => [shownHeap()],
-  () => showNotices(shownHeap()),
+  () => showNotes(shownHeap()),
 );
 const refreshDetails = remembered(
-  () => [currentFocus(), view.function, view.types],
+  () => [currentFocus(), view.function, view.types, view.allFrames],
   () => showDetails(currentScene(), currentFocus()),
 );
 
@@ -46,9 +51,10 @@ function describeTime() {
 function describePeak({ parts }) {
   const peaking = parts.find(({ process }) => process === shownProcess("peak"));
   const isChoice = parts.length > 1 && view.process === UNSET;
+  const rivals = peakingParts().length;
 
   return joinClauses(
-    isChoice && `in ${PROFILE.processes[parts[0].process]}, the highest of ${parts.length}`,
+    isChoice && peaking && `in ${PROFILE.processes[peaking.process]}${rivals > 1 ? `, the highest of ${rivals}` : ""}`,
     peaking && peaking.peakTime > 0 && `at ${formatTime(peaking.peakTime)}`,
   );
 }
@@ -79,6 +85,7 @@ function showHeadline(scene) {
     isWithinError(scene, total) && "within the sampling error",
     view.metric === "peak" && describePeak(heap),
     describeCapacity(heap),
+    describeCover(heap),
     heap.sampling,
   );
 }
@@ -87,40 +94,55 @@ function showHeadline(scene) {
  * A stack that has several matches counts once.
  * @param {Scene} scene
  * @param {Sample[]} samples
- * @param {Set<Routine>} matches
+ * @param {Matches} matches
  */
 function describeMatches(scene, samples, matches) {
-  const matched = addUp(samples.filter(({ path }) => path.some(({ routine }) => matches.has(routine))));
+  const matched = addUp(samples.filter(({ path }) => path.some((frame) => matches.frames.has(frame))));
   const share = `${formatShare(matched.width, addUp(samples).width)} of the view`;
 
   return matched.width > 0 ? joinClauses(formatFigure(scene, matched.amount), share) : "No match";
 }
 
+/** @returns {Picture["isMarked"]} */
+function chooseMarks() {
+  const [matches, chosen] = [currentMatches(), chosenFunction()];
+
+  if (matches) {
+    /** @type {Set<Frame | undefined>} */
+    const frames = matches.frames;
+    return (box) => box.routine !== null && matches.routines.has(box.routine) && box.samples.some((sample) => frames.has(box.frameIn(sample)));
+  }
+  return chosen ? ({ routine }) => routine === chosen : null;
+}
+
 function showPage() {
-  const [scene, focus, matches] = [currentScene(), currentFocus(), currentMatches()];
+  const [scene, focus, search] = [currentScene(), currentFocus(), currentSearch()];
   const isTable = view.tab === "functions";
-  const chosen = FUNCTIONS[view.function];
 
   document.body.dataset.tab = view.tab;
   showTheme();
   showControls();
-  refreshNotices();
-  showAccountLine();
+  refreshNotes();
   showAnswers(scene);
+  showAccountLine();
   showHeadline(scene);
   showTimeline();
   refreshDetails();
-  part("matched").textContent = matches && describeMatches(scene, (isTable ? scene : focus).samples, matches);
+  searchField.ariaInvalid = String(typeof search === "string");
+  part("matched").classList.toggle("loss", typeof search === "string");
+  part("matched").textContent = search && typeof search !== "string" ? describeMatches(scene, (isTable ? scene : focus).samples, search) : search;
   if (isTable) {
-    showTable(scene, currentFunctions(), matches);
+    showTable(scene);
   } else {
-    showExplorer({ scene, focus, marked: matches ?? (chosen ? new Set([chosen]) : null) });
+    showExplorer({ scene, focus, isMarked: chooseMarks() });
   }
 }
 
 part("subject").title = part("subject").textContent = PROFILE.subject;
-part("circumstances").textContent = PROFILE.circumstances;
+part("circumstances").title = part("circumstances").textContent = PROFILE.circumstances;
+showWarnings();
 if (PROFILE.heaps.length + PROFILE.derived.length > 0) {
+  setUpAnswers();
   setUpControls();
   setUpExplorer();
   setUpTimeline();
@@ -128,5 +150,5 @@ if (PROFILE.heaps.length + PROFILE.derived.length > 0) {
 } else {
   document.body.dataset.tab = "none";
   showTheme();
-  showNotices(undefined);
+  showNotes(undefined);
 }

@@ -1,6 +1,6 @@
 // The figures that a view picks. Every part of the page reads them from here, so they all agree.
 // A scene is always of one heap, and a peak is always of one process: neither ever adds up.
-/* exported makeScene, shownGroups, addUp, nameOf, framesOf, remembered */
+/* exported makeScene, shownGroups, addUp, innermostFrame, framesOf, remembered */
 
 /**
  * @typedef {object} Sum
@@ -66,18 +66,26 @@ function addUp(sums) {
   return sums.reduce(addTo, { ...NOTHING });
 }
 
-/** @param {Routine} routine */
-function nameOf(routine) {
-  return view.types ? routine.name : routine.shortName;
+/** @param {number} stack */
+function innermostFrame(stack) {
+  return FRAMES[PROFILE.stacks[2 * stack + 1]];
 }
 
 /** @param {number} stack */
 function framesOf(stack) {
   const frames = [];
   for (; stack > 0; stack = PROFILE.stacks[2 * stack]) {
-    frames.push(FRAMES[PROFILE.stacks[2 * stack + 1]]);
+    frames.push(innermostFrame(stack));
   }
   return frames.reverse();
+}
+
+/**
+ * Whether it was given by name, as Python's are.
+ * @param {Frame} frame
+ */
+function isNamedFrame({ module, file }) {
+  return file !== "" && module === "";
 }
 
 /**
@@ -89,7 +97,7 @@ function foldWrappers(path) {
 
   path.length = wrapper < 0 ? path.length : wrapper;
 
-  const hasNamedFrame = path.some(({ module, file }) => file && !module);
+  const hasNamedFrame = path.some(isNamedFrame);
   const isAllocator = (/** @type {Frame} */ { routine: { role }, module }) =>
     role === "allocator" || (role === "runtime" && hasNamedFrame && module !== "");
   while (path.length > 1 && isAllocator(path[path.length - 1])) {
@@ -110,12 +118,42 @@ const shownGroups = remembered(
 );
 
 /**
+ * Whether a site is of the shown heap, thread, tag and pick, in any process.
+ * @returns {(site: Site) => boolean}
+ */
+function narrowingFilter() {
+  const [isOfHeap, isPicked] = [heapFilter(), pickFilter(PICKS[view.pick])];
+
+  return (site) =>
+    isOfHeap(site) &&
+    (view.thread === UNSET || site.thread === view.thread) &&
+    (view.tag === UNSET || site.tag === view.tag) &&
+    isPicked(site);
+}
+
+/** The heap's parts that the filters leave anything of. The one with most of that at its peak is first. */
+const peakingParts = remembered(
+  () => [shownHeap(), view.thread, view.tag, view.pick],
+  () => {
+    const { parts } = shownHeap();
+    if ([view.thread, view.tag, view.pick].every((filter) => filter === UNSET)) {
+      return parts;
+    }
+
+    const groups = groupBy(shownSites().filter(narrowingFilter()), ({ process }) => process);
+    const peaks = new Map([...groups].map(([process, sites]) => [process, sites.reduce((sum, { peak }) => sum + (peak?.[0] ?? 0), 0)]));
+    return parts
+      .filter(({ process }) => peaks.has(process))
+      .sort((first, second) => (peaks.get(second.process) ?? 0) - (peaks.get(first.process) ?? 0));
+  },
+);
+
+/**
  * The process whose figures a metric shows, or UNSET for all.
  * @param {string} metric
  */
 function shownProcess(metric) {
-  const highest = shownHeap().parts[0];
-  return view.process === UNSET && metric === "peak" && highest ? highest.process : view.process;
+  return view.process === UNSET && metric === "peak" ? (peakingParts()[0]?.process ?? UNSET) : view.process;
 }
 
 /**
@@ -125,13 +163,9 @@ function shownProcess(metric) {
 function siteFilter(metric) {
   // A derived view has only the sites of its process.
   const process = shownDerived() ? UNSET : shownProcess(metric);
-  const isOfHeap = heapFilter();
+  const isLeft = narrowingFilter();
 
-  return (site) =>
-    isOfHeap(site) &&
-    (process === UNSET || site.process === process) &&
-    (view.thread === UNSET || site.thread === view.thread) &&
-    (view.tag === UNSET || site.tag === view.tag);
+  return (site) => (process === UNSET || site.process === process) && isLeft(site);
 }
 
 /**

@@ -1,26 +1,39 @@
 // The table of functions.
-/* exported showTable, baseName */
+/* exported showTable, compareTexts */
 
-const MOST_ROWS = 200;
-
-/** @type {Record<string, {title: string, compare: (first: FunctionRow, second: FunctionRow) => number}>} */
-const COLUMNS = {
-  self: { title: "Self", compare: (first, second) => second.self.amount - first.self.amount },
-  total: { title: "Total", compare: (first, second) => second.total.amount - first.total.amount },
-  name: { title: "Function", compare: (first, second) => compareTexts(nameOf(first.routine), nameOf(second.routine)) },
-  place: { title: "File or module", compare: (first, second) => compareTexts(homeOf(first), homeOf(second)) },
-};
+const ROWS_IN_TABLE = 200;
 
 const compareTexts = new Intl.Collator("en").compare;
 
-/** @param {string} path */
-function baseName(path) {
-  return path.slice(path.lastIndexOf("/") + 1);
+/**
+ * A change ranks by its size, whichever way it went.
+ * @param {Sum} first
+ * @param {Sum} second
+ */
+function compareSums(first, second) {
+  return Math.abs(second.amount) - Math.abs(first.amount) || second.width - first.width;
 }
 
-/** @param {FunctionRow} row */
-function homeOf({ frame }) {
-  return baseName(frame.file || frame.module);
+/** @type {Record<string, {title: string, compare: (first: FunctionRow, second: FunctionRow) => number}>} */
+const COLUMNS = {
+  self: { title: "Self", compare: (first, second) => compareSums(first.self, second.self) },
+  total: { title: "Total", compare: (first, second) => compareSums(first.total, second.total) },
+  name: { title: "Function", compare: (first, second) => compareTexts(nameOf(first.routine), nameOf(second.routine)) },
+  place: { title: "File or module", compare: (first, second) => compareTexts(homeOf(first.routine), homeOf(second.routine)) },
+};
+
+function sortedColumn() {
+  return Object.hasOwn(COLUMNS, view.sort) ? view.sort : "self";
+}
+
+/**
+ * "+9.00 MiB -9.00 MiB", if much of a change cancels out.
+ * @param {Scene} scene
+ * @param {Sum} sum
+ */
+function describeBothWays(scene, { amount, width }) {
+  const ways = [(amount + width) / 2, (amount - width) / 2];
+  return scene.isChange && width > 2 * Math.abs(amount) && ways.map((way) => formatFigure(scene, way)).join(" ");
 }
 
 /**
@@ -34,62 +47,82 @@ function makeAmountCell(scene, sum) {
 
   const aside = scene.isChange ? "" : make("span", "aside", formatShare(sum.amount, scene.total.amount));
   const cell = make("td", "number", formatMarkedFigure(scene, sum), aside);
-  cell.title = formatUncertainty(scene, sum);
+  cell.title = joinClauses(formatUncertainty(scene, sum), describeBothWays(scene, sum));
   return makeBar(cell, sum.amount / scene.total.width);
 }
 
 /**
  * @param {Scene} scene
  * @param {FunctionRow} row
+ * @param {Routine | undefined} chosen
  */
-function makeRow(scene, row) {
-  const { routine } = row;
-  const name = Object.assign(make("button", "code", nameOf(routine)), { title: routine.name });
+function makeRow(scene, { routine, self, total }, chosen) {
+  const name = Object.assign(make("button", routine.isLibrary ? "code faint" : "code", nameOf(routine)), { title: routine.name });
   const line = make(
     "tr",
-    routine.index === view.function ? "chosen" : "",
-    makeAmountCell(scene, row.self),
-    makeAmountCell(scene, settle(scene.known, routine, row.total)),
+    routine === chosen ? "chosen" : "",
+    makeAmountCell(scene, self),
+    makeAmountCell(scene, settle(scene.known, routine, total)),
     make("td", "", name),
-    make("td", "faint", homeOf(row)),
+    Object.assign(make("td", "faint", homeOf(routine)), { title: routine.home }),
   );
 
-  line.addEventListener("click", () => changeView({ function: routine.index }));
+  line.addEventListener("click", () => {
+    name.focus({ preventScroll: true });
+    changeView({ function: routine.index });
+  });
   return line;
 }
 
-/** @param {string} sorted */
-function makeHeadings(sorted) {
+function makeHeadings() {
+  const sorted = sortedColumn();
+
   return Object.entries(COLUMNS).map(([sort, { title }]) => {
     const press = () => changeView({ sort, reversed: sort === sorted && !view.reversed });
     const heading = make("th", sort, makeButton("", press, title));
     const isFalling = ["self", "total"].includes(sort) !== view.reversed;
     heading.ariaSort = sort !== sorted ? "none" : isFalling ? "descending" : "ascending";
+    if (sort === "self") {
+      heading.title = view.allFrames ? "What it allocated itself" : "What it allocated, itself or through libraries and wrappers";
+    }
     return heading;
   });
 }
 
-/**
- * @param {Scene} scene
- * @param {FunctionRow[]} all
- * @param {Set<Routine> | null} matches
- */
-function showTable(scene, all, matches) {
-  const sorted = Object.hasOwn(COLUMNS, view.sort) ? view.sort : "self";
-  const sign = view.reversed ? -1 : 1;
-  const rows = all
-    .filter(({ routine }) => matches?.has(routine) ?? true)
-    .sort((first, second) => sign * COLUMNS[sorted].compare(first, second) || COLUMNS.total.compare(first, second));
-  const lines = rows.slice(0, MOST_ROWS).map((row) => makeRow(scene, row));
-  const rest = rows.slice(MOST_ROWS);
+/** Other rows, or another order, start at the top. */
+const currentListing = remembered(
+  () => [currentFunctions(), currentMatches(), view.sort, view.reversed, view.types],
+  () => {
+    const [matches, sign] = [currentMatches(), view.reversed ? -1 : 1];
+    const rows = currentFunctions()
+      .filter(({ routine }) => matches?.routines.has(routine) ?? true)
+      .sort(
+        (first, second) =>
+          sign * COLUMNS[sortedColumn()].compare(first, second) ||
+          Number(first.routine.isLibrary) - Number(second.routine.isLibrary) ||
+          COLUMNS.total.compare(first, second),
+      );
+
+    part("table-scroller").scrollTop = 0;
+    return { rows, allowance: new Allowance(ROWS_IN_TABLE, ROWS_IN_TABLE) };
+  },
+);
+
+/** @param {Scene} scene */
+function showTable(scene) {
+  const { rows, allowance } = currentListing();
+  const [shown, rest] = allowance.split(rows);
+  const chosen = chosenFunction();
+  const lines = shown.map((row) => makeRow(scene, row, chosen));
 
   if (rest.length > 0) {
     const self = makeAmountCell(scene, addUp(rest.map((row) => row.self)));
-    const label = make("td", "faint", `${formatCount(rest.length)} more functions: search to find one`);
-    lines.push(make("tr", "", self, make("td", ""), label, make("td", "")));
+    const open = () => {
+      allowance.open();
+      showTable(scene);
+    };
+    const more = makeButton("more", open, `${formatCount(rest.length)} more functions`);
+    lines.push(make("tr", "", self, make("td", ""), make("td", "", more), make("td", "")));
   }
-  replaceKeepingFocus(part("table"), [
-    make("thead", "", make("tr", "", ...makeHeadings(sorted))),
-    make("tbody", "", ...lines),
-  ]);
+  replaceKeepingFocus(part("table"), [make("thead", "", make("tr", "", ...makeHeadings())), asList(make("tbody", "", ...lines))]);
 }

@@ -9,6 +9,9 @@ const MOST_RSS_TO_SHARE_SCALE = 3;
 /** @type {{from: number, to: number} | null} */
 let drag = null;
 
+/** The end of a range that stays while the keys move the other. */
+let anchor = UNSET;
+
 /** A heap whose frees are not known has a curve of what it has allocated so far. */
 function curveMetric() {
   return PROFILE.heaps[view.heap].onlyAllocated ? "allocated" : "live";
@@ -62,7 +65,7 @@ function sumResident() {
 }
 
 const timelineSeries = remembered(
-  () => [view.heap, view.process, view.thread, view.tag, view.unit],
+  () => [view.heap, view.process, view.thread, view.tag, view.pick, view.unit],
   () => {
     const { parts } = PROFILE.heaps[view.heap];
     const peaking = heapMetrics().peak && parts.find(({ process }) => process === shownProcess("peak"));
@@ -231,10 +234,12 @@ function momentUnder(event) {
 /**
  * @param {number} first
  * @param {number} second The same as the first, for one moment.
+ * @param {string} [step] As for changeView().
  */
-function pickMoments(first, second) {
+function pickMoments(first, second, step) {
+  anchor = first;
   const metric = view.metric === "peak" ? "live" : view.metric;
-  changeView({ metric, from: Math.min(first, second), at: Math.max(first, second) });
+  changeView({ metric, from: Math.min(first, second), at: Math.max(first, second) }, step);
 }
 
 /** @param {PointerEvent} event */
@@ -274,13 +279,13 @@ function releaseTimeline() {
 /** @param {KeyboardEvent} event */
 function steerTimeline(event) {
   const at = view.at === UNSET ? LAST_MOMENT : view.at;
-  // With Shift, the keys move the start of a range.
-  const moved = event.shiftKey && view.from !== UNSET ? view.from : at;
+  const from = view.from === UNSET ? at : view.from;
+  const [fixed, moved] = anchor === at ? [at, from] : [from, at];
   const wanted = Reflect.get({ ArrowLeft: moved - 1, ArrowRight: moved + 1, Home: 0, End: LAST_MOMENT }, event.key);
 
   if (wanted in PROFILE.moments && !event.altKey) {
     event.preventDefault();
-    pickMoments(wanted, event.shiftKey ? at : wanted);
+    pickMoments(event.shiftKey ? fixed : wanted, wanted, "timeline");
   }
 }
 

@@ -15,6 +15,10 @@ const USUAL_VIEW = {
   derived: UNSET,
   /** The label with which a derived metric's stacks must start. */
   group: UNSET,
+  /** The answers stay, in place of a derived metric's table. */
+  brief: false,
+  /** The site whose stacks alone are shown. */
+  pick: UNSET,
   unit: PROFILE.unit,
   /** The moment to show, or the end of a range. */
   at: UNSET,
@@ -23,6 +27,8 @@ const USUAL_VIEW = {
   inverted: false,
   wrappers: false,
   types: false,
+  /** A function's own figure is what it allocated itself, even if it is a library's. */
+  allFrames: false,
   search: "",
   /** The functions from the root to the box that takes the whole width, joined by dots. */
   zoom: "",
@@ -39,6 +45,9 @@ const view = { ...USUAL_VIEW };
 
 /** @type {() => void} */
 let showView = () => {};
+
+/** The kind of the last change, while more of that kind would be the same step. */
+let openStep = "";
 
 /**
  * Those that a heap has, each with its caption.
@@ -88,6 +97,12 @@ function heapFilter() {
   return shownDerived() ? () => true : (site) => site.heap === view.heap;
 }
 
+/** Those of the shown heap and process. A derived view has only the sites of its process. */
+function offeredSites() {
+  const process = shownDerived() ? UNSET : view.process;
+  return shownSites().filter(heapFilter()).filter((site) => process === UNSET || site.process === process);
+}
+
 /** @param {Partial<Record<keyof View, boolean>>} isSound */
 function resetUnless(isSound) {
   for (const [name, usual] of Object.entries(USUAL_VIEW)) {
@@ -120,12 +135,13 @@ function mendSubject() {
 function mendView() {
   mendSubject();
 
-  const has = (/** @type {"thread" | "tag"} */ name) =>
-    view[name] === UNSET || shownSites().filter(heapFilter()).some((site) => site[name] === view[name]);
+  const has = (/** @type {"thread" | "tag"} */ name) => view[name] === UNSET || offeredSites().some((site) => site[name] === view[name]);
   resetUnless({
     tab: ["overview", "flamegraph", "functions"].includes(view.tab),
     thread: has("thread"),
     tag: has("tag"),
+    pick: view.pick in PICKS && shownSites().filter(heapFilter()).some(pickFilter(PICKS[view.pick])),
+    brief: shownDerived() !== undefined,
     group: view.group === UNSET || shownGroups().includes(FUNCTIONS[view.group]),
     unit: !PROFILE.isDiff && ["bytes", "blocks"].includes(view.unit),
     at: view.at in PROFILE.moments,
@@ -151,15 +167,16 @@ function readFragment() {
     const value = typeof usual === "boolean" ? text === "true" : typeof usual === "number" ? Number(text) : text;
     Reflect.set(view, name, value);
   }
+  openStep = "";
   mendView();
   showView();
 }
 
 /**
  * @param {Partial<View>} changes
- * @param {boolean} [isPassing] As in typing: it is not a step for Back to undo.
+ * @param {string} [step] Changes in a row that name the same, as in typing, are one step for Back to undo.
  */
-function changeView(changes, isPassing = false) {
+function changeView(changes, step = "") {
   Object.assign(view, changes);
   mendView();
   showView();
@@ -167,7 +184,10 @@ function changeView(changes, isPassing = false) {
   const unusual = Object.entries(view).filter(([name, value]) => value !== Reflect.get(USUAL_VIEW, name));
   const fragment = `#${new URLSearchParams(unusual.map(([name, value]) => [name, String(value)]))}`;
   if (fragment !== (location.hash || "#")) {
-    history[isPassing ? "replaceState" : "pushState"](null, "", fragment);
+    history[step && step === openStep ? "replaceState" : "pushState"](null, "", fragment);
+    openStep = step;
+  } else if (step !== openStep) {
+    openStep = "";
   }
 }
 

@@ -13,9 +13,22 @@
 //
 // Cache<int>::grow is inlined in main, and calls operator new. Only the pool is sampled.
 //
+// With the word "mill": the same times, and these stacks under main.
+//
+//     malloc  100  grow, at /src/a/util.c:11     300 KiB
+//                  grow, at /src/a/util.c:110    100 KiB
+//                  grow, at /src/b/util.c:11     200 KiB
+//                  parse, a std::vector          50 KiB
+//                  drain, take                   9 MiB before 5 s
+//                  fill, take                    9 MiB from 5 s on
+//                  small_1 to small_250          N bytes each, from 5 s on
+//             101  drip                          10 t blocks of 1 KiB
+//     pool    100  hoard                         as above
+//
 // With a number: so many distinct stacks of 1 to 1,000 sampled bytes, each 21 frames deep.
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
@@ -37,6 +50,14 @@ static struct profile_line line_of(const char *function, uint32_t line)
 static uint32_t call(uint32_t caller, const char *function)
 {
     struct profile_line line = line_of(function, 7);
+    return profile_node(profile, caller, profile_named_location(profile, &line, 1));
+}
+
+static uint32_t call_at(uint32_t caller, const char *function, const char *file, uint32_t number)
+{
+    struct profile_line line = line_of(function, number);
+
+    line.file = profile_string(profile, file);
     return profile_node(profile, caller, profile_named_location(profile, &line, 1));
 }
 
@@ -100,6 +121,34 @@ static void act_shop(uint64_t second)
     set_blocks(site_of(SHOP_POOL, call(top, "hoard"), "shop", ""), 64, 100 * second, 100 * second);
 }
 
+static void hold(uint32_t node, uint64_t kibibytes)
+{
+    set_blocks(site_of(SHOP_MALLOC, node, "shop", ""), KIB, kibibytes, kibibytes);
+}
+
+static void act_mill(uint64_t second)
+{
+    enum { SMALL_FUNCTIONS = 250, MOVED = 9 * KIB };
+    uint32_t top = call(0, "main");
+    bool is_late = second >= PEAK_SECOND;
+
+    hold(call_at(top, "grow", "/src/a/util.c", 11), 300);
+    hold(call_at(top, "grow", "/src/a/util.c", 110), 100);
+    hold(call_at(top, "grow", "/src/b/util.c", 11), 200);
+    hold(call_at(call(top, "parse"), "append", "/usr/include/c++/12/vector", 1), 50);
+    hold(call(call(top, "fill"), "take"), is_late ? MOVED : 0);
+    set_blocks(site_of(SHOP_MALLOC, call(call(top, "drain"), "take"), "shop", ""), KIB,
+               is_late ? 0 : MOVED, MOVED);
+    for (uint32_t size = 1; size <= SMALL_FUNCTIONS; size++) {
+        char *name = memory_format("small_%u", size);
+        set_blocks(site_of(SHOP_MALLOC, call(top, name), "shop", ""), size, is_late, is_late);
+        free(name);
+    }
+    set_blocks(site_of(HELPER_MALLOC, call(top, "drip"), "helper", ""), KIB, 10 * second,
+               10 * second);
+    set_blocks(site_of(SHOP_POOL, call(top, "hoard"), "shop", ""), 64, 100 * second, 100 * second);
+}
+
 // Each of twenty levels calls one of two functions, and the innermost one of 64 that allocate.
 static uint32_t stack_of(uint32_t number)
 {
@@ -159,7 +208,9 @@ int main(int argc, char **argv)
     set_stage();
     for (uint64_t second = 1; second <= SECONDS; second++) {
         profile->duration = second * SECOND;
-        if (argc > 1)
+        if (argc > 1 && strcmp(argv[1], "mill") == 0)
+            act_mill(second);
+        else if (argc > 1)
             act_crowd(second, (uint32_t)strtoul(argv[1], NULL, 10));
         else
             act_shop(second);

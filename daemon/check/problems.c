@@ -14,7 +14,7 @@ static const char *problem_with_leaks(const struct selection *selection,
     if (selection->query->moment == MOMENT_SNAPSHOT)
         return "what is live at a snapshot has not leaked; leave out the @";
     if (ending == PROCESS_RUNNING && (selection->profile->lacks & LACKS_VARIANCE))
-        return "a pprof file does not say that its process had ended; check a recording";
+        return "the file does not say that its process had ended; check a recording";
     if (ending == PROCESS_RUNNING)
         return "it was still running, so what is live has not leaked; record it to its end, as "
                "with --wait-all";

@@ -390,6 +390,40 @@ static void note_what_is_dropped(const struct merger *merger)
     }
 }
 
+// A dump has no time or host, but where a process has its last library is random.
+static bool seem_one_process(const struct profile *one, const struct profile *other)
+{
+    if (one->start_time || other->start_time || one->processes.count != 1 ||
+        other->processes.count != 1 || one->processes.items[0].pid != other->processes.items[0].pid)
+        return false;
+
+    const struct profile_module *last = &one->modules.items[one->modules.count - 1];
+    array_for_each (module, &other->modules)
+        if (last->start && !last->is_executable && module->start == last->start &&
+            strcmp(profile_text(other, module->path), profile_text(one, last->path)) == 0)
+            return true;
+    return false;
+}
+
+static void note_repeated_process(const struct merger *merger)
+{
+    const struct merge_input *inputs = merger->inputs;
+
+    for (size_t i = 0; i < merger->count; i++) {
+        for (size_t other = 0; other < i; other++) {
+            if (!seem_one_process(inputs[other].profile, inputs[i].profile))
+                continue;
+
+            char *text = memory_format("%s and %s seem to be dumps of one process, which then "
+                                       "counts twice; to compare them, use 'heaptap diff'",
+                                       inputs[other].name, inputs[i].name);
+            profile_note(merger->merged, PROFILE_NONE, true, text);
+            free(text);
+            return;
+        }
+    }
+}
+
 // A pprof file names no host, and several may hold different parts of one moment.
 static bool is_same_session(const struct profile *one, const struct profile *other)
 {
@@ -437,6 +471,7 @@ int profile_merge(const struct merge_input *inputs, size_t count, struct profile
     struct merger merger = {profile_create(), inputs, count};
     describe_session(&merger);
     note_what_is_dropped(&merger);
+    note_repeated_process(&merger);
     for (size_t i = 0; i < count; i++)
         add_input(&merger, i);
     interleave_snapshots(&merger);

@@ -178,8 +178,10 @@ notice_list missing_names_notices(const struct selection *selection)
     double percent = percent_of(sum_nameless(selection, heap, &module),
                                 selection_amount(selection, &heap->totals[heap->metric]));
 
-    // In another tool's profile, an address with no module need not be generated code.
-    if (percent < LEAST_PERCENT || (module == 0 && profile->lacks & LACKS_VARIANCE))
+    // In another tool's profile, an address with no module need not be generated code, and a
+    // module with no build id may only have been absent.
+    if (percent < LEAST_PERCENT ||
+        (!profile->modules.items[module].build_id && profile->lacks & LACKS_VARIANCE))
         return notices;
 
     const char *path = profile_text(profile, profile->modules.items[module].path);

@@ -328,7 +328,7 @@ static char *describe_sides(const struct diff *diff, const struct diff_heap *hea
     if (!heap->before || !heap->after)
         return memory_format("only in %s", heap->before ? diff->before_name : diff->after_name);
     if (heap->precision == PRECISION_UNKNOWN)
-        return memory_copy_text("sampling error unknown: a pprof file does not give it");
+        return memory_copy_text("sampling error unknown: only a recording gives it");
 
     char *text = wording_sampling(heap->before);
     if (heap->before->interval == heap->after->interval)

@@ -114,6 +114,7 @@ def test_a_missing_binary_gives_no_names_until_it_is_put_beside_the_dump():
     dump = shutil.move(jemalloc_dump(program), "copied")
     program.rename("elsewhere")
     assert f"{program} is not here; put the build that ran in the dump's folder" in report(dump)
+    assert "build it with -g" not in report(dump)
     assert sorted(size for name, size in innermost(dump).items() if name.startswith("app+0x")) == (
         sorted(KEPT.values()))
 
@@ -154,6 +155,14 @@ def test_dumps_of_two_runs_are_compared_merged_and_drawn():
     samples = pprof.read(Path("both.pb.gz"))
     assert pprof.total(samples, "keep_small", "inuse_space") == 128 * (1000 + 9192)
     assert {s.labels["pid"] for s in samples} == {d.name.split(".")[1] for d in (first, second)}
+    assert "one process" not in report("both.pb.gz")
 
     heaptap("flamegraph", first, "-o", "first.svg")
     assert "keep_large" in Path("first.svg").read_text()
+
+
+def test_merging_two_dumps_of_one_process_has_a_warning():
+    run(build(), env={"LD_PRELOAD": "libtcmalloc.so.4", "HEAPPROFILE": "tc",
+                      "HEAP_PROFILE_INUSE_INTERVAL": 4 << 20})
+    heaptap("merge", "tc.0001.heap", "tc.0002.heap", "-o", "both.heaptap")
+    assert "tc.0001.heap and tc.0002.heap seem to be dumps of one process" in report("both.heaptap")

@@ -52,6 +52,11 @@ def test_text_is_read_however_it_was_saved(save):
         f"jemalloc;my app+0x2000;my app+0x1000 {2048 / (1 - math.exp(-1)):.0f}\n")
 
 
+def test_tcmallocs_growth_stacks_are_what_it_allocated():
+    write(COUNTED.replace("heapprofile", "growth").replace("3: 96", "5: 160") + MAP)
+    assert figures("in") == {"tcmalloc.growth": {"allocated": {"bytes": 160, "blocks": 5}}}
+
+
 def test_lines_are_counted_across_the_blocks_of_a_large_file():
     text = "a;bb 1\r\n" + "a;b 1\r\n" * 300_000
     assert figures(write(text)) == {"heap": {"live": {"bytes": 300_001}}}

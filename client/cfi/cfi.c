@@ -5,7 +5,7 @@
 
 struct step {
     const struct cfi_frame *frame;
-    const struct loaded_module *module;
+    const struct cfi_entry *entry;
     const uintptr_t *cfa; // NULL while that is being found
 };
 
@@ -13,7 +13,8 @@ struct step {
 static bool find_value(const struct step *step, struct place place, unsigned own, uintptr_t *value)
 {
     const struct cfi_frame *frame = step->frame;
-    struct reader expression = {place.value, place.value + place.size, step->module};
+    struct reader expression =
+        reader_over(&step->entry->instructions, place.value, place.value + place.size);
 
     if (place.kind == PLACE_SAME || place.kind == PLACE_REGISTER) {
         if (!cfi_read_register(frame, place.kind == PLACE_SAME ? own : place.number, value))
@@ -66,12 +67,16 @@ enum cfi_outcome cfi_step(struct cfi_frame *frame)
         return CFI_OUTERMOST;
 
     // With no rule for its return address, a frame would be its own caller.
-    struct cfi_frame caller = find_caller((struct step){frame, &module}, &row);
+    struct cfi_frame caller = find_caller((struct step){frame, &entry}, &row);
     uintptr_t ip;
     if (!cfi_read_register(&caller, entry.return_register, &ip) || !(caller.known >> CFI_SP & 1) ||
         (entry.return_register == CFI_IP && row.registers[CFI_IP].kind == PLACE_SAME))
         return CFI_FAILED;
-    if (ip == 0)
+    if (ip == frame->registers[CFI_IP] && caller.registers[CFI_SP] == frame->registers[CFI_SP])
+        return CFI_FAILED;
+
+    // A signal at address 0 comes from a call through a null pointer, which has callers.
+    if (ip == 0 && !entry.is_signal_frame)
         return CFI_OUTERMOST;
 
     caller.registers[CFI_IP] = ip;

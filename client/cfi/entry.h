@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/cfi/reader.h"
+#include "client/loader/module.h"
 
 struct cfi_entry {
     uintptr_t start; // of the function

@@ -4,10 +4,14 @@
 
 enum { ABSOLUTE, ULEB, UNSIGNED_2, UNSIGNED_4, UNSIGNED_8, SLEB = 9, SIGNED_2, SIGNED_4, SIGNED_8 };
 
-// An executable with gaps is known only in pieces, so its data may lie outside the one at hand.
-static bool can_read(const struct reader *reader, uintptr_t address)
+static bool can_read(struct reader *reader, uintptr_t address)
 {
-    return module_holds(reader->module, (const void *)address) || system_can_read(address);
+    if (address - reader->readable.start < reader->readable.size)
+        return true;
+    if (!system_can_read(address))
+        return false;
+    reader->readable = (struct extent){address & ~(SMALLEST_PAGE - 1), SMALLEST_PAGE};
+    return true;
 }
 
 uint64_t reader_unsigned(struct reader *reader, size_t size)
@@ -27,7 +31,7 @@ uint64_t reader_unsigned(struct reader *reader, size_t size)
 
 static int64_t extend_sign(uint64_t value, unsigned bits)
 {
-    return bits < 64 ? (int64_t)(value << (64 - bits)) >> (64 - bits) : (int64_t)value;
+    return bits > 0 && bits < 64 ? (int64_t)(value << (64 - bits)) >> (64 - bits) : (int64_t)value;
 }
 
 int64_t reader_signed(struct reader *reader, size_t size)
@@ -87,5 +91,5 @@ struct reader reader_take(struct reader *reader, uint64_t size)
     if (reader->has_failed)
         return *reader;
     reader->at += size;
-    return (struct reader){reader->at - size, reader->at, reader->module};
+    return reader_over(reader, reader->at - size, reader->at);
 }

@@ -2,13 +2,17 @@
 // give 0.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-#include "client/loader/module.h"
+struct extent {
+    uintptr_t start, size;
+};
 
 struct reader {
     uintptr_t at, end;
-    const struct loaded_module *module;
+    struct extent readable; // the kernel is asked about any other page
     bool has_failed;
 };
 
@@ -29,6 +33,12 @@ uintptr_t reader_pointer(struct reader *reader, uint8_t encoding);
 
 // Passes over so many bytes, and returns a cursor over them.
 struct reader reader_take(struct reader *reader, uint64_t size);
+
+// A cursor over other bytes of the same module.
+static inline struct reader reader_over(const struct reader *reader, uintptr_t start, uintptr_t end)
+{
+    return (struct reader){start, end, reader->readable};
+}
 
 static inline bool reader_has_more(const struct reader *reader)
 {

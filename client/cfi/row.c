@@ -34,11 +34,19 @@ enum instruction {
 
 enum { KIND_BITS = 0xc0, MOST_REMEMBERED = 8 };
 
+// An expression for the CFA leaves its register and offset as they were, since code that is written
+// by hand goes back to them.
+struct state {
+    struct cfi_row row;
+    struct place plain_cfa;
+};
+
 struct machine {
     const struct cfi_entry *entry;
     struct reader reader;
     uintptr_t location;
-    struct cfi_row row, initial, remembered[MOST_REMEMBERED];
+    struct cfi_row initial;
+    struct state state, remembered[MOST_REMEMBERED];
     size_t depth;
 };
 
@@ -46,7 +54,7 @@ struct machine {
 static void set_place(struct machine *machine, uint64_t number, struct place place)
 {
     if (number < CFI_REGISTERS)
-        machine->row.registers[number] = place;
+        machine->state.row.registers[number] = place;
 }
 
 static uint64_t read_offset(struct machine *machine, bool is_signed)
@@ -103,12 +111,13 @@ static struct place read_place(struct machine *machine, enum instruction instruc
     }
 }
 
-// Returns false for an instruction of another kind. An expression leaves the register and the
-// offset as they were, since code that is written by hand goes back to them.
-static bool define_cfa(struct machine *machine, enum instruction instruction, struct place *plain)
+// Returns false for an instruction of another kind.
+static bool define_cfa(struct machine *machine, enum instruction instruction)
 {
+    struct place *plain = &machine->state.plain_cfa;
+
     if (instruction == DEFINE_CFA_EXPRESSION) {
-        machine->row.cfa = read_expression(machine, PLACE_EXPRESSION);
+        machine->state.row.cfa = read_expression(machine, PLACE_EXPRESSION);
         return true;
     }
 
@@ -123,8 +132,8 @@ static bool define_cfa(struct machine *machine, enum instruction instruction, st
     else if (!has_register)
         return false;
 
-    if (has_register || machine->row.cfa.kind == PLACE_REGISTER)
-        machine->row.cfa = *plain;
+    if (has_register || machine->state.row.cfa.kind == PLACE_REGISTER)
+        machine->state.row.cfa = *plain;
     return true;
 }
 
@@ -134,19 +143,16 @@ static void keep_state(struct machine *machine, bool remembers)
     if (machine->reader.has_failed)
         return;
     if (remembers)
-        machine->remembered[machine->depth++] = machine->row;
+        machine->remembered[machine->depth++] = machine->state;
     else
-        machine->row = machine->remembered[--machine->depth];
+        machine->state = machine->remembered[--machine->depth];
 }
 
-static void execute(struct machine *machine, unsigned byte, struct place *plain_cfa)
+static void execute(struct machine *machine, unsigned byte)
 {
     struct reader *reader = &machine->reader;
     enum instruction instruction = byte & KIND_BITS ? byte & KIND_BITS : byte;
     uint64_t operand = byte & ~(unsigned)KIND_BITS;
-
-    if (machine->row.cfa.kind == PLACE_REGISTER)
-        *plain_cfa = machine->row.cfa;
 
     if (instruction == ADVANCE) {
         machine->location += operand * machine->entry->code_factor;
@@ -163,7 +169,7 @@ static void execute(struct machine *machine, unsigned byte, struct place *plain_
         keep_state(machine, instruction == REMEMBER_STATE);
     } else if (instruction == GNU_ARGUMENTS_SIZE) {
         reader_uleb(reader);
-    } else if (instruction != NOP && !define_cfa(machine, instruction, plain_cfa)) {
+    } else if (instruction != NOP && !define_cfa(machine, instruction)) {
         operand = reader_uleb(reader);
         set_place(machine, operand, read_place(machine, instruction, operand));
     }
@@ -171,11 +177,9 @@ static void execute(struct machine *machine, unsigned byte, struct place *plain_
 
 static bool run(struct machine *machine, struct reader instructions, uintptr_t address)
 {
-    struct place plain_cfa = {PLACE_REGISTER, CFI_REGISTERS};
-
     machine->reader = instructions;
     while (reader_has_more(&machine->reader) && machine->location <= address)
-        execute(machine, (unsigned)reader_unsigned(&machine->reader, 1), &plain_cfa);
+        execute(machine, (unsigned)reader_unsigned(&machine->reader, 1));
     return !machine->reader.has_failed;
 }
 
@@ -186,12 +190,13 @@ bool cfi_find_row(const struct cfi_entry *entry, uintptr_t address, struct cfi_r
     machine.entry = entry;
     machine.location = entry->start;
     machine.depth = 0;
-    machine.row = machine.initial = (struct cfi_row){{PLACE_UNDEFINED}};
+    machine.initial = (struct cfi_row){{PLACE_UNDEFINED}};
+    machine.state = (struct state){machine.initial, {PLACE_REGISTER, CFI_REGISTERS}};
     if (!run(&machine, entry->common_instructions, address))
         return false;
-    machine.initial = machine.row;
+    machine.initial = machine.state.row;
     if (!run(&machine, entry->instructions, address))
         return false;
-    *row = machine.row;
+    *row = machine.state.row;
     return true;
 }

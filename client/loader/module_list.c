@@ -30,9 +30,11 @@ struct layout {
     const _Atomic uint64_t *additions;
 };
 
-// Threads that find it at once find the same. It is released by `is_known`.
+enum knowledge { LAYOUT_NOT_SOUGHT, LAYOUT_KNOWN, LAYOUT_FOREIGN };
+
+// Threads that find it at once find the same. It is released by `knowledge`.
 static struct layout layout;
-static _Atomic bool is_known;
+static _Atomic enum knowledge knowledge;
 
 static bool find_fields(const struct link_map *libc)
 {
@@ -82,31 +84,50 @@ static bool find_counts(const struct link_map *loader)
 }
 
 // The C library and the loader come before anything that can be unloaded.
-static bool know_layout(void)
+static bool find_layout(void)
 {
     bool has_fields = false;
     bool has_counts = false;
 
-    if (likely(atomic_load_explicit(&is_known, memory_order_acquire)))
-        return true;
     for (const struct link_map *map = _r_debug.r_map; map && !(has_fields && has_counts);
          map = map->l_next) {
         struct library library = library_of(map);
         if (map->l_addr && map->l_addr == _r_debug.r_ldbase)
             has_counts = find_counts(map);
-        else if (library_find(&library, "gnu_get_libc_version"))
+        else if (map->l_addr && library_find(&library, "gnu_get_libc_version"))
             has_fields = find_fields(map);
     }
-    atomic_store_explicit(&is_known, has_fields && has_counts, memory_order_release);
     return has_fields && has_counts;
 }
 
+// A search that fails reads every module, which is safe only at start-up. So it is not repeated.
+static bool know_layout(void)
+{
+    enum knowledge known = atomic_load_explicit(&knowledge, memory_order_acquire);
+
+    if (unlikely(known == LAYOUT_NOT_SOUGHT) && _r_debug.r_map) {
+        known = find_layout() ? LAYOUT_KNOWN : LAYOUT_FOREIGN;
+        atomic_store_explicit(&knowledge, known, memory_order_release);
+    }
+    return known == LAYOUT_KNOWN;
+}
+
 // It rises with each addition and each removal. What was read before it is ordered before it.
+// The additions are read last, or one that came between the two reads would hide a removal.
 static uint64_t count_changes(void)
 {
     atomic_thread_fence(memory_order_acquire);
-    return 2 * atomic_load_explicit(layout.additions, memory_order_acquire) -
-           atomic_load_explicit(&layout.namespace->count, memory_order_acquire);
+    unsigned count = atomic_load_explicit(&layout.namespace->count, memory_order_acquire);
+
+    return 2 * atomic_load_explicit(layout.additions, memory_order_acquire) - count;
+}
+
+// dlclose() unmaps a module before it takes it off the list. A child that was forked between the
+// two keeps the entry.
+static bool is_unmapped(struct program_headers headers)
+{
+    return __atomic_load_n(&_r_debug.r_state, __ATOMIC_ACQUIRE) == RT_DELETE &&
+           !system_can_read((uintptr_t)headers.items);
 }
 
 // The kernel leaves a hole where the executable or the loader has a gap, and other modules may lie
@@ -152,7 +173,8 @@ static bool search(const void *address, struct loaded_module *module)
         map = map->l_next;
         if (count_changes() != changes)
             return false;
-        if (module_holds(module, address) && describe(module, bias, headers, address))
+        if (module_holds(module, address) && !is_unmapped(headers) &&
+            describe(module, bias, headers, address))
             return true;
     }
     module->map = NULL;

@@ -23,3 +23,13 @@ test('redirect', executable('redirect_test', 'redirect_test.c',
                             c_args: '-DPLUGIN="@0@"'.format(plugin.full_path()),
                             link_with: loader_library, dependencies: [unit_dep, client_internals]),
      depends: plugin, suite: 'unit', timeout: 300)
+test('module_list', executable('module_list_test', 'module_list_test.c',
+                               c_args: '-DPLUGIN="@0@"'.format(plugin.full_path()),
+                               link_with: loader_library, dependencies: [unit_dep, client_internals]),
+     depends: plugin, suite: 'unit', timeout: 300)
+
+if '-DHEAPTAP_CACHED_UNWINDER' in client_args
+  test('cfi', executable('cfi_test', 'cfi_test.c', link_with: core_library,
+                         dependencies: [unit_dep, client_internals]),
+       suite: 'unit', timeout: 300)
+endif

@@ -13,6 +13,7 @@ static void write_metrics(struct json_writer *json, const struct selection *sele
     json_put_text(json, "metric", first ? derivation_name(first) : metric_name(selection->metric));
     json_put_text(json, "heapMetric", metric_name(selection->metric));
     json_put_text(json, "unit", selection->query->in_blocks ? "blocks" : "bytes");
+    json_put_flag(json, "hasBlocks", !(selection->profile->lacks & LACKS_BLOCKS));
     json_open(json, "metrics", '{');
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         if (metric == selection->metric || selection_has(selection, metric))

@@ -545,6 +545,16 @@ def test_a_pprof_file_gets_the_parts_that_it_has_figures_for(page):
     assert page.texts("#timeline, .histogram") == []
 
 
+def test_folded_stacks_get_a_page_with_no_blocks(browser):
+    Path("in.folded").write_text("main;load 4096\n")
+    heaptap("flamegraph", "in.folded", "-o", "folded.html")
+    browser.open("folded.html")
+    browser.press("b")
+    assert browser.text("#amount") == "4.00 KiB"
+    assert browser.texts("#unit button") == []
+    assert "block" not in browser.text("body")
+
+
 # Resident memory. staged_accounts.c lists the figures to expect.
 
 

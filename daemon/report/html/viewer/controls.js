@@ -78,7 +78,7 @@ const fillFilters = remembered(
   () => {
     const views = viewsInOrder();
     ["heap", "heap-count"].forEach((id) => (part(id).hidden = Boolean(shownHeap().known)));
-    part("unit").hidden = PROFILE.isDiff || views.length > 0;
+    part("unit").hidden = !PROFILE.hasBlocks || views.length > 0;
     fillFilter("process", processChoices(), "All processes");
     fillFilter("derived", views.map((derived) => [PROFILE.derived.indexOf(derived), derived.moment]));
     part("derived").hidden = views.length < 2;

@@ -151,6 +151,7 @@
  * @property {string} metric The one to show first.
  * @property {Metric} heapMetric The same, of those that are not derived.
  * @property {Unit} unit
+ * @property {boolean} [hasBlocks] Its sites have blocks as well as bytes. Those of a diff do not.
  * @property {Partial<Record<Metric, string>>} metrics Those that it has, each with its caption.
  * @property {Notice[]} notices
  * @property {string[]} processes

@@ -12,7 +12,7 @@ const flamegraph = new Flamegraph(part("scroller"), part("extent"), findElement(
  * @returns {HTMLElement[]}
  */
 function describeSum(scene, sum) {
-  const other = !PROFILE.isDiff && !scene.heap.known && formatFigure(scene, sum.other, scene.unit === "bytes" ? "blocks" : "bytes");
+  const other = Boolean(PROFILE.hasBlocks) && !scene.heap.known && formatFigure(scene, sum.other, scene.unit === "bytes" ? "blocks" : "bytes");
   const share = !scene.isChange && `${formatShare(sum.amount, scene.total.amount)} of ${view.pick === UNSET ? "all" : "the site"}`;
   const rest = joinClauses(formatUncertainty(scene, sum), other, share);
   const lines = [make("div", "figures", make("strong", "", formatFigure(scene, sum.amount)), ` ${rest}`)];

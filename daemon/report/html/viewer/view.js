@@ -143,7 +143,7 @@ function mendView() {
     pick: view.pick in PICKS && shownSites().filter(heapFilter()).some(pickFilter(PICKS[view.pick])),
     brief: shownDerived() !== undefined,
     group: view.group === UNSET || shownGroups().includes(FUNCTIONS[view.group]),
-    unit: !PROFILE.isDiff && ["bytes", "blocks"].includes(view.unit),
+    unit: Boolean(PROFILE.hasBlocks) && ["bytes", "blocks"].includes(view.unit),
     at: view.at in PROFILE.moments,
     function: view.function in FUNCTIONS,
     theme: ["light", "dark"].includes(view.theme),

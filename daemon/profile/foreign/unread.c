@@ -26,8 +26,8 @@ static const struct {
     {"v [0-9a-f][0-9a-f][0-9a-f][0-9a-f][0-9a-f] [0-9]", "is a heaptrack file; " HEAPTRACK_ADVICE},
     {"desc: *", "is a massif file, which heaptap does not read; view it with 'ms_print', or run "
                 "the program under 'heaptap record -i 1'"},
-    {"--- symbol", "is a dump that jeprof or pprof has given names; convert it with 'jeprof "
-                   "--collapsed', or give the dump that it was made from"},
+    {"--- symbol", "is a dump that jeprof or pprof has given names; give the dump that it was made "
+                   "from, or run 'jeprof --collapsed' on that"},
     {"%warn", "has no samples, since tcmalloc took none; run the program with "
               "TCMALLOC_SAMPLE_PARAMETER=524288"},
 };

@@ -49,9 +49,11 @@ static void write_frame(const struct terminal *terminal, const struct call_tree 
     struct shown_site site = shown_site_make(tree, node, 0);
 
     write_name_and_place(terminal, &site.frames[0], &room);
-    terminal_write_fitted(terminal, STYLE_FAINT, " via ", is_site ? site.via : "", &room);
-    if (call_tree_frame(tree, node)->is_inlined && room >= strlen(inlined))
+    if (call_tree_frame(tree, node)->is_inlined && room >= strlen(inlined)) {
         terminal_write(terminal, STYLE_FAINT, inlined);
+        room -= strlen(inlined);
+    }
+    terminal_write_fitted(terminal, STYLE_FAINT, " via ", is_site ? site.via : "", &room);
     fputc('\n', terminal->stream);
     shown_site_free(&site);
 }

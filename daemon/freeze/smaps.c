@@ -44,19 +44,16 @@ static bool is_size(const char *line)
            strstr(line, "_Hugetlb:");
 }
 
-int smaps_read(pid_t thread, struct fork_facts *facts, struct error *error)
+int smaps_parse(FILE *file, struct fork_facts *facts, struct error *error)
 {
-    int fd = process_open(thread, "smaps", O_RDONLY);
-    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
     struct range range = {0};
     uint64_t bytes = 0;
+    bool is_swapped = false;
     char *line = NULL, *rest;
     size_t size = 0;
     int result = 0;
 
     *facts = (struct fork_facts){0};
-    if (!file)
-        return error_set(error, errno, "its mappings cannot be read (%m); try again");
     while (result == 0 && getline(&line, &size, file) > 0) {
         uint64_t start = strtoull(line, &rest, 16);
         if (*rest == '-') {
@@ -67,12 +64,33 @@ int smaps_read(pid_t thread, struct fork_facts *facts, struct error *error)
             range = (struct range){start, strtoull(rest + 1, NULL, 16)};
             bytes = 0;
         } else if (is_size(line)) {
-            bytes += strtoull(strchr(line, ':') + 1, NULL, 10) << 10;
+            uint64_t amount = strtoull(strchr(line, ':') + 1, NULL, 10) << 10;
+            bytes += amount;
+            is_swapped |= amount && strncmp(line, "Swap:", 5) == 0;
         } else if (strncmp(line, "VmFlags:", 8) == 0) {
             result = add_mapping(facts, range, bytes, line, error);
+
+            // Pagemap shows such a page as a hole, and to read a hole would allocate it.
+            if (result == 0 && is_swapped && strstr(line, " ms ") && strstr(line, " wr "))
+                result = error_set(error, ENOTSUP,
+                                   "some of its shared memory, which may hold pointers, is swapped "
+                                   "out; search it on a machine with less need of swap");
+            is_swapped = false;
         }
     }
     free(line);
+    return result;
+}
+
+int smaps_read(pid_t thread, struct fork_facts *facts, struct error *error)
+{
+    int fd = process_open(thread, "smaps", O_RDONLY);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+
+    *facts = (struct fork_facts){0};
+    if (!file)
+        return error_set(error, errno, "its mappings cannot be read (%m); try again");
+    int result = smaps_parse(file, facts, error);
     fclose(file);
     return result;
 }

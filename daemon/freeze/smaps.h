@@ -2,6 +2,8 @@
 // milliseconds for every resident gibibyte, so it is never done during a stop.
 #pragma once
 
+#include <stdio.h>
+
 #include "daemon/inspect/space.h"
 
 struct fork_facts {
@@ -11,9 +13,10 @@ struct fork_facts {
     uint64_t bytes_to_save, private_bytes_to_save; // the first is with shared mappings, at most
 };
 
-// It fails if a fork would harm the process. The error is a clause, as in freeze.h. Free the facts
+// They fail if a fork would harm the process, or hide pointers. The error is a clause, as in freeze.h. Free the facts
 // either way.
 int smaps_read(pid_t thread, struct fork_facts *facts, struct error *error);
+int smaps_parse(FILE *file, struct fork_facts *facts, struct error *error);
 void smaps_free(struct fork_facts *facts);
 
 // The first of some ranges, which are in order, that overlaps another; or NULL.

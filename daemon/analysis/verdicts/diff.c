@@ -4,9 +4,11 @@
 #include <string.h>
 
 #include "daemon/analysis/select/diff_files.h"
+#include "common/record.h"
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"
+#include "daemon/profile/heap_names.h"
 
 static const double Z_95 = 1.959964;
 
@@ -242,6 +244,19 @@ static void free_side(struct side *side)
     array_free(&side->functions);
 }
 
+// Python's total stands for the heaps that it covers, if both sides have one.
+static bool is_compared(const struct diff *diff, const struct selected_heap *heap)
+{
+    const struct selected_heap *before = selection_find_heap(diff->before, heap->name);
+    const struct selected_heap *after = selection_find_heap(diff->after, heap->name);
+    bool has_totals = selection_find_heap(diff->before, PYTHON_TOTAL) &&
+                      selection_find_heap(diff->after, PYTHON_TOTAL);
+
+    if (heap_is_total(heap->name))
+        return has_totals || diff->after->query->heaps.count;
+    return !has_totals || (before && !before->is_covered) || (after && !after->is_covered);
+}
+
 void diff_make(struct diff *diff)
 {
     struct builder builder = {diff};
@@ -253,9 +268,10 @@ void diff_make(struct diff *diff)
     call_tree_init(&builder.after.tree, diff->after, CALL_TREE_OF_SITES);
     builder.before.tree.wrappers = builder.after.tree.wrappers; // so that sites match
     array_for_each (heap, &diff->after->heaps)
-        add_heap(&builder, selection_find_heap(diff->before, heap->name), heap);
+        if (is_compared(diff, heap))
+            add_heap(&builder, selection_find_heap(diff->before, heap->name), heap);
     array_for_each (heap, &diff->before->heaps)
-        if (!selection_find_heap(diff->after, heap->name))
+        if (!selection_find_heap(diff->after, heap->name) && is_compared(diff, heap))
             add_heap(&builder, heap, NULL);
     free_side(&builder.before);
     free_side(&builder.after);

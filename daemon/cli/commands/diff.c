@@ -166,6 +166,7 @@ static int run_diff(const struct command *command, int argc, char **argv)
     if (outputs.paths.count == 0)
         *array_push(&outputs.paths) = "-";
 
+    outputs.query.with_totals = true;
     struct side before = {operands[0], .query = outputs.query};
     struct side after = {operands[1], .query = outputs.query};
     int result = check_outputs(&outputs, &error);

@@ -141,6 +141,8 @@ def test_python_has_one_total_in_which_nothing_counts_twice(allocator, monkeypat
     assert f"parse  script.py:{line_of('json.loads')} via json" in report("--metric", "peak")
     assert "python.total" not in report("--format", "folded") + report("--format", "json")
     assert re.findall(r">([\w.]+): [\d.]+ MiB", report("--format", "svg")) == ["python.total"]
+    change = heaptap("diff", "run.heaptap@0s", "run.heaptap@end").stdout
+    assert re.findall(r"^([\w.]+)  sampled", change, re.M) == ["python.total"]
 
 
 def test_findings_from_one_line_are_one():

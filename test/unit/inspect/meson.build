@@ -1,5 +1,6 @@
 foreach name : [
   'account',
+  'smaps',
   'space',
 ]
   test(name, executable(name + '_test', name + '_test.c',

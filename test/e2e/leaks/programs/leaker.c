@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -163,12 +164,17 @@ static SITE void hold_steadily(void)
         cache = prepend(cache);
 }
 
+// It catches up after a delay, so its pace is even on a busy machine.
 static void grow(void)
 {
-    for (int i = 0; i < 50; i++) {
+    struct itimerspec period = {{0, 50 * 1000 * 1000}, {0, 1}};
+    int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    uint64_t due = 0;
+
+    timerfd_settime(timer, 0, &period, NULL);
+    for (int i = 0; i < 80 && (due || read(timer, &due, sizeof due) > 0); i++, due--) {
         lose_steadily();
         hold_steadily();
-        usleep(50 * 1000);
     }
 }
 

@@ -78,7 +78,8 @@ static int explain(pid_t pid, int code, struct error *error)
     if (code == EACCES || code == EPERM)
         return error_set(error, EACCES,
                          "cannot read the mappings of %d: %m; try as its user, or with sudo", pid);
-    return error_set(error, code, "cannot read the mappings of %d: %m", pid);
+    return error_set(error, code, "cannot read the mappings of %d: %m%s", pid,
+                     code == EMFILE ? "; raise 'ulimit -n'" : "");
 }
 
 static int open_space(struct space **opened, pid_t pid, bool wants_written, struct error *error)
@@ -91,7 +92,12 @@ static int open_space(struct space **opened, pid_t pid, bool wants_written, stru
         return explain(pid, -pagemap, error);
 
     // Not process_vm_readv(), which pins pages, and so copies those that are shared since a fork.
-    struct space *space = space_new(pagemap, process_open(thread, "mem", O_RDONLY));
+    int memory = process_open(thread, "mem", O_RDONLY);
+    if (memory < 0 && errno == EMFILE) {
+        close(pagemap);
+        return explain(pid, EMFILE, error);
+    }
+    struct space *space = space_new(pagemap, memory);
     space->is_running = !wants_written;
     int result = maps_read(thread, &space->mappings);
     struct residency_source source = {thread, pagemap, space->memory, &space->mappings,

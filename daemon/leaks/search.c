@@ -1,5 +1,7 @@
 #include "daemon/leaks/search.h"
 
+#include <errno.h>
+
 #include "daemon/freeze/threads.h"
 #include "daemon/inspect/modules.h"
 #include "daemon/inspect/ranges.h"
@@ -105,7 +107,10 @@ static void examine(void *context, const struct frozen *frozen)
     struct error error;
 
     kernel_roots_check(&search->kernel, search->scan);
-    if (space_open_written(&space, frozen->holder, &error) < 0 || !space_is_readable(space))
+    int result = space_open_written(&space, frozen->holder, &error);
+    if (result < 0 && result != -EACCES)
+        scan_doubt(search->scan, "heaptap %s", error.text);
+    else if (result < 0 || !space_is_readable(space))
         scan_doubt(search->scan, "heaptap may not read its memory; run heaptap as root");
     else
         mark(search, space, frozen);

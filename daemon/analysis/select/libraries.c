@@ -8,6 +8,7 @@
 
 #include "daemon/analysis/select/function_name.h"
 #include "daemon/base/memory.h"
+#include "daemon/profile/nameless.h"
 
 struct rule {
     const char *mark;
@@ -56,8 +57,14 @@ static const char *const STANDARD_MODULES[] = {
     "libgcc_s.so*",   "libstd-*.so",   NULL};
 
 // Each of these is the program itself, behind an executable that only starts it.
-static const char *const INTERPRETERS[] = {"libpython*",  "libjvm.so", "libnode.so*", "libruby*",
-                                           "libperl.so*", "libR.so",   NULL};
+static const char *const INTERPRETERS[] = {"libpython*", "libruby*", "libperl.so*", "libR.so",
+                                           NULL};
+
+// The user's code is what these generate, which a perf map names.
+static const char *const JAVA_MODULES[] = {"java", "libjvm.so", "libjli.so", NULL};
+static const char *const NODE_MODULES[] = {"node", "nodejs", "libnode.so*", NULL};
+static const char *const JAVA_PACKAGES[] = {"java.*", "javax.*",   "jdk.*",
+                                            "sun.*",  "com.sun.*", NULL};
 
 static const char *const SYSTEM_FOLDERS[] = {"/lib/*",        "/lib64/*",      "/usr/lib/*",
                                              "/usr/lib64/*",  "/nix/store/*",  "/gnu/store/*",
@@ -116,12 +123,29 @@ static struct code_origin judge_named(const char *function, const char *file)
     return (struct code_origin){CODE_OWN};
 }
 
+// A Java method has its class in its name, and a JavaScript function has a file. All else is the
+// runtime's own stubs.
+static struct code_origin judge_generated(const char *function, const char *file)
+{
+    if (starts_with(file, "node:"))
+        return origin_named(CODE_STANDARD, "node", LIBRARY_NAME_SIZE);
+    if (function_name_is_among(JAVA_PACKAGES, function))
+        return origin_named(CODE_STANDARD, "java", LIBRARY_NAME_SIZE);
+    if (!file[0] && (!strchr(function, '.') || strpbrk(function, " :[")))
+        return origin_named(CODE_STANDARD, "generated code", LIBRARY_NAME_SIZE);
+    return (struct code_origin){CODE_OWN};
+}
+
 static struct code_origin judge_module(const char *path)
 {
     const char *name = basename(path);
     const char *end = strstr(name, ".so");
     struct code_origin origin = {CODE_OWN};
 
+    if (function_name_is_among(JAVA_MODULES, name))
+        return origin_named(CODE_PACKAGE, "java", LIBRARY_NAME_SIZE);
+    if (function_name_is_among(NODE_MODULES, name))
+        return origin_named(CODE_PACKAGE, "node", LIBRARY_NAME_SIZE);
     if (!end || function_name_is_among(INTERPRETERS, name) || follow_path(path, &origin))
         return origin;
     if (function_name_is_among(STANDARD_MODULES, name))
@@ -136,13 +160,16 @@ struct code_origin library_of_frame(const struct frames *frames, uint32_t frame)
     const struct frame *place = &frames->frames.items[frame];
     const struct function *function = frames_function(frames, frame);
     const char *file = profile_text(frames->profile, place->file);
-    struct code_origin origin = judge_module(profile_text(frames->profile, place->module));
+    const char *module = profile_text(frames->profile, place->module);
+    struct code_origin origin = judge_module(module);
 
     if (place->kind == FRAME_LABEL || function_name_is_start_up(function->name) ||
         (!place->module && !place->file && function->name[0] == '['))
         return (struct code_origin){CODE_NONE};
     if (origin.owner != CODE_OWN || follow_path(file, &origin))
         return origin;
+    if (strcmp(module, GENERATED_MODULE) == 0)
+        return judge_generated(function->name, file);
     if (place->kind == FRAME_NAMED)
         return judge_named(function->name, file);
 

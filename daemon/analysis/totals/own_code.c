@@ -91,6 +91,8 @@ const char *call_tree_via(const struct call_tree *tree, uint32_t node)
 
     if (!called)
         return "";
-    return own_code_owner(tree, called) == CODE_OWN ? call_tree_function(tree, called)->short_name
-                                                    : judged(tree, called)->origin.library;
+
+    const char *library = judged(tree, called)->origin.library;
+    bool is_foreign = library[0] && strcmp(library, judged(tree, node)->origin.library) != 0;
+    return is_foreign ? library : call_tree_function(tree, called)->short_name;
 }

@@ -53,6 +53,17 @@ def test_the_standard_library_is_known_without_debug_information():
     assert "load_users" in ROW.search(report())[0].partition("←")[0]
 
 
+def test_a_javascript_site_is_the_users_function():
+    Path("app.js").write_text("""const kept = [];
+        function fill() { kept.push(Buffer.alloc(100000, 1)); }
+        for (let i = 0; i < 200; i++) fill();
+        console.log(process.pid);""")
+    result = heaptap("record", "-o", "run.heaptap", "--", tool("node"), "--perf-basic-prof",
+                     "--interpreted-frames-native-stack", "app.js")
+    Path(f"/tmp/perf-{int(result.stdout)}.map").unlink()
+    assert "fill  app.js:2 via node" in ROW.search(report())[0]
+
+
 def test_a_rust_site_is_the_users_line():
     Path("users.rs").write_text("""#[inline(never)]
         fn load_users() -> Vec<u64> { (0..500000).collect() }

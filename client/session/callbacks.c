@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "client/loader/libc.h"
+#include "client/loader/library.h"
 #include "client/session/heaps.h"
 #include "client/session/presence.h"
 #include "client/session/session.h"
@@ -27,6 +28,7 @@ enum thread_state { THREAD_ABSENT, THREAD_RUNNING, THREAD_STOPPING };
 static _Atomic enum thread_state thread_state;
 static _Atomic long thread_id; // 0 until it has started
 
+static __typeof__(pthread_create) *volatile create_thread;
 static atomic_flag has_started_thread = ATOMIC_FLAG_INIT;
 
 static void tell(struct AHeapInfo *heap)
@@ -95,7 +97,7 @@ void callbacks_start_thread(void)
 
     thread_id = 0;
     thread_state = THREAD_ABSENT;
-    if (!system_begin(NEEDED_FOR_CALLBACKS))
+    if (!create_thread || !system_begin(NEEDED_FOR_CALLBACKS))
         return;
 
     // What the C library allocates for the thread is not the program's.
@@ -105,7 +107,7 @@ void callbacks_start_thread(void)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     sigprocmask(SIG_SETMASK, &all, &old);
     thread_state = THREAD_RUNNING;
-    if (pthread_create(&thread, &attributes, watch, NULL) != 0)
+    if (create_thread(&thread, &attributes, watch, NULL) != 0)
         thread_state = THREAD_ABSENT;
     sigprocmask(SIG_SETMASK, &old, NULL);
     pthread_attr_destroy(&attributes);
@@ -139,6 +141,10 @@ bool callbacks_stop_thread(void)
 // thread allocates.
 static void start_first_thread(void)
 {
+    // Before glibc 2.34 a program may get libpthread only with a plugin, after the shim was bound.
+    create_thread = pthread_create;
+    if (!create_thread)
+        create_thread = (__typeof__(pthread_create) *)library_resolve("pthread_create");
     libc_add_fork_handlers(NULL, NULL, callbacks_start_thread);
     callbacks_start_thread();
 }

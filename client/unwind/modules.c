@@ -26,6 +26,9 @@ static uint64_t mix_bytes(uint64_t hash, const void *bytes, size_t size)
     return hash;
 }
 
+// Bytes 2 and 3 of an .eh_frame_hdr that has a count of 32 bits, and then pairs of such offsets.
+enum { SEARCH_TABLE_ENCODINGS = 0x3b03 };
+
 // The module's name, and where its first functions begin.
 static uint64_t fingerprint(const struct loaded_module *found)
 {
@@ -33,7 +36,7 @@ static uint64_t fingerprint(const struct loaded_module *found)
     const uint32_t *table = found->unwind_table;
     uint64_t hash = mix_bytes(1, name, strlen(name));
 
-    if (!table)
+    if (!table || (table[0] >> 16) != SEARCH_TABLE_ENCODINGS)
         return hash;
     uint32_t functions = table[2] < FINGERPRINT_FUNCTIONS ? table[2] : FINGERPRINT_FUNCTIONS;
     return mix_bytes(hash, table, (3 + 2 * (size_t)functions) * sizeof *table);

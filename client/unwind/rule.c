@@ -4,6 +4,7 @@
 #include "client/unwind/rule.h"
 
 #include <stddef.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "client/cfi/cfi.h"
@@ -13,6 +14,7 @@
 enum { TAG_SP = 0x81, TAG_BP, TAG_OTHER, TAG_FIRST_LOAD, MAX_LOADS = 64, WORD = 8 };
 
 struct probe {
+    uintptr_t sp, bp;
     struct readable readable;
     uintptr_t loads[MAX_LOADS]; // the address from which each marker was loaded
     unsigned load_count;
@@ -57,9 +59,9 @@ static bool words_between(uintptr_t base, uintptr_t address, long least, long mo
     return distance % WORD == 0 && *words >= least && *words <= most;
 }
 
-static uintptr_t in_signal_context(int number)
+static uintptr_t in_signal_context(const struct probe *probe, int number)
 {
-    return marker(TAG_SP) + offsetof(ucontext_t, uc_mcontext.gregs) + (size_t)number * WORD;
+    return probe->sp + offsetof(ucontext_t, uc_mcontext.gregs) + (size_t)number * WORD;
 }
 
 static struct rule classify(const struct probe *probe, uintptr_t cfa, uintptr_t ip, uintptr_t bp)
@@ -68,27 +70,27 @@ static struct rule classify(const struct probe *probe, uintptr_t cfa, uintptr_t 
     long cfa_words;
     long bp_words = 0;
 
-    if (source_of(probe, cfa) == in_signal_context(REG_RSP) &&
-        source_of(probe, ip) == in_signal_context(REG_RIP) &&
-        source_of(probe, bp) == in_signal_context(REG_RBP))
+    if (source_of(probe, cfa) == in_signal_context(probe, REG_RSP) &&
+        source_of(probe, ip) == in_signal_context(probe, REG_RIP) &&
+        source_of(probe, bp) == in_signal_context(probe, REG_RBP))
         return (struct rule){.kind = RULE_SIGNAL};
     if (source_of(probe, ip) != cfa - WORD)
         return complex;
 
-    if (source_of(probe, bp) == marker(TAG_BP) &&
-        words_between(marker(TAG_BP), source_of(probe, cfa), INT8_MIN, -1, &bp_words))
+    if (source_of(probe, bp) == probe->bp &&
+        words_between(probe->bp, source_of(probe, cfa), INT8_MIN, -1, &bp_words))
         return (struct rule){.kind = RULE_REALIGNED, .bp_words = (int8_t)bp_words};
 
     bp_words = 0;
-    if (bp != marker(TAG_BP) && !words_between(cfa, source_of(probe, bp), INT8_MIN, -1, &bp_words))
+    if (bp != probe->bp && !words_between(cfa, source_of(probe, bp), INT8_MIN, -1, &bp_words))
         return complex;
-    if (words_between(marker(TAG_SP), cfa, 1, UINT16_MAX, &cfa_words))
+    if (words_between(probe->sp, cfa, 1, UINT16_MAX, &cfa_words))
         return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words,
                              cfa_words + bp_words >= 0 ? RULE_PLAIN : RULE_FROM_SP};
-    if (words_between(marker(TAG_SP), cfa, 1, (UINT8_MAX - RULE_HUGE + 1L) << 16, &cfa_words))
+    if (words_between(probe->sp, cfa, 1, (UINT8_MAX - RULE_HUGE + 1L) << 16, &cfa_words))
         return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words,
                              (uint8_t)(RULE_HUGE + (cfa_words >> 16) - 1)};
-    if (words_between(marker(TAG_BP), cfa, 1, UINT16_MAX, &cfa_words))
+    if (words_between(probe->bp, cfa, 1, UINT16_MAX, &cfa_words))
         return (struct rule){(uint16_t)cfa_words, (int8_t)bp_words, RULE_FROM_BP};
     return complex;
 }
@@ -102,17 +104,17 @@ static struct rule rule_without_data(uintptr_t address)
     return (struct rule){.kind = RULE_NO_DATA};
 }
 
-struct rule rule_learn(uintptr_t address)
+static struct rule learn(uintptr_t address, uintptr_t skew)
 {
-    struct probe probe = {0};
+    struct probe probe = {marker(TAG_SP) + skew, marker(TAG_BP) + skew};
     struct cfi_frame frame = {.known = (1U << CFI_REGISTERS) - 1, true, read_memory, &probe};
     uintptr_t bp = 0;
 
     for (int number = 0; number < CFI_REGISTERS; number++)
         frame.registers[number] = marker(TAG_OTHER);
     frame.registers[CFI_IP] = address;
-    frame.registers[CFI_SP] = marker(TAG_SP);
-    frame.registers[CFI_BP] = marker(TAG_BP);
+    frame.registers[CFI_SP] = probe.sp;
+    frame.registers[CFI_BP] = probe.bp;
 
     enum cfi_outcome outcome = cfi_step(&frame);
     if (outcome == CFI_NO_DATA)
@@ -121,4 +123,15 @@ struct rule rule_learn(uintptr_t address)
         return (struct rule){.kind = outcome == CFI_OUTERMOST ? RULE_OUTERMOST : RULE_COMPLEX};
     cfi_read_register(&frame, CFI_BP, &bp);
     return classify(&probe, frame.registers[CFI_SP], frame.registers[CFI_IP], bp);
+}
+
+// An expression that aligns a register looks like a constant offset in any one step.
+struct rule rule_learn(uintptr_t address)
+{
+    struct rule rule = learn(address, 0);
+
+    if (rule.kind == RULE_NO_DATA || rule.kind == RULE_TO_GO)
+        return rule;
+    struct rule skewed = learn(address, WORD);
+    return memcmp(&rule, &skewed, sizeof rule) == 0 ? rule : (struct rule){.kind = RULE_COMPLEX};
 }

@@ -39,6 +39,31 @@ def test_case(source, root):
     assert_ran_on_it()
 
 
+def test_a_plugin_may_be_the_first_to_bring_libpthread(root):
+    Path("plugin.c").write_text("""#include <heaptap/heap_profile.h>
+        #include <stdio.h>
+        static void on_enable(void *data, const AHeapProfileEnableCallbackInfo *info) { puts(data); }
+        __attribute__((constructor)) static void start(void) {
+            AHeapProfile_registerHeap(
+                AHeapInfo_setEnabledCallback(AHeapInfo_create("pool"), on_enable, "enabled"));
+        }""")
+    Path("host.c").write_text("""#include <dlfcn.h>
+        #include <stdio.h>
+        #include <sys/stat.h>
+        int main(void) {
+            struct stat tasks;
+            return !dlopen("./plugin.so", RTLD_NOW) || stat("/proc/self/task", &tasks) ||
+                   printf("%d threads", (int)tasks.st_nlink - 2) < 0;
+        }""")
+    run("cc", "-shared", "-fPIC", f"-I{ROOT}/client/include", "plugin.c", "-o", "plugin.so",
+        "-Wl,--no-as-needed", "-lpthread")
+    run("cc", "host.c", "-o", "case")
+    assert "libpthread" not in run(tool("readelf"), "--dynamic", "case").stdout
+    result = run(installed(root, "bin/heaptap"), "record", "--", "./case")
+    assert result.stdout == "enabled\n2 threads"
+    assert_ran_on_it()
+
+
 def test_the_client_builds_there_and_serves_a_program():
     compiler = shlex.join([COMPILER, *flags_for(SYSROOT)])
     run(tool("meson"), "setup", "build", ROOT, "-Dtools=false", "-Dtests=disabled",

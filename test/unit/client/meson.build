@@ -29,7 +29,9 @@ test('module_list', executable('module_list_test', 'module_list_test.c',
      depends: plugin, suite: 'unit', timeout: 300)
 
 if '-DHEAPTAP_CACHED_UNWINDER' in client_args
-  test('cfi', executable('cfi_test', 'cfi_test.c', link_with: core_library,
-                         dependencies: [unit_dep, client_internals]),
-       suite: 'unit', timeout: 300)
+  foreach name : ['cfi', 'rule']
+    test(name, executable(name + '_test', name + '_test.c', link_with: core_library,
+                          dependencies: [unit_dep, client_internals]),
+         suite: 'unit', timeout: 300)
+  endforeach
 endif

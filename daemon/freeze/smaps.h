@@ -13,8 +13,8 @@ struct fork_facts {
     uint64_t bytes_to_save, private_bytes_to_save; // the first is with shared mappings, at most
 };
 
-// They fail if a fork would harm the process, or hide pointers. The error is a clause, as in freeze.h. Free the facts
-// either way.
+// They fail if a fork would harm the process, or hide pointers. The error is a clause, as in
+// freeze.h. Free the facts either way.
 int smaps_read(pid_t thread, struct fork_facts *facts, struct error *error);
 int smaps_parse(FILE *file, struct fork_facts *facts, struct error *error);
 void smaps_free(struct fork_facts *facts);

@@ -1,10 +1,10 @@
 """Measures the CPU time and peak memory of reports on 100,000 and 1,000,000 distinct stacks."""
 
-import sys
 from pathlib import Path
 
 from bench import tables
 from bench.harness import KIB, MIB, WORKLOADS, Options, compile_c, run, usage_of
+from bench.profiles import blocks_by_stack, require
 
 RECORDING = "bench.heaptap"
 
@@ -14,12 +14,6 @@ COMMANDS = {
     "HTML": ["report", RECORDING, "-o", "report.html"],
     "Diff of two moments": ["diff", f"{RECORDING}@1s", f"{RECORDING}@end", "-o", "diff.txt"],
 }
-
-
-def require_all_stacks(count: int) -> None:
-    """A recording that lost stacks would look wonderfully cheap. The text shows five of them."""
-    if f" {count - 5:,} more" not in Path("report.txt").read_text():
-        sys.exit(f"the recording does not have {count:,} stacks, so its cost means nothing")
 
 
 def measure(options: Options) -> None:
@@ -37,4 +31,5 @@ def measure(options: Options) -> None:
             if digits == sizes[-1] and arguments[0] == "report":
                 tables.at_most(f"{output} report of {10**digits:,} stacks", seconds, 10, " s")
                 tables.at_most("Its memory", peak / MIB, 1024, " MiB", digits=0)
-        require_all_stacks(10**digits)
+        # A recording that lost stacks would look wonderfully cheap.
+        require("stacks", len(blocks_by_stack(options, "allocate")), 10**digits)

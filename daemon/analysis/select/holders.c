@@ -59,11 +59,12 @@ static enum holding choose(struct families *families, const struct profile_proce
                            bool is_as_charged)
 {
     uint32_t number = numbering_of(&families->numbers, process->family);
-    bool is_eldest = number == families->are_as_charged.count;
+    bool is_eldest = number >= families->are_as_charged.count;
+    bool *is_family_as_charged = numbered_item(&families->are_as_charged, number);
 
     if (is_eldest)
-        *array_push(&families->are_as_charged) = is_as_charged;
-    if (families->are_as_charged.items[number])
+        *is_family_as_charged = is_as_charged;
+    if (*is_family_as_charged)
         return HOLDS_UNSHARED;
     return is_eldest ? HOLDS_ALL : HOLDS_UNCLAIMED;
 }

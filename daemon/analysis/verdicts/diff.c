@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "daemon/analysis/select/diff_files.h"
 #include "common/record.h"
+#include "daemon/analysis/select/diff_files.h"
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/call_tree.h"
 #include "daemon/base/memory.h"

@@ -42,7 +42,7 @@ def test_case(source, root):
 def test_a_plugin_may_be_the_first_to_bring_libpthread(root):
     Path("plugin.c").write_text("""#include <heaptap/heap_profile.h>
         #include <stdio.h>
-        static void on_enable(void *data, const AHeapProfileEnableCallbackInfo *info) { puts(data); }
+        static void on_enable(void *data, const AHeapProfileEnableCallbackInfo *_) { puts(data); }
         __attribute__((constructor)) static void start(void) {
             AHeapProfile_registerHeap(
                 AHeapInfo_setEnabledCallback(AHeapInfo_create("pool"), on_enable, "enabled"));

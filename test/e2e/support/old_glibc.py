@@ -25,9 +25,11 @@ def flags_for(sysroot: Path | str) -> list[str]:
 def write_compilers(folder: Path) -> None:
     """Writes a `cc` and a `c++` for it. They link libdl and libpthread only where needed."""
     runtime = PREFIX / "lib"
+    extras: dict[str, list[str]] = {
+        "cc": [], "c++": [f"-L{runtime}", f"-Wl,-rpath,{runtime}", "-lgcc_s"]}
+    run_path = "${LD_RUN_PATH:+-Wl,-rpath,$LD_RUN_PATH}"
     folder.mkdir()
-    for name, more in ("cc", []), ("c++", [f"-L{runtime}", f"-Wl,-rpath,{runtime}", "-lgcc_s"]):
+    for name, more in extras.items():
         flags = shlex.join([*flags_for(SYSROOT), *more, "-Wl,--as-needed", "-ldl", "-lpthread"])
-        (folder / name).write_text(
-            f'#!/bin/sh\nexec {tool(name)} "$@" {flags} ${{LD_RUN_PATH:+-Wl,-rpath,$LD_RUN_PATH}}\n')
+        (folder / name).write_text(f'#!/bin/sh\nexec {tool(name)} "$@" {flags} {run_path}\n')
         (folder / name).chmod(0o755)

@@ -173,6 +173,11 @@ def test_a_suspect_names_its_process_and_opens_it_over_the_time_that_it_grew(mil
     assert f"{first} → {last}" in mill.text("#details") and mill.text("#details h2") == "drip"
 
 
+def test_a_half_is_rounded_as_the_text_rounds_it(page):
+    shown = page.evaluate("[1152, 1408, 10496, 102912].map((size) => formatAmount(size, 'bytes'))")
+    assert shown == [f"{1.125:.2f} KiB", f"{1.375:.2f} KiB", f"{10.25:.1f} KiB", f"{100.5:.0f} KiB"]
+
+
 def test_a_thread_has_the_peak_of_a_process_that_has_it(page):
     page.choose("#thread", "helper")
     assert page.text("#amount") == "64.0 KiB" and "in helper (pid 101)" in page.text("#remarks")

@@ -10,6 +10,16 @@ function joinClauses(...clauses) {
   return clauses.filter(Boolean).join(" · ");
 }
 
+/**
+ * As printf() does, and toFixed() does not, this rounds an exact half to the even digit.
+ * @param {number} number
+ * @param {number} decimals
+ */
+function formatFixed(number, decimals) {
+  const isHalf = (number * 2 ** (decimals + 1)) % 2 === 1;
+  return (isHalf ? (2 * Math.round((number * 10 ** decimals) / 2)) / 10 ** decimals : number).toFixed(decimals);
+}
+
 /** @param {number} count */
 function formatCount(count) {
   return Math.round(count).toLocaleString("en");
@@ -33,7 +43,8 @@ function formatAmount(amount, unit) {
   for (; amount >= 1023.5 && power < names.length - 1; power++) {
     amount /= 1024;
   }
-  return `${power > 0 && amount < 999.5 ? amount.toPrecision(3) : amount.toFixed(0)} ${names[power]}`;
+  const decimals = power === 0 || amount >= 99.95 ? 0 : amount >= 9.995 ? 1 : 2;
+  return `${formatFixed(amount, decimals)} ${names[power]}`;
 }
 
 /**
@@ -52,7 +63,7 @@ function formatFigure(scene, amount, unit = scene.unit) {
  */
 function formatShare(part, whole) {
   const percent = whole > 0 ? (100 * part) / whole : 0;
-  return percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`;
+  return percent > 0 && percent < 0.05 ? "<0.1%" : `${formatFixed(percent, 1)}%`;
 }
 
 /** @param {number} seconds */

@@ -280,6 +280,9 @@ def test_a_narrow_window_keeps_names_and_breadcrumbs(mill, width):
     mill.press("3")
     assert cut("html, td") == []
     assert mill.evaluate("document.querySelector('th.name').clientWidth") > 220
+    mill.choose("#heap", "pool")
+    mill.press("b")
+    assert cut("td") == []
 
 
 def test_a_list_is_one_stop_for_the_keyboard_and_shortcuts_outlive_a_picker(mill):

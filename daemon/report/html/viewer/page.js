@@ -119,7 +119,7 @@ function showPage() {
   const [scene, focus, search] = [currentScene(), currentFocus(), currentSearch()];
   const isTable = view.tab === "functions";
 
-  document.body.dataset.tab = view.tab;
+  Object.assign(document.body.dataset, { tab: view.tab, unit: view.unit });
   showTheme();
   showControls();
   refreshNotes();

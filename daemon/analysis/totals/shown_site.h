@@ -18,6 +18,8 @@ struct shown_site {
     char *via; // the library or wrapper that its blocks came through; it may be empty
 };
 
+typedef ARRAY(struct shown_site) shown_sites;
+
 // With up to so many callers.
 struct shown_site shown_site_make(const struct call_tree *tree, uint32_t node, size_t callers);
 void shown_site_free(struct shown_site *site);

@@ -1,6 +1,7 @@
 #include "daemon/analysis/totals/weights.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/base/memory.h"
@@ -102,6 +103,36 @@ void weights_make(struct weights *weights, const struct selection *selection)
             weights->of_frame[charge->own.frame] += of_site[site];
     }
     free(of_site);
+}
+
+static bool has_name(const struct frames *frames, uint32_t frame, const struct shown_frame *shown)
+{
+    return strcmp(frames_function(frames, frame)->name, shown->name) == 0;
+}
+
+static void favour(struct weights *weights, struct weighed_row *row, const struct shown_site *site)
+{
+    const struct frames *frames = &weights->frames;
+    const struct frame *frame = &frames->frames.items[row->frames[0]];
+    bool is_same = row->count == site->count;
+
+    if (frame->line != site->frames[0].line || !has_name(frames, row->frames[0], site->frames) ||
+        strcmp(profile_text(frames->profile, frame->file), site->frames[0].file) != 0)
+        return;
+    weights->of_frame[row->frames[0]] = INFINITY;
+    for (size_t i = 1; is_same && i < site->count; i++)
+        is_same = has_name(frames, row->frames[i], &site->frames[i]);
+    if (is_same)
+        row->weight = INFINITY;
+}
+
+void weights_favour(struct weights *weights, const shown_sites *favoured)
+{
+    array_for_each (row, &weights->rows) {
+        row->weight = 0;
+        array_for_each (site, favoured)
+            favour(weights, row, site);
+    }
 }
 
 void weights_free(struct weights *weights)

@@ -37,6 +37,9 @@ struct weights {
 void weights_make(struct weights *weights, const struct selection *selection);
 void weights_free(struct weights *weights);
 
+// Makes these rows and their lines outweigh all else, and the other rows weigh nothing.
+void weights_favour(struct weights *weights, const shown_sites *favoured);
+
 struct merged_sites {
     struct tally totals[METRIC_COUNT];
     double sizes[SIZE_BUCKETS], lifetimes[LIFETIME_BUCKETS];

@@ -147,11 +147,12 @@ static void put_answer(struct json_writer *json, const struct answers *answers,
 }
 
 // Answers are ranked by bytes, whichever unit the rest of the page opens with.
-void html_put_answers(struct json_writer *json, const struct selection *selection)
+shown_sites html_put_answers(struct json_writer *json, const struct selection *selection)
 {
     struct query query = *selection->query;
     struct selection in_bytes = *selection;
     struct answers answers;
+    shown_sites named = {0};
 
     query.in_blocks = false;
     in_bytes.query = &query;
@@ -160,8 +161,14 @@ void html_put_answers(struct json_writer *json, const struct selection *selectio
     json_open(json, "answers", '[');
     if (answers.resident_leads && !resident_is_small(&answers.resident))
         html_put_resident_answer(json, &answers.resident);
-    array_for_each (answer, &answers.all)
+    array_for_each (answer, &answers.all) {
         put_answer(json, &answers, answer);
+        array_for_each (row, &answer->rows) {
+            *array_push(&named) = row->site;
+            row->site = (struct shown_site){0};
+        }
+    }
     json_close(json, ']');
     answers_free(&answers);
+    return named;
 }

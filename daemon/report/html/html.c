@@ -93,11 +93,15 @@ static void write_page(FILE *stream, const struct selection *selection, enum der
         write_heap(json, selection, heap);
     json_close(json, ']');
 
-    html_put_answers(json, selection);
+    shown_sites named = html_put_answers(json, selection);
     html_put_views(json, &views);
     json_put_flag(json, "hasAccounts", selection->filter.profile->accounts.count > 0);
-    html_put_sites(json, selection, &views);
+    html_put_sites(json, selection, &views, &named);
     html_end(json);
+
+    array_for_each (site, &named)
+        shown_site_free(site);
+    array_free(&named);
     html_views_free(&views);
 }
 

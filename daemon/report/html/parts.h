@@ -9,13 +9,14 @@
 void html_put_heap(struct json_writer *json, const struct selection *selection,
                    const struct selected_heap *heap, notice_list notices);
 
-// The member "answers", which is the page's first screen (answers.c).
-void html_put_answers(struct json_writer *json, const struct selection *selection);
+// The member "answers", which is the page's first screen (answers.c). The caller frees the sites
+// that it returns, which are those that the answers name.
+shown_sites html_put_answers(struct json_writer *json, const struct selection *selection);
 
 // The members "sites", "moments", "findings" and "derivedSites", and the tables that they refer to
-// (sites.c).
+// (sites.c). However much is pruned, the stacks of a `named` site can be told from the others.
 void html_put_sites(struct json_writer *json, const struct selection *selection,
-                    const html_views *views);
+                    const html_views *views, const shown_sites *named);
 
 // Adds the views of resident memory at other moments, and of single processes (account_choice.c).
 void html_add_accounts(html_views *views, const struct html_view *usual);

@@ -409,12 +409,13 @@ static void init_source(struct source *source, const struct selection *selection
 }
 
 void html_put_sites(struct json_writer *json, const struct selection *selection,
-                    const html_views *views)
+                    const html_views *views, const shown_sites *named)
 {
     source_list sources = {0};
     struct source *items = array_extend(&sources, 1 + views->count);
 
     init_source(&items[0], selection);
+    weights_favour(&items[0].weights, named);
     for (size_t i = 0; i < views->count; i++) {
         struct source *source = &items[1 + i];
         double room = DERIVED_SITES / (i ? (double)views->count - 1 : 1);

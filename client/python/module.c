@@ -125,6 +125,11 @@ static PyObject *snapshot(UNUSED PyObject *module, PyObject *argument)
                                                       : NULL;
 }
 
+static PyObject *is_in_session(WITHOUT_ARGUMENTS)
+{
+    return PyBool_FromLong(heaptap_stack_depth());
+}
+
 static PyObject *tag_named(UNUSED PyObject *module, PyObject *argument)
 {
     const char *name;
@@ -217,6 +222,7 @@ static PyMethodDef functions[] = {
     {"snapshot", snapshot, METH_O,
      "snapshot(name, /)\n--\n\n"
      "Names this moment in the recording. Returns whether a session took it."},
+    {"is_in_session", is_in_session, METH_NOARGS},
     {"tag_named", tag_named, METH_O},
     {"context_id", context_id, METH_NOARGS},
     {0},

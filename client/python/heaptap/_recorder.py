@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from typing import IO
 
+from . import _native
+
 NO_COMMAND = (
     "heaptap: the heaptap command is not on the PATH, and pip does not install it; in heaptap's "
     "source, run './dev build && sudo meson install -C build'"
@@ -44,6 +46,11 @@ def recording(output: "str | os.PathLike[str]", interval: int | str) -> Iterator
 
 
 def _launch(options: list[str], log: IO[bytes]) -> subprocess.Popen[bytes] | None:
+    # The outer recording would take ours for a child that escaped it, and `check` would not pass.
+    if "HEAPTAP_RECORD" in os.environ and _native.is_in_session():
+        _say("heaptap: 'heaptap record' is profiling this process, so the block gets no file")
+        return None
+
     command = shutil.which("heaptap")
     if not command:
         _say(NO_COMMAND)

@@ -107,6 +107,14 @@ def test_a_block_that_cannot_be_recorded_runs_and_the_cause_is_given(python, mon
     assert run_module(python, "script.py", status=125).stderr == result.stderr
 
 
+def test_a_block_leaves_a_recording_of_the_whole_program_complete(python):
+    write_script("import heaptap\nwith heaptap.record('inner.html'): print('ran')")
+    result = run_module(python, "-o", "out.txt", "script.py")
+
+    assert result.stdout == "ran\n" and "the block gets no file" in result.stderr
+    assert "warning" not in result.stderr
+
+
 @pytest.mark.parametrize("script", ["probe.py", "setup.py"])
 def test_meson_and_pip_refuse_a_python_whose_internals_are_unknown(script):
     python = Python(INTERPRETERS[0])

@@ -1,13 +1,15 @@
 #include "daemon/top/stop.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "daemon/base/memory.h"
 
 enum { DEADLINE_SECONDS = 10 };
 
-static volatile sig_atomic_t pending, is_from_terminal;
+// A bit for each signal, since two may come together.
+static _Atomic unsigned pending, from_terminal;
 
 void stop_set_deadline(void)
 {
@@ -18,10 +20,10 @@ void stop_set_deadline(void)
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     (void)context;
-    if (!pending)
+    if (info->si_code == SI_KERNEL && number != SIGHUP)
+        from_terminal |= 1U << number;
+    if (!atomic_fetch_or(&pending, 1U << number))
         stop_set_deadline();
-    is_from_terminal = info->si_code == SI_KERNEL && number != SIGHUP;
-    pending = number;
 }
 
 void stop_catch_signals(void)
@@ -40,11 +42,12 @@ void stop_catch_signals(void)
 
 struct stop stop_take(void)
 {
-    struct stop stop = {pending, is_from_terminal};
+    if (!pending)
+        return (struct stop){0};
 
-    if (stop.signal) {
-        pending = 0;
-        alarm(0);
-    }
-    return stop;
+    int number = __builtin_ctz(pending);
+    unsigned bit = 1U << number;
+    alarm(0);
+    pending &= ~bit;
+    return (struct stop){number, atomic_fetch_and(&from_terminal, ~bit) & bit};
 }

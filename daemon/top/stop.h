@@ -11,7 +11,7 @@ struct stop {
 // From now on these signals interrupt poll(). One that is not taken sets the deadline.
 void stop_catch_signals(void);
 
-// The signal that has come since the last call, if any.
+// A signal that has come and has not been taken, if any.
 struct stop stop_take(void);
 
 // Has SIGALRM end the process in a while, so that a daemon that never answers cannot hold it.

@@ -23,7 +23,8 @@ def shared_compilations(tmp_path_factory: pytest.TempPathFactory) -> None:
 @pytest.fixture(autouse=True)
 def isolation(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     monkeypatch.chdir(tmp_path)
-    for name in ("DISPLAY", "WAYLAND_DISPLAY", "DEBUGINFOD_URLS"):
+    # meson gives the last a random value.
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "DEBUGINFOD_URLS", "MALLOC_PERTURB_"):
         monkeypatch.delenv(name, raising=False)
 
     # A socket's path must fit 108 bytes, which one under tmp_path may not.

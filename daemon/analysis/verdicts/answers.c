@@ -21,9 +21,9 @@ bool answers_suit(const struct query *query)
            !query->heaps.count && !query->in_blocks;
 }
 
-// Of a tree that has been built. Its bytes count `scale` times in the ranking.
+// Of a tree that has been built.
 static void add_tree(struct answer *answer, const struct call_tree *tree,
-                     const struct selected_heap *heap, double scale)
+                     const struct selected_heap *heap)
 {
     struct ranking sites = ranking_under(tree, 0, SHOWN_CALLERS, ANSWER_ROWS);
     const struct tally *whole = &tree->nodes.items[0].total;
@@ -31,18 +31,17 @@ static void add_tree(struct answer *answer, const struct call_tree *tree,
     array_for_each (row, &sites.rows)
         *array_push(&answer->rows) =
             (struct answer_row){shown_site_make(tree, row->id, SHOWN_CALLERS), heap,
-                                scale * row->tally.bytes, row->tally, *whole};
+                                row->tally.bytes, row->tally, *whole};
     answer->more += sites.rest_count;
-    answer->bytes = fmax(answer->bytes, scale * whole->bytes);
+    answer->bytes = fmax(answer->bytes, whole->bytes);
     array_free(&sites.rows);
 }
 
-// What a heap with no frees allocated is no memory that it holds.
 static void add_sites(struct answer *answer, struct call_tree *tree,
                       const struct selected_heap *heap)
 {
     call_tree_build(tree, heap, heap->metric);
-    add_tree(answer, tree, heap, heap->metric == answer->selection->metric);
+    add_tree(answer, tree, heap);
 }
 
 static bool was_searched(const struct answers *answers, const struct selected_heap *heap)
@@ -73,7 +72,7 @@ static void add_never_freed(struct answer *answer, struct call_tree *tree,
 
     call_tree_build_from(tree, &sites);
     if (tree->nodes.items[0].total.bytes >= MINOR_SHARE * peak)
-        add_tree(answer, tree, heap, 1);
+        add_tree(answer, tree, heap);
     array_free(&sites);
 }
 
@@ -136,6 +135,8 @@ static bool is_heaps_first(const struct answer *answer, const struct answer_row 
 static void keep_heaviest(struct answer *answer)
 {
     struct answer_row *rows = answer->rows.items;
+    bool is_of_each_heap =
+        answer->question == QUESTION_MOST || answer->question == QUESTION_ALLOCATED;
     size_t kept = 0;
 
     if (!rows)
@@ -143,7 +144,7 @@ static void keep_heaviest(struct answer *answer)
     qsort(rows, answer->rows.count, sizeof *rows, compare_rows);
     array_for_each (row, &answer->rows) {
         bool is_heavy = kept < ANSWER_ROWS && row->rank >= MINOR_SHARE * rows[0].rank;
-        if (is_heavy || (answer->question == QUESTION_MOST && is_heaps_first(answer, row, kept)))
+        if (is_heavy || (is_of_each_heap && is_heaps_first(answer, row, kept)))
             rows[kept++] = *row;
         else
             shown_site_free(&row->site);
@@ -196,7 +197,8 @@ static void add_heaps(struct answers *answers, struct answer of[QUESTION_COUNT],
     array_for_each (heap, &selection->heaps) {
         if (heap->is_covered || !heap->has_figures)
             continue;
-        add_sites(&of[QUESTION_MOST], &tree, heap);
+        add_sites(&of[heap->metric == selection->metric ? QUESTION_MOST : QUESTION_ALLOCATED],
+                  &tree, heap);
         if (!was_searched(answers, heap))
             add_never_freed(&of[QUESTION_NEVER_FREED], &tree, heap, &is_runtime);
     }
@@ -213,6 +215,7 @@ static void weigh(struct answer of[QUESTION_COUNT])
 {
     double next = 0;
 
+    of[QUESTION_ALLOCATED].bytes = 0; // it is no memory that anything holds
     for (enum question question = QUESTION_MOST; question-- > 0;) {
         double bytes = of[question].bytes * LEAK_WEIGHT;
         of[question].bytes = bytes > of[QUESTION_MOST].bytes ? fmax(bytes, next) : bytes;

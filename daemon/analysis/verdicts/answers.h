@@ -10,6 +10,7 @@ enum question {
     QUESTION_GROWTH,      // the leak suspects
     QUESTION_NEVER_FREED, // what a finished run left live, where that was not searched
     QUESTION_MOST,        // what holds the selection's metric: the peak, or what is live
+    QUESTION_ALLOCATED,   // in the heaps whose frees are not known, which hold no such thing
     QUESTION_CHURN,
     QUESTION_COUNT,
 };

@@ -5,6 +5,7 @@
 // After 2.42, a chunk's size leaves out the last 16 bytes of its mapping, and the lowest bit of its
 // offset says whether it has huge pages.
 enum { TRAILER = 16, HAS_HUGE_PAGES = 1 };
+enum { LONGEST_FILLED_GAP = 4 << 20 };
 
 // Whether a chunk lies `offset` bytes into a mapping that would start at `start`.
 static bool read_chunk(const struct heaps *heaps, uint64_t start, uint64_t offset,
@@ -25,6 +26,14 @@ static bool read_chunk(const struct heaps *heaps, uint64_t start, uint64_t offse
     return true;
 }
 
+static bool is_filled(const struct heaps *heaps, uint64_t address)
+{
+    uint64_t word;
+
+    return space_read(heaps->space, address, &word, sizeof word) && word &&
+           word == (uint8_t)word * (UINT64_MAX / UINT8_MAX);
+}
+
 // memalign() writes a second header just below the aligned address. Only that one is kept up to
 // date when realloc() resizes the mapping or moves it.
 static void prefer_aligned_chunk(const struct heaps *heaps, struct heap *heap)
@@ -40,9 +49,14 @@ static void prefer_aligned_chunk(const struct heaps *heaps, struct heap *heap)
     }
 
     // One that has moved is no longer aligned, but nothing between the headers was ever touched.
+    // With M_PERTURB it was, and is all of one byte.
     uint64_t page = space_next_resident(heaps->space, start + heaps->page_size, end);
-    if (page < end)
-        read_chunk(heaps, start, page + heaps->page_size - CHUNK_HEADER - start, heap);
+    for (; page < end; page += heaps->page_size) {
+        uint64_t header = page + heaps->page_size - CHUNK_HEADER;
+        if (read_chunk(heaps, start, header - start, heap) || page - start > LONGEST_FILLED_GAP ||
+            !is_filled(heaps, header))
+            return;
+    }
 }
 
 static uint64_t next_place(const struct heaps *heaps, uint64_t at, uint64_t end, bool is_thorough)

@@ -26,10 +26,9 @@ static void put_amount(struct json_writer *json, const struct answer *answer,
     json_put_text(json, "error",
                   wording_uncertainty(answer->selection, heap, &row->tally, false).text);
     put_share(json, percent_of(row->tally.bytes, row->whole.bytes));
-    json_put_text(json, "metric",
-                  is_most ? metric_name(heap->metric) : wording_metric_for_more(answer));
-    if (is_most && heap->metric != answer->selection->metric)
-        json_put_text(json, "detail", "allocated: this heap's frees are not known");
+    json_put_text(json, "metric", wording_metric_for_more(answer));
+    if (answer->question == QUESTION_ALLOCATED)
+        json_put_text(json, "detail", "this heap's frees are not known");
     if (is_most && heap->metric == METRIC_PEAK && heap->parts.count > 1)
         json_put_whole(json, "process", heap->parts.items[0].heap->process);
 }
@@ -117,11 +116,9 @@ static void put_answer(struct json_writer *json, const struct answers *answers,
                        const struct answer *answer)
 {
     static const char *const ids[QUESTION_COUNT] = {
-        [QUESTION_LEAKED] = "leaked",
-        [QUESTION_GROWTH] = "growth",
-        [QUESTION_NEVER_FREED] = "never-freed",
-        [QUESTION_MOST] = "most",
-        [QUESTION_CHURN] = "churn",
+        [QUESTION_LEAKED] = "leaked",           [QUESTION_GROWTH] = "growth",
+        [QUESTION_NEVER_FREED] = "never-freed", [QUESTION_MOST] = "most",
+        [QUESTION_ALLOCATED] = "allocated",     [QUESTION_CHURN] = "churn",
     };
 
     json_open(json, NULL, '{');

@@ -12,6 +12,7 @@ char *wording_question(const struct answer *answer)
         [QUESTION_LEAKED] = "Leaked",
         [QUESTION_GROWTH] = "Leak suspects",
         [QUESTION_NEVER_FREED] = "Never freed",
+        [QUESTION_ALLOCATED] = "Allocated",
         [QUESTION_CHURN] = "Churn",
     };
 
@@ -30,6 +31,7 @@ const char *wording_metric_for_more(const struct answer *answer)
         return derivation_name(DERIVED_LEAKED);
     case QUESTION_MOST:
         return metric_name(answer->selection->metric);
+    case QUESTION_ALLOCATED:
     case QUESTION_CHURN:
         return metric_name(METRIC_ALLOCATED);
     default:

@@ -32,6 +32,7 @@ static char *describe_scope(const struct answer *answer)
 {
     static const char *const meanings[QUESTION_COUNT] = {
         [QUESTION_GROWTH] = "live bytes that keep rising",
+        [QUESTION_ALLOCATED] = "where frees are not known",
         [QUESTION_CHURN] = "blocks freed within 1 ms, against all blocks allocated",
     };
     const struct answer_row *first = answer->rows.items;

@@ -84,7 +84,7 @@ def test_findings_are_in_the_recording_even_if_their_blocks_were_not_sampled(pro
     heaptap("record", "-i", "1G", "-o", "out.heaptap", "--", program, "findings")
     report = heaptap("report", "out.heaptap").stdout
     for finding in FINDINGS:
-        assert "finding: " + finding.partition(": ")[2].replace("?", r"\x0a") in report
+        assert "finding: " + finding.replace("?", r"\x0a") in report
     assert "earlier call in probe (driver.c:6) ← findings" in report
 
 

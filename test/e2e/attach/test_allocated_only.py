@@ -41,7 +41,11 @@ def test_the_summary_and_the_report_show_what_it_allocated_and_nothing_else(summ
     for text in summary, report(), report("--metric", "live"), report("--tree"):
         slab = part_on_slab(text)
         assert re.search(r"allocated +500 B exact +2 blocks", slab) and NOTE in slab
-        assert "by allocated bytes" in slab and "in_two_heaps" in slab
+        if text in (summary, report()):
+            answer = text.partition("\nAllocated ")[2].partition("\n\n")[0]
+            assert "in_two_heaps" in answer and answer.count("[slab]") == text.count("[slab]")
+        else:
+            assert "by allocated bytes" in slab and "in_two_heaps" in slab
         assert not re.search("live|peak|leak|churn|footprint", slab, re.IGNORECASE)
         assert "still live" in text
 
@@ -102,7 +106,7 @@ def test_the_page_shows_it_by_what_it_allocated(summary, tmp_path):
             browser.press("m")
         assert (browser.text("#amount"), browser.text("#when")) == ("500 B", "allocated")
         assert {"Peak", "Live", "Allocated"} & {*browser.texts("#metric button")} == {"Allocated"}
-        assert "slab allocated: this heap's frees are not known" in browser.text("#most")
+        assert "slab this heap's frees are not known" in browser.text("#allocated")
         assert not browser.texts(".lifetimes") and browser.problems == []
     finally:
         browser.close()

@@ -66,6 +66,16 @@ def test_a_signal_to_top_or_to_the_group_arrives_once(send):
     assert listener.signals(signal.SIGTERM) == [signal.SIGINT]
 
 
+def test_top_passes_on_both_of_two_signals_that_come_together():
+    listener = Listener(*TOP)
+    wait_until(lambda: len(children(listener.process.pid)) == 2)  # the second is the witness
+    for number in signal.SIGSTOP, signal.SIGINT, signal.SIGQUIT, signal.SIGCONT:
+        listener.process.send_signal(number)
+    listener.wait_for(signal.SIGINT)
+    listener.wait_for(signal.SIGQUIT)
+    assert sorted(listener.signals(signal.SIGTERM)) == [signal.SIGINT, signal.SIGQUIT]
+
+
 def test_top_survives_a_signal_to_the_group_that_the_command_survives():
     listener = Listener(*TOP)
     os.killpg(listener.process.pid, signal.SIGUSR1)

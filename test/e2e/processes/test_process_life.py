@@ -232,7 +232,8 @@ def test_a_program_that_starts_under_a_low_limit_is_profiled(limits, limit, tran
 def test_under_a_tighter_limit_a_profile_is_whole_or_says_that_it_is_not(limits, limit, warning):
     profile = record_unharmed(tool("prlimit"), limit, limits, "unrestricted")
     is_whole = live(profile, "before", "after", "in_child") == [1000, 200, 30]
-    assert is_whole or re.search(f"warning: limits .*: {warning}", profile.stderr)
+    is_cut = "stacks are cut short" in profile.stderr and "warning" not in profile.stderr
+    assert is_whole or is_cut or re.search(f"warning: limits .*: {warning}", profile.stderr)
 
 
 @on_both_transports

@@ -27,6 +27,7 @@ SHAPES = {
     "threads' arenas": ("mixed @mixed @mixed @many_heaps", {}),
     "shared arenas": ("mixed" + " @mixed" * 5, TWO_ARENAS),
     "mmapped chunks": ("mapped mixed", {}),
+    "perturbed chunks": ("mapped mixed", {"MALLOC_PERTURB_": 41}),
     "blocked break": ("mixed block_break mixed pins mapped", {}),
     "no break at all": ("block_break mixed pins", {}),
 }

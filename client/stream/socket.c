@@ -85,15 +85,19 @@ int socket_wait(const struct own_socket *socket, uint64_t timeout)
 {
     struct pollfd wanted = {.fd = socket->fd, .events = POLLIN};
 
+    // Thousands of processes may wait at once, and their waking must not starve the daemon.
     for (uint64_t waited = 0; waited < timeout;) {
-        struct timespec step = clock_duration(LONGEST_STEP);
+        uint64_t wanted_step = LONGEST_STEP + waited / 2 < timeout - waited
+                                   ? LONGEST_STEP + waited / 2
+                                   : timeout - waited;
+        struct timespec step = clock_duration(wanted_step);
         uint64_t start = clock_now();
         long result = system_call(SYS_ppoll, &wanted, 1, &step);
         if (!is_ours(socket))
             return -EBADF;
         if (result != 0 && result != -EINTR)
             return result > 0 ? 0 : (int)result;
-        waited += clock_waited_since(start);
+        waited += result == 0 ? wanted_step : clock_waited_since(start);
     }
     return -ETIMEDOUT;
 }

@@ -80,6 +80,9 @@ struct launch_budget budget_for_launch(uint64_t limit)
     if (is_default)
         limit = clamp(clamp(own / 3, 0, memory_limits_shared().total / 4), 0, DEFAULT_MAX_MEMORY);
 
+    // Otherwise malloc keeps what large passing arrays took, such as a search's lists.
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+
     // A second arena would reserve 64 MiB of address space at a time.
     if (own != UINT64_MAX)
         mallopt(M_ARENA_MAX, 1);
@@ -92,7 +95,7 @@ void budget_fit_rings(const struct launch_budget *budget, struct session *sessio
 {
     uint32_t *size = &session->config.ring_size;
 
-    session->room_for_heirs = budget->limit / 2;
+    session->room_for_heirs = session->room_for_work = budget->limit / 2;
     while (*size > SMALL_RING / 8 && *size > budget->limit / 128)
         *size /= 2;
 }
@@ -149,6 +152,7 @@ void budget_enforce_launch(struct launch_budget *budget, struct session *session
     allow_for_shortage(budget, used, session->least_widening > 0);
     used += memory_to_come(session);
     session->room_for_heirs = used < budget->present / 2 ? budget->present / 2 - used : 0;
+    session->room_for_work = used < budget->limit / 8 * 7 ? budget->limit / 8 * 7 - used : 0;
     uint32_t widening = widening_for(used, budget->present);
     bool is_wider = widening > session->least_widening;
     if (widening != session->least_widening)

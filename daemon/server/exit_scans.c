@@ -12,6 +12,9 @@
 // A process's other threads run on among its destroyed globals until it is noticed.
 static const struct timeval LOOK_PERIOD = {0, 1000};
 
+// Two lists of the samples, the map of the blocks, and those that wait to be marked.
+enum { MEMORY_PER_BLOCK = 2 * sizeof(struct scan_block) + 16 };
+
 enum call { CALL_LIST, CALL_DELIVER, CALL_END };
 
 struct exit_scans {
@@ -90,9 +93,14 @@ static void start_search(struct exit_scans *scans, struct client *client)
     scans->pid = client->pid;
     scans->seed = client->seed;
     session_list_blocks(scans->session, client, &scans->first_list);
-    scans->is_busy = pthread_create(&scans->thread, NULL, search, scans) == 0;
+    bool has_room =
+        scans->first_list.blocks.count * MEMORY_PER_BLOCK <= scans->session->room_for_work;
+    scans->is_busy = has_room && pthread_create(&scans->thread, NULL, search, scans) == 0;
     if (scans->is_busy)
         return;
+    if (!has_room)
+        scan_doubt(&scans->first_list,
+                   "a search would pass heaptap's memory budget; raise --max-memory");
     scan_doubt(&scans->first_list,
                "heaptap could not start a thread; give it more memory, or raise 'ulimit -u'");
     session_take_scan(scans->session, client, &scans->first_list);

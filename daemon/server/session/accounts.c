@@ -46,6 +46,15 @@ static void want_hurried(struct account_schedule *schedule)
     schedule->highest_hurried_rss = MAX(schedule->highest_hurried_rss, schedule->seen_rss);
 }
 
+// An account takes up to twice as much memory as the intakes, until its samples are thinned.
+static bool has_room(const struct session *session)
+{
+    enum { MOST_MEMORY = 24 << 20 };
+
+    return session->room_for_work >= MOST_MEMORY ||
+           session->room_for_work >= 2 * session_figures(session).memory;
+}
+
 static bool has_budget(const struct session *session)
 {
     return !session->accounts.under_way && session_time(session) >= session->accounts.next_time;
@@ -61,7 +70,7 @@ static bool may_take_early(const struct session *session)
 
 void session_want_accounts(struct session *session, bool is_demanded)
 {
-    if (is_demanded || has_budget(session) || may_take_early(session))
+    if (is_demanded || (has_room(session) && (has_budget(session) || may_take_early(session))))
         array_for_each (client, &session->clients)
             want(session, *client);
 }
@@ -160,9 +169,10 @@ static bool tend_exit(struct session *session)
     struct account_schedule *schedule = &client->accounts;
     schedule->seen_rss = usage_rss(client->pid);
     schedule->exit_time = session_time(session);
-    if (schedule->cost_per_byte * (double)schedule->seen_rss <= (double)LONGEST_HOLD)
+    bool is_possible = has_room(session);
+    if (is_possible && schedule->cost_per_byte * (double)schedule->seen_rss <= (double)LONGEST_HOLD)
         want(session, client);
-    else if (schedule->can_hurry &&
+    else if (is_possible && schedule->can_hurry &&
              change_since(schedule, schedule->latest_rss) > schedule->latest_rss / HEIGHT_STEP)
         want_hurried(schedule);
     else
@@ -176,7 +186,8 @@ static bool look_for_due(struct session *session, uint64_t time)
                      session->accounts.next_time > time + LONG_REST &&
                      time >= session->accounts.next_hurried_time;
 
-    if (time < session->accounts.next_look || !(may_hurry || has_budget(session)))
+    if (time < session->accounts.next_look || !(may_hurry || has_budget(session)) ||
+        !has_room(session))
         return false;
     session->accounts.next_look = time + LOOK_PERIOD + session->clients.count * GAP_PER_CLIENT;
     return may_hurry ? want_far_higher(session) : want_most_due(session, time);

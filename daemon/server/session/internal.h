@@ -52,6 +52,7 @@ struct session {
     ARRAY(struct client *) clients;
     ARRAY(struct estate) estates;
     uint64_t room_for_heirs; // in the memory budget, for copies of their parents' blocks
+    uint64_t room_for_work;  // and for an account or a search, which give it back
     unsigned passing_heirs;
     uint32_t least_widening;
     bool keeps_arguments; // of command lines

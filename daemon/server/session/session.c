@@ -94,6 +94,7 @@ int session_create(struct session **created, const struct session_options *optio
         .start_time = units_now(),
         .recording = -1,
         .room_for_heirs = UINT64_MAX,
+        .room_for_work = UINT64_MAX,
         .options = *options,
         .timer = evtimer_new(options->base, on_timer, session),
         .keeps_arguments = settings->keeps_arguments,

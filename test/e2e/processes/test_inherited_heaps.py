@@ -105,6 +105,12 @@ def test_copies_for_children_stay_within_the_memory_budget():
     assert "inherited are left out" in result.stderr and "ended early" not in result.stderr
 
 
+def test_accounts_and_searches_stay_within_the_memory_budget():
+    result = heaptap("record", "-i", 1, "--max-memory", "32M", "-o", "r.heaptap", program(),
+                     "more_workers_than_there_is_room_for")
+    assert "Leaked" in result.stderr and "ended early" not in result.stderr
+
+
 def test_a_child_that_goes_on_to_exec_is_given_no_copy():
     record("goes_on_to_exec")
     parts = exported()["heaps"][0]["parts"]

@@ -127,7 +127,7 @@ def build_as_subproject(*options):
     Path("subprojects").mkdir()
     Path("subprojects/heaptap").symlink_to(ROOT)
     Path("meson.build").write_text(f"""
-        project('user', 'c', default_options: ['debug=true', 'optimization=1', 'werror=true'])
+        project('user', 'c', default_options: ['debug=true', 'optimization=0', 'werror=true'])
         heaptap = dependency('heaptap', fallback: 'heaptap', default_options: {list(options)})
         executable('three_heaps', '{THREE_HEAPS}', dependencies: heaptap)
     """)

@@ -187,6 +187,10 @@ int stepper_step(struct unwind_target *target)
 uintptr_t stepper_register(int number)
 {
     unw_word_t value;
+
+    // On AArch64 a cursor keeps its instruction's address under the link register's number.
+    if (number == STEPPER_IP)
+        number = UNW_REG_IP;
     return library.get_register(&cursor, number, &value) == 0 ? value : 0;
 }
 

@@ -14,7 +14,8 @@ static bool can_read(struct reader *reader, uintptr_t address)
     return true;
 }
 
-uint64_t reader_unsigned(struct reader *reader, size_t size)
+// Damaged data may lead to any page that can be read, a sanitizer's own included.
+__attribute__((no_sanitize("address"))) uint64_t reader_unsigned(struct reader *reader, size_t size)
 {
     uint64_t value = 0;
 

@@ -36,7 +36,8 @@ class Listener:
         return Path(re.search("HEAPTAP_RECORD=([^\0]+)", environment)[1])
 
     def signals(self, marker=signal.SIGHUP, through=None):
-        """All that it has had. Signals are passed on in order, so none can follow the marker."""
+        """All that it has had. Wait for the first copy of a signal before this, as the kernel lets
+        a marker with a lower number overtake it. A second copy is passed on before the marker."""
         os.kill(through or self.process.pid, marker)
         self.wait_for(marker)
         os.kill(self.pid, signal.SIGRTMAX)
@@ -79,6 +80,7 @@ def test_top_passes_on_both_of_two_signals_that_come_together():
 def test_top_survives_a_signal_to_the_group_that_the_command_survives():
     listener = Listener(*TOP)
     os.killpg(listener.process.pid, signal.SIGUSR1)
+    listener.wait_for(signal.SIGUSR1)
     assert listener.signals() == [signal.SIGUSR1]
 
 
@@ -93,6 +95,7 @@ def test_real_time_signals_are_all_counted():
 def test_a_command_that_has_left_the_group_still_gets_its_signal():
     listener = Listener(*RECORD, leaves_group=True)
     os.killpg(listener.process.pid, signal.SIGTERM)
+    listener.wait_for(signal.SIGTERM)
     assert listener.signals() == [signal.SIGTERM]
 
 
@@ -109,6 +112,7 @@ def test_signals_are_still_passed_on_without_the_witness():
     [witness] = set(children(listener.process.pid)) - {listener.pid}
     os.kill(witness, signal.SIGKILL)
     os.kill(listener.process.pid, signal.SIGTERM)
+    listener.wait_for(signal.SIGTERM)
     assert listener.signals() == [signal.SIGTERM]
 
 

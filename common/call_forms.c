@@ -89,6 +89,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(mprotect), NEEDED_TO_UNPROTECT_CODE, {[2] = IS(WRITABLE | EXECUTABLE)}},
     {CALL(mprotect), NEEDED_TO_UNPROTECT_CODE, {[2] = IS(EXECUTABLE)}},
     {CALL(pwrite64), PROC},
+    {CALL(process_vm_readv), 0},
 };
 
 const unsigned CALL_FORM_COUNT = sizeof CALL_FORMS / sizeof *CALL_FORMS;

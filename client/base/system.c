@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <sys/uio.h>
 
 // Both are sequentially consistent: a caller raises the count and then reads the set, and whoever
 // forbids writes the set and then reads the count, so one of them sees the other.
@@ -94,4 +95,12 @@ bool system_can_read(uintptr_t address)
     long result =
         system_call(SYS_futex, address & ~(uintptr_t)3, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0, &unused);
     return result >= 0 || result == -EAGAIN;
+}
+
+bool system_copy(void *copy, const void *address, size_t size)
+{
+    struct iovec to = {copy, size}, from = {(void *)address, size};
+
+    return system_call(SYS_process_vm_readv, system_call(SYS_gettid), &to, 1, &from, 1) ==
+           (long)size;
 }

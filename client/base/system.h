@@ -61,3 +61,6 @@ static inline bool system_has_one_thread(void)
 }
 
 bool system_can_read(uintptr_t address);
+
+// Copies memory that another thread may unmap meanwhile. False if it has, or a sandbox forbids it.
+bool system_copy(void *copy, const void *address, size_t size);

@@ -33,7 +33,7 @@ bool module_find(const void *address, struct loaded_module *module)
     struct found_object found;
 
     if (unlikely(!find_object))
-        return module_list_find(address, module);
+        return module_list_find(address, last_permanent, module);
     if (find_object(address, &found) != 0)
         return false;
     *module = (struct loaded_module){found.start, found.end, found.unwind_table, found.map};

@@ -1,6 +1,7 @@
 #include "client/loader/module_list.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <sys/auxv.h>
 
 #include "client/base/system.h"
@@ -9,6 +10,8 @@
 // These glibcs will not change, but distributions have added fields to them. So the private ones
 // are found by their values, among so many words of an entry.
 enum { SEARCHED_WORDS = 128, MOST_TRIES = 16 };
+
+enum { SEGMENTS_AT_ONCE = 8, KEPT_ANSWERS = 128 };
 
 // How `_rtld_global` starts.
 struct first_namespace {
@@ -122,8 +125,22 @@ static uint64_t count_changes(void)
     return 2 * atomic_load_explicit(layout.additions, memory_order_acquire) - count;
 }
 
-// dlclose() unmaps a module before it takes it off the list. A child that was forked between the
-// two keeps the entry.
+// Where a search stands in the list.
+struct cursor {
+    const struct link_map *map;
+    bool may_be_freed;
+};
+
+static bool fetch(const struct cursor *at, void *copy, const void *address, size_t size)
+{
+    if (at->may_be_freed)
+        return system_copy(copy, address, size);
+    memcpy(copy, address, size);
+    return true;
+}
+
+// dlclose() unmaps a module before it takes it off the list. A signal handler that comes between
+// the two sees the entry, and a child that was forked then keeps it.
 static bool is_unmapped(struct program_headers headers)
 {
     return __atomic_load_n(&_r_debug.r_state, __ATOMIC_ACQUIRE) == RT_DELETE &&
@@ -132,15 +149,24 @@ static bool is_unmapped(struct program_headers headers)
 
 // The kernel leaves a hole where the executable or the loader has a gap, and other modules may lie
 // in it. So there the module is cut down to the piece that holds the address. False if none does.
-static bool describe(struct loaded_module *module, uintptr_t bias, struct program_headers headers,
+static bool describe(const struct cursor *at, struct loaded_module *module, uintptr_t bias,
                      const void *address)
 {
     const uintptr_t page_mask = getauxval(AT_PAGESZ) - 1;
-    const bool may_have_holes = module->map == _r_debug.r_map || bias == _r_debug.r_ldbase;
     struct loaded_module piece = {0};
+    struct program_headers headers;
+    ElfW(Phdr) segments[SEGMENTS_AT_ONCE];
 
-    for (const ElfW(Phdr) *segment = headers.items; segment < headers.items + headers.count;
-         segment++) {
+    if (!fetch(at, &headers, (const uintptr_t *)at->map + layout.headers_word, sizeof headers) ||
+        is_unmapped(headers))
+        return false;
+    for (size_t i = 0; i < headers.count; i++) {
+        size_t count = headers.count - i < SEGMENTS_AT_ONCE ? headers.count - i : SEGMENTS_AT_ONCE;
+        if (i % SEGMENTS_AT_ONCE == 0 &&
+            !fetch(at, segments, headers.items + i, count * sizeof *segments))
+            return false;
+
+        const ElfW(Phdr) *segment = &segments[i % SEGMENTS_AT_ONCE];
         uintptr_t start = (bias + segment->p_vaddr) & ~page_mask;
         if (segment->p_type == PT_GNU_EH_FRAME)
             module->unwind_table = (const void *)(bias + segment->p_vaddr);
@@ -149,48 +175,121 @@ static bool describe(struct loaded_module *module, uintptr_t bias, struct progra
         piece.start = start > piece.end ? start : piece.start;
         piece.end = (bias + segment->p_vaddr + segment->p_memsz + page_mask) & ~page_mask;
     }
-    if (may_have_holes) {
+    if (at->map == _r_debug.r_map || bias == _r_debug.r_ldbase) {
         module->start = piece.start;
         module->end = piece.end;
     }
-    return module_holds(module, address);
+    return module_holds(&piece, address);
 }
 
-// Returns false if the list changed. Nothing that was read of an entry is used before that is
-// known.
-static bool search(const void *address, struct loaded_module *module)
+// Shrinks a range of addresses that no module has, so that it leaves this one out.
+static void leave_out(struct loaded_module *gap, const struct loaded_module *module,
+                      uintptr_t address)
 {
-    const uint64_t changes = count_changes();
+    if (module_holds(module, (const void *)address))
+        *gap = (struct loaded_module){address, address + 1};
+    else if (module->end <= address && module->end > gap->start)
+        gap->start = module->end;
+    else if (module->start > address && module->start < gap->end)
+        gap->end = module->start;
+}
 
-    for (const struct link_map *map = _r_debug.r_map; map;) {
-        const uintptr_t *words = (const uintptr_t *)map;
-        const struct program_headers headers =
-            *(const struct program_headers *)&words[layout.headers_word];
-        const uintptr_t bias = map->l_addr;
-
-        *module = (struct loaded_module){words[layout.range_word], words[layout.range_word + 1],
-                                         NULL, map};
-        map = map->l_next;
-        if (count_changes() != changes)
+// Sets `answer` to the module, or else to the gap around the address, which has no `map`. False if
+// the list could not be read, or did not stay at `changes`.
+static bool search(const void *address, const struct link_map *last_permanent, uint64_t changes,
+                   struct loaded_module *answer)
+{
+    *answer = (struct loaded_module){0, UINTPTR_MAX};
+    for (struct cursor at = {_r_debug.r_map}; at.map;) {
+        struct link_map entry;
+        uintptr_t range[2];
+        if (!fetch(&at, &entry, at.map, sizeof entry) ||
+            !fetch(&at, range, (const uintptr_t *)at.map + layout.range_word, sizeof range) ||
+            count_changes() != changes)
             return false;
-        if (module_holds(module, address) && !is_unmapped(headers) &&
-            describe(module, bias, headers, address))
+
+        struct loaded_module module = {range[0], range[1], NULL, at.map};
+        if (module_holds(&module, address) && describe(&at, &module, entry.l_addr, address)) {
+            *answer = module;
+            break;
+        }
+        leave_out(answer, &module, (uintptr_t)address);
+        if (last_permanent ? at.map == last_permanent : entry.l_addr == _r_debug.r_ldbase)
+            at.may_be_freed = !system_has_one_thread();
+        at.map = entry.l_next;
+    }
+    return count_changes() == changes;
+}
+
+// ---- Answers that are kept ---------------------------------------------------------------------
+
+// A search takes system calls, so its answer is kept. `stamp` is the count of changes for which it
+// holds, or BEING_WRITTEN. All of these atomics are sequentially consistent.
+#define BEING_WRITTEN UINT64_MAX
+
+static struct kept_answer {
+    _Atomic uint64_t stamp;
+    _Atomic uintptr_t start, end, unwind_table, map;
+    _Atomic uint32_t writes; // raised before the answer changes
+} kept[KEPT_ANSWERS];
+static _Atomic uint32_t answers_kept;
+
+static bool recall(const void *address, uint64_t changes, struct loaded_module *answer)
+{
+    for (const struct kept_answer *at = kept; at < kept + KEPT_ANSWERS; at++) {
+        uint32_t writes = at->writes;
+        if (at->stamp != changes)
+            continue;
+        *answer = (struct loaded_module){at->start, at->end, (const void *)at->unwind_table,
+                                         (const void *)at->map};
+        if (module_holds(answer, address) && at->writes == writes)
             return true;
     }
-    module->map = NULL;
-    return true;
+    return false;
 }
 
-bool module_list_find(const void *address, struct loaded_module *module)
+// A place whose writer never finishes stays unused.
+static void keep(const struct loaded_module *answer, uint64_t changes)
 {
-    struct loaded_module found;
+    struct kept_answer *at = &kept[answers_kept++ % KEPT_ANSWERS];
+
+    if (atomic_exchange(&at->stamp, BEING_WRITTEN) == BEING_WRITTEN)
+        return;
+    at->writes++;
+    at->start = answer->start;
+    at->end = answer->end;
+    at->unwind_table = (uintptr_t)answer->unwind_table;
+    at->map = (uintptr_t)answer->map;
+    at->stamp = changes;
+}
+
+// While the loader is at work, its counts lag behind the list, and can repeat an earlier value.
+static bool is_settled(uint64_t changes)
+{
+    return __atomic_load_n(&_r_debug.r_state, __ATOMIC_ACQUIRE) == RT_CONSISTENT &&
+           count_changes() == changes;
+}
+
+bool module_list_find(const void *address, const struct link_map *last_permanent,
+                      struct loaded_module *module)
+{
+    struct loaded_module answer;
 
     for (int tries = 0; tries < MOST_TRIES && know_layout(); tries++) {
-        if (!search(address, &found))
-            continue;
-        if (found.map)
-            *module = found;
-        return found.map != NULL;
+        uint64_t changes = count_changes();
+        bool was_settled = is_settled(changes);
+        if (!was_settled || !recall(address, changes, &answer)) {
+            if (!search(address, last_permanent, changes, &answer)) {
+                if (was_settled && is_settled(changes))
+                    return false;
+                continue;
+            }
+            if (was_settled && is_settled(changes))
+                keep(&answer, changes);
+        }
+        if (answer.map)
+            *module = answer;
+        return answer.map != NULL;
     }
     return false;
 }

@@ -23,8 +23,9 @@ test('redirect', executable('redirect_test', 'redirect_test.c',
                             c_args: '-DPLUGIN="@0@"'.format(plugin.full_path()),
                             link_with: loader_library, dependencies: [unit_dep, client_internals]),
      depends: plugin, suite: 'unit', timeout: 300)
+# Without -fPIC it would get a copy of `_r_debug`, which the loader does not keep current.
 test('module_list', executable('module_list_test', 'module_list_test.c',
-                               c_args: '-DPLUGIN="@0@"'.format(plugin.full_path()),
+                               c_args: ['-fPIC', '-DPLUGIN="@0@"'.format(plugin.full_path())],
                                link_with: loader_library, dependencies: [unit_dep, client_internals]),
      depends: plugin, suite: 'unit', timeout: 300)
 

@@ -11,8 +11,8 @@ from bench.services import MEAN_CHURN_SIZE
 FULL_PAIRS = (256_000, 1_280_000)
 QUICK_PAIRS = (2_560, 25_600)
 
-IDLE_TARGET = 10
-TARGETS = {512 * KIB: 16, 4 * KIB: 90}
+IDLE_TARGET = 8
+TARGETS = {512 * KIB: 14, 4 * KIB: 75}
 
 
 def measure(options: Options) -> None:

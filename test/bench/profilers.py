@@ -21,7 +21,9 @@ class Profiler:
         if self == HEAPTRACK:
             # Its preload leaves the environment of the first program that loads it.
             return ["heaptrack", "--raw", "-o", "heaptrack", "./static_stopwatch"]
-        return [*(options.record(self.interval) if self.interval else []), "./stopwatch"]
+        # No peer searches for leaks, which `-i 1` would imply.
+        record = options.record(self.interval, "--no-leaks") if self.interval else []
+        return [*record, "./stopwatch"]
 
 
 GLIBC = Profiler("glibc")

@@ -13,6 +13,7 @@ from bench.profilers import (
 from bench.services import MEAN_CHURN_SIZE, compile_service
 
 CHURN_LIVE_BYTES = 4096 * MEAN_CHURN_SIZE + 32 * KIB  # for each thread
+MAILED_BYTES = 1024 * MEAN_CHURN_SIZE  # that the threads of requests.c hold between them
 
 
 @dataclass
@@ -21,6 +22,7 @@ class Workload:
     command: list[str]  # PAIRS stands for `pairs`
     seconds: dict[Profiler, float]  # to spend on each profiler, with the plain runs beside it
     pairs: int = 0  # if it is not 0, the program prints its own time for a pair
+    threads: int = 1  # each of which makes that many
     input: str = os.devnull
     variables: dict[str, str] = field(default_factory=dict)
     live_bytes: int = 0  # at its end, if they are known
@@ -54,11 +56,12 @@ def churn(options: Options) -> Workload:
                     live_bytes=CHURN_LIVE_BYTES)
 
 
-def churn_threads(options: Options) -> Workload:
-    compile_c("churn", "-pthread", WORKLOADS / "churn.c")
-    return Workload("`churn.c`, 2 threads", ["./churn", "PAIRS", "2"],
-                    ours(8, FINE) | peers(3, FINE), churn_pairs(options),
-                    live_bytes=2 * CHURN_LIVE_BYTES)
+def requests(options: Options, threads: int = 1) -> Workload:
+    compile_c("requests", "-pthread", WORKLOADS / "requests.c")
+    seconds = {**ours(8, FINE, EXACT), HEAPTRACK: 8.0, **peers(6, FINE)}
+    return Workload(f"`requests.c`, {threads} thread{'s' * (threads > 1)}",
+                    ["./requests", "PAIRS", str(threads)], seconds, churn_pairs(options) // threads,
+                    threads, live_bytes=threads * CHURN_LIVE_BYTES + MAILED_BYTES)
 
 
 def pool(options: Options) -> Workload:
@@ -108,6 +111,6 @@ def large_heap(options: Options) -> Workload:
 
 
 BUILDERS: dict[str, Callable[[Options], Workload]] = {
-    "churn": churn, "churn2": churn_threads, "pool": pool, "objects": objects, "sqlite": sqlite,
-    "g++": compiler, "large": large_heap,
+    "churn": churn, "requests": requests, "requests8": lambda options: requests(options, 8),
+    "pool": pool, "objects": objects, "sqlite": sqlite, "g++": compiler, "large": large_heap,
 }

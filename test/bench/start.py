@@ -10,7 +10,7 @@ from bench import profiles, tables
 from bench.harness import KIB, Options
 
 RECORD_TARGET_MS = 30
-IDLE_TARGET_MS = 1
+IDLE_TARGET_MS = 0.5
 
 
 def milliseconds(command: list[str], environment: dict[str, str]) -> float:

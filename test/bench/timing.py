@@ -20,11 +20,11 @@ from bench.runs import PeerFailure, Run, compile_tools, run_once
 ROUNDS = 15
 
 # The most that heaptap may take against the unprofiled command, by workload and interval.
-RATIO_TARGETS = [("objects", COARSE, 1.05), ("objects", FINE, 1.15), ("sqlite", FINE, 1.05)]
+RATIO_TARGETS = [("objects", COARSE, 1.05), ("objects", FINE, 1.10), ("sqlite", FINE, 1.05)]
 # The part of the time that the best of these peers adds, which heaptap may add: one in so many.
 PEER_TARGETS = [
-    ("churn", FINE, samplers(FINE), 10), ("churn2", FINE, samplers(FINE), 10),
-    ("churn", EXACT, [HEAPTRACK], 3), ("objects", EXACT, [HEAPTRACK], 3),
+    ("requests", FINE, samplers(FINE), 20), ("requests8", FINE, samplers(FINE), 20),
+    ("requests", EXACT, [HEAPTRACK], 4), ("requests8", EXACT, [HEAPTRACK], 4),
 ]
 FINISHING_TARGET_S = 1
 
@@ -96,7 +96,7 @@ def show_workload(workload: Workload, results: Results) -> None:
             continue
 
         def cpu(seconds: float) -> str:
-            pairs = workload.pairs // profiler.shrink
+            pairs = workload.pairs // profiler.shrink * workload.threads
             return f"{seconds * 1e9 / pairs if pairs else seconds:,.{digits}f}{unit}"
 
         ratios = series.ratios()

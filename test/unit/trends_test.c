@@ -178,6 +178,21 @@ START_TEST(a_leak_spread_over_many_stacks_is_one_suspect)
     ck_assert_double_eq_tol(trends.suspects.items[0].rate, 20 * BLOCK, 0.25 * 20 * BLOCK);
 }
 
+// Snapshots thin out as a run goes on, so each stack's lowest point in a period rises.
+START_TEST(busy_stacks_of_one_line_whose_sum_is_level_are_no_suspect)
+{
+    struct tally sample = tally_of_sample(BLOCK, 1);
+
+    add_sites(SITES, "allocate");
+    profile->heaps.items[0].interval = 1;
+    for (int step = 0; step < STEPS / 3; step++) {
+        for (uint32_t site = 0; site < SITES; site++)
+            step_site(site, (struct habit){3, 1}, &sample);
+        end_step(SECOND / 50 + profile->duration / 10);
+    }
+    ck_assert_uint_eq(count_suspects(), 0);
+}
+
 START_TEST(an_array_that_keeps_doubling_is_a_suspect_and_one_that_stops_is_not)
 {
     add_sites(2, NULL);
@@ -255,6 +270,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, nearly_every_leak_is_found_at_its_rate, 0, 2);
     tcase_add_loop_test(tests, a_thousand_sites_that_do_not_leak_give_no_suspect, 0, 4 * 5);
     tcase_add_loop_test(tests, a_leak_spread_over_many_stacks_is_one_suspect, 0, 2);
+    tcase_add_test(tests, busy_stacks_of_one_line_whose_sum_is_level_are_no_suspect);
     tcase_add_test(tests, an_array_that_keeps_doubling_is_a_suspect_and_one_that_stops_is_not);
     tcase_add_test(tests, blocks_that_move_to_another_tag_are_not_growth);
     tcase_add_test(tests, a_run_of_one_second_is_too_short_to_tell);

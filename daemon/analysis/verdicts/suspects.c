@@ -6,6 +6,7 @@
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/analysis/verdicts/holding.h"
 #include "daemon/analysis/verdicts/turnover.h"
+#include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 
 // A track that rose by so many times its noise is weighed on its own, even if it has stopped.
@@ -19,12 +20,14 @@ struct sorting {
 };
 
 // A leak under a recursive caller is spread over stacks of a few blocks each.
-static void sort_tracks(struct sorting *sorting, const struct tracks *tracks)
+static void sort_tracks(struct sorting *sorting, struct tracks *tracks)
 {
     struct grouping lines = {tracks->tree, 0};
     struct numbering numbers = {0};
+    uint32_t *line_of = memory_zeroed(tracks->all.count + 1, sizeof *line_of);
 
     array_for_each (track, &tracks->all) {
+        line_of[track - tracks->all.items] = PROFILE_NONE;
         if (!track->is_pooled && growth_is_sustained(&track->series, &tracks->times)) {
             *array_push(&sorting->risers) = (struct riser){track, true};
             continue;
@@ -35,7 +38,11 @@ static void sort_tracks(struct sorting *sorting, const struct tracks *tracks)
         struct track *line = numbered_item(&sorting->lines, number);
         line->is_hidden = track->is_hidden;
         track_join(line, track);
+        line_of[track - tracks->all.items] = number;
     }
+    if (sorting->lines.count + sorting->risers.count < tracks->all.count)
+        tracks_follow_sums(tracks, line_of, &sorting->lines);
+    free(line_of);
 
     array_for_each (line, &sorting->lines) {
         bool is_sustained = growth_is_sustained(&line->series, &tracks->times);
@@ -117,8 +124,7 @@ static void note_memory(struct late_memory *kept, const struct tracks *tracks,
         *kept = memory;
 }
 
-static void judge_part(struct trends *trends, const struct tracks *tracks,
-                       const struct heap_part *part)
+static void judge_part(struct trends *trends, struct tracks *tracks, const struct heap_part *part)
 {
     const struct profile *profile = trends->tree.selection->profile;
     struct sorting sorting = {0};

@@ -40,7 +40,8 @@ struct search {
     size_t counts[GROWTH_POINTS]; // how many snapshots there are by each point
     int first_old_bucket;         // of lifetimes
     ARRAY(uint32_t) sites;        // those of the heap that ever had something live
-    struct tally *live;           // of each track, as far as the history has been read
+    track_list *followed;
+    struct tally *live; // of each of those, as far as the history has been read
 };
 
 static size_t snapshots_by(const struct profile *profile, uint64_t time)
@@ -227,7 +228,7 @@ static void replay(const struct search *search, size_t index)
 
         const struct snapshot_change *before = state->last ? state->last : &nothing;
         if (index >= search->counts[0])
-            add_births(&search->tracks->all.items[state->track - 1].series.born, &before->allocated,
+            add_births(&search->followed->items[state->track - 1].series.born, &before->allocated,
                        &change->allocated);
         tally_add(&search->live[state->track - 1], &change->live);
         tally_remove(&search->live[state->track - 1], &before->live);
@@ -246,7 +247,7 @@ static void lower_levels(const struct search *search, size_t index, int level)
     array_for_each (change, &search->selection->profile->snapshots.items[index].changes) {
         uint32_t number = search->tracks->sites[change->site].track;
         if (number)
-            lower_level(&search->tracks->all.items[number - 1].series.levels[level],
+            lower_level(&search->followed->items[number - 1].series.levels[level],
                         &search->live[number - 1]);
     }
 }
@@ -270,12 +271,14 @@ static void read_memory(const struct search *search, size_t index, struct tally 
     }
 }
 
-static void measure(const struct search *search)
+static void measure(struct search *search, track_list *followed)
 {
     struct tracks *tracks = search->tracks;
     struct tally memory = {0};
     size_t next = search->first;
 
+    search->followed = followed;
+    search->live = memory_zeroed(followed->count + 1, sizeof *search->live);
     for (int point = 0; point < GROWTH_POINTS; point++) {
         for (; next < search->counts[point]; next++) {
             replay(search, next);
@@ -286,11 +289,12 @@ static void measure(const struct search *search)
             lower_levels(search, next, level);
             lower_level(&tracks->memory.levels[level], &memory);
         }
-        for (size_t i = 0; i < tracks->all.count; i++)
-            set_point(&tracks->all.items[i].series, point, &search->live[i]);
+        for (size_t i = 0; i < followed->count; i++)
+            set_point(&followed->items[i].series, point, &search->live[i]);
         set_point(&tracks->memory, point, &memory);
     }
     tracks->memory.born.variance = (float)memory.bytes_variance;
+    free(search->live);
 }
 
 // Snapshots do not keep the capacity, so only its first and last values are known.
@@ -307,32 +311,51 @@ static double capacity_rise(const struct search *search)
            (double)(times->of_points[LAST_POINT] - start);
 }
 
+static void end_search(struct tracks *tracks)
+{
+    if (!tracks->search)
+        return;
+    array_for_each (site, &tracks->search->sites)
+        tracks->sites[*site] = (struct site_state){0};
+    array_free(&tracks->search->sites);
+    free(tracks->search);
+}
+
 bool tracks_follow(struct tracks *tracks, const struct heap_part *part)
 {
-    struct search search = {tracks, tracks->tree->selection, part};
+    end_search(tracks);
+    struct search *search = tracks->search = memory_zeroed(1, sizeof *search);
 
+    *search = (struct search){tracks, tracks->tree->selection, part};
     tracks->all.count = 0;
-    if (!plan_periods(&search))
+    if (!plan_periods(search))
         return false;
     if (!tracks->sites)
         tracks->sites =
-            memory_zeroed(search.selection->profile->sites.count + 1, sizeof *tracks->sites);
+            memory_zeroed(search->selection->profile->sites.count + 1, sizeof *tracks->sites);
 
-    find_sites(&search);
-    assign_sites(&search);
-    search.live = memory_zeroed(tracks->all.count + 1, sizeof *search.live);
-    measure(&search);
-    tracks->capacity_rise = capacity_rise(&search);
-
-    array_for_each (site, &search.sites)
-        tracks->sites[*site] = (struct site_state){0};
-    array_free(&search.sites);
-    free(search.live);
+    find_sites(search);
+    assign_sites(search);
+    measure(search, &tracks->all);
+    tracks->capacity_rise = capacity_rise(search);
     return true;
+}
+
+void tracks_follow_sums(struct tracks *tracks, const uint32_t *sum_of, track_list *sums)
+{
+    array_for_each (site, &tracks->search->sites) {
+        struct site_state *state = &tracks->sites[*site];
+        uint32_t sum = state->track ? sum_of[state->track - 1] : PROFILE_NONE;
+        *state = (struct site_state){.track = sum == PROFILE_NONE ? 0 : sum + 1};
+    }
+    array_for_each (sum, sums)
+        sum->series = (struct growth_series){0};
+    measure(tracks->search, sums);
 }
 
 void tracks_free(struct tracks *tracks)
 {
+    end_search(tracks);
     array_free(&tracks->all);
     free(tracks->sites);
 }

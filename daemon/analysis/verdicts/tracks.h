@@ -27,13 +27,18 @@ struct tracks {
     struct growth_series memory; // the process's anonymous memory; zero if unknown
     double capacity_rise;        // the heap's, at its mean pace, from the first period to the last
     struct site_state *sites;    // private
+    struct search *search;       // likewise
 };
 
 // Returns false if the process's history is too short to judge. The profile must have a snapshot.
 bool tracks_follow(struct tracks *tracks, const struct heap_part *part);
 void tracks_free(struct tracks *tracks);
 
-// Adds one track's blocks to another's.
+// Follows sums of the tracks in their stead, once. `sum_of` gives each track's, or PROFILE_NONE.
+void tracks_follow_sums(struct tracks *tracks, const uint32_t *sum_of, track_list *sums);
+
+// Adds one track's blocks to another's. A level is a period's lowest point, which the two may reach
+// at different moments, so their levels add up to too little.
 void track_join(struct track *track, const struct track *part);
 
 // The node by which a track is known.

@@ -6,7 +6,7 @@ endif
 libc_parts = [dependency('threads'), cc.find_library('dl', required: false)]
 
 public_include = include_directories('include')
-client_args = ['-fno-plt']
+client_args = ['-fno-plt', '-DHEAPTAP_NO_INLINE']
 
 # Adapters link these too.
 loader_sources = common_sources + files(
@@ -29,6 +29,7 @@ loader_sources = common_sources + files(
 
 core_sources = files(
   'stream/channel.c',
+  'stream/chunks.c',
   'stream/journal.c',
   'stream/socket.c',
   'unwind/capture.c',
@@ -36,6 +37,7 @@ core_sources = files(
   'unwind/names.c',
   'unwind/readable.c',
   'unwind/rule_cache.c',
+  'unwind/trail.c',
   'unwind/unwinder.c',
   'unwind/walk_plain.c',
   'session/aside.c',
@@ -52,6 +54,7 @@ core_sources = files(
   'session/sampler.c',
   'session/sandbox.c',
   'session/session.c',
+  'session/shards.c',
   'exact/checks.c',
   'exact/exact.c',
   'exact/findings.c',
@@ -213,6 +216,7 @@ install_headers('include/heaptap/heap_profile.h', 'include/heaptap/heaptap.h',
                 'include/heaptap/heaptap.hpp', subdir: 'heaptap')
 install_headers('include/heaptap/disabled/heap_profile.h', 'include/heaptap/disabled/heaptap.h',
                 subdir: 'heaptap/disabled')
+install_headers('include/heaptap/inline/heap_profile.h', subdir: 'heaptap/inline')
 install_headers('include/perfetto/heap_profile.h', subdir: 'perfetto')
 import('pkgconfig').generate(
   name: 'heaptap',

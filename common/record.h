@@ -31,6 +31,7 @@ enum {
     MOST_SKIPPED_SLOTS = 256, // in a row
     MAX_RECORD_SIZE = 20480,
     RECORD_ALIGNMENT = 8,
+    MOST_SHARDS = 64, // see shards.h
 };
 
 // Heap 0 is none. The shim's heaps come after the program's, whose ids they leave alone.
@@ -113,6 +114,7 @@ enum record_type {
     RECORD_SNAPSHOT,
     RECORD_FINDING,
     RECORD_INHERIT,
+    RECORD_ORDER,
 };
 
 struct record_header {
@@ -127,7 +129,15 @@ enum sample_flag {
     SAMPLE_UNWIND_FAILED = 4, // the stack was cut where the caller could not be found
     SAMPLE_SIZED = 8, // it is weighted, and two words after the frames hold the block's own size
     SAMPLE_ADDRESSED = 16, // the record's last eight bytes hold the block's id
+
+    // For a daemon that `takes_differences`: the word after the frames says how many more follow.
+    // They are the outermost of the last sample in this stream. It never comes with SAMPLE_SIZED.
+    SAMPLE_CONTINUED = 32,
 };
+
+// A time is in nanoseconds since the hello. If the client `counts_ticks`, it is a reading of the
+// cycle counter, unless it has this bit.
+#define TIME_IN_NANOSECONDS (UINT64_C(1) << 63)
 
 // A slot names a live block until it is freed. Clients reuse slots, and take new ones in order. One
 // that was taken for a sample which the program then abandoned by siglongjmp() is skipped.
@@ -135,7 +145,7 @@ struct record_sample {
     struct record_header header;
     uint32_t slot;
     uint64_t size;
-    uint64_t time; // nanoseconds since the hello
+    uint64_t time;
     uint16_t heap;
     uint16_t depth;
     uint32_t tag : 24;
@@ -236,14 +246,25 @@ struct record_finding {
 
 // The first record of a forked child, to a daemon that sets `takes_heirs`. The child starts with
 // the live blocks, in their slots, that its parent had when its stream was `position` bytes long.
+// The same follows for the stream of each further shard, up to the last that the parent used.
 struct record_inherit {
     struct record_header header;
-    uint32_t slots;  // that the parent had ever taken
+    uint32_t slots;  // that the parent had ever taken, in its largest shard
     uint64_t parent; // the seed in its session config; 0 if the child has no blocks of its parent's
     uint64_t position;
 };
 
+// Places the records that follow it among those of other shards: at `time`, and in any case after
+// the first `after` bytes of the main stream.
+struct record_order {
+    struct record_header header;
+    uint32_t unused;
+    uint64_t time;
+    uint64_t after;
+};
+
 static_assert(sizeof(struct record_inherit) == 24, "wire size");
+static_assert(sizeof(struct record_order) == 24, "wire size");
 static_assert(sizeof(struct record_name) == 8, "wire size");
 static_assert(sizeof(struct record_retag) == 16, "wire size");
 static_assert(sizeof(struct record_snapshot) == 72, "wire size");

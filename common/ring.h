@@ -146,6 +146,14 @@ struct ring_status {
     _Atomic uint64_t exit_stack, exit_thread_pointer;
     _Atomic uint32_t clears_blocks;
     _Atomic uint32_t has_suspended;
+
+    // Written by the daemon, before the client has the memory.
+    _Atomic uint32_t takes_differences, takes_ticks;
+    _Atomic uint32_t most_shards; // 0 if no pool follows the ring
+
+    // Written by the client.
+    _Atomic uint32_t counts_ticks; // before its first record
+    _Atomic uint32_t shard_count;  // that may have records; released before those are
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.
@@ -210,11 +218,7 @@ static inline bool ring_take_room(struct ring *ring, uint64_t start)
 // The record must fit, and have been reserved. A client that dies in here has published none of it.
 static inline void ring_write(struct ring *ring, const void *record, uint64_t size)
 {
-    char *place = ring->data + (ring->head & (ring->size - 1));
-
-    // The consumer's core has had these lines last. A prefetch past the end does no harm.
-    __builtin_prefetch((void *)((uintptr_t)place + size + 4 * (uintptr_t)CACHE_LINE), 1);
-    memcpy(place, record, size);
+    memcpy(ring->data + (ring->head & (ring->size - 1)), record, size);
     ring->head += size;
     atomic_store_explicit(&ring->status->head, ring->head, memory_order_release);
 }

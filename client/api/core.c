@@ -34,6 +34,12 @@ const struct core *core_become_primary(void)
     return &own_core;
 }
 
+void core_need_every_call(void)
+{
+    presence_stay_awake();
+    live_filter_admit_all_of_programs();
+}
+
 const struct core *core_choose(void)
 {
     struct core *core = NULL;
@@ -43,6 +49,7 @@ const struct core *core_choose(void)
 
     // This sends all of a forwarding copy's calls off their fast paths.
     live_filter_admit_all();
+    core_need_every_call();
     presence_announce_change();
     atomic_store_explicit(&chosen_core, core, memory_order_release);
     return core;

@@ -95,6 +95,9 @@ extern HIDDEN const struct core *_Atomic chosen_core;
 
 const struct core *core_choose(void);
 
+// Turns off the tests that programs make inline, for good.
+void core_need_every_call(void);
+
 // For the shim, which starts first and cannot forward.
 const struct core *core_become_primary(void);
 

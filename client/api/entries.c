@@ -65,8 +65,10 @@ static uint32_t register_heap(AHeapInfo *info, bool is_exact)
 
     int saved_errno = errno;
     uint32_t heap = (uint32_t)(info - heaps);
-    if (is_open(info))
-        atomic_store_explicit(&info->is_exact, is_exact, memory_order_relaxed);
+    if (is_open(info) && is_exact) {
+        heaps_make_exact(heap);
+        core_need_every_call();
+    }
     if (!atomic_exchange_explicit(&info->is_registered, true, memory_order_acq_rel)) {
         session_add_heap(heap);
         if (info->on_enable || info->on_disable)
@@ -94,7 +96,7 @@ static inline bool sample(uint32_t heap, uint64_t id, uint64_t size,
                           const struct heaptap_details *details, bool is_weighted,
                           struct origin origin)
 {
-    if (!is_weighted && fast_path_passes(heap, size))
+    if (!is_weighted && fast_path_passes_at(heaps_rate(heap), size))
         return false;
 
     struct verdict verdict =
@@ -131,7 +133,7 @@ static __attribute__((noinline)) int report_slowly(uint32_t heap_id, uint64_t id
 static int report(uint32_t heap, uint64_t id, uint64_t size, const struct heaptap_details *details,
                   const void *caller)
 {
-    if (!(details && details->weight) && fast_path_passes(heap, size))
+    if (heap <= LAST_PROGRAM_HEAP && !(details && details->weight) && fast_path_passes(heap, size))
         return index_of(heap) ? 0 : -EINVAL;
     return report_slowly(heap, id, size, details, caller, false);
 }

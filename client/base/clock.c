@@ -47,10 +47,18 @@ void clock_avoid_counter(void)
     clock_use(&KERNEL_CLOCK);
 }
 
+static uint64_t ask_libc(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return clock_nanoseconds(now);
+}
+
 uint64_t clock_now(void)
 {
     const struct clock *clock = atomic_load_explicit(&clock_in_use, memory_order_relaxed);
-    return unlikely(clock) ? clock->now() : clock_ask_libc();
+    return unlikely(clock) ? clock->now() : ask_libc();
 }
 
 uint64_t clock_random(void)

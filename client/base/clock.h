@@ -29,40 +29,31 @@ static inline uint64_t clock_nanoseconds(struct timespec time)
     return (uint64_t)time.tv_sec * MILLISECONDS(1000) + (uint64_t)time.tv_nsec;
 }
 
-static inline uint64_t clock_ask_libc(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return clock_nanoseconds(now);
-}
-
 uint64_t clock_now(void);
 
 // A number that differs between calls and between threads. It is no secret.
 uint64_t clock_random(void);
 
-// The last reading of the clock. Its owner does the locking.
-struct clock_reading {
-    uint64_t time, ticks;
-};
-
-// The time, to within a few microseconds. The cycle counter is several times quicker to read than
-// the clock, and tells when the last reading will still do.
-static inline uint64_t clock_now_roughly(struct clock_reading *last)
-{
-    if (unlikely(atomic_load_explicit(&clock_in_use, memory_order_relaxed)))
-        return clock_now();
-
 #ifdef __x86_64__
-    enum { FRESH_TICKS = 4096 };
-    uint64_t ticks = __builtin_ia32_rdtsc();
+enum { HAS_CYCLE_COUNTER = true };
 
-    if (ticks - last->ticks < FRESH_TICKS)
-        return last->time;
-    last->ticks = ticks;
-#endif
-    return last->time = clock_ask_libc();
+// The cycle counter is several times quicker to read than the clock. With `is_ordered` it is read
+// only after all earlier instructions, as it must be if other threads' readings are compared to it.
+static inline uint64_t clock_ticks(bool is_ordered)
+{
+    if (is_ordered)
+        __asm__ volatile("lfence");
+    return __builtin_ia32_rdtsc();
 }
+#else
+enum { HAS_CYCLE_COUNTER = false };
+
+static inline uint64_t clock_ticks(bool is_ordered)
+{
+    (void)is_ordered;
+    return 0;
+}
+#endif
 
 // What a wait that began at `start` takes out of a timeout. It is capped, so that the time a
 // process spends stopped, as by Ctrl-Z, counts for little. So wait in steps of at most

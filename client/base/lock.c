@@ -38,9 +38,11 @@ static bool spin(struct lock *lock)
 }
 
 // Returns the time that the wait used up: none if a release ended it, since that is progress.
-static uint64_t sleep_on(struct lock *lock, uintptr_t word)
+static uint64_t sleep_on(struct lock *lock, uintptr_t word, uint64_t waited)
 {
-    struct timespec slice = clock_duration(LONGEST_STEP);
+    const uint64_t first_step = MILLISECONDS(1) / 4;
+    struct timespec slice =
+        clock_duration(waited + first_step < LONGEST_STEP ? waited + first_step : LONGEST_STEP);
     uint64_t start = clock_now();
 
     if (system_call(SYS_futex, &lock->word, FUTEX_WAIT_PRIVATE, (uint32_t)word, &slice) == 0)
@@ -64,7 +66,7 @@ bool lock_wait(struct lock *lock, uint64_t timeout)
                    (waited >= timeout && change(lock, word, holder + LOCK_STUCK))) {
             return false;
         } else if (word == holder + LOCK_AWAITED || change(lock, word, holder + LOCK_AWAITED)) {
-            waited += sleep_on(lock, holder + LOCK_AWAITED);
+            waited += sleep_on(lock, holder + LOCK_AWAITED, waited);
         }
     }
 }

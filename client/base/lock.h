@@ -12,7 +12,6 @@
 enum lock_state {
     LOCK_FREE,
     LOCK_HELD,
-    LOCK_HELD_ALONE, // taken while the process had one thread, and nobody has waited since
     LOCK_AWAITED,
     LOCK_STUCK, // a waiter gave up, so nobody waits again until it is released
     LOCK_STATE_MASK = 7,
@@ -51,7 +50,7 @@ static inline bool lock_acquire(struct lock *lock, uint64_t timeout)
     uintptr_t expected = 0;
 
     if (likely(system_has_one_thread()) && likely(lock_peek(lock) == 0)) {
-        atomic_store_explicit(&lock->word, lock_word(LOCK_HELD_ALONE), memory_order_relaxed);
+        atomic_store_explicit(&lock->word, lock_word(LOCK_HELD), memory_order_relaxed);
         atomic_signal_fence(memory_order_seq_cst);
         return true;
     }
@@ -61,13 +60,13 @@ static inline bool lock_acquire(struct lock *lock, uint64_t timeout)
            lock_wait(lock, timeout);
 }
 
-// If a lone holder starts a thread, which begins to wait just between this load and the store, that
-// thread sleeps one LONGEST_STEP too long.
+// A store does not wait for the earlier ones. It can overwrite the mark of a thread that begins to
+// wait just then, so a waiter looks again soon.
 static inline void lock_release(struct lock *lock)
 {
-    if (likely(lock_peek(lock) == lock_word(LOCK_HELD_ALONE)))
-        atomic_store_explicit(&lock->word, 0, memory_order_release);
-    else if (unlikely(atomic_exchange_explicit(&lock->word, 0, memory_order_release) !=
-                      lock_word(LOCK_HELD)))
+    bool is_awaited = (lock_peek(lock) & LOCK_STATE_MASK) != LOCK_HELD;
+
+    atomic_store_explicit(&lock->word, 0, memory_order_release);
+    if (unlikely(is_awaited))
         lock_wake(lock);
 }

@@ -5,7 +5,7 @@
 // Threads tend to name themselves just after they start.
 enum { EAGER_NAME_READS = 16 };
 
-__thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+__thread struct thread this_thread __attribute__((tls_model("initial-exec"))) = {NO_EPOCH};
 
 void thread_read_name(uint64_t now)
 {

@@ -13,8 +13,10 @@ struct countdown {
     uint32_t widening;
 };
 
+enum { NO_EPOCH = 1 };
+
 struct thread {
-    uint64_t epoch; // of the presence page when the countdowns were drawn; 0 before that
+    uint64_t negated_epoch; // of the presence page when the countdowns were drawn, or NO_EPOCH
     struct countdown malloc_countdown; // in bytes
     struct countdown shared_countdown; // for all other heaps: each byte costs its heap's rate
     uint64_t random;
@@ -37,6 +39,7 @@ struct thread {
     bool is_mapping;        // holds the lock of the mappings, or is about to
     bool is_in_store;       // likewise, for the exact heaps
     bool holds_store_for_fork;
+    uint8_t shard; // plus one, for the addresses that it is the first to use; 0 until it has one
     uint32_t suspensions;
     uint32_t tag;
     uint32_t forwarding;  // in the real allocator, whose calls to itself are not the program's
@@ -56,7 +59,8 @@ static inline void thread_set(bool *flag, bool value)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-// Keeps this_thread.name fresh without a system call for every sample.
+// Keeps this_thread.name fresh without a system call for every sample. `now` is in nanoseconds or
+// in ticks, which are of much the same length.
 void thread_read_name(uint64_t now);
 
 static inline void thread_update_name(uint64_t now)

@@ -69,7 +69,7 @@ static __attribute__((noinline)) int lock_with_stack_slowly(uint32_t depth,
                                                             struct origin origin, uint32_t *number)
 {
     struct heaptap_details wanted = details ? *details : (struct heaptap_details){0};
-    struct scratch *scratch = scratch_take();
+    struct scratch *scratch = scratch_take(&wanted);
 
     if (!scratch)
         return -ENOMEM;

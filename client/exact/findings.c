@@ -145,7 +145,7 @@ static void send_finding(struct record_finding *record, const struct finding *fi
 
 void findings_publish(const struct finding *finding)
 {
-    struct scratch *scratch = scratch_find();
+    struct scratch *scratch = scratch_find(__builtin_frame_address(0));
 
     static_assert(sizeof(struct draft) <= sizeof scratch->record, "a draft fits");
     atomic_fetch_add_explicit(&counts[finding->heap], 1, memory_order_relaxed);

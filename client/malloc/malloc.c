@@ -22,7 +22,7 @@ static __attribute__((noinline)) void *malloc_slowly(size_t size, void *caller)
     return block;
 }
 
-// Unsampled, it adds 8 instructions. free() is in free.c.
+// Unsampled, it adds 7 instructions. free() is in free.c.
 EXPORTED void *malloc(size_t size)
 {
     if (shim_passes(size))

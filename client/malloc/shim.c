@@ -80,7 +80,7 @@ uintptr_t shim_count_slowly(uintptr_t block, size_t size, void *caller)
 void shim_free_slowly(const void *block)
 {
     if (shim_heap == HEAP_MALLOC)
-        blocks_free(HEAP_MALLOC, (uintptr_t)block);
+        blocks_free_malloc(block);
     else
         core_primary()->free(shim_heap, (uintptr_t)block, NULL, NULL, NULL);
 }

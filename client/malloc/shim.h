@@ -67,8 +67,21 @@ void shim_follow_filter(uint32_t level);
 // True if the block is not a sample. Otherwise the caller must ask recorder_judge_malloc().
 static inline bool shim_passes(size_t size)
 {
+#ifdef __x86_64__
+    // An epoch and its negation add up to 0 with a carry, which is the block's extra byte.
+    __asm__ goto("mov %0, %%r11\n\tadd %1, %%r11\n\tjnz %l4\n\tsbb %3, %2\n\tjc %l4"
+                 :
+                 : "m"(*(const uint64_t *)&presence_page.shared.epoch),
+                   "m"(this_thread.negated_epoch), "m"(this_thread.malloc_countdown.left), "r"(size)
+                 : "r11", "cc", "memory"
+                 : is_due);
+    return true;
+is_due:
+    return false;
+#else
     return likely(presence_is_unchanged()) &&
            likely(sampler_passes_bytes(&this_thread.malloc_countdown, size));
+#endif
 }
 
 extern HIDDEN struct loaded_module allocator_module;

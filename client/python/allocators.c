@@ -1,5 +1,7 @@
-// A hook keeps the context of the allocator that it wraps. So an unsampled call is a subtraction,
-// three tests and a jump, and a thread that runs while the hooks go in gets a pair that matches.
+// A hook keeps the context of the allocator that it wraps, so a thread that runs while the hooks go
+// in gets a pair that matches. Other tools may wrap the hooks in turn, so they stay in place, and
+// the two that matter most jump to a version for the present mode. While the process is idle, a
+// malloc/free pair then takes 6 more instructions, and in a session 18.
 #include "client/python/traces.h"
 
 #include "client/loader/library.h"
@@ -20,6 +22,8 @@ static PyMemAllocatorEx next[FAMILIES];
 static bool is_hooked[FAMILIES];
 static uint32_t python_heap;
 static const uint64_t *session_epoch;
+static const uint32_t *awake_word;
+static const uint64_t *const *sample_filter;
 static __typeof__(AHeapProfile_reportFree) *report_free;
 static void (*after_countdown)(void);
 
@@ -27,6 +31,31 @@ static THREAD_LOCAL struct {
     struct heaptap_countdown countdown;
     uint64_t epoch; // in which the countdown was started
 } sampler;
+
+enum mode { MODE_IDLE, MODE_SAMPLING, MODE_ANY };
+
+// Relaxed. The GIL orders a change, and every version is sound for a thread that has none.
+static struct version {
+    void *(*malloc)(void *context, size_t size);
+    void (*free)(void *context, void *block);
+} current[FAMILIES];
+
+static void use_mode(enum mode mode);
+
+// Another interpreter's thread may see a session begin meanwhile.
+static void choose_mode(void)
+{
+    bool is_idle = !traces_are_on() && !__atomic_load_n(awake_word, __ATOMIC_SEQ_CST);
+
+    if (is_idle) {
+        use_mode(MODE_IDLE);
+        atomic_thread_fence(memory_order_seq_cst);
+    }
+    if (traces_are_on())
+        use_mode(MODE_ANY);
+    else if (__atomic_load_n(awake_word, __ATOMIC_SEQ_CST))
+        use_mode(MODE_SAMPLING);
+}
 
 // The first block after a session starts goes to the core, whatever was left of the countdown.
 INLINE bool ends_countdown(size_t size)
@@ -38,6 +67,12 @@ INLINE bool ends_countdown(size_t size)
     sampler.epoch = epoch;
     sampler.countdown = (struct heaptap_countdown){.left = -1};
     return true;
+}
+
+// As in <heaptap/heap_profile.h>, but with the primary core's filter.
+INLINE bool may_be_sample(const void *block)
+{
+    return heaptap_inline_admits(sample_filter, (uintptr_t)block);
 }
 
 // Whether a new block needs more than the next allocator.
@@ -66,6 +101,7 @@ INLINE void *leave(family kind, void *block, size_t size, const void *caller)
         else
             sampler.countdown = (struct heaptap_countdown){.left = -1};
         provider_hold_gil(false);
+        choose_mode();
         if (after_countdown)
             after_countdown();
     }
@@ -98,7 +134,7 @@ OUT_OF_LINE void *reallocate(void *context, void *old, size_t size, family kind,
     if (!block && was_traced)
         traces_put_back(&trace);
     if (kind != PYMEM_DOMAIN_RAW) {
-        if (block && old)
+        if (block && old && may_be_sample(old))
             report_free(python_heap, (uintptr_t)old);
         ends_countdown(size);
     }
@@ -116,9 +152,20 @@ INLINE void release(void *context, void *block, family kind)
     next[kind].free(context, block);
 }
 
+OUT_OF_LINE void release_slowly(void *context, void *block, family kind)
+{
+    release(context, block, kind);
+}
+
+OUT_OF_LINE void *wake(void *context, size_t size, family kind, const void *caller)
+{
+    ends_countdown(size);
+    return malloc_slowly(context, size, kind, caller);
+}
+
 // Python has checked that count * size does not overflow.
 #define DEFINE_HOOKS(name, kind)                                                   \
-    static void *name##_malloc(void *context, size_t size)                         \
+    static void *name##_malloc_any(void *context, size_t size)                     \
     {                                                                              \
         return is_of_note(kind, size) ? malloc_slowly(context, size, kind, CALLER) \
                                       : next[kind].malloc(context, size);          \
@@ -133,20 +180,78 @@ INLINE void release(void *context, void *block, family kind)
     {                                                                              \
         return reallocate(context, old, size, kind, CALLER);                       \
     }                                                                              \
-    static void name##_free(void *context, void *block)                            \
+    static void name##_free_any(void *context, void *block)                        \
     {                                                                              \
         release(context, block, kind);                                             \
+    }
+
+#define DEFINE_VERSIONS(name, kind)                                                              \
+    static void *name##_malloc_idle(void *context, size_t size)                                  \
+    {                                                                                            \
+        return unlikely(heaptap_inline_is_awake(awake_word)) ? wake(context, size, kind, CALLER) \
+                                                             : next[kind].malloc(context, size); \
+    }                                                                                            \
+    static void *name##_malloc_sampling(void *context, size_t size)                              \
+    {                                                                                            \
+        return ends_countdown(size) ? malloc_slowly(context, size, kind, CALLER)                 \
+                                    : next[kind].malloc(context, size);                          \
+    }                                                                                            \
+    static void name##_free_sampling(void *context, void *block)                                 \
+    {                                                                                            \
+        if (unlikely(may_be_sample(block)))                                                      \
+            release_slowly(context, block, kind);                                                \
+        else                                                                                     \
+            next[kind].free(context, block);                                                     \
+    }                                                                                            \
+    static void *name##_malloc(void *context, size_t size)                                       \
+    {                                                                                            \
+        return current[kind].malloc(context, size);                                              \
+    }                                                                                            \
+    static void name##_free(void *context, void *block)                                          \
+    {                                                                                            \
+        current[kind].free(context, block);                                                      \
     }
 
 DEFINE_HOOKS(raw, PYMEM_DOMAIN_RAW)
 DEFINE_HOOKS(buffer, PYMEM_DOMAIN_MEM)
 DEFINE_HOOKS(object, PYMEM_DOMAIN_OBJ)
+DEFINE_VERSIONS(buffer, PYMEM_DOMAIN_MEM)
+DEFINE_VERSIONS(object, PYMEM_DOMAIN_OBJ)
 
 static const PyMemAllocatorEx HOOKS[FAMILIES] = {
-    [PYMEM_DOMAIN_RAW] = {NULL, raw_malloc, raw_calloc, raw_realloc, raw_free},
+    [PYMEM_DOMAIN_RAW] = {NULL, raw_malloc_any, raw_calloc, raw_realloc, raw_free_any},
     [PYMEM_DOMAIN_MEM] = {NULL, buffer_malloc, buffer_calloc, buffer_realloc, buffer_free},
     [PYMEM_DOMAIN_OBJ] = {NULL, object_malloc, object_calloc, object_realloc, object_free},
 };
+
+static void use_version(family kind, struct version version)
+{
+    if (!version.free)
+        version.free = next[kind].free;
+    if (__atomic_load_n(&current[kind].malloc, __ATOMIC_RELAXED) == version.malloc &&
+        __atomic_load_n(&current[kind].free, __ATOMIC_RELAXED) == version.free)
+        return;
+    __atomic_store_n(&current[kind].free, version.free, __ATOMIC_RELAXED);
+    __atomic_store_n(&current[kind].malloc, version.malloc, __ATOMIC_RELAXED);
+}
+
+static void use_mode(enum mode mode)
+{
+    static const struct version buffers[] = {{buffer_malloc_idle},
+                                             {buffer_malloc_sampling, buffer_free_sampling},
+                                             {buffer_malloc_any, buffer_free_any}};
+    static const struct version objects[] = {{object_malloc_idle},
+                                             {object_malloc_sampling, object_free_sampling},
+                                             {object_malloc_any, object_free_any}};
+
+    use_version(PYMEM_DOMAIN_MEM, buffers[mode]);
+    use_version(PYMEM_DOMAIN_OBJ, objects[mode]);
+}
+
+void allocators_follow_traces(void)
+{
+    choose_mode();
+}
 
 static const struct link_map *module_of(const void *address)
 {
@@ -210,6 +315,16 @@ static void bind_to_core(void)
     struct library core = map ? library_of(map) : (struct library){0};
     __typeof__(report_free) direct = library_function(&core, "AHeapProfile_reportFree");
     report_free = direct ? direct : AHeapProfile_reportFree;
+
+    // A core that is older, or linked statically, has no such names. Then nothing passes.
+    static const uint32_t awake = 1;
+    static const uint64_t empty[HEAPTAP_FILTER_CELLS / sizeof(uint64_t) + 1], *const admitting =
+                                                                                  empty;
+    const ElfW(Sym) *word = library_find(&core, "heaptap_inline_word");
+    const ElfW(Sym) *filter = library_find(&core, "heaptap_inline_filter");
+    awake_word = word ? *(const uint32_t *const *)(core.base + word->st_value) : &awake;
+    sample_filter =
+        filter ? *(const uint64_t *const *const *)(core.base + filter->st_value) : &admitting;
 }
 
 uint32_t allocators_register_heap(void)
@@ -229,6 +344,7 @@ void allocators_hook(uint32_t heap, void (*on_countdown)(void))
     python_heap = heap;
     after_countdown = on_countdown;
     bind_to_core();
+    use_mode(MODE_ANY); // until the first block has gone to the core
 
     struct places places = find_places();
     for (family kind = 0; kind < (family)FAMILIES; kind++) {

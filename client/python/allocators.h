@@ -12,6 +12,9 @@ uint32_t allocators_register_heap(void);
 // called with the GIL at each sample, and at least every HEAPTAP_COUNTDOWN_MOST bytes of a thread.
 void allocators_hook(uint32_t heap, void (*on_countdown)(void));
 
+// Call it with the GIL, once tracing has started or stopped.
+void allocators_follow_traces(void);
+
 // Call it with the GIL, or after a shutdown. Hooks that have another tool's on top of them stay,
 // unless that is tracemalloc.
 void allocators_unhook(void);

@@ -39,6 +39,7 @@ static PyObject *start(UNUSED PyObject *module, PyObject *arguments, PyObject *k
                                                 "heaptap.tracemalloc; the standard module works");
     if (!traces_start(limit, interval))
         return PyErr_Format(PyExc_RuntimeError, "cannot trace: this process has too many heaps");
+    allocators_follow_traces();
     Py_RETURN_NONE;
 }
 
@@ -46,6 +47,7 @@ static PyObject *stop(WITHOUT_ARGUMENTS)
 {
     if (!traces_are_by_site())
         traces_stop();
+    allocators_follow_traces();
     Py_RETURN_NONE;
 }
 
@@ -106,6 +108,7 @@ static PyObject *start_sites(UNUSED PyObject *module, PyObject *argument)
                                                 "tracing already; stop that first");
     if (!traces_start_by_site(standard_limit))
         return PyErr_Format(PyExc_RuntimeError, "there is no memory or no room for another heap");
+    allocators_follow_traces();
     Py_RETURN_NONE;
 }
 
@@ -114,6 +117,7 @@ static PyObject *stop_sites(WITHOUT_ARGUMENTS)
     if (!traces_are_by_site())
         return PyList_New(0);
     traces_stop();
+    allocators_follow_traces();
     return sites_list();
 }
 

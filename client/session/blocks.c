@@ -3,7 +3,13 @@
 #include "client/base/block_order.h"
 #include "client/session/heaps.h"
 #include "client/session/session.h"
-#include "client/session/state.h"
+#include "client/session/shards.h"
+#include "client/unwind/trail.h"
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
+// A record is copied in pieces of this size, and so a little more than it is written.
+enum { PIECE = 32 };
 
 static void count(_Atomic uint64_t *counter, uint64_t amount)
 {
@@ -24,94 +30,220 @@ __attribute__((cold, noinline)) void blocks_count_lost_free(uint32_t heap)
         count(&channel_status()->losses[heap].frees, 1);
 }
 
-// Returns the time.
-static inline uint64_t poll_if_due(void)
-{
-    uint64_t now = clock_now_roughly(&session.clock);
-
-    if (unlikely(now >= session.channel.next_check))
-        session_poll(now);
-    return now;
-}
-
-// A free that finds no room counts as lost until it is sent, in case it never is.
 void blocks_record_free(uint32_t slot)
 {
-    if (likely(session_send_free(slot, poll_if_due()))) {
-        live_set_release(&session.live, slot);
-    } else {
-        blocks_count_lost_free(block_table_heap(&session.live.table, slot));
-        live_set_defer(&session.live, slot);
-        session.channel.next_check = 0;
+    if (channel_time(&session.channel) - MAIN_SHARD->check_time >= MAIN_SHARD->check_period) {
+        shard_catch_up(MAIN_SHARD);
+        MAIN_SHARD->holds_session_lock = false;
+    }
+    shard_send_free(MAIN_SHARD, slot);
+}
+
+static ALWAYS_INLINE void write_free(struct shard *shard, uint32_t slot, uint64_t time)
+{
+    *(struct record_free *)writer_place(&shard->writer) = (struct record_free){
+        record_header_for(RECORD_FREE, sizeof(struct record_free)), slot, time};
+    writer_publish(&shard->writer, sizeof(struct record_free));
+    live_set_release(&shard->live, slot);
+}
+
+static __attribute__((noinline)) void finish_free_slowly(struct shard *shard, uint32_t heap,
+                                                         uint32_t slot)
+{
+    uint32_t number = shard->session;
+
+    if (shard_catch_up(shard)) {
+        shard_send_free(shard, slot);
+        shard_unlock(shard);
+    } else if (number == session_number()) {
+        blocks_count_lost_free(heap);
     }
 }
 
-static __attribute__((noinline)) bool send_thread_name(void)
+// Records the free of a detached block, and unlocks its shard.
+static ALWAYS_INLINE void finish_free(struct shard *shard, uint32_t heap, uint32_t slot)
+{
+    uint64_t time = channel_time(&session.channel);
+
+    if (!shard_is_calm(shard, sizeof(struct record_free), time)) {
+        finish_free_slowly(shard, heap, slot);
+        return;
+    }
+    write_free(shard, slot, time);
+    shard_unlock(shard);
+}
+
+// This and those below need a shard that is calm, or else the session's lock.
+static __attribute__((noinline)) bool send_thread_name(struct shard *shard)
 {
     struct record_thread record = {record_header_for(RECORD_THREAD, sizeof record)};
 
     memcpy(record.name, this_thread.name, sizeof record.name);
-    if (!channel_send(&session.channel, &record.header))
+    if (!shard_send(shard, &record.header))
         return false;
-    memcpy(session.thread_name, record.name, sizeof record.name);
+    memcpy(shard->thread_name, record.name, sizeof record.name);
     return true;
-}
-
-// Sends what the daemon must know before it can read this thread's next sample.
-static bool send_context(uint64_t now)
-{
-    thread_update_name(now);
-    return session_send_context() &&
-           (likely(memcmp(session.thread_name, this_thread.name, THREAD_NAME_SIZE) == 0) ||
-            send_thread_name());
 }
 
 static __attribute__((cold)) bool order_mapping(uint32_t heap, uint32_t slot, uint64_t size)
 {
-    if (!block_order_start(&session.live.table, heap))
+    if (!block_order_start(&MAIN_SHARD->live.table, heap))
         return false;
-    block_order_set_size(&session.live.table, slot, size);
+    block_order_set_size(&MAIN_SHARD->live.table, slot, size);
     return true;
 }
 
 // Where registrations share an id space, the old block may be another's, and still live.
-static __attribute__((noinline)) void replace_block(uint32_t heap, uint64_t id)
+static __attribute__((noinline)) void replace_block(struct shard *shard, uint32_t heap, uint64_t id)
 {
-    blocks_record_free(live_set_detach(&session.live, heap, id));
+    shard_send_free(shard, live_set_detach(&shard->live, heap, id));
     if (atomic_load_explicit(&heaps[heap].is_shared, memory_order_relaxed))
-        blocks_count_lost_sample(heap, 0, session_number());
+        blocks_count_lost_sample(heap, 0, shard->session);
 }
 
-static inline bool add_sample(struct record_sample *sample, uint32_t heap, uint64_t id)
+// Leaves out the frames that the daemon has from the stream's last sample. Returns the end of the
+// others.
+static ALWAYS_INLINE char *settle_frames(const struct shard *shard, struct record_sample *sample,
+                                         const struct stack *stack)
 {
-    struct live_set *live = &session.live;
+    uint32_t depth = stack->depth;
 
-    if (unlikely(live_set_has(live, heap, id)))
-        replace_block(heap, id);
+    if (stack->shared && likely(shard->last_walk + 1 == stack->trail->walks)) {
+        sample->header.flags |= SAMPLE_CONTINUED;
+        sample->depth = (uint16_t)depth;
+        sample->frames[depth] = stack->shared;
+        return (char *)&sample->frames[depth + 1];
+    }
+    if (stack->shared)
+        trail_copy(stack->trail, stack->shared, &sample->frames[depth]);
+    sample->depth = (uint16_t)(depth + stack->shared);
+    return (char *)&sample->frames[depth + stack->shared];
+}
 
-    uint64_t now = poll_if_due();
-    uint32_t slot = send_context(now) ? live_set_take(live, heap, id) : NO_SLOT;
-    if (slot == NO_SLOT)
+// The fields that are known last go straight to the stream, and not through `sample`.
+static ALWAYS_INLINE void write_sample(struct shard *shard, const struct record_sample *sample,
+                                       size_t size, uint32_t slot, uint64_t time, uint64_t id)
+{
+    struct record_sample *copy = (void *)writer_place(&shard->writer);
+
+    for (size_t at = 0; at < size - sizeof *sample - sizeof id; at += PIECE)
+        memcpy((char *)copy->frames + at, (const char *)sample->frames + at, PIECE);
+    *copy = (struct record_sample){{(uint16_t)size, RECORD_SAMPLE, sample->header.flags},
+                                   slot,
+                                   sample->size,
+                                   time,
+                                   sample->heap,
+                                   sample->depth,
+                                   sample->tag,
+                                   sample->widening};
+    memcpy((char *)copy + size - sizeof id, &id, sizeof id);
+    writer_publish(&shard->writer, size);
+}
+
+static bool send_sample(struct shard *shard, struct record_sample *sample, size_t size,
+                        uint32_t slot, uint64_t time, uint64_t id)
+{
+    sample->header = (struct record_header){(uint16_t)size, RECORD_SAMPLE, sample->header.flags};
+    sample->slot = slot;
+    sample->time = time;
+    memcpy((char *)sample + size - sizeof id, &id, sizeof id);
+    return shard_send(shard, &sample->header);
+}
+
+static ALWAYS_INLINE bool add_sample(struct shard *shard, struct record_sample *sample,
+                                     uint32_t heap, uint64_t id, const struct stack *stack,
+                                     uint64_t own_size, uint64_t time, bool is_calm)
+{
+    struct live_set *live = &shard->live;
+
+    if (unlikely(live_set_has(live, heap, id))) {
+        replace_block(shard, heap, id);
+        time = channel_time(&session.channel);
+    }
+    thread_update_name(time);
+    if (unlikely(memcmp(shard->thread_name, this_thread.name, THREAD_NAME_SIZE) != 0) &&
+        !send_thread_name(shard))
+        return false;
+    uint32_t slot = live_set_take(live, heap, id);
+    if (unlikely(slot == NO_SLOT))
         return false;
 
-    sample->slot = slot;
-    sample->time = now - session.channel.start_time;
-    if ((unlikely(heap >= HEAP_MMAP) && !order_mapping(heap, slot, sample->size)) ||
-        !channel_send(&session.channel, &sample->header)) {
+    char *end = settle_frames(shard, sample, stack);
+    if (heap != HEAP_MALLOC && sample->header.flags & SAMPLE_SIZED)
+        end = mempcpy(end, &own_size, sizeof own_size);
+    size_t size = record_header_for(RECORD_SAMPLE, (size_t)(end - (char *)sample) + sizeof id).size;
+
+    bool is_sent = likely(heap < HEAP_MMAP) || order_mapping(heap, slot, sample->size);
+    if (is_sent && is_calm)
+        write_sample(shard, sample, size, slot, time, id);
+    else if (!is_sent || !send_sample(shard, sample, size, slot, time, id)) {
         live_set_release(live, slot);
         return false;
     }
+    shard->last_walk = stack->trail && session.channel.takes_differences ? stack->trail->walks : 0;
     live_set_attach(live, slot, heap, id);
     return true;
 }
 
-bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number)
+static __attribute__((noinline)) bool add_slowly(struct shard *shard, struct record_sample *sample,
+                                                 uint64_t id, const struct stack *stack,
+                                                 uint64_t own_size)
 {
-    if (!session_lock_guarded())
+    if (!shard_catch_up(shard))
         return false;
-    bool is_added = number == session_number() && add_sample(sample, sample->heap, id);
-    session_unlock_guarded();
+
+    bool is_added =
+        shard_follow_context(shard) && add_sample(shard, sample, sample->heap, id, stack, own_size,
+                                                  channel_time(&session.channel), false);
+    shard_unlock(shard);
     return is_added;
+}
+
+static ALWAYS_INLINE bool add(struct shard *shard, struct record_sample *sample, uint32_t heap,
+                              uint64_t id, uint32_t number, const struct stack *stack,
+                              uint64_t own_size)
+{
+    // It may come with the free of a block that it replaces, and with its thread's name.
+    enum {
+        MOST_BESIDE_FRAMES = sizeof(struct record_free) + sizeof(struct record_thread) +
+                             sizeof *sample + 3 * sizeof id + PIECE
+    };
+
+    if (!shard_lock(shard))
+        return false;
+    if (unlikely(number != shard->session)) {
+        shard_unlock(shard);
+        return false;
+    }
+
+    uint64_t time = channel_time(&session.channel);
+    if (!shard_is_calm(
+            shard, MOST_BESIDE_FRAMES + (stack->depth + stack->shared) * sizeof(uint32_t), time) ||
+        unlikely(shard->journal_size !=
+                 atomic_load_explicit(&journal_size, memory_order_relaxed)) ||
+        (heap != HEAP_MALLOC && unlikely(session.has_unannounced_heaps)))
+        return add_slowly(shard, sample, id, stack, own_size);
+
+    bool is_added = add_sample(shard, sample, heap, id, stack, own_size, time, true);
+    shard_unlock(shard);
+    return is_added;
+}
+
+__attribute__((flatten)) bool blocks_add_malloc(struct record_sample *sample, uint64_t id,
+                                                uint32_t number, const struct stack *stack)
+{
+    return (likely(atomic_load_explicit(&claimed_regions[region_of(id)], memory_order_acquire)) ||
+            shards_claim_region(region_of(id), number)) &&
+           add(shard_at(live_filter_shard(HEAP_MALLOC, id)), sample, HEAP_MALLOC, id, number, stack,
+               0);
+}
+
+bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number,
+                const struct stack *stack, uint64_t own_size)
+{
+    return sample->heap == HEAP_MALLOC
+               ? blocks_add_malloc(sample, id, number, stack)
+               : add(MAIN_SHARD, sample, sample->heap, id, number, stack, own_size);
 }
 
 void blocks_abandon_add(void)
@@ -119,60 +251,93 @@ void blocks_abandon_add(void)
     session_recover(NULL);
 }
 
-bool blocks_lock(struct guard *guard, uint32_t heap)
+// Locks a shard if it is in a session. If it cannot, it counts a lost free.
+static ALWAYS_INLINE bool lock_for_free(struct guard *guard, struct shard *shard, uint32_t heap)
 {
     if (unlikely(!session_number())) {
         session_refresh_if_stale(); // a child of clone() has yet to take up its parent's blocks
         if (!session_number())
             return false;
     }
-    if (unlikely(!session_lock(guard, heap))) {
+    if (unlikely(this_thread.is_locking)) {
         blocks_count_lost_free(heap);
         return false;
     }
-    if (likely(session_number()))
+
+    guard_push(guard, session_recover, (void *)(uintptr_t)heap);
+    if (unlikely(!shard_lock(shard)))
+        blocks_count_lost_free(heap);
+    else if (likely(shard->session))
         return true;
-    session_unlock(guard);
+    else
+        shard_unlock(shard);
+    guard_pop(guard);
     return false;
+}
+
+bool blocks_lock(struct guard *guard, uint32_t heap)
+{
+    return lock_for_free(guard, MAIN_SHARD, heap);
+}
+
+static ALWAYS_INLINE void free_block(uint32_t heap, uint64_t id)
+{
+    struct shard *shard = shard_at(live_filter_shard(heap, id));
+    struct guard guard;
+
+    if (!lock_for_free(&guard, shard, heap))
+        return;
+
+    uint32_t slot = live_set_detach(&shard->live, heap, id);
+    if (slot != NO_SLOT)
+        finish_free(shard, heap, slot);
+    else
+        shard_unlock(shard);
+    guard_pop(&guard);
+}
+
+__attribute__((flatten)) void blocks_free_malloc(const void *block)
+{
+    free_block(HEAP_MALLOC, (uintptr_t)block);
 }
 
 __attribute__((flatten)) void blocks_free(uint32_t heap, uint64_t id)
 {
-    struct guard guard;
-
-    if (!blocks_lock(&guard, heap))
-        return;
-
-    uint32_t slot = live_set_detach(&session.live, heap, id);
-    if (slot != NO_SLOT)
-        blocks_record_free(slot);
-    session_unlock(&guard);
+    free_block(heap, id);
 }
 
 struct detached blocks_detach(uint32_t heap, uint64_t id)
 {
+    uint32_t index = live_filter_shard(heap, id);
+    struct shard *shard = shard_at(index);
     struct guard guard;
 
-    if (!blocks_lock(&guard, heap))
+    if (!lock_for_free(&guard, shard, heap))
         return (struct detached){0};
 
-    uint32_t slot = live_set_detach(&session.live, heap, id);
-    struct detached block = {slot == NO_SLOT ? 0 : session_number(), slot};
-    session_unlock(&guard);
+    uint32_t slot = live_set_detach(&shard->live, heap, id);
+    struct detached block = {slot == NO_SLOT ? 0 : shard->session, slot == NO_SLOT ? 0 : index,
+                             slot};
+    shard_unlock(shard);
+    guard_pop(&guard);
     return block;
 }
 
 void blocks_settle(uint32_t heap, struct detached block, bool is_freed)
 {
+    struct shard *shard = shard_at(block.shard);
     struct guard guard;
 
-    if (!blocks_lock(&guard, heap))
+    if (!lock_for_free(&guard, shard, heap))
         return;
 
-    if (block.session == session_number() && is_freed)
-        blocks_record_free(block.slot);
-    else if (block.session == session_number())
-        live_set_attach(&session.live, block.slot, heap,
-                        block_table_id(&session.live.table, block.slot));
-    session_unlock(&guard);
+    if (block.session == shard->session && is_freed) {
+        finish_free(shard, heap, block.slot);
+    } else {
+        if (block.session == shard->session)
+            live_set_attach(&shard->live, block.slot, heap,
+                            block_table_id(&shard->live.table, block.slot));
+        shard_unlock(shard);
+    }
+    guard_pop(&guard);
 }

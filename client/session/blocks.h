@@ -1,29 +1,35 @@
 // Operations on the sampled blocks of the session. With no session they do nothing.
 //
-// Each takes the session's lock, updates the live set and sends the record, so the daemon sees one
-// order of events and never half a record. blocks.c has those that malloc and free need, and
-// blocks_in_bulk.c those of arenas, collectors and mappings.
+// Each takes the lock of the block's shard, updates the live set and sends the record, so the
+// daemon sees one order of events for a block, and never half a record. blocks.c has those that
+// malloc and free need, and blocks_in_bulk.c those of arenas, collectors and mappings.
 #pragma once
 
 #include <heaptap/heaptap.h>
 
 #include "client/loader/guard.h"
-#include "common/record.h"
+#include "client/unwind/stack.h"
 
-// Gives a sample its slot and time, and sends it. False if it could not be sent, or if `number` is
-// no longer the session's: the next session may sample the heap differently, or not at all.
+// Completes a sample whose header has its flags, and whose frames are those of `stack`, and sends
+// it. `own_size` is for SAMPLE_SIZED. False if it could not be sent, or if `number` is no longer
+// the session's: the next session may sample the heap differently, or not at all.
 //
 // The thread must not be locking already, and must have a guard that calls blocks_abandon_add().
-bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number);
+bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number,
+                const struct stack *stack, uint64_t own_size);
+bool blocks_add_malloc(struct record_sample *sample, uint64_t id, uint32_t number,
+                       const struct stack *stack);
 void blocks_abandon_add(void);
 void blocks_count_lost_sample(uint32_t heap, uint64_t bytes, uint32_t number);
 
 // Call it before the block can be reused.
 void blocks_free(uint32_t heap, uint64_t id);
+void blocks_free_malloc(const void *block);
 
 // A free in two steps, for realloc(), which may fail after the block's address could be reused.
 struct detached {
-    uint32_t session; // 0 if the block was not sampled
+    uint32_t session : 24; // 0 if the block was not sampled
+    uint32_t shard : 8;
     uint32_t slot;
 };
 

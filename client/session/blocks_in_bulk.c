@@ -6,7 +6,7 @@
 #include "client/session/heaps.h"
 #include "client/session/state.h"
 
-static struct block_table *const table = &session.live.table;
+static struct block_table *const table = &MAIN_SHARD->live.table;
 
 // Takes the lock if a session is profiling the heap.
 static bool lock_heap(struct guard *guard, uint32_t heap)
@@ -31,7 +31,7 @@ void blocks_retag(uint32_t heap, uint64_t id, heaptap_tag tag)
 
 static void free_if_live(uint32_t heap, uint64_t id)
 {
-    uint32_t slot = live_set_detach(&session.live, heap, id);
+    uint32_t slot = live_set_detach(&MAIN_SHARD->live, heap, id);
 
     if (slot != NO_SLOT)
         blocks_record_free(slot);
@@ -41,7 +41,7 @@ static void free_if_live(uint32_t heap, uint64_t id)
 static void attach_as(uint32_t slot, uint32_t heap, uint64_t id)
 {
     free_if_live(heap, id);
-    live_set_attach(&session.live, slot, heap, id);
+    live_set_attach(&MAIN_SHARD->live, slot, heap, id);
 }
 
 void blocks_move(uint32_t heap, uint64_t from, uint64_t to)
@@ -52,7 +52,7 @@ void blocks_move(uint32_t heap, uint64_t from, uint64_t to)
         !lock_heap(&guard, heap))
         return;
 
-    uint32_t slot = live_set_detach(&session.live, heap, from);
+    uint32_t slot = live_set_detach(&MAIN_SHARD->live, heap, from);
     if (slot != NO_SLOT)
         attach_as(slot, heap, to);
     else
@@ -88,7 +88,7 @@ static size_t detach_all(uint32_t heap, struct swept *blocks)
     for (uint32_t slot;
          (slot = block_order_next(table, heap, 0, UINT64_MAX, &cursor)) != NO_SLOT;) {
         blocks[count++] = (struct swept){block_table_id(table, slot), slot};
-        live_set_detach(&session.live, heap, block_table_id(table, slot));
+        live_set_detach(&MAIN_SHARD->live, heap, block_table_id(table, slot));
     }
     return count;
 }
@@ -162,13 +162,13 @@ void blocks_unlock_mappings(const struct guard *guard)
 static void keep_part(uint32_t heap, uint32_t slot, uint64_t start, uint64_t size)
 {
     block_order_set_size(table, slot, size);
-    live_set_attach(&session.live, slot, heap, start);
+    live_set_attach(&MAIN_SHARD->live, slot, heap, start);
 }
 
 // Takes the range from `first` to `last` out of a mapping, which leaves none, one or two parts.
 static void cut(uint32_t heap, uint32_t slot, uint64_t first, uint64_t last)
 {
-    struct live_set *live = &session.live;
+    struct live_set *live = &MAIN_SHARD->live;
     uint64_t start = block_table_id(table, slot);
     uint64_t end = block_order_last(table, slot);
     uint64_t below = first > start ? first - start : 0;

@@ -37,7 +37,7 @@ struct verdict countdown_judge(struct heaptap_countdown *countdown, uint32_t hea
     if (!is_current || countdown->state & WAS_CUT) {
         uint64_t overrun = 0 - (uint64_t)countdown->left;
         struct countdown gap = sampler_draw(&this_thread.random, interval, drawn_with);
-        is_sampled &= !sampler_passes_bytes(&gap, is_current && overrun < size ? overrun : size);
+        is_sampled &= sampler_hits(gap.left, is_current && overrun < size ? overrun : size, 1);
     }
 
     start(countdown, sampler_draw(&this_thread.random, interval, widening), interval, number);

@@ -9,6 +9,7 @@ static_assert(HEAP_NAME_SIZE == HEAPPROFD_HEAP_NAME_SZ, "the API and the stream 
 
 struct AHeapInfo heaps[HEAP_IDS];
 _Atomic uint64_t heap_rates[HEAP_IDS];
+_Atomic uint64_t heap_quick_rates[LAST_PROGRAM_HEAP + 1] = {SAMPLER_RATE_EXACT};
 
 static _Atomic uint32_t created; // relaxed: it only hands out distinct numbers
 
@@ -60,6 +61,12 @@ void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in)
     atomic_store_explicit(&heaps[heap].is_registered, true, memory_order_release);
 }
 
+void heaps_make_exact(uint32_t heap)
+{
+    atomic_store_explicit(&heaps[heap].is_exact, true, memory_order_relaxed);
+    atomic_store_explicit(&heap_quick_rates[heap], SAMPLER_RATE_EXACT, memory_order_relaxed);
+}
+
 void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint32_t session)
 {
     uint64_t interval = heap_rules_choose(rules, count, heaps[heap].name, heaps[heap].is_opt_in);
@@ -73,4 +80,7 @@ void heaps_set_interval(uint32_t heap, uint64_t interval, uint32_t session)
     heaps[heap].is_announced = false;
     atomic_store_explicit(&heaps[heap].interval, interval, memory_order_relaxed);
     atomic_store_explicit(&heap_rates[heap], sampler_rate(interval), memory_order_relaxed);
+    if (heap <= LAST_PROGRAM_HEAP && !heaps_is_exact(heap))
+        atomic_store_explicit(&heap_quick_rates[heap], sampler_rate(interval),
+                              memory_order_relaxed);
 }

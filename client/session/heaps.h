@@ -34,8 +34,9 @@ struct AHeapInfo {
 
 extern HIDDEN struct AHeapInfo heaps[HEAP_IDS];
 
-// sampler_rate() of each heap's interval, kept apart so that the fast path reads a dense array.
-extern HIDDEN _Atomic uint64_t heap_rates[HEAP_IDS];
+// sampler_rate() of each heap's interval, kept apart so that the fast path reads a dense array. The
+// second is by the low byte of a public id, and lets no block of an exact heap or of malloc's pass.
+extern HIDDEN _Atomic uint64_t heap_rates[HEAP_IDS], heap_quick_rates[LAST_PROGRAM_HEAP + 1];
 
 // Takes the next of the program's heaps. When there is none, it returns the last that was
 // registered under this name. NULL if there is none of those either, or the name will not do.
@@ -47,6 +48,9 @@ void heaps_refuse(void);
 
 // Describes and registers one of the shim's heaps, before the core starts.
 void heaps_add_builtin(uint32_t heap, const char *name, bool is_opt_in);
+
+// Call it before the heap is registered.
+void heaps_make_exact(uint32_t heap);
 
 // Turns a heap on or off as the rules say. With no rules, it is off.
 void heaps_apply(uint32_t heap, const struct heap_rule *rules, uint32_t count, uint32_t session);
@@ -85,6 +89,15 @@ static inline uint64_t heaps_interval(uint32_t heap)
 static inline uint64_t heaps_rate(uint32_t heap)
 {
     return atomic_load_explicit(&heap_rates[heap], memory_order_relaxed);
+}
+
+static inline uint64_t heaps_quick_rate(uint32_t id)
+{
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+    return ((const uint64_t *)heap_quick_rates)[(uint8_t)id]; // the same load, which can be folded
+#else
+    return atomic_load_explicit(&heap_quick_rates[(uint8_t)id], memory_order_relaxed);
+#endif
 }
 
 static inline bool heaps_is_registered(uint32_t heap)

@@ -5,29 +5,59 @@
 enum { CELLS_PER_BLOCK = 6 }; // at least; at most twice as many
 
 static struct one_cell_filter {
-    uint32_t level, mask;
+    uint64_t size;
+    uint32_t address_factor, unused;
     uint8_t cell;
 } rejecting = {.cell = FILTER_EMPTY}, admitting;
 
-struct live_filter *_Atomic live_filter = (struct live_filter *)&rejecting;
-struct live_filter *live_filters[LAST_FILTER_LEVEL + 1];
+#define REJECTING ((struct live_filter *)&rejecting)
+#define ADMITTING ((struct live_filter *)&admitting)
+
+static_assert(offsetof(struct live_filter, cells) == HEAPTAP_FILTER_CELLS, "programs know it");
+
+struct live_filter *_Atomic live_filter_of[MOST_SHARDS] = {REJECTING};
+struct live_filter *_Atomic live_filter_for_programs = REJECTING;
+struct live_filter *live_filters[MOST_SHARDS][LAST_FILTER_LEVEL + 1];
+_Atomic uint8_t region_shards[REGIONS];
 void (*live_filter_on_change)(uint32_t level);
 
-static void publish(void *filter, uint32_t level)
+static bool has_several;
+
+static void publish_main(struct live_filter *filter, uint32_t level)
 {
-    atomic_store_explicit(&live_filter, filter, memory_order_release);
+    struct live_filter *old = live_filter_for_programs;
+
+    atomic_store_explicit(&live_filter_of[0], filter, memory_order_release);
+    if (old != ADMITTING)
+        atomic_compare_exchange_strong(&live_filter_for_programs, &old, filter);
     if (live_filter_on_change)
-        live_filter_on_change(level);
+        live_filter_on_change(has_several ? SEVERAL_FILTERS : level);
 }
 
 void live_filter_reject_all(void)
 {
-    publish(&rejecting, 0);
+    for (uint32_t region = 0; has_several && region < REGIONS; region++)
+        atomic_store_explicit(&region_shards[region], 0, memory_order_relaxed);
+    has_several = false;
+    publish_main(REJECTING, 0);
 }
 
 void live_filter_admit_all(void)
 {
-    publish(&admitting, 0);
+    publish_main(ADMITTING, 0);
+}
+
+void live_filter_admit_all_of_programs(void)
+{
+    live_filter_for_programs = ADMITTING;
+}
+
+void live_filter_assign(uint32_t region, uint32_t shard)
+{
+    has_several = true;
+    if (live_filter_on_change)
+        live_filter_on_change(SEVERAL_FILTERS);
+    atomic_store_explicit(&region_shards[region], (uint8_t)shard, memory_order_release);
 }
 
 static size_t filter_size(uint32_t level)
@@ -35,36 +65,49 @@ static size_t filter_size(uint32_t level)
     return sizeof(struct live_filter) + ((size_t)1 << level);
 }
 
+static struct live_filter *filter_at(uint32_t shard, uint32_t level)
+{
+    if (!live_filters[shard][level]) {
+        char *pages = pages_map(FILTER_PROLOGUE + filter_size(level));
+        live_filters[shard][level] = pages ? (void *)(pages + FILTER_PROLOGUE) : NULL;
+    }
+    return live_filters[shard][level];
+}
+
 // Builds a filter of a new size, and then publishes it.
 static bool start_level(struct live_set *set, uint32_t level)
 {
+    struct live_filter *filter = filter_at(set->shard, level);
     uint32_t cells = UINT32_C(1) << level;
 
-    if (!live_filters[level])
-        live_filters[level] = pages_map(filter_size(level));
-    if (!live_filters[level])
+    if (!filter)
         return false;
-    atomic_store_explicit(&live_filters[level]->mask, cells - 1, memory_order_relaxed);
-    atomic_store_explicit(&live_filters[level]->level, level, memory_order_relaxed);
-    memset((void *)live_filters[level]->cells, FILTER_EMPTY, cells);
+    atomic_store_explicit(&filter->size, cells, memory_order_relaxed);
+    atomic_store_explicit(&filter->address_factor, live_filter_address_factor(level),
+                          memory_order_relaxed);
+    memset((void *)filter->cells, FILTER_EMPTY, cells);
 
-    set->filter = live_filters[level];
+    set->filter = filter;
     set->level = level;
     set->grow_at = level < LAST_FILTER_LEVEL ? cells / CELLS_PER_BLOCK : UINT32_MAX;
     for (uint32_t slot = 0; slot < set->table.taken; slot++)
         if (set->table.entries[slot].is_attached)
             live_set_count(set, set->table.entries[slot].heap, set->table.entries[slot].id, 1);
-    publish(set->filter, level);
+    if (set->shard)
+        atomic_store_explicit(&live_filter_of[set->shard], filter, memory_order_release);
+    else
+        publish_main(filter, level);
     return true;
 }
 
-static void end_level(uint32_t level)
+static void end_level(const struct live_set *set, uint32_t level)
 {
-    pages_discard(live_filters[level], filter_size(level));
+    pages_discard(live_filters[set->shard][level], filter_size(level));
 }
 
-bool live_set_open(struct live_set *set)
+bool live_set_open(struct live_set *set, uint32_t shard)
 {
+    set->shard = shard;
     set->first_deferred = NO_SLOT;
     if (block_table_open(&set->table, 0) && start_level(set, FIRST_FILTER_LEVEL))
         return true;
@@ -74,9 +117,8 @@ bool live_set_open(struct live_set *set)
 
 void live_set_close(struct live_set *set)
 {
-    live_filter_reject_all();
     if (set->filter)
-        end_level(set->level);
+        end_level(set, set->level);
     block_table_close(&set->table);
     set->filter = NULL;
 }
@@ -93,7 +135,7 @@ void live_set_grow_filter(struct live_set *set)
 
     // Without the memory the filter is still right, only less selective.
     if (start_level(set, set->level + 1))
-        end_level(set->level - 1);
+        end_level(set, set->level - 1);
     else
         set->grow_at += set->grow_at / 4;
     system_unblock_signals(signals);

@@ -1,10 +1,11 @@
 // The sampled blocks that are still live, so that only their frees leave the process.
 //
 // In front is a counting filter that any thread may read with no lock, and that rejects most
-// other blocks in one load. Behind it is a block table, used under the session's lock, whose slots
-// are the names by which the daemon knows the blocks.
+// other blocks in one load. Behind it is a block table, used under its shard's lock, whose slots
+// are the names by which the daemon knows the blocks. Each shard has a set of its own.
 #pragma once
 
+#include <heaptap/heap_profile.h>
 #include <stdatomic.h>
 
 #include "client/base/block_table.h"
@@ -15,62 +16,80 @@
 enum { FILTER_EMPTY = 1, FILTER_FULL = UINT8_MAX /* it has lost count, and stays */ };
 enum { FIRST_FILTER_LEVEL = 16, LAST_FILTER_LEVEL = 31 };
 
+// Programs have its layout, and live_filter_id_cell(), from <heaptap/heap_profile.h>.
 struct live_filter {
-    _Atomic uint32_t level; // it has 2^level cells
-    _Atomic uint32_t mask;  // 2^level - 1
+    _Atomic uint64_t size; // in cells: 2^level
+    _Atomic uint32_t address_factor;
+    uint32_t unused;
     _Atomic uint8_t cells[];
 };
 
-// Released when it is replaced, acquired by live_filter_may_hold(). The cells are relaxed: whatever
-// hands a block to the thread that frees it also orders the cell's update before that free.
-extern HIDDEN struct live_filter *_Atomic live_filter;
+// The page before each filter is the shim's.
+enum { FILTER_PROLOGUE = LARGEST_PAGE };
 
-// One mapping for each level, made when it is first needed.
-extern HIDDEN struct live_filter *live_filters[LAST_FILTER_LEVEL + 1];
+// Each shard's filter. It is released when it is replaced, and acquired by live_filter_may_hold().
+// The cells are relaxed: whatever hands a block to the thread that frees it also orders the cell's
+// update before that free.
+extern HIDDEN struct live_filter *_Atomic live_filter_of[MOST_SHARDS];
 
-// Called after each replacement with the new filter's level, or 0 if nothing is live. Set it before
-// the core starts.
+// One mapping for each shard and level, made when it is first needed.
+extern HIDDEN struct live_filter *live_filters[MOST_SHARDS][LAST_FILTER_LEVEL + 1];
+
+// The shard of malloc's blocks in each region of addresses. Regions that are far apart may be one.
+// An entry is released after its shard's filter.
+enum { REGION_SHIFT = 21, REGIONS = 4096 };
+extern HIDDEN _Atomic uint8_t region_shards[REGIONS];
+
+static inline uint32_t region_of(uint64_t address)
+{
+    return (uint32_t)(address >> REGION_SHIFT) % REGIONS;
+}
+
+static inline uint32_t live_filter_shard(uint32_t heap, uint64_t id)
+{
+    return heap == HEAP_MALLOC
+               ? atomic_load_explicit(&region_shards[region_of(id)], memory_order_acquire)
+               : 0;
+}
+
+// Called after each change with the level of the main shard's filter, or with 0 if nothing is live,
+// or with SEVERAL_FILTERS once a region has another shard. Set it before the core starts.
+enum { SEVERAL_FILTERS = 1 };
 extern HIDDEN void (*live_filter_on_change)(uint32_t level);
 
 // Addresses need little mixing, and free() has few instructions to spend. Neighbouring blocks get
-// neighbouring cells, so a large filter is read as the heap is.
-static inline uint64_t live_filter_address_cell(uint32_t level, uint64_t address)
+// neighbouring cells, one for about 40 bytes, so the filter is read as the heap is.
+static inline uint32_t live_filter_address_factor(uint32_t level)
 {
-    uint32_t product = (uint32_t)address * (UINT32_C(0x61c88647) >> level | 1);
-    return (uint64_t)product << level >> 32;
+    return UINT32_C(0x061c8864) >> level | 1;
 }
 
-static inline uint32_t live_filter_id_hash(uint32_t heap, uint64_t id)
+static inline uint64_t live_filter_address_cell(uint64_t size, uint32_t factor, uint64_t address)
 {
-    return (uint32_t)(id * 0x9e3779b97f4a7c15 >> 32) + heap;
+    return (uint32_t)((uint32_t)address * factor) * size >> 32;
+}
+
+static inline uint64_t live_filter_id_cell(uint64_t size, uint64_t id)
+{
+    return (uint64_t)((unsigned __int128)(id * HEAPTAP_ID_FACTOR) * size >> 64);
 }
 
 static inline _Atomic uint8_t *live_filter_cell(struct live_filter *filter, uint32_t heap,
                                                 uint64_t id)
 {
-    if (heap == HEAP_MALLOC)
-        return &filter->cells[live_filter_address_cell(
-            atomic_load_explicit(&filter->level, memory_order_relaxed), id)];
-    return &filter->cells[live_filter_id_hash(heap, id) &
-                          atomic_load_explicit(&filter->mask, memory_order_relaxed)];
+    uint64_t size = atomic_load_explicit(&filter->size, memory_order_relaxed);
+
+    if (heap != HEAP_MALLOC)
+        return &filter->cells[live_filter_id_cell(size, id)];
+    return &filter->cells[live_filter_address_cell(
+        size, atomic_load_explicit(&filter->address_factor, memory_order_relaxed), id)];
 }
 
 static inline bool live_filter_may_hold(uint32_t heap, uint64_t id)
 {
-    struct live_filter *filter = atomic_load_explicit(&live_filter, memory_order_acquire);
+    struct live_filter *filter =
+        atomic_load_explicit(&live_filter_of[live_filter_shard(heap, id)], memory_order_acquire);
 
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-    // The same two loads. Compilers do not fold an atomic load into the instruction that uses it.
-    if (heap != HEAP_MALLOC) {
-        uint32_t cell = live_filter_id_hash(heap, id);
-        bool differs;
-        __asm__ volatile("and %c3(%2), %k1\n\tcmpb %5, %c4(%2,%q1)"
-                         : "=@ccne"(differs), "+&r"(cell)
-                         : "r"(filter), "i"(offsetof(struct live_filter, mask)),
-                           "i"(offsetof(struct live_filter, cells)), "i"(FILTER_EMPTY));
-        return differs;
-    }
-#endif
     return atomic_load_explicit(live_filter_cell(filter, heap, id), memory_order_relaxed) !=
            FILTER_EMPTY;
 }
@@ -79,18 +98,25 @@ static inline bool live_filter_may_hold(uint32_t heap, uint64_t id)
 void live_filter_reject_all(void);
 void live_filter_admit_all(void);
 
-// A process has one open at a time, since there is one filter.
+// The filter that programs test inline. After the second call it admits everything, for good.
+extern HIDDEN struct live_filter *_Atomic live_filter_for_programs;
+void live_filter_admit_all_of_programs(void);
+
+// Gives a region to a shard whose set is open. It must have no live blocks.
+void live_filter_assign(uint32_t region, uint32_t shard);
+
 struct live_set {
-    struct block_table table;
     struct live_filter *filter;
+    uint32_t shard;
     uint32_t level; // of the filter
     uint32_t grow_at;
     uint32_t first_deferred;
+    struct block_table table;
 };
 
 // False if there is no memory.
-bool live_set_open(struct live_set *set);
-// It may be zeroed, or closed already.
+bool live_set_open(struct live_set *set, uint32_t shard);
+// It may be zeroed, or closed already. Call live_filter_reject_all() before it.
 void live_set_close(struct live_set *set);
 
 // For a set whose last step was left unfinished, by a thread that a fork did not copy.

@@ -29,6 +29,7 @@ static bool has_file;
 static bool is_shared; // the page is a file's, or a session's
 static bool is_own;
 static bool is_lent;
+static _Atomic bool stays_awake;
 
 const char *presence_find_variable(char **environment, const char *name)
 {
@@ -76,7 +77,7 @@ void presence_follow(const char *socket)
 void *presence_lend(const char *socket)
 {
     is_lent = socket && text_equals(socket, followed_socket);
-    is_lent &= is_own && !has_file;
+    is_lent &= is_own && !has_file && !stays_awake;
     is_shared |= is_lent;
     return is_lent ? &presence_page : NULL;
 }
@@ -86,11 +87,14 @@ void presence_renew(void)
 {
     atomic_store_explicit(&presence_page.shared.client_changes,
                           (uint32_t)(clock_random() >> 34) + 1, memory_order_release);
+    if (stays_awake)
+        presence_wake();
 }
 
+// A new page would be 0 for an instant.
 void presence_take_back(void)
 {
-    if (is_lent && pages_replace(&presence_page, sizeof presence_page)) {
+    if (is_lent && !stays_awake && pages_replace(&presence_page, sizeof presence_page)) {
         is_shared = is_lent = false;
         presence_renew();
     }
@@ -202,6 +206,29 @@ void presence_create_aside(enum obstacle obstacle)
 void presence_announce_change(void)
 {
     atomic_fetch_add_explicit(&presence_page.shared.client_changes, 1, memory_order_release);
+}
+
+void presence_wake(void)
+{
+    uint32_t resting = 0;
+
+    atomic_compare_exchange_strong(&presence_page.shared.daemon_changes, &resting, 1);
+}
+
+bool presence_rest(uint32_t changes)
+{
+    bool rests = is_own && changes && !stays_awake &&
+                 atomic_compare_exchange_strong(&presence_page.shared.daemon_changes, &changes, 0);
+
+    if (stays_awake)
+        presence_wake();
+    return rests;
+}
+
+void presence_stay_awake(void)
+{
+    stays_awake = true;
+    presence_wake();
 }
 
 void presence_add_heap(const char *name)

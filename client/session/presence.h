@@ -14,8 +14,22 @@ extern HIDDEN union presence_page {
 // Relaxed: a thread that finds a change acquires it again in presence_epoch().
 static inline bool presence_is_unchanged(void)
 {
-    return this_thread.epoch ==
-           atomic_load_explicit(&presence_page.shared.epoch, memory_order_relaxed);
+    return this_thread.negated_epoch +
+               atomic_load_explicit(&presence_page.shared.epoch, memory_order_relaxed) ==
+           0;
+}
+
+// The same test, which also gives a number that is 0 if nothing has changed.
+static inline bool presence_has_changed_by(uint64_t *change)
+{
+    *change = atomic_load_explicit(&presence_page.shared.epoch, memory_order_relaxed);
+#ifdef __x86_64__
+    bool has_changed;
+    __asm__("add %2, %0" : "+a"(*change), "=@ccne"(has_changed) : "m"(this_thread.negated_epoch));
+    return has_changed;
+#else
+    return (*change += this_thread.negated_epoch) != 0;
+#endif
 }
 
 static inline uint64_t presence_epoch(void)
@@ -58,6 +72,14 @@ void presence_create_aside(enum obstacle obstacle);
 
 // Makes every thread look at the session again. It releases the caller's earlier writes.
 void presence_announce_change(void);
+
+// Programs skip their reports of allocations while the page's count of the daemon's changes is 0.
+// So an invitation wakes them. presence_rest() sets it back, unless it has changed from `changes`,
+// and needs the session's lock. presence_stay_awake() holds for good, once that lock has next been
+// free.
+void presence_wake(void);
+bool presence_rest(uint32_t changes);
+void presence_stay_awake(void);
 
 // Adds a heap to the names that `heaptap ps` shows. The caller holds the session's lock.
 void presence_add_heap(const char *name);

@@ -7,7 +7,9 @@
 #include "client/session/heaps.h"
 #include "client/session/sampler.h"
 #include "client/session/session.h"
+#include "client/session/state.h"
 #include "client/unwind/capture.h"
+#include "client/unwind/trail.h"
 
 static inline struct verdict verdict_of(bool is_on, uint8_t flags, uint32_t widening)
 {
@@ -19,14 +21,16 @@ struct verdict recorder_judge_malloc(uint64_t size)
 {
     struct countdown *countdown = &this_thread.malloc_countdown;
 
-    if (session_refresh_if_stale() && sampler_passes_bytes(countdown, size))
+    if (unlikely(!session_is_current()) && session_refresh_if_stale() &&
+        sampler_passes_bytes(countdown, size))
         return (struct verdict){0};
 
     // The allocator's call to itself may use up the gap. Gaps have no memory, so that leaves no
     // bias.
     uint64_t interval = heaps_interval(HEAP_MALLOC);
     struct verdict verdict =
-        verdict_of(interval && !this_thread.forwarding, 0, countdown->widening);
+        verdict_of(interval && !this_thread.forwarding && sampler_has_hit(countdown, size), 0,
+                   countdown->widening);
     *countdown = sampler_draw(&this_thread.random, interval, channel_widening());
     return verdict;
 }
@@ -48,6 +52,7 @@ struct verdict recorder_judge(uint32_t heap, uint64_t size)
     if (sampler_passes(countdown, size, rate))
         return (struct verdict){0};
 
+    verdict.is_sampled &= sampler_hits(countdown->left, size, rate);
     *countdown = sampler_draw(&this_thread.random, SAMPLER_UNIT, channel_widening());
     return verdict;
 }
@@ -58,32 +63,6 @@ struct verdict recorder_judge_weighted(uint32_t heap)
     return verdict_of(heaps_interval(heap), SAMPLE_WEIGHTED, 0);
 }
 
-static inline __attribute__((always_inline)) void
-describe(struct record_sample *sample, uint64_t id, uint64_t size, struct verdict verdict,
-         struct origin origin, const struct heaptap_details *details)
-{
-    struct stack stack = {.frames = sample->frames, .limit = this_thread.max_depth};
-
-    capture(&stack, details, origin);
-    size_t length = sizeof *sample + stack.depth * sizeof *stack.frames;
-    sample->size = size;
-    if (unlikely(details && details->weight)) {
-        memcpy((char *)sample + length, &size, sizeof size);
-        length += sizeof size;
-        sample->size = details->weight;
-        verdict.flags |= SAMPLE_SIZED;
-    }
-
-    heaptap_tag tag = capture_tag(details);
-    struct record_header header = record_header_for(RECORD_SAMPLE, length + sizeof id);
-    header.flags = verdict.flags | stack.cut | SAMPLE_ADDRESSED;
-    memcpy((char *)sample + header.size - sizeof id, &id, sizeof id);
-    sample->header = header;
-    sample->depth = (uint16_t)stack.depth;
-    sample->widening = verdict.widening;
-    sample->tag = tag;
-}
-
 static __attribute__((cold, noinline)) void lose(uint32_t heap, uint64_t size,
                                                  struct verdict verdict)
 {
@@ -92,16 +71,43 @@ static __attribute__((cold, noinline)) void lose(uint32_t heap, uint64_t size,
     blocks_count_lost_sample(heap, size, verdict.session);
 }
 
+struct recording {
+    struct guard guard;
+    uint32_t heap;
+};
+
 // The sample may have been sent, but the program will never have its block.
 static void abandon(void *argument)
 {
-    struct scratch *scratch = argument;
+    const struct recording *recording = argument;
 
     blocks_abandon_add();
-    blocks_count_lost_sample(((struct record_sample *)scratch->record)->heap, 0,
-                             this_thread.session);
-    scratch_return(scratch);
+    blocks_count_lost_sample(recording->heap, 0, this_thread.session);
+    scratch_abandon(argument);
     thread_set(&this_thread.is_busy, false);
+}
+
+static inline __attribute__((always_inline)) bool
+record_in(struct scratch *scratch, uint32_t heap, uint64_t id, uint64_t size,
+          struct verdict verdict, struct origin origin, const struct heaptap_details *details)
+{
+    struct record_sample *sample = (void *)scratch->record;
+    struct stack stack = {.frames = sample->frames,
+                          .limit = this_thread.max_depth,
+                          .trail = (struct trail *)scratch->trail};
+    bool is_sized = details && details->weight;
+
+    capture(&stack, details, origin);
+    heaptap_tag tag = capture_tag(details);
+    sample->header.flags =
+        verdict.flags | stack.cut | SAMPLE_ADDRESSED | (is_sized ? SAMPLE_SIZED : 0);
+    sample->size = is_sized ? details->weight : size;
+    sample->heap = (uint16_t)heap;
+    sample->tag = tag;
+    sample->widening = verdict.widening;
+    if (__builtin_constant_p(heap) && heap == HEAP_MALLOC)
+        return blocks_add_malloc(sample, id, verdict.session, &stack);
+    return blocks_add(sample, id, verdict.session, &stack, size);
 }
 
 static inline __attribute__((always_inline)) bool record(uint32_t heap, uint64_t id, uint64_t size,
@@ -109,23 +115,22 @@ static inline __attribute__((always_inline)) bool record(uint32_t heap, uint64_t
                                                          struct origin origin,
                                                          const struct heaptap_details *details)
 {
-    bool is_nested = this_thread.is_busy | this_thread.is_locking;
-    struct scratch *scratch = likely(verdict.session && !is_nested) ? scratch_take() : NULL;
-    struct guard guard;
+    struct recording recording;
+    bool is_recorded = false;
 
-    if (unlikely(!scratch))
+    if (unlikely(!verdict.session || (this_thread.is_busy | this_thread.is_locking)))
         return false;
-    struct record_sample *sample = (void *)scratch->record;
-    sample->heap = (uint16_t)heap;
-
-    guard_push(&guard, abandon, scratch);
+    recording.heap = heap;
+    guard_push(&recording.guard, abandon, &recording);
     thread_set(&this_thread.is_busy, true);
-    describe(sample, id, size, verdict, origin, details);
-    bool is_recorded = blocks_add(sample, id, verdict.session);
-    thread_set(&this_thread.is_busy, false);
-    guard_pop(&guard);
 
-    scratch_return(scratch);
+    struct scratch *scratch = scratch_take(&recording);
+    if (likely(scratch)) {
+        is_recorded = record_in(scratch, heap, id, size, verdict, origin, details);
+        scratch_return(scratch);
+    }
+    thread_set(&this_thread.is_busy, false);
+    guard_pop(&recording.guard);
     return is_recorded;
 }
 

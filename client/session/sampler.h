@@ -24,51 +24,81 @@ struct countdown sampler_draw(uint64_t *random, uint64_t interval, uint32_t wide
 // The bytes that a sample stands for, to within 0.1%.
 uint64_t sampler_weight(uint64_t size, uint64_t interval);
 
-// Takes a block off a countdown in bytes. False if it does not fit: the block is then a sample,
-// and the countdown must be drawn again. An empty block counts as one byte.
-static inline bool sampler_passes_bytes(struct countdown *countdown, uint64_t size)
+// A block takes one byte more than its size off a countdown, which is the quickest way to give an
+// empty block a chance. A gap that ends in the extra byte of any other is drawn again, with no
+// sample. Gaps have no memory, so every chance is as it would be without that byte.
+
+// Whether a gap of `left` ends within a block, each byte of which costs `rate`.
+static inline bool sampler_hits(uint64_t left, uint64_t size, uint64_t rate)
 {
-#ifdef __x86_64__
-    bool borrows;
-    __asm__("cmp $1, %2\n\tsbb %2, %0" : "+m"(countdown->left), "=@ccc"(borrows) : "r"(size));
-    return !borrows;
-#else
-    return !__builtin_sub_overflow(countdown->left, size + !size, &countdown->left);
-#endif
+    uint64_t cost;
+    return __builtin_mul_overflow(size + !size, rate, &cost) || left < cost;
 }
 
-// The same for the shared countdown, which is left as it was when the block does not fit.
+// Takes a block off a countdown in bytes. False if it does not fit: the countdown has then wrapped
+// around, and must be drawn again.
+static inline bool sampler_passes_bytes(struct countdown *countdown, uint64_t size)
+{
+    uint64_t left = countdown->left;
+
+    countdown->left = left - size - 1;
+    return left > size;
+}
+
+// After that has said no: whether the block is a sample.
+static inline bool sampler_has_hit(const struct countdown *countdown, uint64_t size)
+{
+    return countdown->left != UINT64_MAX || size == 0;
+}
+
+// The same for the shared countdown, which is left as it was when the block does not fit. Then ask
+// sampler_hits().
 static inline bool sampler_passes(struct countdown *countdown, uint64_t size, uint64_t rate)
 {
     uint64_t cost;
     uint64_t left;
 
-    if (__builtin_mul_overflow(size + !size, rate, &cost) ||
+    if (__builtin_mul_overflow(size + (size != UINT64_MAX), rate, &cost) ||
         __builtin_sub_overflow(countdown->left, cost, &left))
         return false;
     countdown->left = left;
     return true;
 }
 
-// A shorter way to the same answer, which may say no to an empty or enormous block that would pass.
-static inline bool sampler_surely_passes(struct countdown *countdown, uint64_t size, uint64_t rate)
+// The next three are the steps of sampler_surely_passes().
+static inline bool sampler_price(uint64_t size, uint64_t rate, uint64_t *cost)
 {
-    int64_t cost;
+    return !__builtin_mul_overflow((int64_t)(size + 1), (int64_t)rate, (int64_t *)cost);
+}
 
-    if (unlikely((int64_t)size <= 0 || __builtin_mul_overflow((int64_t)size, (int64_t)rate, &cost)))
-        return false;
-
+static inline bool sampler_pay(struct countdown *countdown, uint64_t cost)
+{
 #ifdef __x86_64__
     bool borrows;
     __asm__("sub %2, %0" : "+m"(countdown->left), "=@ccc"(borrows) : "r"(cost));
+    return !borrows;
 #else
-    bool borrows = __builtin_sub_overflow(countdown->left, (uint64_t)cost, &countdown->left);
+    return !__builtin_sub_overflow(countdown->left, cost, &countdown->left);
 #endif
-    if (likely(!borrows))
-        return true;
+}
 
-    // This wraps back, unless a signal handler has spent what there was in the meantime.
-    if (unlikely(!__builtin_add_overflow(countdown->left, (uint64_t)cost, &countdown->left)))
+// This wraps back, unless a signal handler has spent what there was in the meantime.
+static inline void sampler_give_back(struct countdown *countdown, uint64_t cost)
+{
+    if (unlikely(!__builtin_add_overflow(countdown->left, cost, &countdown->left)))
         countdown->left = 0;
+}
+
+// A shorter way to sampler_passes(), which may say no to an enormous block that would pass. It
+// passes one of 2^64 - 1 bytes, which no heap has.
+static inline bool sampler_surely_passes(struct countdown *countdown, uint64_t size, uint64_t rate)
+{
+    uint64_t cost;
+
+    if (unlikely(!sampler_price(size, rate, &cost)))
+        return false;
+    if (likely(sampler_pay(countdown, cost)))
+        return true;
+    sampler_give_back(countdown, cost);
     return false;
 }

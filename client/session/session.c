@@ -8,8 +8,10 @@
 #include "client/session/heritage.h"
 #include "client/session/presence.h"
 #include "client/session/sampler.h"
-#include "client/session/state.h"
+#include "client/session/shards.h"
 #include "common/text.h"
+
+enum { LAST_SESSION_NUMBER = (1 << 24) - 1 }; // see struct detached
 
 struct membership membership;
 struct session session;
@@ -41,44 +43,35 @@ static void stay_out(void)
     tell_observer(false);
 }
 
-// A free that was sent twice would make the daemon drop the process, so signals wait.
-static void send_deferred_frees(uint64_t now)
+void session_poll(void)
 {
-    struct blocked_signals signals = system_block_signals();
-    struct live_set *live = &session.live;
-
-    while (live->first_deferred != NO_SLOT && session_send_free(live->first_deferred, now)) {
-        uint32_t heap = block_table_heap(&live->table, live->first_deferred);
-        atomic_fetch_sub_explicit(&channel_status()->losses[heap].frees, 1, memory_order_relaxed);
-        live_set_release_deferred(live);
-    }
-    system_unblock_signals(signals);
+    shards_send_deferred_frees();
+    channel_check(&session.channel, clock_now(), session.shards_with_deferred != 0);
 }
 
-void session_poll(uint64_t now)
-{
-    if (session.live.first_deferred != NO_SLOT && channel_has_room(&session.channel))
-        send_deferred_frees(now);
-    channel_check(&session.channel, now, session.live.first_deferred != NO_SLOT);
-}
-
-// The live set may have a block that the daemon does not, or the reverse, but only one.
 void session_recover(void *heap)
 {
     struct blocked_signals signals = system_block_signals();
-    bool is_held = lock_is_mine(&session.lock);
 
     if (heap)
         blocks_count_lost_free((uint32_t)(uintptr_t)heap);
-    if (is_held && session_number()) {
-        channel_repair(&session.channel);
-        block_table_repair(&session.live.table);
-        memset(session.thread_name, UINT8_MAX, sizeof session.thread_name);
-    }
-    if (is_held)
+    shards_recover();
+    if (lock_is_mine(&MAIN_SHARD->lock)) {
+        shard_repair(MAIN_SHARD);
         session_unlock_guarded();
+    }
     thread_set(&this_thread.is_locking, false);
     system_unblock_signals(signals);
+}
+
+// Lets programs skip their reports, if the daemon has changed nothing since it was last answered.
+static void rest(void)
+{
+    if (!session_number() &&
+        presence_rest(atomic_load_explicit(&membership.daemon_changes, memory_order_relaxed))) {
+        atomic_store_explicit(&membership.daemon_changes, 0, memory_order_release);
+        presence_announce_change();
+    }
 }
 
 static bool is_session_id_unchanged(void)
@@ -106,9 +99,10 @@ void session_end(void)
     atomic_store(&membership.number, 0);
     stay_out();
     session_apply_rules();
-    live_set_close(&session.live);
+    shards_close();
     channel_close(&session.channel);
     presence_take_back();
+    rest();
     system_unblock_signals(signals);
 }
 
@@ -118,6 +112,8 @@ static int join(const char *socket, const struct heritage *heritage)
 {
     uint32_t flags = heritage ? HELLO_FROM_START : 0;
     void *page = presence_lend(socket);
+
+    session.channel.writer = &MAIN_SHARD->writer;
     int result = socket ? channel_open(&session.channel, socket, process_flags | flags,
                                        session_timeout, &session.config, page)
                         : -ENOENT;
@@ -136,10 +132,12 @@ static int join(const char *socket, const struct heritage *heritage)
     }
 
     session.journal = (struct journal_cursor){0};
-    memset(session.thread_name, 0, sizeof session.thread_name);
+    sessions_joined = sessions_joined % LAST_SESSION_NUMBER + 1;
+    shards_begin(sessions_joined);
+    presence_wake();
     atomic_store_explicit(&membership.max_depth, session.config.max_depth, memory_order_relaxed);
     atomic_store_explicit(&membership.next_seed, session.config.seed, memory_order_relaxed);
-    atomic_store(&membership.number, ++sessions_joined);
+    atomic_store(&membership.number, sessions_joined);
     session_apply_rules();
     session_announce_heaps();
     session_note_heap_limit();
@@ -164,7 +162,7 @@ static void join_from_start(const struct heritage *heritage)
     }
     if (count == 0)
         channel_close(&session.channel);
-    live_set_close(&session.live);
+    shards_close();
     stay_out();
 }
 
@@ -180,7 +178,7 @@ static void initialise(void)
 {
     membership.pid = system_call(SYS_getpid);
     struct heritage heritage = heritage_take();
-    lock_acquire(&session.lock, 0);
+    lock_acquire(&MAIN_SHARD->lock, 0);
     presence_create();
     note_if_sandboxed();
     for (uint32_t heap = 1; heap < HEAP_IDS; heap++)
@@ -188,7 +186,7 @@ static void initialise(void)
             session_list_heap(heap);
     join_from_start(&heritage);
     atomic_store_explicit(&membership.is_initialised, true, memory_order_release);
-    lock_release(&session.lock);
+    lock_release(&MAIN_SHARD->lock);
 }
 
 static void accept_invitation(enum inviter inviter)
@@ -212,7 +210,7 @@ static void answer_daemon(void)
 
     membership.invitation = number;
     if (session_number()) {
-        session_poll(clock_now());
+        session_poll();
 
         // A daemon can invite a process that is just joining it, or another, unasked. It also
         // invites one whose daemon has died, which a process with no lifeline has yet to notice.
@@ -228,6 +226,7 @@ static void answer_daemon(void)
     if (is_invited && !session_number())
         accept_invitation(invitation->inviter);
     atomic_store_explicit(&membership.daemon_changes, daemon_changes, memory_order_release);
+    rest();
 }
 
 static bool is_initialised(void)
@@ -291,7 +290,7 @@ int session_join_at(const char *socket, const struct session_id *id)
     if (!is_initialised() || !session_lock(&guard, 0))
         return -EBUSY;
     if (session_number())
-        session_poll(clock_now());
+        session_poll();
     if (session.channel.is_broken)
         session_end();
 
@@ -338,7 +337,7 @@ void session_refresh(void)
         catch_up();
         epoch = presence_epoch();
     }
-    this_thread.epoch = is_answered() ? epoch : 0;
+    this_thread.negated_epoch = is_answered() ? 0 - epoch : NO_EPOCH;
     draw_countdowns();
 }
 
@@ -373,7 +372,7 @@ void session_check_daemon(void)
     if (!is_initialised() || !session_lock(&guard, 0))
         return;
     if (session_number())
-        session_poll(clock_now());
+        session_poll();
     session_unlock(&guard);
 }
 
@@ -408,7 +407,8 @@ bool session_send(uint32_t heap, const struct record_header *record)
 
     // Another session may have taken that one's place while this thread waited.
     bool is_wanted = is_profiling(heap);
-    bool is_sent = is_wanted && session_send_context() && channel_send(&session.channel, record);
+    bool is_sent = is_wanted && session_send_context() && shards_mark_time() &&
+                   channel_send(&session.channel, record);
     if (is_wanted && !is_sent)
         channel_count_lost_message();
     session_unlock(&guard);
@@ -480,13 +480,10 @@ void session_after_fork(void)
 
     // A signal handler has forked, and may return into the middle of a record. That record goes
     // nowhere, and the thread's next report starts afresh.
-    if (lock_peek(&session.lock) && !lock_is_mine(&session.lock)) {
-        session.live = (struct live_set){0};
-        session.lock = (struct lock){0};
-    }
+    shards_drop_foreign();
     if (session.channel.ring.status)
         channel_disown(&session.channel);
-    this_thread.epoch = 0;
+    this_thread.negated_epoch = NO_EPOCH;
 }
 
 void session_start_up(uint32_t hello_flags)

@@ -1,11 +1,12 @@
-// The session's state. Only the files that implement session.h, heritage.h and blocks.h may
-// include this.
+// The session's state. Only the files that implement session.h, heritage.h, shards.h, blocks.h
+// and recorder.h may include this.
 #pragma once
 
 #include "client/base/lock.h"
 #include "client/base/thread.h"
 #include "client/loader/guard.h"
 #include "client/session/live_set.h"
+#include "client/session/presence.h"
 #include "client/stream/journal.h"
 
 // The kernel zeroes this in a forked child, even after a _Fork() that runs no handlers. It is
@@ -22,21 +23,36 @@ struct membership {
     struct lock start_lock; // for the threads of a child, until it is initialised
 };
 
-// A forked child gets a copy of this, of which it keeps only the live set. It is used under `lock`.
-struct session {
-    // Every record writes these and the ring's head, so they share a cache line that passes from
-    // thread to thread, and what is only read stays out of it.
+// A part of the live blocks, with the stream that reports them. It is used under its `lock`. The
+// main shard's lock is the session's, and is taken before any other's.
+struct shard {
+    // Every record writes these, so they share a cache line, and what is only read stays out of it.
     _Alignas(CACHE_LINE) struct lock lock;
-    struct lock mapping_lock;
-    struct clock_reading clock;
+    struct writer writer;
+    uint64_t last_walk; // the `walks` of the trail that its last sample came with, or 0
+    uint64_t check_time,
+        check_period; // when it last saw to the channel, and how soon it must again
+
+    _Alignas(CACHE_LINE) uint32_t session; // its number; 0 while the shard is closed
+    bool holds_session_lock;               // its holder does, though it is not the main one
+    uint64_t journal_size;                 // that its stream is known to follow
+    char thread_name[THREAD_NAME_SIZE];    // that the daemon heard last
+    struct live_set live;
+};
+
+// A forked child gets a copy of these, of which it keeps only the live sets.
+extern HIDDEN struct shard shards[MOST_SHARDS];
+#define MAIN_SHARD (&shards[0])
+
+// It is used under the main shard's lock.
+struct session {
     struct channel channel;
+    struct lock mapping_lock;
 
-    _Alignas(CACHE_LINE) struct live_set live;
-
-    // What the daemon has yet to hear, or heard last.
+    // What the daemon has yet to hear.
     bool has_unannounced_heaps;
     struct journal_cursor journal;
-    char thread_name[THREAD_NAME_SIZE];
+    uint64_t shards_with_deferred; // a bit for each that has frees waiting
 
     struct session_config config;
     bool is_joined;       // all of the above is set
@@ -56,14 +72,7 @@ void session_apply_rules(void);
 bool session_announce_heaps(void);
 
 // Sends the frees that were waiting for room, and checks the channel.
-void session_poll(uint64_t now);
-
-static inline bool session_send_free(uint32_t slot, uint64_t now)
-{
-    struct record_free record = {record_header_for(RECORD_FREE, sizeof record), slot,
-                                 now - session.channel.start_time};
-    return channel_send_sized(&session.channel, &record.header, sizeof record);
-}
+void session_poll(void);
 
 // Sends the heaps, frames and tags that the daemon has yet to hear of.
 static inline bool session_send_context(void)
@@ -72,7 +81,7 @@ static inline bool session_send_context(void)
            journal_send(&session.journal, &session.channel);
 }
 
-// Records the free of a detached block.
+// Records the free of a block that was detached from the main shard.
 void blocks_record_free(uint32_t slot);
 
 // These do not.
@@ -80,6 +89,13 @@ void blocks_count_lost_free(uint32_t heap);
 
 // Takes the lock if there is a session. If it cannot, it counts a lost free.
 bool blocks_lock(struct guard *guard, uint32_t heap);
+
+// Whether session_refresh_if_stale() would do nothing.
+static inline bool session_is_current(void)
+{
+    return presence_is_unchanged() &&
+           atomic_load_explicit(&membership.is_initialised, memory_order_acquire);
+}
 
 static inline uint32_t session_number(void)
 {
@@ -93,7 +109,7 @@ void session_recover(void *heap);
 static inline bool session_lock_guarded(void)
 {
     thread_set(&this_thread.is_locking, true);
-    if (likely(lock_acquire(&session.lock, session_timeout)))
+    if (likely(lock_acquire(&MAIN_SHARD->lock, session_timeout)))
         return true;
     thread_set(&this_thread.is_locking, false);
     return false;
@@ -103,7 +119,7 @@ static inline void session_unlock_guarded(void)
 {
     if (unlikely(session.channel.is_broken))
         session_end();
-    lock_release(&session.lock);
+    lock_release(&MAIN_SHARD->lock);
     thread_set(&this_thread.is_locking, false);
 }
 

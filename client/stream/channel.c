@@ -4,7 +4,9 @@
 #include <linux/futex.h>
 
 #include "client/base/pages.h"
+#include "client/stream/chunks.h"
 #include "client/stream/socket.h"
+#include "common/shards.h"
 
 enum {
     SILENT_SECONDS = 10, // before the daemon is taken for dead
@@ -17,7 +19,6 @@ static const uint64_t LONGEST_WAIT = MILLISECONDS(4000);
 static const uint64_t FIRST_WAIT_STEP = MILLISECONDS(1) / 10;
 static const uint64_t LAST_WAIT_STEP = MILLISECONDS(4);
 
-static const uint64_t CHECK_PERIOD = MILLISECONDS(100);
 static const uint64_t NARROWING_PERIOD = MILLISECONDS(250);
 
 _Atomic uint32_t current_widening;
@@ -60,6 +61,8 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
         return false;
     }
     channel->ring.size = ring_size;
+    if (status->most_shards)
+        chunks_offer(memory, pool_offset(ring_size));
     return true;
 }
 
@@ -112,7 +115,21 @@ int channel_open(struct channel *channel, const char *socket_path, uint32_t hell
     system_end();
     channel->may_wait = result == 0 && config->may_wait;
     channel->start_time = clock_now();
-    return result;
+    if (result < 0)
+        return result;
+
+    *channel->writer = (struct writer){.published = &status->head};
+    channel->takes_differences = status->takes_differences;
+    status->counts_ticks = channel->counts_ticks = HAS_CYCLE_COUNTER && status->takes_ticks;
+    if (channel->counts_ticks)
+        channel->start_time += TIME_IN_NANOSECONDS;
+    return 0;
+}
+
+void channel_add_shard(uint32_t shard)
+{
+    if (atomic_load_explicit(&status->shard_count, memory_order_relaxed) <= shard)
+        atomic_store_explicit(&status->shard_count, shard + 1, memory_order_release);
 }
 
 // The daemon reads the process's name from /proc, so the process must not end before that.
@@ -149,12 +166,15 @@ void channel_leave_parent(struct channel *channel)
     const struct lifeline *old_lifeline = lifeline;
 
     // A thread that forks meanwhile must not find the address of what is already unmapped.
+    if (channel->writer)
+        *channel->writer = (struct writer){0};
     *channel = (struct channel){0};
     lifeline = NULL;
     pages_publish(NULL);
     atomic_store_explicit(&current_widening, 0, memory_order_relaxed);
 
     pages_unmap(ring.data, ring_data_length(ring.size));
+    chunks_close();
     pages_unmap(old_lifeline, sizeof *lifeline);
     socket_close(&carrier);
 }
@@ -170,14 +190,10 @@ void channel_disown(struct channel *channel)
 {
     if (channel->ring.data)
         pages_replace(channel->ring.data, ring_data_length(channel->ring.size));
+    chunks_disown();
     pages_replace(status, RING_DATA_OFFSET);
     socket_close(&carrier);
     channel->is_broken = true;
-}
-
-void channel_repair(struct channel *channel)
-{
-    channel->ring.head = atomic_load_explicit(&status->head, memory_order_relaxed);
 }
 
 void channel_depart(struct channel *channel, enum departure reason)
@@ -210,7 +226,7 @@ bool channel_is_deserted(void)
 static bool try_socket(struct channel *channel, const struct record_header *record)
 {
     // A child that another thread forks meanwhile must not name a position that the daemon is past.
-    channel->ring.head += record->size;
+    channel->writer->head += record->size;
     int result = socket_send(&carrier, record, record->size);
 
     if (result < 0 && result != -EAGAIN)
@@ -218,8 +234,8 @@ static bool try_socket(struct channel *channel, const struct record_header *reco
                                     ? DEPARTURE_SANDBOX
                                     : DEPARTURE_SOCKET_LOST);
     if (result < 0)
-        channel->ring.head -= record->size;
-    atomic_store_explicit(&status->head, channel->ring.head, memory_order_relaxed);
+        channel->writer->head -= record->size;
+    atomic_store_explicit(&status->head, channel->writer->head, memory_order_relaxed);
     return result == 0;
 }
 
@@ -232,41 +248,93 @@ static uint64_t at_most_wait_level(const struct channel *channel, uint64_t fill)
     return applies && level < fill ? level : fill;
 }
 
+// The most that may be unread, out of `capacity`, once this record is sent.
+static uint64_t limit_for(const struct channel *channel, const struct record_header *record,
+                          uint64_t capacity)
+{
+    bool is_free = record->type == RECORD_FREE || record->type == RECORD_TRIM;
+    return at_most_wait_level(channel, is_free ? capacity : capacity / 8 * 7);
+}
+
+static struct ring *ring_of(struct channel *channel)
+{
+    channel->ring.head = channel->writer->head;
+    return &channel->ring;
+}
+
+static uint64_t smaller(uint64_t one, uint64_t other)
+{
+    return one < other ? one : other;
+}
+
+static void write_record(struct writer *writer, const struct record_header *record)
+{
+    memcpy(writer_place(writer), record, record->size);
+    writer_publish(writer, record->size);
+}
+
 static bool try_ring(struct channel *channel, const struct record_header *record)
 {
-    struct ring *ring = &channel->ring;
-    uint64_t limit = record->type == RECORD_FREE || record->type == RECORD_TRIM
-                         ? ring->size
-                         : ring->size / 8 * 7;
+    struct ring *ring = ring_of(channel);
+    struct writer *writer = channel->writer;
+    uint64_t lap = ring->head & ~(ring->size - 1);
 
-    if (!ring_fits(ring, record->size, at_most_wait_level(channel, limit)) ||
+    if (!ring_fits(ring, record->size, limit_for(channel, record, ring->size)) ||
         !ring_reserve(ring, record->size))
         return false;
-    ring_write(ring, record, record->size);
-
-    uint64_t calm_end = ring->tail + at_most_wait_level(channel, ring->size / 2);
-    channel->calm_end = calm_end < ring->reserved ? calm_end : ring->reserved;
+    writer->base = (uintptr_t)ring->data - lap;
+    atomic_signal_fence(memory_order_seq_cst);
+    writer->calm_end = smaller(ring->tail + at_most_wait_level(channel, ring->size / 2),
+                               smaller(ring->reserved, lap + ring->size));
+    write_record(writer, record);
     return true;
 }
 
-static bool try_send(struct channel *channel, const struct record_header *record)
+// The pool, less the chunks that shards are still filling.
+enum { POOL_CAPACITY = POOL_SIZE - MOST_SHARDS * CHUNK_SIZE };
+
+static bool try_chunk(struct channel *channel, uint32_t shard, struct writer *writer,
+                      const struct record_header *record)
+{
+    uint64_t unread = chunks_unread();
+
+    if (chunks_room(shard, writer) < record->size &&
+        (unread >= limit_for(channel, record, POOL_CAPACITY) || !chunks_extend(shard, writer)))
+        return false;
+    bool is_calm = channel->may_wait || unread <= POOL_CAPACITY / 2;
+    writer->calm_end = is_calm ? writer->head + chunks_room(shard, writer) : 0;
+    write_record(writer, record);
+    return true;
+}
+
+static bool try_send(struct channel *channel, uint32_t shard, struct writer *writer,
+                     const struct record_header *record)
 {
     if (channel->is_broken)
         return false;
+    if (shard)
+        return try_chunk(channel, shard, writer, record);
     return channel->ring.size ? try_ring(channel, record) : try_socket(channel, record);
 }
 
-static bool wait_and_send(struct channel *channel, const struct record_header *record)
+// It rises only when the daemon has read from the ring or given a chunk back.
+static uint64_t progress(const struct channel *channel)
+{
+    return channel->ring.tail - chunks_unread();
+}
+
+static bool wait_and_send(struct channel *channel, uint32_t shard, struct writer *writer,
+                          const struct record_header *record)
 {
     for (uint64_t waited = 0; waited < LONGEST_WAIT && !channel->is_broken && !is_over();) {
         if (is_daemon_dead())
             channel_depart(channel, DEPARTURE_DAEMON_SILENT);
         waited += clock_wait(waited < LAST_WAIT_STEP ? waited + FIRST_WAIT_STEP : LAST_WAIT_STEP);
-        if (try_send(channel, record))
+        if (try_send(channel, shard, writer, record))
             return true;
     }
     channel->is_stalled = true;
-    channel->stalled_tail = channel->ring.tail;
+    channel->stalled_progress = progress(channel);
     return false;
 }
 
@@ -284,16 +352,21 @@ static void add_strain(struct channel *channel, uint32_t size)
     }
 }
 
-bool channel_send_under_pressure(struct channel *channel, const struct record_header *record)
+static __attribute__((cold, noinline)) bool send_under_pressure(struct channel *channel,
+                                                                uint32_t shard,
+                                                                struct writer *writer,
+                                                                const struct record_header *record)
 {
-    struct ring *ring = &channel->ring;
-    bool is_crowded = ring->size && !ring_fits(ring, record->size, ring->size / 2);
-    bool is_sent = try_send(channel, record);
+    struct ring *ring = ring_of(channel);
+    bool is_crowded = shard ? chunks_unread() > POOL_CAPACITY / 2
+                            : ring->size && !ring_fits(ring, record->size, ring->size / 2);
+    bool is_sent = try_send(channel, shard, writer, record);
 
-    if (ring->size ? ring->tail != channel->stalled_tail : is_sent)
+    if (channel->is_stalled &&
+        (ring->size ? (int64_t)(progress(channel) - channel->stalled_progress) > 0 : is_sent))
         channel->is_stalled = false;
     if (channel->may_wait && !channel->is_stalled)
-        return is_sent || wait_and_send(channel, record);
+        return is_sent || wait_and_send(channel, shard, writer, record);
 
     if (is_crowded || !is_sent)
         atomic_store_explicit(&status->is_strained, 1, memory_order_relaxed);
@@ -302,13 +375,32 @@ bool channel_send_under_pressure(struct channel *channel, const struct record_he
     return is_sent;
 }
 
+bool channel_send_in(struct channel *channel, uint32_t shard, struct writer *writer,
+                     const struct record_header *record)
+{
+    if (!writer_has_room(writer, record->size))
+        return send_under_pressure(channel, shard, writer, record);
+    write_record(writer, record);
+    return true;
+}
+
+bool channel_has_room(struct channel *channel, uint32_t shard, const struct writer *writer)
+{
+    struct ring *ring = ring_of(channel);
+
+    if (shard)
+        return chunks_room(shard, writer) >= sizeof(struct record_free) ||
+               chunks_unread() < POOL_CAPACITY;
+    return !ring->size || ring_fits(ring, sizeof(struct record_free), ring->size);
+}
+
 static void narrow(struct channel *channel, uint64_t now, bool has_frees_waiting)
 {
     uint32_t widening = channel_widening();
     uint32_t least = atomic_load_explicit(&status->least_widening, memory_order_relaxed);
-    struct ring *ring = &channel->ring;
+    struct ring *ring = ring_of(channel);
 
-    if (ring->size && !ring_fits(ring, 0, ring->size / 8))
+    if ((ring->size && !ring_fits(ring, 0, ring->size / 8)) || chunks_unread() > POOL_CAPACITY / 8)
         channel->calm_since = now;
     for (; widening > 0 && now >= channel->calm_since + NARROWING_PERIOD; widening--)
         channel->calm_since += NARROWING_PERIOD;
@@ -340,7 +432,6 @@ static void watch_heartbeat(struct channel *channel, uint64_t now)
 
 void channel_check(struct channel *channel, uint64_t now, bool has_frees_waiting)
 {
-    channel->next_check = has_frees_waiting ? 0 : now + CHECK_PERIOD;
     channel->is_broken |= is_over();
     watch_heartbeat(channel, now);
     narrow(channel, now, has_frees_waiting);

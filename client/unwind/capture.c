@@ -59,19 +59,19 @@ static void ask_provider(struct stack *stack, heaptap_frame_provider *provider,
 static void add_native_stack(struct stack *stack, struct origin origin)
 {
     heaptap_frame_provider *provider = atomic_load_explicit(&frame_provider, memory_order_acquire);
-    struct scratch *scratch = provider ? scratch_find() : NULL;
     struct stack rest = {.frames = stack->frames + stack->depth,
                          .limit = stack->limit - stack->depth};
     struct guard guard;
 
-    guard_push(&guard, scratch_abandon, scratch);
+    guard_push(&guard, scratch_abandon, &guard);
+    struct scratch *scratch = provider ? scratch_find(&guard) : NULL;
     if (scratch)
         ask_provider(&rest, provider, scratch);
     stack_capture(&rest, origin);
     stack_add_provided(&rest, 0, UINTPTR_MAX); // those whose markers were never passed
-    guard_pop(&guard);
     if (scratch)
         scratch_return(scratch);
+    guard_pop(&guard);
     stack->depth += rest.depth;
     stack->cut = rest.cut;
 }
@@ -79,6 +79,7 @@ static void add_native_stack(struct stack *stack, struct origin origin)
 void capture_slowly(struct stack *stack, const struct heaptap_details *details,
                     struct origin origin)
 {
+    stack->trail = NULL;
     for (uint32_t i = 0; details && details->frames && i < details->frame_count && !stack->cut; i++)
         add_frame(stack, details->frames[i]);
 

@@ -8,13 +8,18 @@
 
 struct stack {
     uint32_t *frames; // innermost first
+
+    // A walk may stop where it meets the trail, and `shared` of that one's frames then follow. The
+    // trail is left with no frames but this stack's outermost, or is set to NULL if it was not
+    // used.
+    struct trail *trail;
     uint32_t limit;
-    uint32_t depth;
+    uint32_t depth, shared;
     uint8_t cut; // 0, SAMPLE_TOO_DEEP or SAMPLE_UNWIND_FAILED
 
     // Frames from a runtime, yet to be placed among the native ones.
-    uint32_t provided_count;
     const struct heaptap_provided_frame *provided;
+    size_t provided_count;
 };
 
 // Where a walk begins: the frame of a function of ours that has not returned, and the return

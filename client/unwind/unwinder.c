@@ -6,6 +6,7 @@
 #include "client/base/thread.h"
 #include "client/loader/libc.h"
 #include "client/unwind/stepper.h"
+#include "client/unwind/trail.h"
 
 enum { OWN_STACK_SIZE = 64 << 10 };
 
@@ -17,6 +18,7 @@ static struct lock lock;
 bool unwinder_start(void)
 {
     fiber_entry = libc_fiber_entry();
+    trail_start();
     return stepper_start();
 }
 

@@ -6,10 +6,12 @@
 #include "client/unwind/readable.h"
 #include "client/unwind/rule_cache.h"
 #include "client/unwind/stack.h"
+#include "client/unwind/trail.h"
 
 enum {
     WORD = 8,
     MOST_OWN_FRAMES = 16,
+    MISSES_PER_TRAIL = 8,
 };
 
 struct walk {
@@ -20,7 +22,7 @@ struct walk {
     uintptr_t goroutine_top; // 0 until the walk is on a goroutine's stack
 };
 
-enum step { STEP_TAKEN, STEP_AT_END, STEP_FAILED, STEP_NEEDS_PLAIN_WALK };
+enum step { STEP_TAKEN, STEP_AT_END, STEP_ON_TRAIL, STEP_FAILED, STEP_NEEDS_PLAIN_WALK };
 
 static bool load(struct walk *walk, uintptr_t base, long words, uintptr_t *value)
 {
@@ -102,64 +104,74 @@ static enum step take_step(struct walk *walk, struct rule rule)
     }
 }
 
-// Takes one step of any kind, and sets the number of the frame that it left, or 0.
-static __attribute__((noinline)) enum step step_slowly(struct walk *walk, uint32_t *number)
+// Takes one step of any kind, and sets the frame that it left, or NULL.
+static __attribute__((noinline)) enum step step_slowly(struct walk *walk, const struct frame **left)
 {
     const struct frame *frame = rule_cache_look_up(rule_cache_current(), walk->ip);
 
     if (!frame && walk->ip)
         frame = rule_cache_find(walk->ip, &walk->module);
-    *number = frame ? frame->number : 0;
+    *left = frame;
     if (!frame)
         return walk->ip ? STEP_FAILED : STEP_AT_END;
     return take_step(walk, frame->rule);
 }
 
+#define ALWAYS_INLINE inline __attribute__((always_inline, no_sanitize("address", "thread")))
+
 // A walk's registers, where the compiler can keep them in its own.
 struct cursor {
     uintptr_t ip, bp;
     const uintptr_t *sp;
-    uint32_t *next;
+    size_t depth;
 };
 
-static inline __attribute__((always_inline)) void
-leave_quickly(struct cursor *at, const struct frame *frame, const uintptr_t *cfa)
+// In all of these, `trail` is NULL where the compiler can see it, or else never NULL.
+static ALWAYS_INLINE void add_frame(struct stack *stack, struct trail *trail, size_t depth,
+                                    const uintptr_t *sp, const struct frame *frame)
 {
-    if (frame->rule.bp_words)
-        at->bp = cfa[frame->rule.bp_words];
-    at->ip = cfa[-1];
-    at->sp = cfa;
-    *at->next++ = frame->number;
+    stack->frames[depth] = frame->number;
+    if (trail) {
+        trail->frames[depth % KEPT_STEPS] = frame;
+        trail->stack_pointers[depth % KEPT_STEPS] = sp;
+    }
 }
 
 // Most frames have a plain rule, in the first entry that is tried. This loop is kept to those. A
-// frame takes at least a word, so one bound on addresses also keeps it within the stack's limit.
-static inline __attribute__((always_inline)) void
-step_plainly(struct cursor *at, const struct rule_cache *table, const uint32_t *end, uintptr_t high)
+// frame takes at least a word, so one bound on addresses also keeps it to `most` frames.
+static ALWAYS_INLINE void step_plainly(struct cursor *at, struct stack *stack, struct trail *trail,
+                                       const struct rule_cache *table, uintptr_t high)
 {
     const uint64_t mask = table->mask;
-    uint32_t *const first = at->next;
+    const size_t first = at->depth % KEPT_STEPS;
+    uint32_t *numbers = stack->frames + at->depth;
+    size_t most = stack->limit - at->depth;
     size_t count = 0;
 
-    if ((uintptr_t)(at->sp + (end - first)) < high)
-        high = (uintptr_t)(at->sp + (end - first));
+    if (trail && most > KEPT_STEPS - first)
+        most = KEPT_STEPS - first;
+    if ((uintptr_t)(at->sp + most) < high)
+        high = (uintptr_t)(at->sp + most);
     for (;; count++) {
         const struct frame *frame = rule_cache_at(table, mask, at->ip);
         if (unlikely(atomic_load_explicit(&frame->key, memory_order_acquire) != at->ip))
             break;
 
         struct rule rule = frame->rule;
-        at->sp += rule.cfa_words;
-        if (unlikely((uintptr_t)at->sp > high)) {
-            at->sp -= rule.cfa_words;
+        const uintptr_t *cfa = at->sp + rule.cfa_words;
+        if (unlikely((uintptr_t)cfa > high))
             break;
+        numbers[count] = frame->number;
+        if (trail) {
+            (trail->frames + first)[count] = frame;
+            (trail->stack_pointers + first)[count] = at->sp;
         }
         if (rule.bp_words)
-            at->bp = at->sp[rule.bp_words];
-        at->ip = at->sp[-1];
-        first[count] = frame->number;
+            at->bp = cfa[rule.bp_words];
+        at->ip = cfa[-1];
+        at->sp = cfa;
     }
-    at->next += count;
+    at->depth += count;
 }
 
 // Where an ordinary frame ends, or NULL if it is not one.
@@ -177,32 +189,56 @@ static inline const uintptr_t *ordinary_cfa(const struct cursor *at, struct rule
 }
 
 // Steps through ordinary frames that have been learned, up to the address `high`. Returns the frame
-// at which it stopped, if it knows it.
-static inline __attribute__((no_sanitize("address", "thread"))) const struct frame *
-step_quickly(struct walk *walk, struct stack *stack, uintptr_t high)
+// at which it stopped, if it has looked that up.
+static ALWAYS_INLINE const struct frame *step_quickly(struct walk *walk, struct stack *stack,
+                                                      struct trail *trail, uintptr_t high)
 {
     const struct rule_cache *table = rule_cache_current();
-    const uint32_t *end = stack->frames + stack->limit;
-    struct cursor at = {walk->ip, walk->bp, (const uintptr_t *)walk->sp,
-                        stack->frames + stack->depth};
-    const struct frame *frame = NULL;
+    struct cursor at = {walk->ip, walk->bp, (const uintptr_t *)walk->sp, stack->depth};
+    const struct frame *frame;
 
-    while (at.next < end) {
-        step_plainly(&at, table, end, high);
-        frame = at.next < end ? rule_cache_look_up(table, at.ip) : NULL;
-        if (unlikely(!frame) && at.next < end)
+    for (;;) {
+        step_plainly(&at, stack, trail, table, high);
+        frame = NULL;
+        if ((uintptr_t)at.sp >= high || at.depth == stack->limit)
+            break;
+        frame = rule_cache_look_up(table, at.ip);
+        if (unlikely(!frame))
             frame = rule_cache_recall(at.ip, &walk->module);
         const uintptr_t *cfa = frame ? ordinary_cfa(&at, frame->rule, high) : NULL;
         if (!cfa || (uintptr_t)cfa > high)
             break;
-        leave_quickly(&at, frame, cfa);
+        add_frame(stack, trail, at.depth++, at.sp, frame);
+        if (frame->rule.bp_words)
+            at.bp = cfa[frame->rule.bp_words];
+        at.ip = cfa[-1];
+        at.sp = cfa;
     }
 
     walk->ip = at.ip;
     walk->bp = at.bp;
     walk->sp = (uintptr_t)at.sp;
-    stack->depth = (uint32_t)(at.next - stack->frames);
+    stack->depth = (uint32_t)at.depth;
     return frame;
+}
+
+// Leaves the frame at which the quick steps stopped.
+static ALWAYS_INLINE enum step step_on(struct walk *walk, struct stack *stack, struct trail *trail,
+                                       const struct frame *frame)
+{
+    const uintptr_t *sp = (const uintptr_t *)walk->sp;
+    enum step step = STEP_AT_END;
+
+    if (unlikely(!frame || frame->rule.kind != RULE_OUTERMOST)) {
+        step = step_slowly(walk, &frame);
+        if (unlikely(stack->provided_count))
+            stack_add_provided(stack, (uintptr_t)sp, walk->sp);
+    }
+    if (frame && stack->depth == stack->limit)
+        return step == STEP_NEEDS_PLAIN_WALK ? step : STEP_TAKEN;
+    if (frame)
+        add_frame(stack, trail, stack->depth++, sp, frame);
+    return step;
 }
 
 // A frame that holds the marker of a provided frame is left to the slow step.
@@ -212,46 +248,100 @@ static uintptr_t quick_limit(const struct walk *walk, const struct stack *stack)
     return marker < walk->readable.high ? marker : walk->readable.high;
 }
 
-static enum step walk_frames(struct walk *walk, struct stack *stack)
+static __attribute__((noinline, no_sanitize("address", "thread"))) enum step
+walk_frames(struct walk *walk, struct stack *stack)
 {
     enum step step = STEP_TAKEN;
 
-    while (step == STEP_TAKEN) {
-        const struct frame *frame = step_quickly(walk, stack, quick_limit(walk, stack));
-        uintptr_t low = walk->sp;
-        uint32_t number;
-
-        if (stack->depth == stack->limit)
-            break;
-        if (likely(frame && frame->rule.kind == RULE_OUTERMOST)) {
-            stack->frames[stack->depth++] = frame->number;
-            return STEP_AT_END;
-        }
-
-        step = step_slowly(walk, &number);
-        if (unlikely(stack->provided_count))
-            stack_add_provided(stack, low, walk->sp);
-        if (number && stack->depth == stack->limit)
-            return step == STEP_NEEDS_PLAIN_WALK ? step : STEP_TAKEN;
-        if (number)
-            stack->frames[stack->depth++] = number;
+    while (step == STEP_TAKEN && stack->depth < stack->limit) {
+        const struct frame *frame = step_quickly(walk, stack, NULL, quick_limit(walk, stack));
+        if (stack->depth < stack->limit)
+            step = step_on(walk, stack, NULL, frame);
     }
+    return step;
+}
+
+static ALWAYS_INLINE bool is_at_mark(const struct cursor *at, const struct stack *stack,
+                                     const struct mark *mark)
+{
+    return at->sp == mark->place + 1 && at->ip == mark->value && mark->number &&
+           (likely(!mark->bp) || mark->bp == at->bp) && at->depth + mark->depth <= stack->limit;
+}
+
+// Adding to a trail pays only if later stacks are like this one. So after several that were not,
+// most are not added.
+static ALWAYS_INLINE void leave_trail(struct stack *stack, struct trail *trail,
+                                      const struct mark *mark)
+{
+    stack->shared = mark->depth;
+    trail->misses = mark->depth >= stack->depth ? 0 : trail->misses + 1;
+    if (stack->depth > 0 && trail->misses % MISSES_PER_TRAIL <= 1)
+        trail_extend(trail, mark, stack->depth);
+    else
+        trail_cut(mark);
+}
+
+// A mark may be intact and yet stale. The walk then passes it by, and aims for the next.
+static __attribute__((noinline, no_sanitize("address", "thread"))) enum step
+walk_to_trail(struct walk *walk, struct stack *stack, const struct mark *mark)
+{
+    struct trail *trail = stack->trail;
+    enum step step = STEP_TAKEN;
+
+    if (!trail)
+        __builtin_unreachable();
+    while (step == STEP_TAKEN && stack->depth < stack->limit) {
+        uintptr_t goal = mark > trail->marks ? (uintptr_t)(mark->place + 1) : UINTPTR_MAX;
+        const struct frame *frame = step_quickly(
+            walk, stack, trail, goal < walk->readable.high ? goal : walk->readable.high);
+        struct cursor at = {walk->ip, walk->bp, (const uintptr_t *)walk->sp, stack->depth};
+
+        if (is_at_mark(&at, stack, mark)) {
+            leave_trail(stack, trail, mark);
+            return STEP_ON_TRAIL;
+        }
+        if (mark > trail->marks && (walk->sp >= goal || (frame && frame->rule.kind == RULE_PLAIN)))
+            mark--;
+        else if (stack->depth < stack->limit)
+            step = step_on(walk, stack, trail, frame);
+    }
+    if (step == STEP_AT_END)
+        leave_trail(stack, trail, trail->marks);
+    else
+        trail_cut(trail->marks);
     return step;
 }
 
 static inline bool reach_caller(struct walk *walk, const void *caller)
 {
-    uint32_t number;
+    const struct frame *frame;
 
     if (!readable_cover(&walk->readable, walk->sp))
         return false;
     for (int skipped = 0; walk->ip != (uintptr_t)caller; skipped++)
-        if (skipped == MOST_OWN_FRAMES || step_slowly(walk, &number) != STEP_TAKEN)
+        if (skipped == MOST_OWN_FRAMES || step_slowly(walk, &frame) != STEP_TAKEN)
             return false;
     return true;
 }
 
-void stack_capture(struct stack *stack, struct origin origin)
+static inline bool is_on_own_stack(uintptr_t sp)
+{
+    return sp > this_thread.stack_low && sp < this_thread.stack_high && sp % WORD == 0;
+}
+
+static void conclude(struct stack *stack, struct origin origin, const struct walk *walk,
+                     enum step step)
+{
+    if (step == STEP_NEEDS_PLAIN_WALK)
+        stack_capture_plain(stack, origin);
+    else if (step == STEP_FAILED)
+        stack->cut = SAMPLE_UNWIND_FAILED;
+    else
+        stack->cut = step == STEP_TAKEN && walk->ip ? SAMPLE_TOO_DEEP : 0;
+}
+
+static __attribute__((noinline, no_sanitize("address", "thread"))) void
+capture_from_start(struct stack *stack, struct origin origin)
 {
     struct walk walk = {
         .bp = (uintptr_t)origin.frame[0],
@@ -259,17 +349,58 @@ void stack_capture(struct stack *stack, struct origin origin)
         .sp = (uintptr_t)&origin.frame[2],
         .readable = readable_own_stack(),
     };
-
     const struct heaptap_provided_frame *provided = stack->provided;
-    enum step step =
-        reach_caller(&walk, origin.caller) ? walk_frames(&walk, stack) : STEP_NEEDS_PLAIN_WALK;
-    if (step == STEP_NEEDS_PLAIN_WALK) {
-        stack->provided_count += (uint32_t)(stack->provided - provided);
-        stack->provided = provided;
-        stack_capture_plain(stack, origin);
-    } else if (step == STEP_FAILED) {
-        stack->cut = SAMPLE_UNWIND_FAILED;
+    struct trail *trail = stack->trail;
+    enum step step;
+
+    if (!reach_caller(&walk, origin.caller)) {
+        step = STEP_NEEDS_PLAIN_WALK;
+    } else if (trail && is_on_own_stack(walk.sp) &&
+               (trail->stack_high == this_thread.stack_high || trail_reset(trail))) {
+        trail->walks++;
+        step = walk_to_trail(&walk, stack, trail_check(trail, (const uintptr_t *)walk.sp));
     } else {
-        stack->cut = step == STEP_TAKEN && walk.ip ? SAMPLE_TOO_DEEP : 0;
+        stack->trail = NULL;
+        step = walk_frames(&walk, stack);
     }
+
+    if (step == STEP_NEEDS_PLAIN_WALK) {
+        stack->provided_count += (size_t)(stack->provided - provided);
+        stack->provided = provided;
+    }
+    conclude(stack, origin, &walk, step);
+}
+
+static __attribute__((noinline)) void capture_rest(struct stack *stack, struct origin origin,
+                                                   const struct cursor *at, const struct mark *mark)
+{
+    struct walk walk = {at->ip, (uintptr_t)at->sp, at->bp, readable_own_stack()};
+
+    conclude(stack, origin, &walk, walk_to_trail(&walk, stack, mark));
+}
+
+// Most walks need only plain steps from the origin to the trail.
+__attribute__((no_sanitize("address", "thread"))) void stack_capture(struct stack *stack,
+                                                                     struct origin origin)
+{
+    struct cursor at = {(uintptr_t)origin.frame[1], (uintptr_t)origin.frame[0],
+                        (const uintptr_t *)&origin.frame[2]};
+    struct trail *trail = stack->trail;
+
+    if (unlikely(!trail || at.ip != (uintptr_t)origin.caller ||
+                 !is_on_own_stack((uintptr_t)at.sp) ||
+                 trail->stack_high != this_thread.stack_high)) {
+        capture_from_start(stack, origin);
+        return;
+    }
+
+    const struct mark *mark = trail_check(trail, at.sp);
+    trail->walks++;
+    if (at.sp <= mark->place)
+        step_plainly(&at, stack, trail, rule_cache_current(), (uintptr_t)(mark->place + 1));
+    stack->depth = (uint32_t)at.depth;
+    if (likely(is_at_mark(&at, stack, mark)))
+        leave_trail(stack, trail, mark);
+    else
+        capture_rest(stack, origin, (struct cursor[]){at}, mark);
 }

@@ -179,23 +179,25 @@ static void walk_job(void *argument)
 
 void stack_capture_plain(struct stack *stack, struct origin origin)
 {
-    struct scratch *scratch = scratch_find();
-    ucontext_t *context = scratch ? (ucontext_t *)scratch->record : NULL;
-    struct request request = {stack, (uintptr_t)origin.caller, context};
     struct guard guard;
 
+    guard_push(&guard, scratch_abandon, &guard);
+    struct scratch *scratch = scratch_find(&guard);
+    ucontext_t *context = scratch ? (ucontext_t *)scratch->record : NULL;
+    struct request request = {stack, (uintptr_t)origin.caller, context};
+
+    stack->trail = NULL;
     stack->depth = 0;
     stack->cut = SAMPLE_UNWIND_FAILED;
-    guard_push(&guard, scratch_abandon, scratch);
     if (stack->limit > 0 && system_begin(NEEDED_TO_UNWIND)) {
         if (context)
             getcontext(context); // it asks the kernel for the signal mask
         system_end();
         unwinder_run(walk_job, &request);
     }
-    guard_pop(&guard);
     if (scratch)
         scratch_return(scratch);
+    guard_pop(&guard);
 }
 
 #ifndef HEAPTAP_CACHED_UNWINDER

@@ -276,12 +276,14 @@ static const char *unless_heir(const struct intake *intake, const char *fault)
     return intake->claim.parent ? NULL : fault;
 }
 
-// Whether a new block may have this slot.
-static bool prepare_slot(struct intake *intake, uint32_t slot)
+// Returns the place for a new block in this slot, or NO_PLACE if it may not have the slot.
+static uint32_t prepare_slot(struct intake *intake, uint32_t slot)
 {
-    if (slot - intake->blocks.count <= MOST_SKIPPED_SLOTS && slot < MAX_SLOTS)
-        array_extend(&intake->blocks, slot + 1 - intake->blocks.count);
-    return slot < intake->blocks.count && !is_live(intake, slot);
+    uint32_t place = slot < intake->stream->slots_seen ? intake_place_of(intake, slot) : NO_PLACE;
+
+    if (place == NO_PLACE)
+        place = intake_make_place(intake, slot);
+    return is_live(intake, place) ? NO_PLACE : place;
 }
 
 __attribute__((flatten)) const char *intake_sample(struct intake *intake, const char *bytes,
@@ -294,15 +296,17 @@ __attribute__((flatten)) const char *intake_sample(struct intake *intake, const 
     bool is_sized = sample.header.flags & SAMPLE_SIZED;
     struct intake_heap *heap = sample.heap < HEAP_IDS ? intake->heaps[sample.heap] : NULL;
     if (!heap || !heap->figures.interval || sample.widening > MAX_WIDENING ||
-        sample.depth > MAX_DEPTH || sample.tag > intake->tag_count ||
-        frames_end + (is_sized ? sizeof(uint64_t) : 0) > size)
+        sample.tag > intake->tag_count || frames_end + (is_sized ? sizeof(uint64_t) : 0) > size ||
+        !intake_take_stack(&intake->stream->last, &sample, bytes, size))
         return "a sample that makes no sense";
     if (intake->aliases.count == MAX_STACKS)
         return "more than 67 million distinct stacks";
 
-    if (!prepare_slot(intake, sample.slot))
+    sample.time = intake_time(intake, sample.time);
+    sample.slot = prepare_slot(intake, sample.slot);
+    if (sample.slot == NO_PLACE)
         return "a sample in a slot that is not free";
-    uint32_t index = intake_find_site(intake, &sample, bytes + sizeof sample);
+    uint32_t index = intake_find_site(intake, &sample, last_stack_frames(&intake->stream->last));
     if (index == PROFILE_NONE)
         return "a stack with an unknown frame";
 
@@ -343,6 +347,8 @@ __attribute__((flatten)) const char *intake_free(struct intake *intake, const ch
     struct record_free record;
 
     memcpy(&record, bytes, sizeof record);
+    record.slot = intake_place_of(intake, record.slot);
+    record.time = intake_time(intake, record.time);
     if (size != sizeof record || !is_live(intake, record.slot))
         return unless_heir(intake, "the free of a block that is not live");
 
@@ -363,8 +369,11 @@ const char *intake_trim(struct intake *intake, const char *bytes, size_t size)
     struct record_located_trim located = {0};
 
     memcpy(&located, bytes, size < sizeof located ? size : sizeof located);
-    const struct record_trim record = located.trim;
-    if (size > sizeof located || (record.second_size && !prepare_slot(intake, record.second_slot)))
+    struct record_trim record = located.trim;
+    record.slot = intake_place_of(intake, record.slot);
+    if (record.second_size)
+        record.second_slot = prepare_slot(intake, record.second_slot);
+    if (size > sizeof located || (record.second_size && record.second_slot == NO_PLACE))
         return "a trim that makes no sense";
     if (!is_live(intake, record.slot))
         return unless_heir(intake, "a trim of a block that is not live");
@@ -409,6 +418,7 @@ const char *intake_retag(struct intake *intake, const char *bytes, size_t size)
     struct record_retag record;
 
     memcpy(&record, bytes, sizeof record);
+    record.slot = intake_place_of(intake, record.slot);
     if (size != sizeof record || record.tag > intake->tag_count ||
         intake->sites.count == MAX_STACKS)
         return "a change of tag that makes no sense";

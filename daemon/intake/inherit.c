@@ -29,26 +29,32 @@ void intake_notice_forks(struct intake *intake)
     struct bequest *bequest = &intake->bequest;
     uint32_t forks = bequest->forks ? *bequest->forks : bequest->forks_seen;
 
+    if (forks == bequest->forks_seen)
+        return;
     if (!bequest->unsettled)
-        bequest->log_start = intake->position;
+        array_for_each (stream, &intake->streams)
+            stream->log_start = stream->position;
     bequest->unsettled += forks - bequest->forks_seen;
     bequest->forks_seen = forks;
 }
 
-static void drop_log_before(struct bequest *bequest, uint64_t position)
+static void drop_log_before(struct intake *intake, uint64_t total_position)
 {
+    struct bequest *bequest = &intake->bequest;
     size_t dropped = 0;
 
-    while (dropped < bequest->log.count && bequest->log.items[dropped].position < position)
-        dropped++;
+    for (; dropped < bequest->log.count; dropped++) {
+        const struct undo *undo = &bequest->log.items[dropped];
+        if (undo->total_position >= total_position)
+            break;
+        intake->streams.items[undo->shard].log_start = undo->position + 1;
+    }
     bequest->log.count -= dropped;
     if (bequest->log.count == 0)
         array_free(&bequest->log);
     else
         memmove(bequest->log.items, bequest->log.items + dropped,
                 bequest->log.count * sizeof *bequest->log.items);
-    if (position > bequest->log_start)
-        bequest->log_start = position;
 }
 
 void intake_log_change(struct intake *intake, uint32_t slot)
@@ -56,8 +62,10 @@ void intake_log_change(struct intake *intake, uint32_t slot)
     struct bequest *bequest = &intake->bequest;
 
     if (bequest->log.count == LONGEST_LOG)
-        drop_log_before(bequest, bequest->log.items[LONGEST_LOG / 2].position);
-    *array_push(&bequest->log) = (struct undo){intake->position, slot, intake->blocks.items[slot]};
+        drop_log_before(intake, bequest->log.items[LONGEST_LOG / 2].total_position);
+    *array_push(&bequest->log) = (struct undo){intake->stream->position, intake->position,
+                                               (uint32_t)(intake->stream - intake->streams.items),
+                                               slot, intake->blocks.items[slot]};
 }
 
 static void limit_unsettled(struct intake *intake, uint32_t most)
@@ -65,7 +73,7 @@ static void limit_unsettled(struct intake *intake, uint32_t most)
     if (intake->bequest.unsettled > most)
         intake->bequest.unsettled = most;
     if (intake->bequest.unsettled == 0)
-        drop_log_before(&intake->bequest, intake->position);
+        drop_log_before(intake, intake->position);
 }
 
 bool intake_has_heirs(struct intake *intake)
@@ -74,9 +82,14 @@ bool intake_has_heirs(struct intake *intake)
     return intake->bequest.unsettled > 0;
 }
 
-bool intake_is_before(const struct intake *intake, uint64_t position)
+bool intake_is_before_fork(const struct intake *intake, const struct intake *heir)
 {
-    return intake->position < position || intake->awaits_inheritance;
+    bool is_before = intake->awaits_inheritance;
+
+    for (size_t shard = 0; shard < MOST_SHARDS; shard++)
+        is_before |= (shard < intake->streams.count ? intake->streams.items[shard].position : 0) <
+                     heir->claimed_positions[shard];
+    return is_before;
 }
 
 bool intake_has_long_log(const struct intake *intake)
@@ -92,7 +105,7 @@ void intake_expire_forks(struct intake *intake, uint64_t time)
         return;
     intake_notice_forks(intake);
     limit_unsettled(intake, bequest->forks_seen - bequest->mark_forks);
-    drop_log_before(bequest, bequest->mark_position);
+    drop_log_before(intake, bequest->mark_position);
     bequest->mark_time = time;
     bequest->mark_position = intake->position;
     bequest->mark_forks = bequest->forks_seen;
@@ -185,9 +198,16 @@ void intake_leave(struct intake *intake, bool has_ended)
 
 const char *intake_inherit(struct intake *intake, const char *bytes, size_t size)
 {
-    if (size != sizeof intake->claim || intake->position != 0)
+    const size_t start = offsetof(struct record_inherit, position);
+
+    if (size > start + sizeof intake->claimed_positions || intake->position != 0 ||
+        intake->stream != intake->streams.items)
         return "an inheritance that makes no sense";
     memcpy(&intake->claim, bytes, sizeof intake->claim);
+    memcpy(intake->claimed_positions, bytes + start, size - start);
+    if (intake->claim.slots > MOST_UNCHECKED_SLOTS)
+        intake->claim.slots = MOST_UNCHECKED_SLOTS;
+    intake->stream->slots_seen = intake->claim.parent ? intake->claim.slots : 0;
     intake->awaits_inheritance = true;
     return NULL;
 }
@@ -195,19 +215,6 @@ const char *intake_inherit(struct intake *intake, const char *bytes, size_t size
 const struct record_inherit *intake_claim(const struct intake *intake)
 {
     return intake->awaits_inheritance ? &intake->claim : NULL;
-}
-
-// The child goes on from its parent's slots. Their memory is not touched until they are used.
-static void make_slots(struct intake *heir, const struct intake *parent)
-{
-    size_t most = parent ? parent->blocks.count + MOST_SKIPPED_SLOTS : MOST_UNCHECKED_SLOTS;
-    size_t slots = heir->claim.slots < most ? heir->claim.slots : most;
-
-    heir->awaits_inheritance = false;
-    if (!heir->claim.parent || slots == 0)
-        return;
-    heir->blocks.items = memory_untouched(slots, sizeof *heir->blocks.items);
-    heir->blocks.count = heir->blocks.capacity = slots;
 }
 
 static void settle(struct intake *parent)
@@ -218,8 +225,7 @@ static void settle(struct intake *parent)
 
 void intake_forgo(struct intake *heir, struct intake *parent)
 {
-    make_slots(heir, parent);
-    heir->untouched_slots = heir->blocks.count;
+    heir->awaits_inheritance = false;
     settle(parent);
 }
 
@@ -233,18 +239,40 @@ static void copy_heaps(struct intake *heir, const struct intake *parent)
     }
 }
 
+static bool can_go_back(const struct intake *parent, const struct intake *heir)
+{
+    array_for_each (stream, &parent->streams)
+        if (heir->claimed_positions[stream - parent->streams.items] <
+            (parent->bequest.unsettled ? stream->log_start : stream->position))
+            return false;
+    return true;
+}
+
+// The child goes on from its parent's slots, in the same places.
 static void copy_blocks(struct intake *heir, const struct intake *parent)
 {
     const struct bequest *bequest = &parent->bequest;
-    size_t count =
-        heir->blocks.count < parent->blocks.count ? heir->blocks.count : parent->blocks.count;
 
-    if (count)
-        memcpy(heir->blocks.items, parent->blocks.items, count * sizeof *heir->blocks.items);
-    for (size_t i = bequest->log.count;
-         i-- > 0 && bequest->log.items[i].position >= heir->claim.position;)
-        if (bequest->log.items[i].slot < count)
-            heir->blocks.items[bequest->log.items[i].slot] = bequest->log.items[i].block;
+    array_for_each (old, &parent->streams) {
+        struct stream *stream = intake_stream(heir, (uint32_t)(old - parent->streams.items));
+        stream->slots_seen = old->slots_seen + MOST_SKIPPED_SLOTS;
+        if (old->pages.count)
+            memcpy(array_extend(&stream->pages, old->pages.count), old->pages.items,
+                   old->pages.count * sizeof *old->pages.items);
+    }
+    heir->stream = heir->streams.items;
+    if (parent->blocks.count == 0)
+        return;
+
+    heir->blocks.items = memory_untouched(parent->blocks.count, sizeof *heir->blocks.items);
+    heir->blocks.count = heir->blocks.capacity = parent->blocks.count;
+    memcpy(heir->blocks.items, parent->blocks.items,
+           parent->blocks.count * sizeof *heir->blocks.items);
+    for (size_t i = bequest->log.count; i-- > 0;) {
+        const struct undo *undo = &bequest->log.items[i];
+        if (undo->position >= heir->claimed_positions[undo->shard])
+            heir->blocks.items[undo->slot] = undo->block;
+    }
 }
 
 static enum ownership find_ownership(struct intake *heir, const struct intake *parent,
@@ -294,9 +322,9 @@ bool intake_inherit_from(struct intake *heir, struct intake *parent)
 {
     if (parent)
         intake_notice_forks(parent);
-    bool is_known = parent && heir->claim.position >= parent->bequest.log_start;
+    bool is_known = parent && can_go_back(parent, heir);
 
-    make_slots(heir, parent);
+    heir->awaits_inheritance = false;
     if (is_known) {
         if (!parent->family)
             join_family(parent, memory_zeroed(1, sizeof(struct family)), parent->bequest.forks);

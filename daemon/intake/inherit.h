@@ -1,7 +1,7 @@
 // Gives a forked child the blocks that its parent had at the fork.
 //
 // A parent counts its forks in its status. While a child is owed its blocks, the parent's intake
-// logs each change, and so can go back to the position that the child names.
+// logs each change, and so can go back to the positions that the child names.
 //
 // Processes that hold blocks in common are a family. Each block is charged to one of them, the
 // oldest that holds it as far as can be, and is `shared` in the others. When that one frees it or
@@ -31,8 +31,8 @@ void intake_forgo(struct intake *heir, struct intake *parent);
 // Whether a child that it forked has yet to settle.
 bool intake_has_heirs(struct intake *intake);
 
-// Whether it has yet to be read up to a position, and whether its heirs should wait no longer.
-bool intake_is_before(const struct intake *intake, uint64_t position);
+// Whether it has yet to be read up to an heir's fork, and whether its heirs should wait no longer.
+bool intake_is_before_fork(const struct intake *intake, const struct intake *heir);
 bool intake_has_long_log(const struct intake *intake);
 
 // Gives up on children that have not come for some seconds. Call it now and then.

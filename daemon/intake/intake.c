@@ -15,6 +15,7 @@ struct intake *intake_create(const struct intake_options *options)
     intake->random = options->seed;
     array_push(&intake->modules)->identity = 1; // generated code
     array_push(&intake->frame_identities);
+    intake->stream = intake_stream(intake, 0);
     return intake;
 }
 
@@ -37,6 +38,7 @@ void intake_destroy(struct intake *intake)
     array_free(&intake->modules);
     array_free(&intake->frame_identities);
     array_free(&intake->blocks);
+    intake_free_streams(intake);
     array_free(&intake->aliases);
     array_free(&intake->sites);
     array_free(&intake->changed_sites);
@@ -66,6 +68,7 @@ static const char *read_record(struct intake *intake, struct record_header heade
         [RECORD_MODULE] = {intake_module, sizeof(struct record_module)},
         [RECORD_FRAME] = {intake_frame, sizeof(struct record_frame)},
         [RECORD_INHERIT] = {intake_inherit, sizeof(struct record_inherit)},
+        [RECORD_ORDER] = {intake_order, sizeof(struct record_order)},
     };
 
     if (header.type >= COUNT_OF(readers) || !readers[header.type].read)
@@ -75,32 +78,57 @@ static const char *read_record(struct intake *intake, struct record_header heade
     return readers[header.type].read(intake, bytes, header.size);
 }
 
-int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
-                size_t *used, struct error *error)
+static bool is_for_later(struct record_header header, const char *bytes, uint64_t until)
 {
+    return header.type == RECORD_ORDER ||
+           (until != UINT64_MAX && intake_time_of(bytes, header.size) > until);
+}
+
+int intake_read_shard(struct intake *intake, uint32_t shard, const char *bytes, size_t size,
+                      size_t starts_before, uint64_t until, size_t *used, struct error *error)
+{
+    struct stream *stream = intake->stream = intake_stream(intake, shard);
     struct record_header header;
     const char *fault = NULL;
-    size_t fetched = 0;
     size_t at = 0;
 
     intake_notice_forks(intake);
     while (at < starts_before && size - at >= sizeof header && !intake_is_paused(intake) &&
            !fault) {
-        if (at >= fetched)
-            fetched = at + intake_prefetch(intake, bytes + at, size - at);
+        if (stream->position >= stream->prefetched)
+            stream->prefetched = stream->position + intake_prefetch(intake, bytes + at, size - at);
         memcpy(&header, bytes + at, sizeof header);
         if (header.size > MAX_RECORD_SIZE || header.size % RECORD_ALIGNMENT)
             fault = "a record of an impossible size";
-        else if (header.size > size - at)
+        else if (header.size > size - at || (at > 0 && header.size >= sizeof header &&
+                                             is_for_later(header, bytes + at, until)))
             break;
         else if (!(fault = read_record(intake, header, bytes + at))) {
             at += header.size;
+            stream->position += header.size;
             intake->position += header.size;
         }
     }
 
     *used = at;
     return fault ? error_set(error, EPROTO, "it sent %s", fault) : 0;
+}
+
+int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
+                size_t *used, struct error *error)
+{
+    int result = 0;
+
+    *used = 0;
+    for (size_t more = 1; result == 0 && more > 0 && *used < starts_before; *used += more)
+        result = intake_read_shard(intake, 0, bytes + *used, size - *used, starts_before - *used,
+                                   UINT64_MAX, &more, error);
+    return result;
+}
+
+void intake_set_clock(struct intake *intake, struct tick_scale clock)
+{
+    intake->clock = clock;
 }
 
 bool intake_is_paused(const struct intake *intake)
@@ -250,7 +278,7 @@ struct intake_figures intake_figures(const struct intake *intake)
         .samples = intake->samples,
         .position = intake->position,
         .memory = intake->other_memory + intake->sites.count * MEMORY_PER_SITE +
-                  (intake->blocks.count - intake->untouched_slots) * sizeof(struct block) +
+                  intake->blocks.count * sizeof(struct block) +
                   intake->groups.count * sizeof(struct group) +
                   intake->bequest.log.count * sizeof(struct undo),
     };

@@ -12,6 +12,7 @@
 #include "daemon/base/error.h"
 #include "daemon/intake/module_files.h"
 #include "daemon/intake/peak.h"
+#include "daemon/intake/ticks.h"
 
 struct heap_names {
     char items[MOST_HOOKED_HEAPS][HEAP_NAME_SIZE];
@@ -33,6 +34,28 @@ void intake_destroy(struct intake *intake);
 // none once it is paused. Sets `used`. Fails if the stream makes no sense.
 int intake_read(struct intake *intake, const char *bytes, size_t size, size_t starts_before,
                 size_t *used, struct error *error);
+
+// The same for the stream of any shard. After the first record, it also stops at one that is later
+// than `until`, and at a RECORD_ORDER.
+int intake_read_shard(struct intake *intake, uint32_t shard, const char *bytes, size_t size,
+                      size_t starts_before, uint64_t until, size_t *used, struct error *error);
+
+// A record's time as its client gave it, or 0 if it has none. `size` bytes of it are there.
+static inline uint64_t intake_time_of(const char *bytes, size_t size)
+{
+    static const uint8_t offsets[] = {[RECORD_SAMPLE] = offsetof(struct record_sample, time),
+                                      [RECORD_FREE] = offsetof(struct record_free, time),
+                                      [RECORD_ORDER] = offsetof(struct record_order, time)};
+    uint8_t type = (uint8_t)bytes[offsetof(struct record_header, type)];
+    uint64_t time = 0;
+
+    if (type < sizeof offsets && offsets[type] && offsets[type] + sizeof time <= size)
+        memcpy(&time, bytes + offsets[type], sizeof time);
+    return time;
+}
+
+// For a client that counts ticks: says when the present is, with its time since the hello.
+void intake_set_clock(struct intake *intake, struct tick_scale clock);
 
 // Whether it reads no more until a snapshot is taken, or an inheritance is settled (inherit.h).
 bool intake_is_paused(const struct intake *intake);
@@ -60,7 +83,7 @@ void intake_list_samples(const struct intake *intake, struct account_request *re
 struct intake_figures {
     uint64_t samples;
     uint64_t memory;   // roughly what the daemon holds for this client
-    uint64_t position; // in its stream
+    uint64_t position; // in all its streams together
 };
 
 struct intake_figures intake_figures(const struct intake *intake);
@@ -68,7 +91,7 @@ struct intake_figures intake_figures(const struct intake *intake);
 // All the registrations of one name.
 struct intake_heap {
     uint32_t id;       // the first of them
-    uint64_t position; // in the stream, when it was announced; 0 if it was inherited
+    uint64_t position; // in the main stream, when it was announced; 0 if it was inherited
     char name[HEAP_NAME_SIZE];
     struct profile_heap figures; // its interval is 0 if the heap is off
     struct peak_gauge gauge;

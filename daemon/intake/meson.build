@@ -4,6 +4,7 @@ daemon_sources += files(
   'file_pool.c',
   'inherit.c',
   'intake.c',
+  'merge.c',
   'module_files.c',
   'names.c',
   'peak.c',
@@ -11,5 +12,7 @@ daemon_sources += files(
   'samples.c',
   'scans.c',
   'sites.c',
+  'streams.c',
+  'ticks.c',
   'update.c',
 )

@@ -57,7 +57,7 @@ struct intake_heap *intake_add_heap(struct intake *intake, uint32_t id, const ch
 
     struct intake_heap *heap = intake->heaps[id] = memory_zeroed(1, sizeof *heap);
     heap->id = id;
-    heap->position = intake->is_announced[id] ? intake->position : 0;
+    heap->position = intake->is_announced[id] ? intake->streams.items[0].position : 0;
     memcpy(heap->name, name, strlen(name));
     heap->figures.interval = heap->figures.widest_interval = interval;
     heap->snapshot_threshold = (double)intake->options.snapshot_above;
@@ -97,9 +97,11 @@ const char *intake_thread(struct intake *intake, const char *bytes, size_t size)
     if (size != sizeof(struct record_thread))
         return "a thread that makes no sense";
 
-    memcpy(intake->thread, bytes + offsetof(struct record_thread, name), THREAD_NAME_SIZE);
-    intake->thread_hash =
-        intake->thread[0] ? hash_bytes(intake->thread, strlen(intake->thread)) : 0;
+    memcpy(intake->stream->thread, bytes + offsetof(struct record_thread, name), THREAD_NAME_SIZE);
+    intake->stream->thread_hash =
+        intake->stream->thread[0]
+            ? hash_bytes(intake->stream->thread, strlen(intake->stream->thread))
+            : 0;
     return NULL;
 }
 

@@ -12,6 +12,7 @@ struct batch {
     uint64_t hashes[BATCH]; // of samples
     uint32_t slots[BATCH];  // of frees
     size_t samples, frees;
+    struct last_stack stack;
 };
 
 static void fetch_range(const void *start, const void *end)
@@ -39,10 +40,10 @@ static void add_sample(const struct intake *intake, struct batch *batch, const c
     struct record_sample sample;
 
     memcpy(&sample, bytes, sizeof sample);
-    if (sizeof sample + sample.depth * sizeof(uint32_t) > size)
+    if (!intake_take_stack(&batch->stack, &sample, bytes, size))
         return;
 
-    uint64_t hash = intake_hash_sample(intake, &sample, bytes + sizeof sample);
+    uint64_t hash = intake_hash_sample(intake, &sample, last_stack_frames(&batch->stack));
     table_prefetch(&intake->alias_index, hash);
     batch->hashes[batch->samples++] = hash;
 }
@@ -52,7 +53,8 @@ static void add_free(const struct intake *intake, struct batch *batch, const cha
     struct record_free record;
 
     memcpy(&record, bytes, sizeof record);
-    if (record.slot >= intake->blocks.count)
+    record.slot = intake_place_of(intake, record.slot);
+    if (record.slot == NO_PLACE)
         return;
     __builtin_prefetch(&intake->blocks.items[record.slot]);
     __builtin_prefetch(&intake->blocks.items[record.slot].is_live);
@@ -86,6 +88,10 @@ size_t intake_prefetch(const struct intake *intake, const char *bytes, size_t si
     if (intake->sites.count < FEW_SITES && intake->blocks.count < FEW_BLOCKS)
         return size;
 
+    uint32_t frames[MAX_DEPTH];
+    const struct last_stack *last = &intake->stream->last;
+    batch.stack = (struct last_stack){frames, last->depth, MAX_DEPTH};
+    memcpy(frames + MAX_DEPTH - last->depth, last_stack_frames(last), last->depth * sizeof *frames);
     batch.samples = batch.frees = 0;
     size_t covered = gather(intake, &batch, bytes, size);
     for (size_t i = 0; i < batch.samples; i++) {

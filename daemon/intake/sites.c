@@ -138,7 +138,7 @@ static uint32_t add_site(struct intake *intake, const struct record_sample *samp
     uint8_t cut = sample->header.flags & SAMPLE_TOO_DEEP ? SAMPLE_TOO_DEEP
                                                          : sample->header.flags & STACK_CUTS;
     struct intake_heap *heap = intake->heaps[sample->heap];
-    struct site key = {hash_pair(intake->thread_hash, cut), sample->tag, .heap = heap};
+    struct site key = {hash_pair(intake->stream->thread_hash, cut), sample->tag, .heap = heap};
 
     int depth = intake_copy_stack(intake, frames, sample->depth, &key.identity);
     if (depth < 0)
@@ -151,8 +151,8 @@ static uint32_t add_site(struct intake *intake, const struct record_sample *samp
 
     key.has_stack = depth > 0;
     struct update_site added = {heap->id, sample->tag, .cut = cut, .depth = (uint16_t)depth};
-    memcpy(added.thread, intake->thread, sizeof added.thread);
-    return push_site(intake, &key, intake->thread_hash, &added);
+    memcpy(added.thread, intake->stream->thread, sizeof added.thread);
+    return push_site(intake, &key, intake->stream->thread_hash, &added);
 }
 
 uint64_t intake_hash_sample(const struct intake *intake, const struct record_sample *sample,
@@ -160,7 +160,7 @@ uint64_t intake_hash_sample(const struct intake *intake, const struct record_sam
 {
     uint64_t kind = (uint64_t)sample->tag << 40 | (uint64_t)sample->heap << 24 |
                     (uint64_t)sample->depth << 8 | (sample->header.flags & STACK_CUTS);
-    return hash_stack(hash_pair(intake->thread_hash, kind), frames, sample->depth);
+    return hash_stack(hash_pair(intake->stream->thread_hash, kind), frames, sample->depth);
 }
 
 uint32_t intake_find_site(struct intake *intake, const struct record_sample *sample,

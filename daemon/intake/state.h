@@ -1,6 +1,6 @@
 // What the files of the intake share. intake.c reads the stream, blocks.c the records about
 // blocks, and names.c those that define things or stand alone. sites.c finds a block's site, and
-// inherit.c gives a forked child its parent's blocks.
+// inherit.c gives a forked child its parent's blocks. streams.c has what each shard keeps apart.
 #pragma once
 
 #include "daemon/intake/inherit.h"
@@ -53,9 +53,31 @@ struct block {
     bool is_live;
 };
 
-// What a slot held before the record at `position` changed it.
+// A stream's slots are given places in `blocks` so many at a time.
+enum { SLOTS_PER_PAGE = 64 };
+
+// The records of one of the client's shards.
+struct stream {
+    uint64_t position;
+    uint64_t prefetched; // a position
+    uint64_t log_start;  // the earliest position that the bequest's log can go back to
+
+    ARRAY(uint32_t) pages; // where each starts in `blocks`, plus one; 0 until it has a place
+    uint32_t slots_seen;
+
+    char thread[THREAD_NAME_SIZE + 1];
+    uint64_t thread_hash;
+    struct last_stack {
+        uint32_t *frames; // they end where its capacity does
+        uint32_t depth, capacity;
+    } last;
+};
+
+// What a place in `blocks` held before the record at `position` in a stream changed it.
 struct undo {
     uint64_t position;
+    uint64_t total_position; // in all streams together
+    uint32_t shard;
     uint32_t slot;
     struct block block;
 };
@@ -66,7 +88,6 @@ struct bequest {
     uint32_t forks_seen;
     uint32_t unsettled; // while there are any, changes are logged
     ARRAY(struct undo) log;
-    uint64_t log_start;                // the earliest position that it can go back to
     uint64_t mark_time, mark_position; // what is older than the mark goes when the mark moves
     uint32_t mark_forks;
 };
@@ -80,7 +101,10 @@ struct intake {
     struct intake_options options;
     struct update update;
     uint64_t samples;
-    uint64_t position; // in the stream
+    uint64_t position;            // in all streams together
+    ARRAY(struct stream) streams; // by shard
+    struct stream *stream;        // that is being read
+    struct tick_scale clock;      // its `per_tick` is 0 unless the client counts ticks
     uint64_t last_birth, random;
     char *snapshot_name; // of a snapshot that is due, or NULL
     uint32_t tag_count;
@@ -93,10 +117,8 @@ struct intake {
     bool python_has_pools;
     ARRAY(struct module) modules;
     ARRAY(uint64_t) frame_identities;
-    char thread[THREAD_NAME_SIZE + 1];
-    uint64_t thread_hash;
 
-    ARRAY(struct block) blocks; // by slot
+    ARRAY(struct block) blocks; // by the places of slots
     ARRAY(struct alias) aliases;
     ARRAY(struct site) sites;
     ARRAY(uint32_t) changed_sites;
@@ -106,12 +128,53 @@ struct intake {
     struct table alias_index, site_index, group_index;
 
     struct record_inherit claim; // as the client made it; its type is 0 if it has made none
+    uint64_t claimed_positions[MOST_SHARDS];
     bool awaits_inheritance, has_ended;
-    size_t untouched_slots; // of a parent whose blocks were not copied
     struct bequest bequest;
     struct family *family; // NULL until it has lent or inherited blocks
     unsigned holders;      // of the intake, beside its creator
 };
+
+// streams.c
+
+// Adds the stream if it is new, which moves the others.
+struct stream *intake_stream(struct intake *intake, uint32_t shard);
+void intake_free_streams(struct intake *intake);
+
+// The place in `blocks` of a slot of the stream that is being read, or NO_PLACE. The second gives
+// it one, unless the client has skipped too many slots.
+#define NO_PLACE UINT32_MAX
+
+static inline uint32_t intake_place_of(const struct intake *intake, uint32_t slot)
+{
+    const struct stream *stream = intake->stream;
+    uint32_t page = slot / SLOTS_PER_PAGE;
+
+    return page < stream->pages.count && stream->pages.items[page]
+               ? stream->pages.items[page] - 1 + slot % SLOTS_PER_PAGE
+               : NO_PLACE;
+}
+
+uint32_t intake_make_place(struct intake *intake, uint32_t slot);
+
+// Makes `last` the stack of a sample that has `size` bytes, and sets the sample's depth to that of
+// the whole. False if it makes no sense.
+bool intake_take_stack(struct last_stack *last, struct record_sample *sample, const char *bytes,
+                       size_t size);
+
+static inline const char *last_stack_frames(const struct last_stack *last)
+{
+    return (const char *)(last->frames + (last->capacity - last->depth));
+}
+
+// A record's time, in nanoseconds since the hello.
+static inline uint64_t intake_time(const struct intake *intake, uint64_t time)
+{
+    if (!intake->clock.per_tick)
+        return time;
+    return time & TIME_IN_NANOSECONDS ? time - TIME_IN_NANOSECONDS
+                                      : ticks_to_time(&intake->clock, time);
+}
 
 // sites.c
 
@@ -168,4 +231,4 @@ typedef const char *record_reader(struct intake *intake, const char *bytes, size
 record_reader intake_sample, intake_free, intake_trim, intake_retag;
 record_reader intake_heap, intake_thread, intake_module, intake_frame, intake_tag,
     intake_named_frame;
-record_reader intake_snapshot, intake_finding, intake_inherit;
+record_reader intake_snapshot, intake_finding, intake_inherit, intake_order;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "common/text.h"
 #include "daemon/base/memory.h"
 #include "daemon/symbols/demangle.h"
 
@@ -139,6 +140,13 @@ static void place_at_address(struct source_frame *frame, struct unit *unit, uint
         place_frame(frame, unit, dwarf_linesrc(row, NULL, NULL), (uint32_t)line);
 }
 
+// The tests that <heaptap/heap_profile.h> inlines are no part of the program's stack.
+static bool is_inline_report(struct unit_set *units, const Dwarf_Die *call)
+{
+    const char *name = find_declaration(units, call).name;
+    return name && text_matches("AHeapProfile_report*", name);
+}
+
 size_t dwarf_frames_find(struct unit_set *units, uint64_t address, struct source_frame *frames)
 {
     struct unit *unit = unit_set_find(units, address);
@@ -156,6 +164,8 @@ size_t dwarf_frames_find(struct unit_set *units, uint64_t address, struct source
     }
 
     size_t kept = count < MOST_FRAMES ? count : MOST_FRAMES;
+    if (kept == count && count > 1 && is_inline_report(units, &calls[count - 1]))
+        kept--;
     for (size_t i = 0; i < kept; i++) {
         frames[i] = (struct source_frame){0};
         name_frame(&frames[i], units, &calls[i]);

@@ -1,6 +1,7 @@
 """Measures what the reporting API costs an allocator that links libheaptap.so.
 
-Instructions are callgrind's, less those of the same loop with no reports, and include samples.
+Instructions are callgrind's, less those of the same loop with no reports, and include the
+caller's part and the samples.
 """
 
 from bench import profiles, tables
@@ -10,21 +11,19 @@ BLOCK_SIZE = 32
 INTERVALS = (0, 512 * KIB, 4 * KIB)
 MOST_BYTES_PER_BLOCK = 64
 
-# What is measured, its workload, the same with no reports, what callgrind is to count, the target.
-CALLS: list[tuple[str, str, str, list[str], int]] = [
-    ("The inline countdown", "countdown", "bump", [], 3),
-    ("`reportAllocation` and `reportFree`, in the library", "reported", "pool",
-     ["--toggle-collect=AHeapProfile_report*"], 30),
-    ("`reportAllocation` and `reportFree`, with the caller's part", "reported", "pool", [], 30),
+# What is measured, its workload, the same with no reports, and the targets when idle and at 512 KiB.
+CALLS = [
+    ("The inline countdown", "countdown", "bump", (3, 3)),
+    ("`reportAllocation` and `reportFree`", "reported", "pool", (10, 25)),
 ]
 
 
-def per_block(options: Options, workload: str, counted: list[str], interval: int = 0) -> float:
+def per_block(options: Options, workload: str, interval: int = 0) -> float:
     """The difference between two runs leaves out start-up."""
     blocks = 50_000 if options.quick else 1_000_000
     launcher = options.record(interval, "--seed", "1") if interval else []
     short, long = (
-        instructions(launcher, [*counted, "./api", workload, str(count)])
+        instructions(launcher, ["./api", workload, str(count)])
         for count in (blocks, 2 * blocks)
     )
     if interval:
@@ -34,11 +33,12 @@ def per_block(options: Options, workload: str, counted: list[str], interval: int
 
 def count_instructions(options: Options) -> None:
     tables.table("Instructions added for a block", "Calls", "Idle", "512 KiB", "4 KiB")
-    for title, workload, baseline, counted, limit in CALLS:
-        plain = 0 if counted else per_block(options, baseline, counted)
-        added = [per_block(options, workload, counted, each) - plain for each in INTERVALS]
+    for title, workload, baseline, limits in CALLS:
+        plain = per_block(options, baseline)
+        added = [per_block(options, workload, each) - plain for each in INTERVALS]
         tables.row(title, *(f"{each:+.1f}" for each in added))
-        tables.at_most(f"{title}: instructions at 512 KiB", added[1], limit)
+        for state, figure, limit in zip(("when idle", "at 512 KiB"), added, limits):
+            tables.at_most(f"{title}: instructions {state}", figure, limit)
 
 
 def measure_memory(blocks: int) -> None:

@@ -41,11 +41,12 @@ def recorded(interval: int) -> Case:
 
 
 PLAIN = Case("None")
-RATIO_TARGETS = {recorded(512 * KIB): 1.15, recorded(4 * KIB): 1.35}
+IDLE = Case("`import heaptap`, idle", setup="import heaptap")
+RATIO_TARGETS = {IDLE: 1.02, recorded(512 * KIB): 1.06, recorded(4 * KIB): 1.20}
 DEPTHS = (1, 25)
 MODULES = ("tracemalloc", "heaptap.tracemalloc")
 CASES = [
-    Case("`import heaptap`, idle", setup="import heaptap"), *RATIO_TARGETS,
+    *RATIO_TARGETS,
     *(traced(module, depth) for depth in DEPTHS for module in MODULES),
     traced("heaptap.tracemalloc", 25, ", interval=4096"),
 ]

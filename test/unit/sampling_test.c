@@ -44,7 +44,9 @@ static void allocate(struct sampler *sampler, uint64_t size, uint64_t interval, 
         return;
 
     struct tally weight = tally_of_sample(size, interval << sampler->countdown.widening);
-    tally_add(sum, &weight);
+    if (sampler->is_shared ? sampler_hits(sampler->countdown.left, size, sampler_rate(interval))
+                           : sampler_has_hit(&sampler->countdown, size))
+        tally_add(sum, &weight);
     draw(sampler, interval);
 }
 

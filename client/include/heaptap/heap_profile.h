@@ -92,6 +92,23 @@ HEAPTAP_API bool AHeapProfile_reportSample(uint32_t heap_id, uint64_t alloc_id, 
  * unsampled ids change nothing. */
 HEAPTAP_API void AHeapProfile_reportFree(uint32_t heap_id, uint64_t alloc_id);
 
+/* The rest is no part of the API. With it, most frees make no call, and nothing does while the
+ * process is idle. Define HEAPTAP_NO_INLINE for a binary that must also run on heapprofd's library,
+ * or that refers to these functions weakly. */
+#define HEAPTAP_ID_FACTOR 0x9e3779b97f4a7c15u
+#define HEAPTAP_FILTER_CELLS 16
+
+/* A report of an allocation is needed unless the word is 0, and that of a free unless the id's cell
+ * in the filter is 1. The filter starts with its number of cells. */
+#ifndef HEAPTAP_DISABLE
+extern const uint32_t *const heaptap_inline_word;
+extern const uint64_t *const *const heaptap_inline_filter;
+#endif
+
+#if defined(__GNUC__) && defined(__SIZEOF_INT128__) && !defined(HEAPTAP_DISABLE)
+#include <heaptap/inline/heap_profile.h>
+#endif
+
 #pragma GCC visibility pop
 
 #ifdef HEAPTAP_DISABLE

@@ -18,7 +18,7 @@
 #define JOIN_FAILURE "the process could not join: it had no descriptor or no memory to spare"
 
 enum {
-    READ_STEP = 64 << 10,        // room is given back to the client this often
+    READ_STEP = 64 << 10,
     SOCKET_READ_LIMIT = 1 << 20, // more than a socket holds
 };
 
@@ -53,6 +53,7 @@ static void destroy(struct client *client)
 {
     stop_watching(&client->socket, &client->socket_event);
     stop_watching(&client->watch, &client->watch_event);
+    shared_pool_close(client->merge.pool);
     shared_ring_destroy(&client->ring);
     module_files_close(&client->files);
     intake_destroy(client->intake);
@@ -86,6 +87,7 @@ static struct client *create(struct pending_client *pending, const struct client
         .figures.joined_late = !(pending->hello_flags & HELLO_FROM_START),
         .executable = process_executable(process->pid),
         .last_seen = options->time,
+        .hello_time = units_now(),
         .ring.size = options->config->ring_size,
         .hello_flags = pending->hello_flags,
         .socket = descriptor_take(&pending->socket),
@@ -110,13 +112,16 @@ int client_accept(struct client **accepted, struct pending_client *pending,
                   const struct client_options *options)
 {
     struct client *client = create(pending, options);
-    int memory = shared_ring_create(&client->ring, &options->config->session_id);
+    int memory =
+        shared_ring_create(&client->ring, &options->config->session_id, options->most_shards);
 
     // Only `heaptap record` has its clients wait, and it alone watches what they run.
     if (memory >= 0) {
         client->ring.status->wants_execs = options->config->may_wait != 0;
         client->ring.status->takes_heirs = 1;
         client->ring.status->wants_mappings = 1;
+        client->ring.status->takes_differences = 1;
+        client->ring.status->takes_ticks = ticks_are_steady();
         client->ring.status->scan_state = options->scans_at_exit ? EXIT_WATCHED : EXIT_UNWATCHED;
         client->ring.status->exit_state = options->holds_exit ? EXIT_WATCHED : EXIT_UNWATCHED;
     }
@@ -144,37 +149,42 @@ int client_accept(struct client **accepted, struct pending_client *pending,
     return 0;
 }
 
+static void set_clock(struct client *client)
+{
+    if (!client->ring.status->counts_ticks || !ticks_are_steady())
+        return;
+
+    struct tick_scale clock = ticks_read();
+    clock.time -= client->hello_time;
+    intake_set_clock(client->intake, clock);
+}
+
 // Each of these returns 0 when it has read all there is, 1 when the intake is paused, or a negative
 // errno.
 static int read_ring(struct client *client, struct error *error)
 {
     struct ring *ring = &client->ring;
 
-    if (!ring_refresh(ring))
-        return error_set(error, EPROTO, "it overwrote its ring");
-    while (ring->tail != ring->head) {
-        size_t size;
-        size_t starts_before;
-        size_t used;
-        const char *bytes = ring_peek(ring, &size, &starts_before);
+    if (!client->merge.pool && ring->status->shard_count <= 1 && ring->status->head == ring->tail)
+        return 0;
+    set_clock(client);
 
-        if (starts_before > READ_STEP)
-            starts_before = READ_STEP;
-        int result = intake_read(client->intake, bytes, size, starts_before, &used, error);
-        ring_consume(ring, used);
-        client->bytes_read += used;
-        if (result < 0 || intake_is_paused(client->intake))
-            return result < 0 ? result : 1;
-        if (used == 0)
-            return error_set(error, EPROTO, "it published part of a record");
-    }
-    return 0;
+    int result = merge_read(&client->merge, ring, client->intake, &client->bytes_read, error);
+    if (result != MERGE_NEEDS_POOL)
+        return result;
+    if (!client->options.most_shards)
+        return error_set(error, EPROTO, "it overwrote its ring");
+    if (!(client->merge.pool = shared_pool_open(ring)))
+        return error_set(error, ENOMEM, "heaptap could not map memory for it");
+    return merge_read(&client->merge, ring, client->intake, &client->bytes_read, error);
 }
 
 static int read_socket(struct client *client, struct error *error)
 {
     while (client->bytes_read < SOCKET_READ_LIMIT) {
         size_t used;
+        if (client->buffered)
+            set_clock(client);
         int result = intake_read(client->intake, client->buffer, client->buffered, client->buffered,
                                  &used, error);
         client->buffered -= used;

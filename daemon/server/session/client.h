@@ -18,6 +18,7 @@ struct client_options {
     bool keeps_arguments;
     bool holds_exit; // for a last account
     bool scans_at_exit;
+    uint32_t most_shards; // 0 to offer no pool
 
     // Called when the socket has records, or the process has ended. It should call client_read().
     void (*on_event)(void *context, struct client *client);
@@ -39,6 +40,9 @@ struct client {
     struct module_files files;
     struct ring ring;
     struct ring_upkeep upkeep;
+    struct merge merge;
+    uint64_t resident_chunks[CHUNKS / 64];
+    uint64_t hello_time; // by units_now()
     struct resident_gauge resident;
     struct account_schedule {
         bool is_wanted, is_hurried; // with its next update

@@ -2,8 +2,9 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/sysinfo.h>
 
-#include "common/ring.h"
+#include "common/shards.h"
 #include "daemon/base/table.h"
 #include "daemon/server/session/internal.h"
 
@@ -17,6 +18,21 @@ static void shrink_to_file_limit(uint32_t *ring_size)
     getrlimit(RLIMIT_FSIZE, &limit);
     while (*ring_size && RING_DATA_OFFSET + ring_data_length(*ring_size) > limit.rlim_cur)
         *ring_size = *ring_size > SMALL_RING / 16 ? *ring_size / 2 : 0;
+}
+
+// A pool takes addresses, in the client and here, and counts as a file too. There are more shards
+// than cores, since a thread that loses its core may be holding a lock.
+static uint32_t choose_most_shards(void)
+{
+    enum { SHARDS_PER_CORE = 4 };
+    const rlim_t ample_addresses = (rlim_t)4 << 30;
+    struct rlimit file = {RLIM_INFINITY}, addresses = {RLIM_INFINITY};
+
+    getrlimit(RLIMIT_FSIZE, &file);
+    getrlimit(RLIMIT_AS, &addresses);
+    if (file.rlim_cur < pool_offset(LARGE_RING) + POOL_SIZE || addresses.rlim_cur < ample_addresses)
+        return 0;
+    return (uint32_t)clamp(SHARDS_PER_CORE * (uint64_t)get_nprocs(), 1, MOST_SHARDS);
 }
 
 static int copy_heap_names(struct heap_names *copy, char *const *names, size_t count,
@@ -64,6 +80,7 @@ int session_configure(struct session *session, const Control__Settings *settings
     config->seed = settings->seed ? settings->seed : hash_pair(units_now(), 0);
     config->ring_size = settings->over_socket ? 0 : session->is_fine ? LARGE_RING : SMALL_RING;
     shrink_to_file_limit(&config->ring_size);
+    session->most_shards = choose_most_shards();
     config->max_depth = settings->max_depth;
     return copy_heap_names(&session->heaps_without_frees, settings->heaps_without_frees,
                            settings->n_heaps_without_frees, error);

@@ -39,7 +39,7 @@ bool session_heir_may_wait(const struct session *session, const struct client *h
     const struct client *parent = find_parent(session, heir);
 
     return !(parent && intake_has_long_log(parent->intake)) && heir->ring.size &&
-           heir->ring.head - heir->ring.tail < MOST_UNREAD &&
+           merge_unread(&heir->merge, &heir->ring) < MOST_UNREAD &&
            session_time(session) - heir->figures.start_time < GRACE && !heir->has_exited;
 }
 
@@ -103,7 +103,7 @@ void session_settle_heir(struct session *session, struct client *heir)
 {
     struct client *parent = find_parent(session, heir);
 
-    if (parent && intake_is_before(parent->intake, intake_claim(heir->intake)->position))
+    if (parent && intake_is_before_fork(parent->intake, heir->intake))
         session_read_client(session, parent, true);
 
     struct estate estate =
@@ -130,7 +130,7 @@ static void settle_heirs_of(struct session *session, struct client *parent)
         if (!intake_has_heirs(parent->intake))
             return;
         if ((*client)->figures.start_time > parent->figures.start_time &&
-            intake_is_before((*client)->intake, 1))
+            intake_figures((*client)->intake).position == 0)
             session_read_client(session, *client, false);
 
         const struct record_inherit *claim = intake_claim((*client)->intake);

@@ -57,6 +57,7 @@ struct session {
     uint32_t least_widening;
     bool keeps_arguments; // of command lines
     bool scans_at_exit;   // for leaks
+    uint32_t most_shards; // for a client with a large ring
     bool is_fine;         // some heap is sampled so finely that records come fast
     struct event *timer;
     uint64_t delay, next_check;
@@ -109,7 +110,7 @@ void session_take_due_account(struct session *session, uint64_t time);
 void session_want_accounts(struct session *session, bool is_demanded);
 void session_on_inspected(void *session, struct job *job);
 
-// config.c. Sets `config` and `is_fine`, and fails if the settings are past a limit.
+// config.c. Sets `config`, `most_shards` and `is_fine`, and fails if the settings are past a limit.
 int session_configure(struct session *session, const Control__Settings *settings,
                       struct error *error);
 

@@ -120,6 +120,7 @@ void session_tend_rings(struct session *session)
         if (client_has_backpressure(client))
             shared_ring_notify(&client->ring);
         shared_ring_release(&client->ring, &client->upkeep, RING_RESERVATION);
+        shared_pool_release(&client->merge, client->resident_chunks);
     }
 }
 
@@ -172,6 +173,8 @@ bool session_add_client(struct session *session, struct pending_client *pending)
     if (!config.ring_size && pending->socket >= 0 &&
         !descriptor_may_keep(pending->socket, DESCRIPTOR_OPTIONAL))
         config.ring_size = SMALL_RING;
+
+    options.most_shards = config.ring_size == LARGE_RING ? session->most_shards : 0;
 
     struct client *client = NULL;
     int result = pending->socket < 0 ? -EMFILE : client_accept(&client, pending, &options);

@@ -14,12 +14,12 @@
 enum { RELEASE_MARGIN = 2 * RING_RESERVATION, RELEASE_STEP = 256 << 10 };
 
 // Returns the memfd, or a negative errno. The seals keep a client from shrinking it under us.
-static int create(const char *name, size_t size, int more_seals, void **memory)
+static int create(const char *name, size_t file_size, size_t size, int more_seals, void **memory)
 {
     int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *mapping = MAP_FAILED;
 
-    if (fd >= 0 && ftruncate(fd, (off_t)size) == 0)
+    if (fd >= 0 && ftruncate(fd, (off_t)file_size) == 0)
         mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping != MAP_FAILED &&
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL | more_seals) == 0) {
@@ -45,15 +45,54 @@ static char *ring_name(const char *prefix, const struct session_id *session_id)
                          (unsigned long long)session_id->daemon_start, session_id->name);
 }
 
-int shared_ring_create(struct ring *ring, const struct session_id *session_id)
+int shared_ring_create(struct ring *ring, const struct session_id *session_id, uint32_t most_shards)
 {
     char *name = ring_name("", session_id);
-    int fd = create(name, shared_size(ring), 0, (void **)&ring->status);
+    int fd = create(name, most_shards ? pool_offset(ring->size) + POOL_SIZE : shared_size(ring),
+                    shared_size(ring), 0, (void **)&ring->status);
 
     free(name);
-    if (fd >= 0)
-        ring->data = (char *)ring->status + RING_DATA_OFFSET;
+    if (fd < 0)
+        return fd;
+    ring->data = (char *)ring->status + RING_DATA_OFFSET;
+    ring->status->most_shards = most_shards;
     return fd;
+}
+
+// The descriptor is closed by now. With an old size of 0, mremap() maps the same file again.
+struct chunk_pool *shared_pool_open(const struct ring *ring)
+{
+    size_t offset = pool_offset(ring->size);
+    char *whole = mremap(ring->status, 0, offset + POOL_SIZE, MREMAP_MAYMOVE);
+
+    if (whole == MAP_FAILED)
+        return NULL;
+    munmap(whole, offset);
+    return (struct chunk_pool *)(whole + offset);
+}
+
+void shared_pool_close(struct chunk_pool *pool)
+{
+    if (!pool)
+        return;
+    madvise(pool_chunk(pool, 1), POOL_SIZE - CHUNK_SIZE, MADV_REMOVE);
+    munmap(pool, POOL_SIZE);
+}
+
+void shared_pool_release(struct merge *merge, uint64_t resident[CHUNKS / 64])
+{
+    for (uint32_t i = 0; merge->pool && i < CHUNKS / 64; i++) {
+        for (uint64_t idle = resident[i] & ~merge->used_chunks[i]; idle; idle &= idle - 1) {
+            uint32_t chunk = 64 * i + (uint32_t)__builtin_ctzll(idle);
+            if (!pool_take(merge->pool, chunk))
+                continue;
+            madvise(pool_chunk(merge->pool, chunk), CHUNK_SIZE, MADV_REMOVE);
+            pool_give_back(merge->pool, chunk);
+            resident[i] &= ~(UINT64_C(1) << chunk % 64);
+        }
+        resident[i] |= merge->used_chunks[i];
+        merge->used_chunks[i] = 0;
+    }
 }
 
 bool shared_ring_is_mapped_by(pid_t pid, const struct session_id *session_id)
@@ -123,7 +162,8 @@ int shared_lifeline(void)
     if (fd >= 0 && owner == getpid())
         return fd;
     owner = getpid();
-    fd = create("heaptap-lifeline", sizeof(pthread_mutex_t), F_SEAL_FUTURE_WRITE, (void **)&mutex);
+    fd = create("heaptap-lifeline", sizeof(pthread_mutex_t), sizeof(pthread_mutex_t),
+                F_SEAL_FUTURE_WRITE, (void **)&mutex);
     if (!mutex)
         return -1;
 

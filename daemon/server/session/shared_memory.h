@@ -3,10 +3,21 @@
 
 #include <sys/types.h>
 
-#include "common/ring.h"
+#include "daemon/intake/merge.h"
 
-// Maps a ring whose `size` is set. Returns its memfd, or a negative errno.
-int shared_ring_create(struct ring *ring, const struct session_id *session_id);
+// Maps a ring whose `size` is set, and offers a pool of chunks if `most_shards` is not 0. Returns
+// its memfd, or a negative errno.
+int shared_ring_create(struct ring *ring, const struct session_id *session_id,
+                       uint32_t most_shards);
+
+// Maps the pool, which most clients never use, and moves nothing else. NULL if there is no room.
+struct chunk_pool *shared_pool_open(const struct ring *ring);
+void shared_pool_close(struct chunk_pool *pool);
+
+// Gives back the pages of the chunks that are free, and that have not been used since the last
+// call. `resident` has a bit for each that may have pages.
+void shared_pool_release(struct merge *merge, uint64_t resident[CHUNKS / 64]);
+
 // Has a client with no presence file look at its session, when it next calls into libheaptap.
 void shared_ring_notify(struct ring *ring);
 

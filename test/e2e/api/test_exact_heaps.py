@@ -91,8 +91,8 @@ def test_findings_are_in_the_recording_even_if_their_blocks_were_not_sampled(pro
 def test_checks_can_start_late_and_name_native_sites_for_addr2line(program):
     unknown, overlap = run(program, "late_checks").stderr.splitlines()
     offsets = re.findall(r" at exact_rules\+(0x\w+)", unknown + overlap)
-    functions = run(tool("addr2line"), "-f", "-e", program, *offsets).stdout.splitlines()[::2]
-    assert functions == ["careless", "second_site"]
+    functions = run(tool("addr2line"), "-fi", "-e", program, *offsets).stdout.splitlines()[::2]
+    assert [name for name in functions if "AHeapProfile" not in name] == ["careless", "second_site"]
     assert overlap.endswith("(100 bytes) is live, and was allocated at an unknown place")
 
 

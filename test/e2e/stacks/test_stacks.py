@@ -119,12 +119,12 @@ class Oracle:
         self.counts = Path("counts").resolve()
 
     def assert_walks_agree(self, *command, interval=1, stdin="", least=BLOCKS_PER_CALL):
-        self.counts.write_bytes(bytes(24))
+        self.counts.write_bytes(bytes(32))
         result = run(
             self.heaptap, "record", "-i", interval, "--seed", 1, "-o", "out.pb.gz", "--", *command,
             stdin=stdin, env={"ORACLE_COUNTS": self.counts, "PYTHONMALLOC": "malloc"},
         )
-        equal, unequal, handed_over = struct.unpack("3Q", self.counts.read_bytes())
+        equal, unequal, handed_over, self.reused = struct.unpack("4Q", self.counts.read_bytes())
         print(f"{command}: {equal} equal, {unequal} unequal, {handed_over} left to libunwind")
         assert unequal == 0, result.stderr
         assert equal - handed_over >= least

@@ -8,7 +8,8 @@ static const struct record_sample SAMPLE = {{sizeof SAMPLE, RECORD_SAMPLE}};
 static const struct record_free FREE = {{sizeof FREE, RECORD_FREE}};
 static const uint64_t SECOND = MILLISECONDS(1000);
 
-static struct channel channel;
+static struct writer writer;
+static struct channel channel = {.writer = &writer};
 
 static int open_channel(bool may_wait)
 {

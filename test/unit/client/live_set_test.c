@@ -85,7 +85,7 @@ static void release_deferred(void)
 START_TEST(the_set_agrees_with_an_array_while_it_grows_and_empties)
 {
     srandom(1);
-    ck_assert(live_set_open(&set));
+    ck_assert(live_set_open(&set, 0));
     uint32_t first_level = set.level;
 
     for (int step = 0; step < 5 * BLOCKS; step++) {
@@ -109,7 +109,7 @@ START_TEST(the_filter_rejects_four_in_five_other_blocks_at_any_size)
 {
     enum { PROBES = 10000 };
 
-    ck_assert(live_set_open(&set));
+    ck_assert(live_set_open(&set, 0));
     for (uint32_t block = 0; block < BLOCKS; block++) {
         insert(heap_of(block), id_of(block));
         if (set.table.count + 1 < set.grow_at)
@@ -127,9 +127,9 @@ START_TEST(a_cell_that_has_lost_count_still_admits_its_blocks)
     enum { CROWD = 600 };
     uint64_t ids[CROWD];
 
-    ck_assert(live_set_open(&set));
+    ck_assert(live_set_open(&set, 0));
     for (uint64_t id = 0, found = 0; found < CROWD; id += 16) {
-        if (live_filter_address_cell(set.level, id) == 0) {
+        if (live_filter_cell(set.filter, HEAP_MALLOC, id) == set.filter->cells) {
             insert(HEAP_MALLOC, ids[found++] = id);
             expect(live_filter_may_hold(HEAP_MALLOC, id));
         }
@@ -144,14 +144,15 @@ START_TEST(a_cell_that_has_lost_count_still_admits_its_blocks)
 
 START_TEST(a_reopened_set_remembers_nothing)
 {
-    ck_assert(live_set_open(&set));
+    ck_assert(live_set_open(&set, 0));
     insert(1, 64);
+    live_filter_reject_all();
     live_set_close(&set);
     ck_assert(!live_filter_may_hold(1, 64));
     live_filter_admit_all();
     ck_assert(live_filter_may_hold(1, 64));
 
-    ck_assert(live_set_open(&set));
+    ck_assert(live_set_open(&set, 0));
     ck_assert(!live_filter_may_hold(1, 64));
     ck_assert_uint_eq(live_set_detach(&set, 1, 64), NO_SLOT);
     ck_assert_uint_eq(insert(2, 128), 0);
@@ -192,7 +193,7 @@ START_TEST(readers_with_no_lock_never_miss_a_block_while_the_filter_grows)
 {
     pthread_t readers[READERS];
 
-    ck_assert(live_set_open(&set));
+    ck_assert(live_set_open(&set, 0));
     for (int i = 0; i < READERS; i++)
         ck_assert_int_eq(pthread_create(&readers[i], NULL, read_filter, NULL), 0);
     while (atomic_load(&readers_running) < READERS)

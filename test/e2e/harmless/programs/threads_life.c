@@ -29,17 +29,18 @@ static void *allocate_once(void *unused)
     return unused;
 }
 
-static long mapped_kib(void)
+static long private_kib(void)
 {
     long pages = 0;
     FILE *file = fopen("/proc/self/statm", "r");
 
-    REQUIRE(file && fscanf(file, "%ld", &pages) == 1);
+    REQUIRE(file && fscanf(file, "%*d %*d %*d %*d %*d %ld", &pages) == 1);
     fclose(file);
     return pages * (getpagesize() / 1024);
 }
 
-// A page left behind by each thread would add 8,000 KiB.
+// The first 64 threads get buffers of their own. A page left behind by each of the others would add
+// 7,600 KiB.
 SCENARIO(short_lived)
 {
     long settled = 0;
@@ -47,9 +48,9 @@ SCENARIO(short_lived)
     mallopt(M_ARENA_MAX, 1);
     for (int i = 0; i < 2000 / WORKERS; i++) {
         run_workers(allocate_once);
-        settled = settled ?: mapped_kib();
+        settled = i * WORKERS < 100 ? private_kib() : settled;
     }
-    REQUIRE(mapped_kib() - settled < 6000);
+    REQUIRE(private_kib() - settled < 6000);
 }
 
 static pthread_key_t key;

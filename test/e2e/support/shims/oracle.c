@@ -8,6 +8,7 @@
 
 #include "client/base/scratch.h"
 #include "client/unwind/stack.h"
+#include "client/unwind/trail.h"
 
 // The plain walk gets libunwind's stepper, whichever the build has.
 #define stepper_start __wrap_stepper_start
@@ -24,6 +25,7 @@ walker __real_stack_capture_plain, __wrap_stack_capture_plain;
 static struct counts {
     _Atomic uint64_t equal, unequal;
     _Atomic uint64_t handed_over; // the cached walk left them to libunwind, so they prove nothing
+    _Atomic uint64_t reused;      // they met the trail of the last
 } * counts;
 
 // The shim's constructors run before those of any library that could allocate.
@@ -62,11 +64,16 @@ static void compare(const struct stack *cached, const struct stack *plain)
 
 void __wrap_stack_capture(struct stack *stack, struct origin origin)
 {
-    struct scratch *scratch = scratch_find();
+    struct scratch *scratch = scratch_find(&origin);
     struct stack plain = {.frames = (uint32_t *)scratch->record, .limit = stack->limit};
 
     __real_stack_capture(stack, origin);
     __real_stack_capture_plain(&plain, origin);
-    compare(stack, &plain);
+    struct stack whole = *stack;
+    if (stack->shared)
+        trail_copy(stack->trail, stack->shared, stack->frames + stack->depth);
+    whole.depth += stack->shared;
+    counts->reused += stack->shared > 0;
+    compare(&whole, &plain);
     scratch_return(scratch);
 }

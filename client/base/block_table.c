@@ -5,6 +5,7 @@
 enum {
     FIRST_CAPACITY = 4096,
     FIRST_BUCKET_BITS = 12,
+    FIRST_LARGE_BITS = 17,
     LAST_BUCKET_BITS = 29,
 };
 
@@ -30,11 +31,13 @@ static size_t buckets_size(uint32_t bits)
     return sizeof(uint32_t) << bits;
 }
 
-// The live samples have a filter in front and few bytes to spare. The tables with details are
-// searched at every call.
-static uint32_t blocks_per_bucket(const struct block_table *table)
+// The live samples have a filter in front and, once they are many, few bytes to spare. The tables
+// with details are searched at every call.
+static uint32_t most_blocks(const struct block_table *table, uint32_t bits)
 {
-    return table->detail_size ? 1 : 2;
+    if (table->detail_size)
+        return 1U << bits;
+    return bits < FIRST_LARGE_BITS ? 1U << bits >> 2 : 2U << bits;
 }
 
 static void link_all(struct block_table *table)
@@ -59,7 +62,7 @@ static bool replace_buckets(struct block_table *table, uint32_t bits)
     table->buckets = buckets;
     table->bucket_bits = bits;
     table->bucket_shift = 64 - bits;
-    table->grow_at = bits < LAST_BUCKET_BITS ? blocks_per_bucket(table) << bits : UINT32_MAX;
+    table->grow_at = bits < LAST_BUCKET_BITS ? most_blocks(table, bits) : UINT32_MAX;
     link_all(table);
     return true;
 }

@@ -1,7 +1,8 @@
-// A hook keeps the context of the allocator that it wraps, so a thread that runs while the hooks go
-// in gets a pair that matches. Other tools may wrap the hooks in turn, so they stay in place, and
-// the two that matter most jump to a version for the present mode. While the process is idle, a
-// malloc/free pair then takes 6 more instructions, and in a session 18.
+// A hook keeps the context of the allocator that it wraps. So an unsampled call is a few tests and
+// a jump, and a thread that runs while the hooks go in gets a pair that matches.
+//
+// While the process is idle, frees are not hooked at all, and the other calls only test one word.
+// The first that finds it changed puts the full hooks back.
 #include "client/python/traces.h"
 
 #include "client/loader/library.h"
@@ -20,6 +21,12 @@ enum { FAMILIES = 3 };
 
 static PyMemAllocatorEx next[FAMILIES];
 static bool is_hooked[FAMILIES];
+
+// Another tool may wrap the resting hooks, and they are then buried: the full ones must go on top
+// of that tool's, and the resting ones only pass calls on.
+static PyMemAllocatorEx below_rest[FAMILIES];
+static enum { AWAKE, RESTING, BURIED } states[FAMILIES];
+
 static uint32_t python_heap;
 static const uint64_t *session_epoch;
 static const uint32_t *awake_word;
@@ -32,30 +39,7 @@ static THREAD_LOCAL struct {
     uint64_t epoch; // in which the countdown was started
 } sampler;
 
-enum mode { MODE_IDLE, MODE_SAMPLING, MODE_ANY };
-
-// Relaxed. The GIL orders a change, and every version is sound for a thread that has none.
-static struct version {
-    void *(*malloc)(void *context, size_t size);
-    void (*free)(void *context, void *block);
-} current[FAMILIES];
-
-static void use_mode(enum mode mode);
-
-// Another interpreter's thread may see a session begin meanwhile.
-static void choose_mode(void)
-{
-    bool is_idle = !traces_are_on() && !__atomic_load_n(awake_word, __ATOMIC_SEQ_CST);
-
-    if (is_idle) {
-        use_mode(MODE_IDLE);
-        atomic_thread_fence(memory_order_seq_cst);
-    }
-    if (traces_are_on())
-        use_mode(MODE_ANY);
-    else if (__atomic_load_n(awake_word, __ATOMIC_SEQ_CST))
-        use_mode(MODE_SAMPLING);
-}
+static void rest_if_idle(void);
 
 // The first block after a session starts goes to the core, whatever was left of the countdown.
 INLINE bool ends_countdown(size_t size)
@@ -101,9 +85,7 @@ INLINE void *leave(family kind, void *block, size_t size, const void *caller)
         else
             sampler.countdown = (struct heaptap_countdown){.left = -1};
         provider_hold_gil(false);
-        choose_mode();
-        if (after_countdown)
-            after_countdown();
+        (after_countdown ? after_countdown : rest_if_idle)();
     }
     if (block && traces_are_on())
         traces_add(OWN_DOMAIN, (uintptr_t)block, size, kind != PYMEM_DOMAIN_RAW);
@@ -143,9 +125,9 @@ OUT_OF_LINE void *reallocate(void *context, void *old, size_t size, family kind,
 
 INLINE void release(void *context, void *block, family kind)
 {
-    if (kind != PYMEM_DOMAIN_RAW)
+    if (kind != PYMEM_DOMAIN_RAW && may_be_sample(block))
         report_free(python_heap, (uintptr_t)block);
-    else if (unlikely(Py_IsFinalizing()))
+    if (kind == PYMEM_DOMAIN_RAW && unlikely(Py_IsFinalizing()))
         provider_close(); // other threads' states are the first of what it reads to be freed
     if (unlikely(traces_are_on()) && block)
         traces_remove((uintptr_t)block, NULL);
@@ -157,101 +139,79 @@ OUT_OF_LINE void release_slowly(void *context, void *block, family kind)
     release(context, block, kind);
 }
 
-OUT_OF_LINE void *wake(void *context, size_t size, family kind, const void *caller)
-{
-    ends_countdown(size);
-    return malloc_slowly(context, size, kind, caller);
-}
-
 // Python has checked that count * size does not overflow.
-#define DEFINE_HOOKS(name, kind)                                                   \
-    static void *name##_malloc_any(void *context, size_t size)                     \
-    {                                                                              \
-        return is_of_note(kind, size) ? malloc_slowly(context, size, kind, CALLER) \
-                                      : next[kind].malloc(context, size);          \
-    }                                                                              \
-    static void *name##_calloc(void *context, size_t count, size_t size)           \
-    {                                                                              \
-        return is_of_note(kind, (count) * (size))                                  \
-                   ? calloc_slowly(context, count, size, kind, CALLER)             \
-                   : next[kind].calloc(context, count, size);                      \
-    }                                                                              \
-    static void *name##_realloc(void *context, void *old, size_t size)             \
-    {                                                                              \
-        return reallocate(context, old, size, kind, CALLER);                       \
-    }                                                                              \
-    static void name##_free_any(void *context, void *block)                        \
-    {                                                                              \
-        release(context, block, kind);                                             \
-    }
-
-#define DEFINE_VERSIONS(name, kind)                                                              \
-    static void *name##_malloc_idle(void *context, size_t size)                                  \
-    {                                                                                            \
-        return unlikely(heaptap_inline_is_awake(awake_word)) ? wake(context, size, kind, CALLER) \
-                                                             : next[kind].malloc(context, size); \
-    }                                                                                            \
-    static void *name##_malloc_sampling(void *context, size_t size)                              \
-    {                                                                                            \
-        return ends_countdown(size) ? malloc_slowly(context, size, kind, CALLER)                 \
-                                    : next[kind].malloc(context, size);                          \
-    }                                                                                            \
-    static void name##_free_sampling(void *context, void *block)                                 \
-    {                                                                                            \
-        if (unlikely(may_be_sample(block)))                                                      \
-            release_slowly(context, block, kind);                                                \
-        else                                                                                     \
-            next[kind].free(context, block);                                                     \
-    }                                                                                            \
-    static void *name##_malloc(void *context, size_t size)                                       \
-    {                                                                                            \
-        return current[kind].malloc(context, size);                                              \
-    }                                                                                            \
-    static void name##_free(void *context, void *block)                                          \
-    {                                                                                            \
-        current[kind].free(context, block);                                                      \
+#define DEFINE_HOOKS(name, kind)                                                           \
+    static void *name##_malloc(void *context, size_t size)                                 \
+    {                                                                                      \
+        return is_of_note(kind, size) ? malloc_slowly(context, size, kind, CALLER)         \
+                                      : next[kind].malloc(context, size);                  \
+    }                                                                                      \
+    static void *name##_calloc(void *context, size_t count, size_t size)                   \
+    {                                                                                      \
+        return is_of_note(kind, (count) * (size))                                          \
+                   ? calloc_slowly(context, count, size, kind, CALLER)                     \
+                   : next[kind].calloc(context, count, size);                              \
+    }                                                                                      \
+    static void *name##_realloc(void *context, void *old, size_t size)                     \
+    {                                                                                      \
+        return reallocate(context, old, size, kind, CALLER);                               \
+    }                                                                                      \
+    static void name##_free(void *context, void *block)                                    \
+    {                                                                                      \
+        if (kind == PYMEM_DOMAIN_RAW || unlikely(may_be_sample(block) || traces_are_on())) \
+            release_slowly(context, block, kind);                                          \
+        else                                                                               \
+            next[kind].free(context, block);                                               \
     }
 
 DEFINE_HOOKS(raw, PYMEM_DOMAIN_RAW)
 DEFINE_HOOKS(buffer, PYMEM_DOMAIN_MEM)
 DEFINE_HOOKS(object, PYMEM_DOMAIN_OBJ)
-DEFINE_VERSIONS(buffer, PYMEM_DOMAIN_MEM)
-DEFINE_VERSIONS(object, PYMEM_DOMAIN_OBJ)
 
 static const PyMemAllocatorEx HOOKS[FAMILIES] = {
-    [PYMEM_DOMAIN_RAW] = {NULL, raw_malloc_any, raw_calloc, raw_realloc, raw_free_any},
+    [PYMEM_DOMAIN_RAW] = {NULL, raw_malloc, raw_calloc, raw_realloc, raw_free},
     [PYMEM_DOMAIN_MEM] = {NULL, buffer_malloc, buffer_calloc, buffer_realloc, buffer_free},
     [PYMEM_DOMAIN_OBJ] = {NULL, object_malloc, object_calloc, object_realloc, object_free},
 };
 
-static void use_version(family kind, struct version version)
+static const PyMemAllocatorEx *wake(family kind);
+
+// Where the call goes on.
+INLINE const PyMemAllocatorEx *after_rest(family kind)
 {
-    if (!version.free)
-        version.free = next[kind].free;
-    if (__atomic_load_n(&current[kind].malloc, __ATOMIC_RELAXED) == version.malloc &&
-        __atomic_load_n(&current[kind].free, __ATOMIC_RELAXED) == version.free)
-        return;
-    __atomic_store_n(&current[kind].free, version.free, __ATOMIC_RELAXED);
-    __atomic_store_n(&current[kind].malloc, version.malloc, __ATOMIC_RELAXED);
+    return unlikely(heaptap_inline_is_awake(awake_word)) ? wake(kind) : &below_rest[kind];
 }
 
-static void use_mode(enum mode mode)
-{
-    static const struct version buffers[] = {{buffer_malloc_idle},
-                                             {buffer_malloc_sampling, buffer_free_sampling},
-                                             {buffer_malloc_any, buffer_free_any}};
-    static const struct version objects[] = {{object_malloc_idle},
-                                             {object_malloc_sampling, object_free_sampling},
-                                             {object_malloc_any, object_free_any}};
+#define DEFINE_RESTING_HOOKS(name, kind)                                         \
+    static void *name##_resting_malloc(void *context, size_t size)               \
+    {                                                                            \
+        return unlikely(heaptap_inline_is_awake(awake_word))                     \
+                   ? wake_malloc(context, size, kind)                            \
+                   : below_rest[kind].malloc(context, size);                     \
+    }                                                                            \
+    static void *name##_resting_calloc(void *context, size_t count, size_t size) \
+    {                                                                            \
+        return after_rest(kind)->calloc(context, count, size);                   \
+    }                                                                            \
+    static void *name##_resting_realloc(void *context, void *old, size_t size)   \
+    {                                                                            \
+        return after_rest(kind)->realloc(context, old, size);                    \
+    }
 
-    use_version(PYMEM_DOMAIN_MEM, buffers[mode]);
-    use_version(PYMEM_DOMAIN_OBJ, objects[mode]);
+OUT_OF_LINE void *wake_malloc(void *context, size_t size, family kind)
+{
+    return wake(kind)->malloc(context, size);
 }
 
-void allocators_follow_traces(void)
-{
-    choose_mode();
-}
+DEFINE_RESTING_HOOKS(buffer, PYMEM_DOMAIN_MEM)
+DEFINE_RESTING_HOOKS(object, PYMEM_DOMAIN_OBJ)
+
+static const PyMemAllocatorEx RESTING_HOOKS[FAMILIES] = {
+    [PYMEM_DOMAIN_MEM] = {NULL, buffer_resting_malloc, buffer_resting_calloc,
+                          buffer_resting_realloc},
+    [PYMEM_DOMAIN_OBJ] = {NULL, object_resting_malloc, object_resting_calloc,
+                          object_resting_realloc},
+};
 
 static const struct link_map *module_of(const void *address)
 {
@@ -339,26 +299,90 @@ uint32_t allocators_register_heap(void)
     return heap;
 }
 
+static void put_hooks(const struct places *places, family kind, PyMemAllocatorEx wrapped)
+{
+    PyMemAllocatorEx hook = HOOKS[kind];
+
+    hook.ctx = wrapped.ctx;
+    next[kind] = wrapped;
+    atomic_thread_fence(memory_order_release); // for threads that are allocating
+    set_allocator(places, kind, hook);
+}
+
+// The tool that buried the resting hooks may have ended, and put them back on top.
+static void wake_all(void)
+{
+    struct places places = find_places();
+
+    for (family kind = PYMEM_DOMAIN_MEM; kind <= PYMEM_DOMAIN_OBJ; kind++) {
+        PyMemAllocatorEx top = get_allocator(&places, kind);
+        if (top.malloc == RESTING_HOOKS[kind].malloc) {
+            put_hooks(&places, kind, below_rest[kind]);
+            states[kind] = AWAKE;
+        } else if (states[kind] == RESTING && top.malloc != HOOKS[kind].malloc) {
+            states[kind] = BURIED;
+            put_hooks(&places, kind, top);
+        }
+    }
+}
+
+static const PyMemAllocatorEx *wake(family kind)
+{
+    enum { CALLS_PER_LOOK = 64 };
+    static THREAD_LOCAL unsigned calls;
+
+    if (states[kind] != BURIED || calls++ % CALLS_PER_LOOK == 0)
+        wake_all();
+    return states[kind] == AWAKE ? &HOOKS[kind] : &below_rest[kind];
+}
+
+// Another interpreter's thread may see a session begin meanwhile.
+static void rest_if_idle(void)
+{
+    if (heaptap_inline_is_awake(awake_word) || traces_are_on())
+        return;
+
+    struct places places = find_places();
+    for (family kind = PYMEM_DOMAIN_MEM; kind <= PYMEM_DOMAIN_OBJ; kind++) {
+        PyMemAllocatorEx hook = RESTING_HOOKS[kind];
+        if (states[kind] != AWAKE || get_allocator(&places, kind).malloc != HOOKS[kind].malloc)
+            continue;
+        below_rest[kind] = next[kind];
+        hook.ctx = next[kind].ctx;
+        hook.free = next[kind].free;
+        states[kind] = RESTING;
+        atomic_thread_fence(memory_order_release);
+        set_allocator(&places, kind, hook);
+    }
+    atomic_thread_fence(memory_order_seq_cst);
+    if (heaptap_inline_is_awake(awake_word))
+        wake_all();
+}
+
+void allocators_follow_traces(void)
+{
+    if (traces_are_on())
+        wake_all();
+    else
+        rest_if_idle();
+}
+
 void allocators_hook(uint32_t heap, void (*on_countdown)(void))
 {
     python_heap = heap;
     after_countdown = on_countdown;
     bind_to_core();
-    use_mode(MODE_ANY); // until the first block has gone to the core
 
     struct places places = find_places();
     for (family kind = 0; kind < (family)FAMILIES; kind++) {
         PyMemAllocatorEx wrapped = get_allocator(&places, kind);
-        PyMemAllocatorEx hook = HOOKS[kind];
 
         // Python's own hooks have a context. One of its allocators with none has dropped ours.
         if (is_hooked[kind] && (wrapped.ctx || !is_pythons_own(&wrapped)))
             continue;
         is_hooked[kind] = true;
-        hook.ctx = wrapped.ctx;
-        next[kind] = wrapped;
-        atomic_thread_fence(memory_order_release); // for threads that are allocating
-        set_allocator(&places, kind, hook);
+        states[kind] = AWAKE;
+        put_hooks(&places, kind, wrapped);
     }
 }
 
@@ -367,8 +391,9 @@ void allocators_unhook(void)
     struct places places = find_places();
 
     for (family kind = 0; kind < (family)FAMILIES; kind++) {
-        if (get_allocator(&places, kind).malloc == HOOKS[kind].malloc) {
-            set_allocator(&places, kind, next[kind]);
+        void *top = get_allocator(&places, kind).malloc;
+        if (top == HOOKS[kind].malloc || top == RESTING_HOOKS[kind].malloc) {
+            set_allocator(&places, kind, top == HOOKS[kind].malloc ? next[kind] : below_rest[kind]);
             is_hooked[kind] = false;
         }
     }

@@ -101,60 +101,48 @@ static __attribute__((noinline)) void replace_block(struct shard *shard, uint32_
         blocks_count_lost_sample(heap, 0, shard->session);
 }
 
-// Leaves out the frames that the daemon has from the stream's last sample. Returns the end of the
-// others.
-static ALWAYS_INLINE char *settle_frames(const struct shard *shard, struct record_sample *sample,
-                                         const struct stack *stack)
+// Writes a record, whose frames are in `draft`, to a place that may be the draft itself. It leaves
+// out those that the daemon has from the stream's last sample. Returns its size.
+static ALWAYS_INLINE size_t compose(struct record_sample *place, struct record_sample *draft,
+                                    const struct shard *shard, const struct sample *sample,
+                                    uint32_t slot, uint64_t time)
 {
-    uint32_t depth = stack->depth;
+    const struct stack *stack = sample->stack;
+    bool continues = stack->shared && likely(shard->last_walk + 1 == stack->trail->walks);
+    size_t depth = stack->depth;
 
-    if (stack->shared && likely(shard->last_walk + 1 == stack->trail->walks)) {
-        sample->header.flags |= SAMPLE_CONTINUED;
-        sample->depth = (uint16_t)depth;
-        sample->frames[depth] = stack->shared;
-        return (char *)&sample->frames[depth + 1];
+    if (unlikely(stack->shared && !continues)) {
+        trail_copy(stack->trail, stack->shared, &draft->frames[depth]);
+        depth += stack->shared;
     }
-    if (stack->shared)
-        trail_copy(stack->trail, stack->shared, &sample->frames[depth]);
-    sample->depth = (uint16_t)(depth + stack->shared);
-    return (char *)&sample->frames[depth + stack->shared];
+    for (size_t at = 0; place != draft && at < depth * sizeof(uint32_t); at += PIECE)
+        memcpy((char *)place->frames + at, (const char *)draft->frames + at, PIECE);
+
+    size_t end = sizeof *place + depth * sizeof(uint32_t);
+    place->frames[depth] = stack->shared;
+    if (unlikely(sample->flags & SAMPLE_SIZED)) {
+        memcpy((char *)place + end, &sample->own_size, sizeof sample->own_size);
+        end += sizeof sample->own_size;
+    }
+
+    struct record_header header =
+        record_header_for(RECORD_SAMPLE, end + continues * sizeof(uint32_t) + sizeof sample->id);
+    header.flags =
+        sample->flags | stack->cut | SAMPLE_ADDRESSED | (continues ? SAMPLE_CONTINUED : 0);
+    *place = (struct record_sample){
+        header,          slot,        sample->size,    time, (uint16_t)sample->heap,
+        (uint16_t)depth, sample->tag, sample->widening};
+    memcpy((char *)place + header.size - sizeof sample->id, &sample->id, sizeof sample->id);
+    return header.size;
 }
 
-// The fields that are known last go straight to the stream, and not through `sample`.
-static ALWAYS_INLINE void write_sample(struct shard *shard, const struct record_sample *sample,
-                                       size_t size, uint32_t slot, uint64_t time, uint64_t id)
+static ALWAYS_INLINE bool add_sample(struct shard *shard, const struct sample *sample,
+                                     uint32_t heap, uint64_t time, bool is_calm)
 {
-    struct record_sample *copy = (void *)writer_place(&shard->writer);
-
-    for (size_t at = 0; at < size - sizeof *sample - sizeof id; at += PIECE)
-        memcpy((char *)copy->frames + at, (const char *)sample->frames + at, PIECE);
-    *copy = (struct record_sample){{(uint16_t)size, RECORD_SAMPLE, sample->header.flags},
-                                   slot,
-                                   sample->size,
-                                   time,
-                                   sample->heap,
-                                   sample->depth,
-                                   sample->tag,
-                                   sample->widening};
-    memcpy((char *)copy + size - sizeof id, &id, sizeof id);
-    writer_publish(&shard->writer, size);
-}
-
-static bool send_sample(struct shard *shard, struct record_sample *sample, size_t size,
-                        uint32_t slot, uint64_t time, uint64_t id)
-{
-    sample->header = (struct record_header){(uint16_t)size, RECORD_SAMPLE, sample->header.flags};
-    sample->slot = slot;
-    sample->time = time;
-    memcpy((char *)sample + size - sizeof id, &id, sizeof id);
-    return shard_send(shard, &sample->header);
-}
-
-static ALWAYS_INLINE bool add_sample(struct shard *shard, struct record_sample *sample,
-                                     uint32_t heap, uint64_t id, const struct stack *stack,
-                                     uint64_t own_size, uint64_t time, bool is_calm)
-{
+    const struct stack *stack = sample->stack;
+    struct record_sample *draft = (struct record_sample *)stack->frames - 1;
     struct live_set *live = &shard->live;
+    const uint64_t id = sample->id;
 
     if (unlikely(live_set_has(live, heap, id))) {
         replace_block(shard, heap, id);
@@ -168,15 +156,17 @@ static ALWAYS_INLINE bool add_sample(struct shard *shard, struct record_sample *
     if (unlikely(slot == NO_SLOT))
         return false;
 
-    char *end = settle_frames(shard, sample, stack);
-    if (heap != HEAP_MALLOC && sample->header.flags & SAMPLE_SIZED)
-        end = mempcpy(end, &own_size, sizeof own_size);
-    size_t size = record_header_for(RECORD_SAMPLE, (size_t)(end - (char *)sample) + sizeof id).size;
-
     bool is_sent = likely(heap < HEAP_MMAP) || order_mapping(heap, slot, sample->size);
-    if (is_sent && is_calm)
-        write_sample(shard, sample, size, slot, time, id);
-    else if (!is_sent || !send_sample(shard, sample, size, slot, time, id)) {
+    if (is_sent && is_calm) {
+        struct record_sample *place = (void *)writer_place(&shard->writer);
+        if (place == draft)
+            __builtin_unreachable();
+        writer_publish(&shard->writer, compose(place, draft, shard, sample, slot, time));
+    } else if (is_sent) {
+        compose(draft, draft, shard, sample, slot, time);
+        is_sent = shard_send(shard, &draft->header);
+    }
+    if (unlikely(!is_sent)) {
         live_set_release(live, slot);
         return false;
     }
@@ -185,65 +175,58 @@ static ALWAYS_INLINE bool add_sample(struct shard *shard, struct record_sample *
     return true;
 }
 
-static __attribute__((noinline)) bool add_slowly(struct shard *shard, struct record_sample *sample,
-                                                 uint64_t id, const struct stack *stack,
-                                                 uint64_t own_size)
+static __attribute__((noinline)) bool add_slowly(struct shard *shard, const struct sample *sample)
 {
     if (!shard_catch_up(shard))
         return false;
 
-    bool is_added =
-        shard_follow_context(shard) && add_sample(shard, sample, sample->heap, id, stack, own_size,
-                                                  channel_time(&session.channel), false);
+    bool is_added = shard_follow_context(shard) &&
+                    add_sample(shard, sample, sample->heap, channel_time(&session.channel), false);
     shard_unlock(shard);
     return is_added;
 }
 
-static ALWAYS_INLINE bool add(struct shard *shard, struct record_sample *sample, uint32_t heap,
-                              uint64_t id, uint32_t number, const struct stack *stack,
-                              uint64_t own_size)
+static ALWAYS_INLINE bool add(struct shard *shard, const struct sample *sample, uint32_t heap)
 {
     // It may come with the free of a block that it replaces, and with its thread's name.
     enum {
         MOST_BESIDE_FRAMES = sizeof(struct record_free) + sizeof(struct record_thread) +
-                             sizeof *sample + 3 * sizeof id + PIECE
+                             sizeof(struct record_sample) + 3 * sizeof(uint64_t) + PIECE
     };
 
     if (!shard_lock(shard))
         return false;
-    if (unlikely(number != shard->session)) {
+    if (unlikely(sample->session != shard->session)) {
         shard_unlock(shard);
         return false;
     }
 
     uint64_t time = channel_time(&session.channel);
-    if (!shard_is_calm(
-            shard, MOST_BESIDE_FRAMES + (stack->depth + stack->shared) * sizeof(uint32_t), time) ||
+    size_t depth = sample->stack->depth + sample->stack->shared;
+    if (!shard_is_calm(shard, MOST_BESIDE_FRAMES + depth * sizeof(uint32_t), time) ||
         unlikely(shard->journal_size !=
                  atomic_load_explicit(&journal_size, memory_order_relaxed)) ||
         (heap != HEAP_MALLOC && unlikely(session.has_unannounced_heaps)))
-        return add_slowly(shard, sample, id, stack, own_size);
+        return add_slowly(shard, sample);
 
-    bool is_added = add_sample(shard, sample, heap, id, stack, own_size, time, true);
+    bool is_added = add_sample(shard, sample, heap, time, true);
     shard_unlock(shard);
     return is_added;
 }
 
-__attribute__((flatten)) bool blocks_add_malloc(struct record_sample *sample, uint64_t id,
-                                                uint32_t number, const struct stack *stack)
+__attribute__((flatten, noinline)) bool blocks_add_malloc(const struct sample *sample)
 {
-    return (likely(atomic_load_explicit(&claimed_regions[region_of(id)], memory_order_acquire)) ||
-            shards_claim_region(region_of(id), number)) &&
-           add(shard_at(live_filter_shard(HEAP_MALLOC, id)), sample, HEAP_MALLOC, id, number, stack,
-               0);
+    uint32_t region = region_of(sample->id);
+
+    return (likely(atomic_load_explicit(&claimed_regions[region], memory_order_acquire)) ||
+            shards_claim_region(region, sample->session)) &&
+           add(shard_at(live_filter_shard(HEAP_MALLOC, sample->id)), sample, HEAP_MALLOC);
 }
 
-bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number,
-                const struct stack *stack, uint64_t own_size)
+__attribute__((flatten)) bool blocks_add(const struct sample *sample)
 {
-    return sample->heap == HEAP_MALLOC
-               ? blocks_add_malloc(sample, id, number, stack)
-               : add(MAIN_SHARD, sample, sample->heap, id, number, stack, own_size);
+    return sample->heap == HEAP_MALLOC ? blocks_add_malloc(sample)
+                                       : add(MAIN_SHARD, sample, sample->heap);
 }
 
 void blocks_abandon_add(void)

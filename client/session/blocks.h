@@ -10,15 +10,22 @@
 #include "client/loader/guard.h"
 #include "client/unwind/stack.h"
 
-// Completes a sample whose header has its flags, and whose frames are those of `stack`, and sends
-// it. `own_size` is for SAMPLE_SIZED. False if it could not be sent, or if `number` is no longer
-// the session's: the next session may sample the heap differently, or not at all.
+struct sample {
+    uint64_t id, size;
+    uint64_t own_size; // with SAMPLE_SIZED
+    const struct stack
+        *stack;       // its frames are those of a `struct record_sample`, in a scratch buffer
+    uint32_t session; // the number of the one in which it was drawn
+    uint32_t heap, tag;
+    uint8_t flags, widening;
+};
+
+// Gives a sample its slot and time, and sends it. False if it could not be sent, or if its session
+// is over: the next may sample the heap differently, or not at all.
 //
 // The thread must not be locking already, and must have a guard that calls blocks_abandon_add().
-bool blocks_add(struct record_sample *sample, uint64_t id, uint32_t number,
-                const struct stack *stack, uint64_t own_size);
-bool blocks_add_malloc(struct record_sample *sample, uint64_t id, uint32_t number,
-                       const struct stack *stack);
+bool blocks_add(const struct sample *sample);
+bool blocks_add_malloc(const struct sample *sample);
 void blocks_abandon_add(void);
 void blocks_count_lost_sample(uint32_t heap, uint64_t bytes, uint32_t number);
 

@@ -2,10 +2,12 @@
 
 #include <string.h>
 
-enum { CELLS_PER_BLOCK = 6 }; // at least; at most twice as many
+// The fewest cells for each block; there are at most twice as many. A small filter can afford more,
+// and then sends hardly any other block to the table.
+enum { CELLS_PER_BLOCK = 6, CELLS_PER_BLOCK_WHILE_SMALL = 48, FIRST_LARGE_LEVEL = 20 };
 
 static struct one_cell_filter {
-    uint64_t size;
+    uint64_t size, id_factor;
     uint32_t address_factor, unused;
     uint8_t cell;
 } rejecting = {.cell = FILTER_EMPTY}, admitting;
@@ -83,6 +85,7 @@ static bool start_level(struct live_set *set, uint32_t level)
     if (!filter)
         return false;
     atomic_store_explicit(&filter->size, cells, memory_order_relaxed);
+    atomic_store_explicit(&filter->id_factor, live_filter_id_factor(level), memory_order_relaxed);
     atomic_store_explicit(&filter->address_factor, live_filter_address_factor(level),
                           memory_order_relaxed);
     memset((void *)filter->cells, FILTER_EMPTY, cells);
@@ -90,6 +93,8 @@ static bool start_level(struct live_set *set, uint32_t level)
     set->filter = filter;
     set->level = level;
     set->grow_at = level < LAST_FILTER_LEVEL ? cells / CELLS_PER_BLOCK : UINT32_MAX;
+    if (level < FIRST_LARGE_LEVEL)
+        set->grow_at = cells / CELLS_PER_BLOCK_WHILE_SMALL;
     for (uint32_t slot = 0; slot < set->table.taken; slot++)
         if (set->table.entries[slot].is_attached)
             live_set_count(set, set->table.entries[slot].heap, set->table.entries[slot].id, 1);

@@ -19,6 +19,7 @@ enum { FIRST_FILTER_LEVEL = 16, LAST_FILTER_LEVEL = 31 };
 // Programs have its layout, and live_filter_id_cell(), from <heaptap/heap_profile.h>.
 struct live_filter {
     _Atomic uint64_t size; // in cells: 2^level
+    _Atomic uint64_t id_factor;
     _Atomic uint32_t address_factor;
     uint32_t unused;
     _Atomic uint8_t cells[];
@@ -69,9 +70,16 @@ static inline uint64_t live_filter_address_cell(uint64_t size, uint32_t factor, 
     return (uint32_t)((uint32_t)address * factor) * size >> 32;
 }
 
-static inline uint64_t live_filter_id_cell(uint64_t size, uint64_t id)
+// The same holds for other ids, which are mostly addresses too. In case they are counts, their low
+// four bits choose among sixteen distant parts of the filter.
+static inline uint64_t live_filter_id_factor(uint32_t level)
 {
-    return (uint64_t)((unsigned __int128)(id * HEAPTAP_ID_FACTOR) * size >> 64);
+    return UINT64_C(0x061c8864680b583e) >> level | UINT64_C(5) << 60 | 1;
+}
+
+static inline uint64_t live_filter_id_cell(uint64_t size, uint64_t factor, uint64_t id)
+{
+    return (uint64_t)((unsigned __int128)(id * factor) * size >> 64);
 }
 
 static inline _Atomic uint8_t *live_filter_cell(struct live_filter *filter, uint32_t heap,
@@ -80,7 +88,8 @@ static inline _Atomic uint8_t *live_filter_cell(struct live_filter *filter, uint
     uint64_t size = atomic_load_explicit(&filter->size, memory_order_relaxed);
 
     if (heap != HEAP_MALLOC)
-        return &filter->cells[live_filter_id_cell(size, id)];
+        return &filter->cells[live_filter_id_cell(
+            size, atomic_load_explicit(&filter->id_factor, memory_order_relaxed), id)];
     return &filter->cells[live_filter_address_cell(
         size, atomic_load_explicit(&filter->address_factor, memory_order_relaxed), id)];
 }

@@ -91,23 +91,20 @@ static inline __attribute__((always_inline)) bool
 record_in(struct scratch *scratch, uint32_t heap, uint64_t id, uint64_t size,
           struct verdict verdict, struct origin origin, const struct heaptap_details *details)
 {
-    struct record_sample *sample = (void *)scratch->record;
-    struct stack stack = {.frames = sample->frames,
+    struct stack stack = {.frames = ((struct record_sample *)scratch->record)->frames,
                           .limit = this_thread.max_depth,
                           .trail = (struct trail *)scratch->trail};
-    bool is_sized = details && details->weight;
+    struct sample sample = {id,   size, size,          &stack,          verdict.session,
+                            heap, 0,    verdict.flags, verdict.widening};
 
+    if (details && details->weight) {
+        sample.size = details->weight;
+        sample.flags |= SAMPLE_SIZED;
+    }
     capture(&stack, details, origin);
-    heaptap_tag tag = capture_tag(details);
-    sample->header.flags =
-        verdict.flags | stack.cut | SAMPLE_ADDRESSED | (is_sized ? SAMPLE_SIZED : 0);
-    sample->size = is_sized ? details->weight : size;
-    sample->heap = (uint16_t)heap;
-    sample->tag = tag;
-    sample->widening = verdict.widening;
-    if (__builtin_constant_p(heap) && heap == HEAP_MALLOC)
-        return blocks_add_malloc(sample, id, verdict.session, &stack);
-    return blocks_add(sample, id, verdict.session, &stack, size);
+    sample.tag = capture_tag(details);
+    return __builtin_constant_p(heap) && heap == HEAP_MALLOC ? blocks_add_malloc(&sample)
+                                                             : blocks_add(&sample);
 }
 
 static inline __attribute__((always_inline)) bool record(uint32_t heap, uint64_t id, uint64_t size,

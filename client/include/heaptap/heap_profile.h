@@ -95,11 +95,10 @@ HEAPTAP_API void AHeapProfile_reportFree(uint32_t heap_id, uint64_t alloc_id);
 /* The rest is no part of the API. With it, most frees make no call, and nothing does while the
  * process is idle. Define HEAPTAP_NO_INLINE for a binary that must also run on heapprofd's library,
  * or that refers to these functions weakly. */
-#define HEAPTAP_ID_FACTOR 0x9e3779b97f4a7c15u
-#define HEAPTAP_FILTER_CELLS 16
+#define HEAPTAP_FILTER_CELLS 24
 
 /* A report of an allocation is needed unless the word is 0, and that of a free unless the id's cell
- * in the filter is 1. The filter starts with its number of cells. */
+ * in the filter is 1. The filter starts with its number of cells and a factor for ids. */
 #ifndef HEAPTAP_DISABLE
 extern const uint32_t *const heaptap_inline_word;
 extern const uint64_t *const *const heaptap_inline_filter;

@@ -21,20 +21,21 @@ HEAPTAP_INLINE bool heaptap_inline_is_awake(const uint32_t *word)
 
 HEAPTAP_INLINE bool heaptap_inline_admits(const uint64_t *const *place, uint64_t id)
 {
-    uint64_t cell = id * HEAPTAP_ID_FACTOR;
     const uint64_t *filter;
 
 #if defined(__x86_64__) && defined(__GCC_ASM_FLAG_OUTPUTS__)
     bool admits;
     __asm__ __volatile__("mov {(%1), %0|%0, [%1]}" : "=r"(filter) : "r"(place));
-    __asm__ __volatile__("mul{q (%2)| qword ptr [%2]}\n\t"
+    __asm__ __volatile__("imul {8(%2), %1|%1, [%2+8]}\n\t"
+                         "mul{q (%2)| qword ptr [%2]}\n\t"
                          "cmp{b $1, %c3(%2,%%rdx)| byte ptr [%2+rdx+%c3], 1}"
-                         : "=@ccne"(admits), "+a"(cell)
+                         : "=@ccne"(admits), "+&a"(id)
                          : "r"(filter), "i"(HEAPTAP_FILTER_CELLS)
                          : "rdx");
     return admits;
 #else
     filter = __atomic_load_n(place, __ATOMIC_ACQUIRE);
+    uint64_t cell = id * __atomic_load_n(filter + 1, __ATOMIC_RELAXED);
     cell = __extension__(uint64_t)(
         (unsigned __int128)cell * __atomic_load_n(filter, __ATOMIC_RELAXED) >> 64);
     return __atomic_load_n((const uint8_t *)filter + HEAPTAP_FILTER_CELLS + cell,

@@ -90,6 +90,7 @@ struct lifeline {
 struct ring_status {
     // Written by the client.
     _Alignas(CACHE_LINE) _Atomic uint64_t head; // released after a record; the daemon acquires it
+    _Atomic uint32_t shard_count;               // that may have records; released before those are
     _Alignas(CACHE_LINE) _Atomic uint32_t departure; // released after its last record, likewise
     _Atomic uint32_t has_joined;
     _Atomic uint32_t has_called_exit;
@@ -153,7 +154,6 @@ struct ring_status {
 
     // Written by the client.
     _Atomic uint32_t counts_ticks; // before its first record
-    _Atomic uint32_t shard_count;  // that may have records; released before those are
 };
 
 // Clients of other releases meet the daemon here, so it only ever grows at the end.

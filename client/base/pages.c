@@ -63,6 +63,16 @@ void *pages_map(size_t size)
     return map(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
+bool pages_have_room(size_t size)
+{
+    long result = system_call(SYS_mmap, NULL, size, PROT_NONE,
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (result >= 0)
+        system_call(SYS_munmap, result, size);
+    return result >= 0;
+}
+
 void *pages_map_code(uintptr_t hint)
 {
     long result = system_call(SYS_mmap, hint, SMALLEST_PAGE, PROT_READ | PROT_EXEC,

@@ -8,6 +8,9 @@
 // Zeroed private memory, or NULL.
 void *pages_map(size_t size);
 
+// Whether so much could be mapped, as under a limit on addresses it may not.
+bool pages_have_room(size_t size);
+
 // A page that can be executed and not written, at `hint` if that is free and not NULL; or NULL.
 void *pages_map_code(uintptr_t hint);
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -48,9 +49,15 @@ void libc_add_fork_handlers(void (*before)(void), void (*in_parent)(void), void 
     __register_atfork(before, in_parent, in_child, NULL);
 }
 
-// exit() starts with the destructors of its thread's variables.
+// exit() starts with the destructors of its thread's variables. glibc aborts if it has no memory to
+// list one, so a block that is too large for the thread's cache makes way for it.
 void libc_at_start_of_exit(void (*function)(void *unused))
 {
+    void *volatile room = malloc(2048);
+
+    if (!room)
+        return;
+    free(room);
     __cxa_thread_atexit_impl(function, NULL, (void *)function);
 }
 

@@ -55,7 +55,10 @@ static bool map_memory(struct channel *channel, int memory, uint32_t ring_size)
     if (ring_size == 0)
         return true;
 
-    channel->ring.data = pages_share(NULL, ring_data_length(ring_size), memory, RING_DATA_OFFSET);
+    // Under a limit, the program is left at least as much as the ring takes.
+    size_t length = ring_data_length(ring_size);
+    if (pages_have_room(2 * length))
+        channel->ring.data = pages_share(NULL, length, memory, RING_DATA_OFFSET);
     if (!channel->ring.data) {
         channel_depart(channel, DEPARTURE_NO_MEMORY);
         return false;

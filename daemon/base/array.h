@@ -3,6 +3,7 @@
 
 #include <stddef.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ARRAY(type)      \
     struct {             \
@@ -27,5 +28,23 @@
     for (__typeof__((array)->items + 0)(item) = (array)->items; \
          (item) && (item) < (array)->items + (array)->count; (item)++)
 
-__attribute__((returns_nonnull)) void *array_extend_untyped(void *any_array, size_t size,
-                                                            size_t added);
+// Makes room for `added` more items.
+void array_grow_untyped(void *any_array, size_t size, size_t added);
+
+__attribute__((returns_nonnull)) static inline void *array_extend_untyped(void *any_array,
+                                                                          size_t size, size_t added)
+{
+    ARRAY(char) array;
+    memcpy(&array, any_array, sizeof array);
+
+    if (!array.items || added > array.capacity - array.count) {
+        array_grow_untyped(any_array, size, added);
+        memcpy(&array, any_array, sizeof array);
+    }
+
+    char *first = array.items + array.count * size;
+    array.count += added;
+    memcpy((char *)any_array + offsetof(__typeof__(array), count), &array.count,
+           sizeof array.count);
+    return memset(first, 0, added * size);
+}

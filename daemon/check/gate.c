@@ -182,7 +182,7 @@ struct ranking gate_rank_stacks(const struct gate *gate, const struct judgement 
 
     call_tree_build_from(tree, &sites);
     array_free(&sites);
-    return ranking_under(tree, 0, RANKING_WHOLE_STACKS, limit);
+    return ranking_under(tree, 0, WHOLE_STACKS, limit);
 }
 
 notice_list gate_notices(const struct gate *gate)

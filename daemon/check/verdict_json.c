@@ -76,7 +76,7 @@ static void put_account(struct json_writer *json, const struct gate *gate,
     json_open(json, "parts", '[');
     if (resident_select_highest(&selection, &query, gate->measurements->profile,
                                 judgement->process)) {
-        resident_summary_make(&summary, &selection, RANKING_WHOLE_STACKS, rows);
+        resident_summary_make(&summary, &selection, WHOLE_STACKS, rows);
         array_for_each (part, &summary.parts)
             put_part(json, &summary, part);
         resident_summary_free(&summary);

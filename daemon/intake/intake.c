@@ -154,6 +154,11 @@ struct update *intake_update(struct intake *intake)
     return &intake->update;
 }
 
+bool intake_has_changes(const struct intake *intake)
+{
+    return intake->changed_sites.count || intake->update.notes.count || intake->update.scan;
+}
+
 static void copy_totals(struct site_totals *totals, const struct site *site)
 {
     *totals = (struct site_totals){site->allocated, site->live, site->peak, site->peak_number};

@@ -76,6 +76,10 @@ void intake_read_status(struct intake *intake, const struct ring_status *status)
 // Completes that update with the totals that have changed, and moves it to `update`.
 void intake_take_update(struct intake *intake, struct update *update);
 
+// Whether the next update would have something that no record brought, as when a relative has
+// ended.
+bool intake_has_changes(const struct intake *intake);
+
 // Adds the live blocks to a request for an account, with their sites numbered as in updates. Of
 // very many it adds a random part, each of which then stands for more.
 void intake_list_samples(const struct intake *intake, struct account_request *request);

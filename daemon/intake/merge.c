@@ -99,6 +99,14 @@ static uint32_t count_shards(const struct merge *merge, const struct ring *ring)
     return !merge->pool || count == 0 ? 1 : count < MOST_SHARDS ? count : MOST_SHARDS;
 }
 
+bool merge_shards_have_records(const struct merge *merge, const struct ring *ring)
+{
+    for (uint32_t shard = count_shards(merge, ring); shard-- > 1;)
+        if (head_of(merge, ring, shard) != tail_of(merge, ring, shard))
+            return true;
+    return !merge->pool;
+}
+
 static bool gather(struct merge *merge, struct ring *ring, struct sources *sources)
 {
     uint64_t goals[MOST_SHARDS];

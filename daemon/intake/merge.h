@@ -27,5 +27,14 @@ enum { MERGE_NEEDS_POOL = 2 };
 int merge_read(struct merge *merge, struct ring *ring, struct intake *intake, uint64_t *bytes_read,
                struct error *error);
 
+bool merge_shards_have_records(const struct merge *merge, const struct ring *ring);
+
+// It touches one line of a client that has no shards.
+static inline bool merge_has_records(const struct merge *merge, const struct ring *ring)
+{
+    return ring->status->head != ring->tail ||
+           (ring->status->shard_count > 1 && merge_shards_have_records(merge, ring));
+}
+
 // The bytes that were left unread.
 uint64_t merge_unread(const struct merge *merge, const struct ring *ring);

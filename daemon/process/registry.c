@@ -24,6 +24,7 @@ struct nested_process {
 struct scan {
     registry_visitor *visit;
     void *context;
+    const struct table *skipped;
     bool is_default;
     uint64_t namespace;
     bool has_listed_nested;
@@ -76,12 +77,28 @@ static bool read_entry(struct registry_entry *entry)
     return true;
 }
 
-static void visit_file(struct scan *scan, int folder, const char *name)
+// The table keeps the lower half of a key, and the upper half stands in for an index.
+void registry_skip(struct table *skipped, uint64_t key)
 {
-    struct registry_entry entry = {.follows_system = scan->is_default};
+    table_add(skipped, key, (uint32_t)(key >> 33));
+}
+
+static bool is_skipped(const struct scan *scan, uint64_t key)
+{
+    table_for_each_match (match, scan->skipped, key)
+        if (match.index == key >> 33)
+            return true;
+    return false;
+}
+
+static void visit_file(struct scan *scan, int folder, const char *name, ino_t inode)
+{
+    struct registry_entry entry = {.key = hash_pair(inode, hash_bytes(name, strlen(name))),
+                                   .follows_system = scan->is_default};
     size_t prefix = strlen(PRESENCE_PREFIX);
 
-    if (strncmp(name, PRESENCE_PREFIX, prefix) != 0 || presence_sweep_file(folder, name))
+    if (strncmp(name, PRESENCE_PREFIX, prefix) != 0 || is_skipped(scan, entry.key) ||
+        presence_sweep_file(folder, name))
         return;
     entry.file = openat(folder, name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (entry.file < 0)
@@ -104,13 +121,20 @@ static void visit_folder(struct scan *scan, const char *path)
     if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));)
-        visit_file(scan, fd, entry->d_name);
+        visit_file(scan, fd, entry->d_name, entry->d_ino);
     closedir(folder);
 }
 
 void registry_visit(const struct runtime_paths *paths, registry_visitor *visit, void *context)
 {
-    struct scan scan = {visit, context, paths->is_default, process_pid_namespace(getpid())};
+    registry_visit_except(paths, &(struct table){0}, visit, context);
+}
+
+void registry_visit_except(const struct runtime_paths *paths, const struct table *skipped,
+                           registry_visitor *visit, void *context)
+{
+    struct scan scan = {visit, context, skipped, paths->is_default,
+                        process_pid_namespace(getpid())};
     glob_t folders = {0};
 
     if (!paths->is_default || geteuid() != 0)

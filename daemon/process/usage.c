@@ -3,8 +3,10 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "daemon/base/units.h"
 #include "daemon/process/status.h"
 #include "daemon/process/thread_list.h"
 
@@ -35,6 +37,16 @@ uint64_t usage_rss(pid_t pid)
 
     free(pages);
     return rss ? rss : usage_read(pid).resident;
+}
+
+uint64_t usage_cpu_time(pid_t pid)
+{
+    struct timespec time;
+    clockid_t clock;
+
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &time) < 0)
+        return 0;
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
 uint64_t usage_pss(pid_t pid, uint64_t *rss)

@@ -26,7 +26,7 @@ struct profile_snapshot *history_take(struct profile *profile, uint64_t time, ui
     struct snapshot_change *change = array_extend(&snapshot->changes, count);
     array_for_each (index, &profile->changed_sites) {
         struct profile_site *site = &profile->sites.items[*index];
-        *change++ = (struct snapshot_change){*index, site->totals.allocated, site->totals.live};
+        *change++ = (struct snapshot_change){*index, site->totals->allocated, site->totals->live};
         site->changed = false;
     }
     profile->changed_sites.count = 0;

@@ -177,7 +177,7 @@ static void copy_heaps(struct profile *merged, struct source *source)
         site.thread = source->strings[site.thread];
         site.tag = source->strings[site.tag];
         source->sites[i] = profile_site(merged, &site);
-        profile_set_totals(merged, source->sites[i], &site.totals);
+        profile_set_totals(merged, source->sites[i], site.totals);
     }
 }
 

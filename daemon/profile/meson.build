@@ -22,6 +22,7 @@ daemon_sources += files(
   'recording_reader.c',
   'recording_writer.c',
   'scan.c',
+  'site_totals.c',
   'tally.c',
 )
 daemon_deps += dependency('zlib')

@@ -30,6 +30,10 @@ void profile_destroy(struct profile *profile)
     array_for_each (scan, &profile->scans)
         array_free(&scan->rows);
 
+    array_for_each (site, &profile->sites)
+        totals_store_let_go(&profile->totals_store, site->totals);
+    totals_store_free(&profile->totals_store);
+
     array_free(&profile->scans);
     array_free(&profile->accounts);
     array_free(&profile->strings);
@@ -123,8 +127,17 @@ uint32_t profile_named_location(struct profile *profile, const struct profile_li
     return location;
 }
 
+// The new part of a stack is added in one go, so most nodes follow their parent and need no index.
 uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t location)
 {
+    uint32_t next = parent + 1;
+
+    if (next == profile->nodes.count)
+        *array_push(&profile->nodes) = (struct profile_node){parent, location};
+    if (profile->nodes.items[next].parent == parent &&
+        profile->nodes.items[next].location == location)
+        return next;
+
     uint64_t hash = hash_pair(parent, location);
     table_for_each_match (match, &profile->node_index, hash) {
         const struct profile_node *known = &profile->nodes.items[match.index];
@@ -148,9 +161,10 @@ uint32_t profile_site(struct profile *profile, const struct profile_site *key)
             return match.index;
     }
 
-    *array_push(&profile->sites) =
-        (struct profile_site){key->heap,   key->node,         key->thread,    key->tag,
-                              key->is_cut, key->is_inherited, key->is_shared, key->is_bequeathed};
+    struct profile_site site = *key;
+    site.changed = false;
+    site.totals = &NO_TOTALS;
+    *array_push(&profile->sites) = site;
     return index_last(&profile->site_index, hash, profile->sites.count);
 }
 
@@ -171,10 +185,18 @@ static bool same_amount(const struct tally *left, const struct tally *right)
 void profile_set_totals(struct profile *profile, uint32_t site, const struct site_totals *totals)
 {
     struct profile_site *entry = &profile->sites.items[site];
-    bool differs = !same_amount(&entry->totals.allocated, &totals->allocated) ||
-                   !same_amount(&entry->totals.live, &totals->live);
+    bool differs = !same_amount(&entry->totals->allocated, &totals->allocated) ||
+                   !same_amount(&entry->totals->live, &totals->live);
 
-    entry->totals = *totals;
+    // A heap's peaks only count up, so a share of an earlier one is never read.
+    struct site_totals kept = *totals;
+    if (kept.peak_number < profile->heaps.items[entry->heap].peak_number) {
+        kept.peak = (struct tally){0};
+        kept.peak_number = 0;
+    }
+
+    totals_store_let_go(&profile->totals_store, entry->totals);
+    entry->totals = totals_store_keep(&profile->totals_store, &kept);
     if (differs && !entry->changed) {
         entry->changed = true;
         *array_push(&profile->changed_sites) = site;

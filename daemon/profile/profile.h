@@ -21,7 +21,7 @@
 #include "daemon/profile/account.h"
 #include "daemon/profile/heap_names.h"
 #include "daemon/profile/scan.h"
-#include "daemon/profile/tally.h"
+#include "daemon/profile/site_totals.h"
 
 #define PROFILE_NONE UINT32_MAX
 
@@ -114,21 +114,6 @@ struct profile_group {
     struct tally peak; // corrected; its blocks are not counted
 };
 
-// Bucket i holds sizes up to 16 * 4^i bytes, or lifetimes under 10^(i+1) microseconds.
-// The last bucket of each has no upper bound.
-enum { SIZE_BUCKETS = 12, LIFETIME_BUCKETS = 9 };
-
-struct site_totals {
-    struct tally allocated;
-    struct tally live;
-    // What was live at the heap's peak with this number. If the heap has peaked since, the site
-    // has not changed since, and `live` is its share. Use profile_site_peak().
-    struct tally peak;
-    uint64_t peak_number;
-    float sizes[SIZE_BUCKETS];         // blocks allocated
-    float lifetimes[LIFETIME_BUCKETS]; // blocks freed
-};
-
 // All blocks of one heap that share a call stack, a thread name and a tag.
 struct profile_site {
     uint32_t heap;
@@ -142,8 +127,8 @@ struct profile_site {
     bool is_shared;
     // They are inherited, and an older process held them until it ended.
     bool is_bequeathed;
-    bool changed; // since the last snapshot; kept by profile_set_totals()
-    struct site_totals totals;
+    bool changed;                     // since the last snapshot; kept by profile_set_totals()
+    const struct site_totals *totals; // until the next profile_set_totals()
 };
 
 // Something that every report must tell its reader.
@@ -226,6 +211,7 @@ struct profile {
     uint64_t accounts_given, scans_given;
     uint64_t renamings; // counts the names given to locations that may have been written already
     ARRAY(uint32_t) changed_sites; // those whose `changed` is set
+    struct totals_store totals_store;
     struct table string_index, module_index, location_index, node_index, site_index;
 };
 
@@ -260,6 +246,6 @@ static inline const char *profile_text(const struct profile *profile, uint32_t s
 static inline const struct tally *profile_site_peak(const struct profile *profile,
                                                     const struct profile_site *site)
 {
-    bool is_current = site->totals.peak_number == profile->heaps.items[site->heap].peak_number;
-    return is_current ? &site->totals.peak : &site->totals.live;
+    bool is_current = site->totals->peak_number == profile->heaps.items[site->heap].peak_number;
+    return is_current ? &site->totals->peak : &site->totals->live;
 }

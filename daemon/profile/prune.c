@@ -161,7 +161,8 @@ static uint32_t *prune_sites(struct profile *profile, const uint32_t *heaps, con
         site->node = nodes[site->node];
         numbers[i] = site->heap == PROFILE_NONE ? PROFILE_NONE : profile_site(profile, site);
         if (site->heap != PROFILE_NONE)
-            profile_set_totals(profile, numbers[i], &site->totals);
+            profile_set_totals(profile, numbers[i], site->totals);
+        totals_store_let_go(&profile->totals_store, site->totals);
     }
     array_free(&old);
     return numbers;

@@ -586,7 +586,7 @@ void recording_encode_all(struct recording_encoder *encoder, const struct profil
     for (size_t i = 0; i < past; i++)
         encode_past(encoder, profile, &profile->snapshots.items[i]);
     for (uint32_t i = 0; i < profile->sites.count; i++)
-        add_totals(encoder, i, &profile->sites.items[i].totals);
+        add_totals(encoder, i, profile->sites.items[i].totals);
     end_update(encoder, session_of(profile), present);
 }
 
@@ -599,7 +599,7 @@ void recording_encode_update(struct recording_encoder *encoder, const struct pro
         newest = &profile->snapshots.items[profile->snapshots.count - 1];
         for (size_t i = 0; i < newest->changes.count; i++) {
             uint32_t site = newest->changes.items[i].site;
-            add_totals(encoder, site, &profile->sites.items[site].totals);
+            add_totals(encoder, site, profile->sites.items[site].totals);
         }
     }
     end_update(encoder, session_of(profile), newest);

@@ -118,7 +118,7 @@ static void allow_for_shortage(struct launch_budget *budget, uint64_t used, bool
 // Stacks that share callers take less than this, and then the widening is taken back.
 static uint64_t memory_to_come(const struct session *session)
 {
-    enum { MEMORY_PER_NODE = 40 };
+    enum { MEMORY_PER_NODE = 20 };
     uint64_t frames = archive_waiting_frames(session->archive);
 
     array_for_each (client, &session->clients)

@@ -155,12 +155,14 @@ static void consider_entry(void *context, const struct registry_entry *entry)
 {
     const struct search *search = context;
     struct session *current = find_current(search->server, entry);
-    const struct client *client = current ? session_find_client(current, entry->pid) : NULL;
+    struct client *client = current ? session_find_client(current, entry->pid) : NULL;
     struct process process;
 
     // With a very wide interval it would be long before the process looked at its ring by itself.
     if (client && client_has_backpressure(client))
         registry_notify(entry);
+    else if (client && client->sleep.is_asleep)
+        client->sleep.presence_key = entry->key;
     if (client && search->sessions_running == 1)
         return;
 
@@ -173,6 +175,18 @@ static void consider_entry(void *context, const struct registry_entry *entry)
     bool is_placed = is_credible && place_process(search->server, entry, &process, current);
     if (!is_placed && !client && is_ours(search->server, entry))
         registry_dismiss(entry);
+}
+
+// A process that has not run can have changed neither its program nor its name.
+static struct table list_sleepers(const struct search *search)
+{
+    struct table sleepers = {0};
+
+    array_for_each (session, &search->server->sessions)
+        array_for_each (client, &(*session)->clients)
+            if (search->sessions_running == 1 && (*client)->sleep.presence_key)
+                registry_skip(&sleepers, (*client)->sleep.presence_key);
+    return sleepers;
 }
 
 void server_search(struct server *server)
@@ -191,7 +205,10 @@ void server_search(struct server *server)
     endpoint_set_standing(server->endpoint, is_standing);
     array_for_each (session, &server->sessions)
         session_begin_search(*session);
-    registry_visit(&server->endpoint->paths, consider_entry, &search);
+
+    struct table sleepers = list_sleepers(&search);
+    registry_visit_except(&server->endpoint->paths, &sleepers, consider_entry, &search);
+    table_free(&sleepers);
     server->next_search =
         units_now() + (search.sessions_running ? SEARCH_PERIOD : IDLE_SEARCH_PERIOD);
 }

@@ -11,7 +11,7 @@ BLOCK_SIZE = 32
 INTERVALS = (0, 512 * KIB, 4 * KIB)
 MOST_BYTES_PER_BLOCK = 64
 
-# What is measured, its workload, the same with no reports, and the targets when idle and at 512 KiB.
+# What is measured, its workload, the same with no reports, and the targets idle and at 512 KiB.
 CALLS = [
     ("The inline countdown", "countdown", "bump", (3, 3)),
     ("`reportAllocation` and `reportFree`", "reported", "pool", (10, 25)),

@@ -27,7 +27,7 @@ class Scale:
     watch_s: float
 
 
-FULL = Scale(processes=500, stacks_per_process=1000, stacks=1_000_000, pairs=1_000_000, watch_s=3)
+FULL = Scale(processes=500, stacks_per_process=1000, stacks=1_000_000, pairs=1_000_000, watch_s=10)
 QUICK = Scale(processes=20, stacks_per_process=100, stacks=20_000, pairs=100_000, watch_s=0.3)
 
 
@@ -77,6 +77,7 @@ def many_processes(daemon: Daemon, scale: Scale) -> None:
     time.sleep(scale.watch_s)
     share = (cpu_seconds(daemon.pid) - before) / scale.watch_s
     show("daemon's CPU while they sleep", f"{share:.1%}")
+    tables.at_most(f"The daemon with {scale.processes} sleeping processes", 100 * share, 1, "%")
     with timed("stop"):
         daemon.heaptap("stop", session)
     show_cost(daemon)

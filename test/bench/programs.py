@@ -58,9 +58,10 @@ def churn(options: Options) -> Workload:
 
 def requests(options: Options, threads: int = 1) -> Workload:
     compile_c("requests", "-pthread", WORKLOADS / "requests.c")
+    pairs = max(churn_pairs(options) // threads, 40_000)  # enough to fill every slot
     seconds = {**ours(8, FINE, EXACT), HEAPTRACK: 8.0, **peers(6, FINE)}
     return Workload(f"`requests.c`, {threads} thread{'s' * (threads > 1)}",
-                    ["./requests", "PAIRS", str(threads)], seconds, churn_pairs(options) // threads,
+                    ["./requests", "PAIRS", str(threads)], seconds, pairs,
                     threads, live_bytes=threads * CHURN_LIVE_BYTES + MAILED_BYTES)
 
 

@@ -39,7 +39,8 @@ def target(measure: str, figure: str, goal: str, is_met: bool) -> None:
 
 
 def at_most(measure: str, value: float, limit: float, unit: str = "", digits: int = 1) -> None:
-    target(measure, f"{value:,.{digits}f}{unit}", f"≤ {limit:g}{unit}", round(value, digits) <= limit)
+    is_met = round(value, digits) <= limit
+    target(measure, f"{value:,.{digits}f}{unit}", f"≤ {limit:g}{unit}", is_met)
 
 
 def show_targets(is_judged: bool) -> None:

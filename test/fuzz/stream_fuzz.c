@@ -89,8 +89,8 @@ static void read_back(int file, const struct profile *written, size_t choice)
 
     REQUIRE(profile->sites.count == written->sites.count);
     for (size_t i = 0; i < profile->sites.count; i++)
-        REQUIRE(profile->sites.items[i].totals.allocated.bytes ==
-                fmin(written->sites.items[i].totals.allocated.bytes, RECORDING_MOST_AMOUNT));
+        REQUIRE(profile->sites.items[i].totals->allocated.bytes ==
+                fmin(written->sites.items[i].totals->allocated.bytes, RECORDING_MOST_AMOUNT));
     fuzz_report(profile, choice);
     profile_destroy(profile);
 }

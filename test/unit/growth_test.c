@@ -310,7 +310,7 @@ static const struct shape {
 static void add_step(struct profile *profile, int step, double memory)
 {
     for (uint32_t site = 0; site < SITES; site++) {
-        struct site_totals totals = profile->sites.items[site].totals;
+        struct site_totals totals = *profile->sites.items[site].totals;
         if (!run.born[site][step].samples && !run.freed[site][step].samples)
             continue;
         tally_add(&totals.allocated, &run.born[site][step]);
@@ -360,7 +360,7 @@ static struct verdict judge(struct profile *profile, struct query query)
 
     if (selection_make(&selection, profile, &query, &error) < 0)
         ck_abort_msg("cannot select");
-    trends_make(&trends, &selection, &selection.heaps.items[0]);
+    trends_make(&trends, &selection, &selection.heaps.items[0], CHURN_CALLERS);
 
     struct verdict verdict = {.is_flat = trends.late.is_flat,
                               .has_turnover = trends.turnover.count > 0,

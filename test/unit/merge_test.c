@@ -84,7 +84,7 @@ START_TEST(runs_that_follow_each_other_get_no_timeline)
     prepare("till", 3 * SECOND);
     merge();
     ck_assert_uint_eq(merged->snapshots.count, 0);
-    ck_assert_double_eq(merged->sites.items[4].totals.live.bytes, 400);
+    ck_assert_double_eq(merged->sites.items[4].totals->live.bytes, 400);
 }
 
 START_TEST(two_builds_at_one_path_keep_their_own_names)

@@ -170,7 +170,7 @@ START_TEST(a_copy_with_another_time_holds_the_same_but_for_that)
     struct profile *profile = loaded(copy);
     ck_assert_uint_eq(profile->start_time, 12345);
     ck_assert_uint_eq(profile->sites.count, COUNT_OF(SAMPLES));
-    ck_assert_double_eq(profile->sites.items[0].totals.allocated.bytes, 9000);
+    ck_assert_double_eq(profile->sites.items[0].totals->allocated.bytes, 9000);
     ck_assert_str_eq(function_at(profile, profile->sites.items[0].node, 1), "Pool::take()");
     profile_destroy(profile);
 }
@@ -188,8 +188,8 @@ START_TEST(our_file_reads_back_with_its_labels_frames_and_losses)
     const struct profile_site *sites = profile->sites.items;
 
     ck_assert_uint_eq(profile->lacks, LACKS_PEAK | LACKS_VARIANCE | LACKS_HISTOGRAMS);
-    ck_assert_double_eq(sites[0].totals.allocated.bytes, 9000);
-    ck_assert_double_eq(sites[0].totals.live.blocks, 10);
+    ck_assert_double_eq(sites[0].totals->allocated.bytes, 9000);
+    ck_assert_double_eq(sites[0].totals->live.blocks, 10);
     ck_assert_str_eq(function_at(profile, sites[0].node, 0), "grow");
     ck_assert_str_eq(function_at(profile, sites[0].node, 1), "Pool::take()");
     ck_assert_str_eq(function_at(profile, profile->nodes.items[sites[0].node].parent, 0), "main");
@@ -221,7 +221,7 @@ START_TEST(a_figure_that_the_profile_lacks_is_not_written_as_zero)
     struct profile *source = sample_profile();
     unsigned lack = source->lacks = _i ? LACKS_LIVE : LACKS_ALLOCATED;
     struct profile *profile = loaded(written(source, &CONTENT));
-    const struct site_totals *totals = &profile->sites.items[0].totals;
+    const struct site_totals *totals = profile->sites.items[0].totals;
 
     ck_assert_uint_eq(profile->lacks & (LACKS_LIVE | LACKS_ALLOCATED), lack);
     ck_assert_double_eq(totals->allocated.bytes + totals->live.bytes, _i ? 9000 : 3000);
@@ -241,7 +241,7 @@ START_TEST(rounding_keeps_totals_and_leaves_whole_values_alone)
     struct profile *profile = loaded(written(source, &(struct pprof_content){samples, COUNT}));
     struct tally sum = {0};
     for (size_t i = 0; i < profile->sites.count; i++) {
-        const struct tally *allocated = &profile->sites.items[i].totals.allocated;
+        const struct tally *allocated = &profile->sites.items[i].totals->allocated;
         ck_assert(fabs(allocated->bytes - samples[i].allocated_bytes) <= (i % 2 ? 0 : 0.5));
         tally_add(&sum, allocated);
     }
@@ -255,7 +255,7 @@ START_TEST(negative_values_are_left_out_with_a_note)
     struct pprof_sample fall = {0, 10, 1, -500, -5};
     struct profile *profile = loaded(written(sample_profile(), &(struct pprof_content){&fall, 1}));
 
-    ck_assert_double_eq(profile->sites.items[0].totals.live.bytes, 0);
+    ck_assert_double_eq(profile->sites.items[0].totals->live.bytes, 0);
     ck_assert(has_note(profile, "negative values", true));
     profile_destroy(profile);
 }
@@ -277,8 +277,8 @@ START_TEST(a_heap_profile_from_go_gives_what_its_program_allocated)
 
     array_for_each (site, &profile->sites) {
         if (strcmp(function_at(profile, site->node, 0), "main.fill") == 0) {
-            tally_add(&sum.allocated, &site->totals.allocated);
-            tally_add(&sum.live, &site->totals.live);
+            tally_add(&sum.allocated, &site->totals->allocated);
+            tally_add(&sum.live, &site->totals->live);
         }
     }
     ck_assert_double_eq(sum.allocated.blocks, 300);
@@ -299,7 +299,7 @@ START_TEST(a_plain_file_with_only_space_and_sparse_ids_is_read_as_live_bytes)
     struct profile *profile =
         loaded(file_of_bytes(BYTES(SPACE "\x22\x04\x08\x63\x18\x10\x12\x04\x08\x63\x10\x2a")));
 
-    ck_assert_double_eq(profile->sites.items[0].totals.live.bytes, 42);
+    ck_assert_double_eq(profile->sites.items[0].totals->live.bytes, 42);
     ck_assert_uint_eq(profile->locations.items[0].address, 0x10);
     ck_assert(profile->lacks & LACKS_ALLOCATED && profile->lacks & LACKS_BLOCKS);
     profile_destroy(profile);

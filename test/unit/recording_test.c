@@ -106,8 +106,9 @@ COMPARISON(same_heap, struct profile_heap,
            same_bytes(left, right, offsetof(struct profile_heap, lacks_frees)) && SAME(lacks_frees))
 COMPARISON(same_site, struct profile_site,
            SAME(heap) && SAME(node) && SAME(thread) && SAME(tag) && SAME(is_cut) && SAME(changed) &&
-               SAME_BYTES(totals.allocated) && SAME_BYTES(totals.live) && SAME_BYTES(totals.peak) &&
-               SAME(totals.peak_number) && SAME_BYTES(totals.sizes) && SAME_BYTES(totals.lifetimes))
+               SAME_BYTES(totals->allocated) && SAME_BYTES(totals->live) &&
+               SAME_BYTES(totals->peak) && SAME(totals->peak_number) && SAME_BYTES(totals->sizes) &&
+               SAME_BYTES(totals->lifetimes))
 COMPARISON(same_note, struct profile_note, SAME(process) && SAME(text) && SAME(is_loss))
 COMPARISON(same_change, struct snapshot_change,
            SAME(site) && SAME_BYTES(allocated) && SAME_BYTES(live))
@@ -176,7 +177,7 @@ START_TEST(the_latest_extent_has_the_totals_and_no_snapshots)
     struct profile *profile = sample_profile();
     struct profile *copy = read_file(written(profile, RECORDING_LATEST));
     ck_assert_uint_eq(copy->snapshots.count, 0);
-    ck_assert_double_eq(copy->sites.items[0].totals.allocated.bytes, 9000.5);
+    ck_assert_double_eq(copy->sites.items[0].totals->allocated.bytes, 9000.5);
     profile_destroy(profile);
     profile_destroy(copy);
 }
@@ -188,7 +189,7 @@ START_TEST(the_stored_version_1_sample_still_reads)
 
     const struct profile_site *sites = profile->sites.items;
     ck_assert_str_eq(profile_text(profile, profile->processes.items[0].command), "shop --open");
-    ck_assert_double_eq(sites[0].totals.allocated.bytes, 9000.5);
+    ck_assert_double_eq(sites[0].totals->allocated.bytes, 9000.5);
     ck_assert_double_eq(profile_site_peak(profile, &sites[0])->bytes, 6000);
     ck_assert_double_eq(profile_site_peak(profile, &sites[1])->bytes, 400);
     ck_assert_double_eq(profile->snapshots.items[0].changes.items[0].live.bytes, 3000);
@@ -384,7 +385,7 @@ START_TEST(a_history_is_thinned_only_when_far_past_its_bounds)
 
     struct profile *copy = read_file(fd);
     ck_assert(_i ? copy->snapshots.count <= 2000 : copy->snapshots.count == count);
-    ck_assert_double_eq(copy->sites.items[1].totals.live.bytes, count);
+    ck_assert_double_eq(copy->sites.items[1].totals->live.bytes, count);
     recording_writer_destroy(writer);
     profile_destroy(profile);
     profile_destroy(copy);
@@ -393,7 +394,9 @@ START_TEST(a_history_is_thinned_only_when_far_past_its_bounds)
 START_TEST(a_variance_rounded_below_zero_is_stored_as_zero)
 {
     struct profile *profile = sample_profile();
-    profile->sites.items[1].totals.live.bytes_variance = -0.5;
+    struct site_totals totals = *profile->sites.items[1].totals;
+    totals.live.bytes_variance = -0.5;
+    profile_set_totals(profile, 1, &totals);
     assert_same(read_file(written(profile, RECORDING_WHOLE)), sample_profile());
     profile_destroy(profile);
 }

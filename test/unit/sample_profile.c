@@ -103,7 +103,7 @@ void sample_profile_finish(struct profile *profile)
         profile, site,
         &(struct site_totals){.allocated = {64, 2, 0, 0, 2}, .live = {32, 1, 0, 0, 1}});
 
-    struct site_totals totals = profile->sites.items[0].totals;
+    struct site_totals totals = *profile->sites.items[0].totals;
     totals.live = (struct tally){0};
     profile_set_totals(profile, 0, &totals);
 
@@ -203,8 +203,8 @@ void assert_profile_is_sound(struct profile *profile)
     array_for_each (site, &profile->sites)
         is_sound &= site->heap < profile->heaps.count && site->node < profile->nodes.count &&
                     site->thread < strings && site->tag < strings &&
-                    is_sound_tally(&site->totals.allocated) && is_sound_tally(&site->totals.live) &&
-                    is_sound_tally(&site->totals.peak);
+                    is_sound_tally(&site->totals->allocated) &&
+                    is_sound_tally(&site->totals->live) && is_sound_tally(&site->totals->peak);
     ck_assert(is_sound);
 }
 

@@ -189,8 +189,8 @@ static void compare_site(const struct profile_site *site)
     uint32_t stack = stack_of(site->node);
 
     expect(client->intake && thread >= 0 && thread < THREADS && stack < STACKS);
-    expect(are_equal(&site->totals.allocated, &model->allocated[thread][stack]));
-    expect(are_equal(&site->totals.live, &model->live[thread][stack]));
+    expect(are_equal(&site->totals->allocated, &model->allocated[thread][stack]));
+    expect(are_equal(&site->totals->live, &model->live[thread][stack]));
     expect(are_equal(profile_site_peak(profile, site), &model->peak[thread][stack]));
     expect(heap->peak_time == model->peak_time);
 }

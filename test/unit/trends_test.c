@@ -67,7 +67,7 @@ static int poisson(double mean)
 
 static void step_site(uint32_t site, struct habit habit, const struct tally *sample)
 {
-    struct site_totals totals = profile->sites.items[site].totals;
+    struct site_totals totals = *profile->sites.items[site].totals;
 
     for (uint64_t i = habit.death_chance > 0 ? totals.live.samples : 0; i > 0; i--)
         if (drand48() < habit.death_chance)
@@ -84,7 +84,7 @@ static size_t count_suspects(void)
     struct error error;
 
     ck_assert_int_eq(selection_make(&selection, profile, &query, &error), 0);
-    trends_make(&trends, &selection, &selection.heaps.items[0]);
+    trends_make(&trends, &selection, &selection.heaps.items[0], CHURN_CALLERS);
     return trends.suspects.count;
 }
 

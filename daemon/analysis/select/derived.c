@@ -50,6 +50,7 @@ struct derived *derived_create(const struct profile *source, const struct query 
     derived->query.moment = MOMENT_END;
     derived->query.is_compared = false;
     derived->query.heaps = (glob_list){0};
+    derived->locations = memory_zeroed(source->locations.count, sizeof *derived->locations);
     copy_session(derived);
     return derived;
 }
@@ -59,6 +60,8 @@ void derived_destroy(struct derived *derived)
     if (!derived)
         return;
     profile_destroy(derived->profile);
+    free(derived->locations);
+    array_free(&derived->path);
     array_free(&derived->known_groups);
     account_choice_free(&derived->choice);
     array_free(&derived->resident_sites);
@@ -117,15 +120,15 @@ static uint32_t copy_location(struct derived *derived, const struct profile_loca
 uint32_t derived_stack(struct derived *derived, uint32_t parent, uint32_t node_of_source)
 {
     const struct profile *source = derived->source;
-    ARRAY(uint32_t) path = {0};
 
     for (uint32_t node = node_of_source; node; node = source->nodes.items[node].parent)
-        *array_push(&path) = source->nodes.items[node].location;
-    while (path.count) {
-        const struct profile_location *old = &source->locations.items[path.items[--path.count]];
-        parent = profile_node(derived->profile, parent, copy_location(derived, old));
+        *array_push(&derived->path) = source->nodes.items[node].location;
+    while (derived->path.count) {
+        uint32_t old = derived->path.items[--derived->path.count];
+        if (!derived->locations[old])
+            derived->locations[old] = 1 + copy_location(derived, &source->locations.items[old]);
+        parent = profile_node(derived->profile, parent, derived->locations[old] - 1);
     }
-    array_free(&path);
     return parent;
 }
 
@@ -142,8 +145,10 @@ uint32_t derived_charge(struct derived *derived, const struct profile_site *key,
                         const struct tally *tally)
 {
     uint32_t site = profile_site(derived->profile, key);
+    struct site_totals totals = *derived->profile->sites.items[site].totals;
 
-    tally_add(&derived->profile->sites.items[site].totals.live, tally);
+    tally_add(&totals.live, tally);
+    profile_set_totals(derived->profile, site, &totals);
     return site;
 }
 

@@ -43,6 +43,9 @@ struct derived {
     struct query query; // the one that was asked, as it applies to `profile`
     uint64_t time;      // of its figures
 
+    uint32_t *locations; // for each of the source's, plus one; 0 until it is copied
+    ARRAY(uint32_t) path;
+
     ARRAY(struct known_group) known_groups;
     bool has_exact_total;
 

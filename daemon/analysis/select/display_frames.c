@@ -150,14 +150,10 @@ static uint32_t list_frames(struct frames *frames, const struct profile_location
     return start;
 }
 
-const uint32_t *frames_of_location(struct frames *frames, uint32_t location, uint32_t *count)
+void frames_list_location(struct frames *frames, uint32_t location)
 {
-    uint32_t *start = &frames->list_of_location[location];
-
-    if (*start == 0)
-        *start = list_frames(frames, &frames->profile->locations.items[location]);
-    *count = frames->lists.items[*start];
-    return &frames->lists.items[*start + 1];
+    frames->list_of_location[location] =
+        list_frames(frames, &frames->profile->locations.items[location]);
 }
 
 uint32_t frames_label(struct frames *frames, const char *text)

@@ -43,8 +43,19 @@ struct frames {
 void frames_init(struct frames *frames, const struct profile *profile, const glob_list *wrappers);
 void frames_free(struct frames *frames);
 
+void frames_list_location(struct frames *frames, uint32_t location); // for what follows
+
 // A location's frames, outermost first; there is at least one. The list lasts until the next call.
-const uint32_t *frames_of_location(struct frames *frames, uint32_t location, uint32_t *count);
+static inline const uint32_t *frames_of_location(struct frames *frames, uint32_t location,
+                                                 uint32_t *count)
+{
+    if (frames->list_of_location[location] == 0)
+        frames_list_location(frames, location);
+
+    const uint32_t *list = &frames->lists.items[frames->list_of_location[location]];
+    *count = list[0];
+    return list + 1;
+}
 
 // A frame that stands for something other than code.
 uint32_t frames_label(struct frames *frames, const char *text);

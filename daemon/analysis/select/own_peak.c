@@ -48,7 +48,7 @@ static void visit_site(struct search *search, uint32_t index)
 {
     const struct profile *profile = search->selection->profile;
     const struct profile_site *site = &profile->sites.items[index];
-    const struct tally *allocated = &site->totals.allocated;
+    const struct tally *allocated = &site->totals->allocated;
     struct heap_state *heap = &search->heaps[site->heap];
     bool is_kept = filter_keeps(&search->selection->filter, site);
 

@@ -9,20 +9,16 @@ struct walk {
     bool *has_ended;                       // of each heap
 };
 
-static void add_step(struct walk *walk, uint32_t snapshot, const struct snapshot_change *change)
+static void add_step(struct walk *walk, uint32_t snapshot, const struct snapshot_change *change,
+                     bool is_end)
 {
     uint32_t heap = walk->replay->profile->sites.items[change->site].heap;
     replay_steps *steps = &walk->replay->of_heaps[heap];
-
-    if (walk->has_ended[heap] && !tally_is_empty(&change->live)) {
-        struct snapshot_change *emptied = memory_zeroed(1, sizeof *emptied);
-        *emptied = (struct snapshot_change){change->site, change->allocated};
-        change = *array_push(&walk->replay->made) = emptied;
-    }
-
-    struct replay_step step = {snapshot, walk->latest[change->site], change};
+    struct replay_step step = {snapshot, walk->has_ended[heap], walk->has_ended[heap] || is_end,
+                               walk->latest[change->site], change};
     struct replay_step last = steps->count ? steps->items[steps->count - 1] : step;
-    step.live_bytes = last.live_bytes + (step.after->live.bytes - step.before->live.bytes);
+    step.live_bytes =
+        last.live_bytes + (replay_live(&step).bytes - replay_live_before(&step).bytes);
     step.allocated_bytes =
         last.allocated_bytes + (step.after->allocated.bytes - step.before->allocated.bytes);
     *array_push(steps) = step;
@@ -37,10 +33,10 @@ static void end_part_if_due(struct walk *walk, const struct heap_part *part, uin
     if (*has_ended || part->process->ending == PROCESS_RUNNING ||
         part->process->end_time > profile->snapshots.items[snapshot].time)
         return;
-    *has_ended = true;
     array_for_each (site, &part->sites)
         if (walk->latest[*site] && !tally_is_empty(&walk->latest[*site]->live))
-            add_step(walk, snapshot, walk->latest[*site]);
+            add_step(walk, snapshot, walk->latest[*site], true);
+    *has_ended = true;
 }
 
 static void init(struct replay *replay, const struct selection *selection, bool with_shared)
@@ -66,7 +62,7 @@ static void init(struct replay *replay, const struct selection *selection, bool 
                 end_part_if_due(&walk, part, i);
         array_for_each (change, &profile->snapshots.items[i].changes)
             if (walk.latest[change->site])
-                add_step(&walk, i, change);
+                add_step(&walk, i, change, false);
     }
     free((void *)walk.latest);
     free(walk.has_ended);
@@ -86,8 +82,5 @@ void replay_free(struct replay *replay)
 {
     for (size_t i = 0; i < replay->profile->heaps.count; i++)
         array_free(&replay->of_heaps[i]);
-    array_for_each (change, &replay->made)
-        free(*change);
-    array_free(&replay->made);
     free(replay->of_heaps);
 }

@@ -7,16 +7,26 @@
 // What one snapshot changed at one selected site.
 struct replay_step {
     uint32_t snapshot;
+    bool had_ended, has_ended; // its process, before and after the step; use replay_live()
     const struct snapshot_change *before, *after;
     double live_bytes, allocated_bytes; // of the process's heap, after this step
 };
+
+static inline struct tally replay_live_before(const struct replay_step *step)
+{
+    return step->had_ended ? (struct tally){0} : step->before->live;
+}
+
+static inline struct tally replay_live(const struct replay_step *step)
+{
+    return step->has_ended ? (struct tally){0} : step->after->live;
+}
 
 typedef ARRAY(struct replay_step) replay_steps;
 
 struct replay {
     const struct profile *profile;
     replay_steps *of_heaps;
-    ARRAY(struct snapshot_change *) made; // for the ends of processes
 };
 
 // The steps of all parts add up, unless they are with the sites that another process is charged

@@ -125,7 +125,7 @@ static void find_variances(const struct derived *derived, double variances[PART_
         const struct account_figures *figures =
             &derived->choice.accounts.items[site->heap].account->figures;
         const struct resident_site *owner = &derived->resident_sites.items[i];
-        double variance = site->totals.live.bytes_variance;
+        double variance = site->totals->live.bytes_variance;
         bool is_glibc = figures->allocator == ALLOCATOR_GLIBC;
 
         if (owner->part == PART_OVERHEAD || owner->part == PART_EARLIER)

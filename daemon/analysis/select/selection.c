@@ -34,7 +34,7 @@ const struct tally *selection_held(const struct selection *selection, uint32_t s
 {
     if (selection->past)
         return selection->past[site] ? &selection->past[site]->live : &NOTHING;
-    return &selection->profile->sites.items[site].totals.live;
+    return &selection->profile->sites.items[site].totals->live;
 }
 
 const struct tally *selection_tally(const struct selection *selection, uint32_t site,
@@ -51,7 +51,7 @@ const struct tally *selection_tally(const struct selection *selection, uint32_t 
                    ? &selection->past[site]->allocated
                    : &NOTHING;
     if (metric == METRIC_ALLOCATED)
-        return &entry->totals.allocated;
+        return &entry->totals->allocated;
     if (selection->profile->lacks & LACKS_PEAK)
         return &NOTHING;
     return selection->peaks ? &selection->peaks[site]

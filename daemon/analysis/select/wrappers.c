@@ -101,7 +101,7 @@ static void add_site(struct search *search, uint32_t index)
     uint32_t heap_name = profile->heaps.items[site->heap].name;
     uint32_t heap = numbering_of(&search->heap_numbers, heap_name);
     struct heap_sum *sum = numbered_item(&search->heaps, heap);
-    double bytes = site->totals.allocated.bytes + site->totals.live.bytes;
+    double bytes = site->totals->allocated.bytes + site->totals->live.bytes;
     struct chain chain = read_chain(&search->frames, site->node);
     size_t named = named_length(&search->frames, &chain);
 

@@ -12,13 +12,26 @@ struct visit {
     uint32_t has_named_frame : 1;
 };
 
-void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags)
+static void init(struct call_tree *tree, const struct selection *selection, unsigned flags,
+                 uint32_t callers)
 {
-    *tree = (struct call_tree){.selection = selection, .flags = flags};
-    tree->visits = memory_zeroed(selection->profile->nodes.count, sizeof *tree->visits);
+    *tree = (struct call_tree){selection, flags, callers};
+    tree->visits = memory_zeroed(callers == WHOLE_STACKS ? selection->profile->nodes.count : 1,
+                                 sizeof *tree->visits);
     frames_init(&tree->frames, selection->profile, &selection->query->wrappers);
     if (flags & CALL_TREE_OWN_CODE && !selection->query->keeps_all_frames)
         tree->wrappers = selection_wrappers(selection);
+}
+
+void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags)
+{
+    init(tree, selection, flags, WHOLE_STACKS);
+}
+
+void call_tree_init_sites(struct call_tree *tree, const struct selection *selection, unsigned flags,
+                          uint32_t callers)
+{
+    init(tree, selection, flags | CALL_TREE_OF_SITES, callers);
 }
 
 struct frames call_tree_keep_frames(struct call_tree *tree)
@@ -83,8 +96,10 @@ static uint32_t child_of(struct call_tree *tree, uint32_t parent, uint32_t frame
     return child;
 }
 
-static struct visit descend(struct call_tree *tree, uint32_t root, struct visit visit,
-                            uint32_t location)
+typedef uint32_t node_adder(struct call_tree *tree, uint32_t parent, uint32_t frame);
+
+static inline struct visit descend(struct call_tree *tree, uint32_t root, struct visit visit,
+                                   uint32_t location, node_adder *add)
 {
     uint32_t count;
     const uint32_t *frames = frames_of_location(&tree->frames, location, &count);
@@ -95,21 +110,16 @@ static struct visit descend(struct call_tree *tree, uint32_t root, struct visit 
                               frames_function(&tree->frames, frames[i])->is_wrapper;
         if (visit.is_in_wrapper)
             break;
-        visit.node = child_of(tree, visit.node, frames[i]);
+        visit.node = add(tree, visit.node, frames[i]);
         visit.has_named_frame |= frames_kind(&tree->frames, frames[i]) == FRAME_NAMED;
     }
     return visit;
 }
 
-// Finds the node to charge for a stack, and adds the part of its path that is new.
-static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t stack, double bytes)
+// Adds the part of a stack's path that is new.
+static struct visit visit_whole(struct call_tree *tree, uint32_t root, uint32_t stack)
 {
     const struct profile_node *stacks = tree->selection->profile->nodes.items;
-
-    if (stack == 0) {
-        uint32_t node = child_of(tree, root, frames_label(&tree->frames, "[no stack]"));
-        return tree->wrappers ? own_code_site(tree, node, false, bytes) : node;
-    }
 
     for (; tree->visits[stack].pass != tree->pass; stack = stacks[stack].parent)
         *array_push(&tree->path) = stack;
@@ -117,15 +127,104 @@ static uint32_t node_of_stack(struct call_tree *tree, uint32_t root, uint32_t st
     struct visit visit = tree->visits[stack];
     while (tree->path.count) {
         stack = tree->path.items[--tree->path.count];
-        visit = descend(tree, root, visit, stacks[stack].location);
+        visit = descend(tree, root, visit, stacks[stack].location, child_of);
         tree->visits[stack] = visit;
     }
+    return visit;
+}
 
+// Adds a stack as a chain of nodes that nothing links to. The `next_sibling` of each is the node of
+// the profile that holds its frame.
+static struct visit lay_out(struct call_tree *tree, uint32_t root, uint32_t stack)
+{
+    const struct profile_node *stacks = tree->selection->profile->nodes.items;
+    struct visit visit = {.node = root};
+
+    for (; stack; stack = stacks[stack].parent)
+        *array_push(&tree->path) = stack;
+    while (tree->path.count) {
+        size_t first = tree->nodes.count;
+        stack = tree->path.items[--tree->path.count];
+        visit = descend(tree, root, visit, stacks[stack].location, add_node);
+        while (first < tree->nodes.count)
+            tree->nodes.items[first++].next_sibling = stack;
+    }
+    return visit;
+}
+
+static uint32_t pass_allocators(struct call_tree *tree, uint32_t root, struct visit visit)
+{
     uint32_t node = visit.node;
+
     while (tree->nodes.items[node].parent != root &&
            frames_is_allocator(&tree->frames, tree->nodes.items[node].frame, visit.has_named_frame))
         node = tree->nodes.items[node].parent;
-    return tree->wrappers ? own_code_site(tree, node, visit.has_named_frame, bytes) : node;
+    return node;
+}
+
+static struct charged_frame frame_in_chain(const struct call_tree *tree, uint32_t node)
+{
+    return (struct charged_frame){tree->nodes.items[node].next_sibling,
+                                  tree->nodes.items[node].frame};
+}
+
+// Replaces the chain that starts at `first` with a path to its labels, the site's nearest callers,
+// the site and what that calls. The path's new nodes take no place that is still to be read.
+static struct passage keep_nearest(struct call_tree *tree, uint32_t root, uint32_t first,
+                                   struct passage in_chain)
+{
+    uint32_t last = in_chain.called ? in_chain.called : in_chain.site;
+    uint32_t nearest = in_chain.site;
+    struct passage kept = {0};
+    uint32_t node = root;
+
+    for (uint32_t i = 0; i < tree->callers && nearest >= first; i++)
+        nearest = call_tree_caller(tree, nearest);
+    tree->nodes.count = first;
+    for (uint32_t at = first; at <= last; at++) {
+        if (at < nearest && call_tree_frame(tree, at)->kind != FRAME_LABEL) {
+            at = nearest - 1;
+            continue;
+        }
+        node = child_of(tree, node, tree->nodes.items[at].frame);
+        if (at == in_chain.site)
+            kept.site = node;
+    }
+    kept.called = in_chain.called ? node : 0;
+    return kept;
+}
+
+static struct placement place(struct call_tree *tree, uint32_t root, uint32_t stack, double bytes)
+{
+    bool is_cut = stack && tree->callers != WHOLE_STACKS;
+    uint32_t first = (uint32_t)tree->nodes.count;
+    struct visit visit = {0};
+
+    if (stack == 0)
+        visit.node = child_of(tree, root, frames_label(&tree->frames, "[no stack]"));
+    else
+        visit = is_cut ? lay_out(tree, root, stack) : visit_whole(tree, root, stack);
+
+    uint32_t innermost = pass_allocators(tree, root, visit);
+    struct passage passage = tree->wrappers
+                                 ? own_code_passage(tree, innermost, visit.has_named_frame)
+                                 : (struct passage){innermost};
+    struct placement placed = {.identity = passage.site};
+
+    if (is_cut) {
+        placed = (struct placement){.site = frame_in_chain(tree, passage.site),
+                                    frame_in_chain(tree, innermost)};
+        for (uint32_t node = first; node <= passage.site; node++)
+            placed.identity = hash_fold(placed.identity ^ ~(uint64_t)tree->nodes.items[node].frame,
+                                        0x9e3779b97f4a7c15);
+        passage = keep_nearest(tree, root, first, passage);
+    } else {
+        placed.site.frame = placed.innermost.frame = tree->nodes.items[innermost].frame;
+    }
+    if (tree->wrappers)
+        own_code_note(tree, passage, bytes);
+    placed.node = passage.site;
+    return placed;
 }
 
 static void add_site(struct call_tree *tree, uint32_t root, uint32_t site,
@@ -134,7 +233,7 @@ static void add_site(struct call_tree *tree, uint32_t root, uint32_t site,
     if (tally_is_empty(tally))
         return;
     uint32_t node =
-        node_of_stack(tree, root, tree->selection->profile->sites.items[site].node, tally->bytes);
+        place(tree, root, tree->selection->profile->sites.items[site].node, tally->bytes).node;
     tally_add(&tree->nodes.items[node].total, tally);
 }
 
@@ -192,7 +291,12 @@ void call_tree_begin(struct call_tree *tree, const char *root_name)
 
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack)
 {
-    return node_of_stack(tree, 0, stack, 0);
+    return place(tree, 0, stack, 0).node;
+}
+
+struct placement call_tree_identify(struct call_tree *tree, uint32_t stack)
+{
+    return place(tree, 0, stack, 0);
 }
 
 uint32_t call_tree_place_innermost(struct call_tree *tree, uint32_t stack)
@@ -203,15 +307,6 @@ uint32_t call_tree_place_innermost(struct call_tree *tree, uint32_t stack)
     uint32_t node = call_tree_place(tree, stack);
     tree->wrappers = wrappers;
     return node;
-}
-
-uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node)
-{
-    const struct profile_node *stacks = tree->selection->profile->nodes.items;
-
-    while (stack && tree->visits[stacks[stack].parent].node >= node)
-        stack = stacks[stack].parent;
-    return stack;
 }
 
 void call_tree_build(struct call_tree *tree, const struct selected_heap *heap, enum metric metric)

@@ -7,6 +7,9 @@
 // peaks of several processes are shown, the root's children are those processes, each at its own
 // peak; the root's total is then good for layout, but is no figure to show.
 //
+// A tree of sites may keep only the nearest callers of each, under a derived profile's labels. It
+// then has as many nodes as there are different rows to show, however many stacks there are.
+//
 // Building takes time in proportion to the nodes visited, and nothing here recurses.
 #pragma once
 
@@ -14,6 +17,8 @@
 #include "daemon/analysis/select/libraries.h"
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/select/selection.h"
+
+#define WHOLE_STACKS UINT32_MAX // as a number of callers
 
 enum call_tree_flag {
     CALL_TREE_BY_LINE = 1,      // keep apart the calls from different lines of a function
@@ -43,15 +48,29 @@ struct passage {
     double bytes;          // of the heaviest stack that was charged to the site
 };
 
+struct charged_frame {
+    uint32_t node; // of the profile
+    uint32_t frame;
+};
+
+struct placement {
+    uint32_t node;     // to charge
+    uint64_t identity; // of the frames down to that one, with those that the tree does not keep
+    // Only in a tree that keeps some callers: the frame that is charged, and the innermost that is
+    // no allocator.
+    struct charged_frame site, innermost;
+};
+
 struct call_tree {
     const struct selection *selection;
     unsigned flags;
+    uint32_t callers;     // that it keeps of each site
     struct frames frames; // kept from one build to the next
     ARRAY(struct call_node) nodes;
     bool has_process_roots;
 
     struct table node_index;
-    struct visit *visits; // of each node of the profile
+    struct visit *visits; // of each node of the profile, with WHOLE_STACKS
     uint32_t pass;
     ARRAY(uint32_t) path;
 
@@ -63,6 +82,8 @@ struct call_tree {
 };
 
 void call_tree_init(struct call_tree *tree, const struct selection *selection, unsigned flags);
+void call_tree_init_sites(struct call_tree *tree, const struct selection *selection, unsigned flags,
+                          uint32_t callers);
 void call_tree_free(struct call_tree *tree);
 
 // Frees all but the frames, which become the caller's.
@@ -85,12 +106,10 @@ void call_tree_build_from(struct call_tree *tree, const site_tallies *sites);
 // call_tree_place() returns the node to charge for a stack of the profile, adding those it needs.
 void call_tree_begin(struct call_tree *tree, const char *root_name);
 uint32_t call_tree_place(struct call_tree *tree, uint32_t stack);
+struct placement call_tree_identify(struct call_tree *tree, uint32_t stack);
 
 // The node that would be charged without CALL_TREE_OWN_CODE.
 uint32_t call_tree_place_innermost(struct call_tree *tree, uint32_t stack);
-
-// The node of the profile, on a stack that has been placed, that holds the frame of its tree node.
-uint32_t call_tree_origin(const struct call_tree *tree, uint32_t stack, uint32_t node);
 
 // The node's parent; but the runtime's frames that run a named frame, or are run by one, are passed
 // over. This is the caller that lists of sites show.

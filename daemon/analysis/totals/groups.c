@@ -18,7 +18,7 @@ void groups_make(struct groups *groups, const struct selection *selection, uint3
     struct call_tree *tree = &groups->tree;
 
     *groups = (struct groups){0};
-    call_tree_init(tree, selection, CALL_TREE_OF_SITES);
+    call_tree_init_sites(tree, selection, 0, callers);
     call_tree_build(tree, &selection->heaps.items[0], METRIC_LIVE);
     for (uint32_t node = tree->nodes.items[0].first_child; node;
          node = tree->nodes.items[node].next_sibling)

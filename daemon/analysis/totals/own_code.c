@@ -60,17 +60,20 @@ static struct passage pass_libraries(const struct call_tree *tree, struct passag
     return in_package.site ? in_package : start;
 }
 
-uint32_t own_code_site(struct call_tree *tree, uint32_t node, bool has_named_frame, double bytes)
+struct passage own_code_passage(struct call_tree *tree, uint32_t node, bool has_named_frame)
 {
     judge_new_frames(tree);
+    return pass_libraries(tree, pass_wrappers(tree, node), has_named_frame);
+}
 
-    struct passage passage = pass_libraries(tree, pass_wrappers(tree, node), has_named_frame);
+void own_code_note(struct call_tree *tree, struct passage passage, double bytes)
+{
     struct passage *known =
         numbered_item(&tree->passages, numbering_of(&tree->passage_numbers, passage.site));
+
     passage.bytes = bytes;
     if (!known->site || bytes > known->bytes)
         *known = passage;
-    return passage.site;
 }
 
 static uint32_t called_by(const struct call_tree *tree, uint32_t node)

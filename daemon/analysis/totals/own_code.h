@@ -5,7 +5,10 @@
 
 // `node` is the innermost frame that is no well-known allocator. Where a stack has no code of the
 // user's, its innermost frame of an installed package serves, or else `node`.
-uint32_t own_code_site(struct call_tree *tree, uint32_t node, bool has_named_frame, double bytes);
+struct passage own_code_passage(struct call_tree *tree, uint32_t node, bool has_named_frame);
+
+// A site is known by the passage of its heaviest stack.
+void own_code_note(struct call_tree *tree, struct passage passage, double bytes);
 
 // Of a node on the stack of a site.
 enum code_owner own_code_owner(const struct call_tree *tree, uint32_t node);

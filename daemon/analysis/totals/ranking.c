@@ -5,7 +5,7 @@ static const double MINOR_SHARE = 0.01;
 uint32_t grouping_index(struct grouping *grouping, uint32_t node)
 {
     const struct call_tree *tree = grouping->tree;
-    bool is_whole = grouping->callers == RANKING_WHOLE_STACKS;
+    bool is_whole = grouping->callers == WHOLE_STACKS;
     uint32_t chain = is_whole ? node : tree->nodes.items[node].frame;
 
     // Each step numbers the chain so far together with the next caller's name.
@@ -81,7 +81,7 @@ struct ranking ranking_under(const struct call_tree *tree, uint32_t top, uint32_
 
         // Each node is a different whole stack already.
         size_t number =
-            callers == RANKING_WHOLE_STACKS ? ranking.rows.count : grouping_index(&grouping, node);
+            callers == WHOLE_STACKS ? ranking.rows.count : grouping_index(&grouping, node);
         add_to_row(&ranking, number, node, &self);
     }
 

@@ -4,8 +4,6 @@
 #include "daemon/analysis/select/numbering.h"
 #include "daemon/analysis/totals/call_tree.h"
 
-#define RANKING_WHOLE_STACKS UINT32_MAX
-
 // Numbers the groups of stacks that share their innermost frame and the names of so many callers.
 // Set the first two fields and zero the rest.
 struct grouping {

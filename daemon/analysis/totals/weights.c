@@ -45,19 +45,12 @@ static uint32_t row_of(struct weights *weights, struct grouping *rows, uint32_t 
     return number;
 }
 
-static struct charged_frame charge_to(const struct call_tree *tree, uint32_t stack, uint32_t node)
-{
-    return (struct charged_frame){call_tree_origin(tree, stack, node),
-                                  tree->nodes.items[node].frame};
-}
-
 static void weigh_site(struct weights *weights, struct call_tree *tree, struct grouping *rows,
                        const struct selected_heap *heap, uint32_t index, float *weight)
 {
     const struct profile_site *site = &tree->selection->profile->sites.items[index];
-    uint32_t innermost = call_tree_place_innermost(tree, site->node);
-    uint32_t own = call_tree_place(tree, site->node);
-    uint32_t row = row_of(weights, rows, own);
+    struct placement placed = call_tree_identify(tree, site->node);
+    uint32_t row = row_of(weights, rows, placed.node);
 
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         *weight = fmaxf(*weight, weight_of(selection_tally(tree->selection, index, metric),
@@ -66,8 +59,7 @@ static void weigh_site(struct weights *weights, struct call_tree *tree, struct g
     weights->of_string[site->thread] += *weight;
     weights->of_string[site->tag] += *weight;
     weights->rows.items[row].weight += *weight;
-    weights->charges[index] = (struct charge){charge_to(tree, site->node, innermost),
-                                              charge_to(tree, site->node, own), row};
+    weights->charges[index] = (struct charge){placed.innermost, placed.site, row};
 }
 
 void weights_make(struct weights *weights, const struct selection *selection)
@@ -82,7 +74,7 @@ void weights_make(struct weights *weights, const struct selection *selection)
     weights->of_string = memory_zeroed(profile->strings.count, sizeof(float));
     weights->charges = memory_zeroed(profile->sites.count + 1, sizeof *weights->charges);
 
-    call_tree_init(&tree, selection, CALL_TREE_OF_SITES);
+    call_tree_init_sites(&tree, selection, 0, SHOWN_CALLERS);
     call_tree_begin(&tree, "");
     array_for_each (heap, &selection->heaps)
         array_for_each (part, &heap->parts)
@@ -147,7 +139,7 @@ void weights_free(struct weights *weights)
 
 void merged_sites_add(struct merged_sites *sum, const struct selection *selection, uint32_t site)
 {
-    const struct site_totals *totals = &selection->profile->sites.items[site].totals;
+    const struct site_totals *totals = selection->profile->sites.items[site].totals;
 
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         tally_add(&sum->totals[metric], selection_tally(selection, site, metric));
@@ -159,13 +151,12 @@ void merged_sites_add(struct merged_sites *sum, const struct selection *selectio
         sum->lifetimes[i] += totals->lifetimes[i];
 }
 
-void merged_sites_replay(struct merged_sites *sum, const struct snapshot_change *before,
-                         const struct snapshot_change *change)
+void merged_sites_replay(struct merged_sites *sum, const struct replay_step *step)
 {
-    tally_add(&sum->live, &change->live);
-    tally_add(&sum->allocated, &change->allocated);
-    if (before) {
-        tally_remove(&sum->live, &before->live);
-        tally_remove(&sum->allocated, &before->allocated);
-    }
+    struct tally before = replay_live_before(step), after = replay_live(step);
+
+    tally_add(&sum->live, &after);
+    tally_add(&sum->allocated, &step->after->allocated);
+    tally_remove(&sum->live, &before);
+    tally_remove(&sum->allocated, &step->before->allocated);
 }

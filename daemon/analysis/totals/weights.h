@@ -5,12 +5,8 @@
 // heap and metric gets its detail, and so does a site that was large for only a while.
 #pragma once
 
+#include "daemon/analysis/select/replay.h"
 #include "daemon/analysis/totals/shown_site.h"
-
-struct charged_frame {
-    uint32_t node; // of the profile
-    uint32_t frame;
-};
 
 struct charge {
     struct charged_frame innermost; // once allocator wrappers have folded away
@@ -48,6 +44,5 @@ struct merged_sites {
 
 void merged_sites_add(struct merged_sites *sum, const struct selection *selection, uint32_t site);
 
-// Applies a change of one of the sites. `before` is that site's change before it, or NULL.
-void merged_sites_replay(struct merged_sites *sum, const struct snapshot_change *before,
-                         const struct snapshot_change *change);
+// Applies a step of one of the sites.
+void merged_sites_replay(struct merged_sites *sum, const struct replay_step *step);

@@ -83,7 +83,7 @@ static void add_trends(struct answers *answers, struct answer of[QUESTION_COUNT]
     struct answer *growth = &of[QUESTION_GROWTH];
     struct answer *churn = &of[QUESTION_CHURN];
 
-    trends_make(trends, growth->selection, heap);
+    trends_make(trends, growth->selection, heap, SHOWN_CALLERS);
     array_for_each (suspect, &trends->suspects) {
         double gain = suspect->points[GROWTH_LEVELS - 1] - suspect->points[suspect->onset];
         size_t callers = suspect->has_many_callers ? 0 : SHOWN_CALLERS;
@@ -182,7 +182,7 @@ static void add_leaks(struct answers *answers, struct answer *answer)
     struct call_tree tree;
 
     answer->selection = &answers->leaked;
-    call_tree_init(&tree, &answers->leaked, CALL_TREE_OF_SITES);
+    call_tree_init_sites(&tree, &answers->leaked, 0, SHOWN_CALLERS);
     add_sites(answer, &tree, &answers->leaked.heaps.items[0]);
     call_tree_free(&tree);
 }
@@ -193,7 +193,7 @@ static void add_heaps(struct answers *answers, struct answer of[QUESTION_COUNT],
     bool *is_runtime = NULL;
     struct call_tree tree;
 
-    call_tree_init(&tree, selection, CALL_TREE_OF_SITES | CALL_TREE_HIGHEST_PEAK);
+    call_tree_init_sites(&tree, selection, CALL_TREE_HIGHEST_PEAK, SHOWN_CALLERS);
     array_for_each (heap, &selection->heaps) {
         if (heap->is_covered || !heap->has_figures)
             continue;

@@ -9,49 +9,67 @@ struct root_sum {
     double bytes;
 };
 
+struct row_place {
+    uint32_t node; // 0 for a row of another heap
+    uint64_t identity;
+};
+
 void holdings_init(struct holdings *holdings, struct call_tree *tree, const struct heap_part *part)
 {
     const struct selection *selection = tree->selection;
-    const struct profile *profile = selection->profile;
-    const struct profile_scan *scan = scan_at(profile, selection->query, part->heap->process);
 
-    *holdings = (struct holdings){tree, scan};
-    if (!scan)
-        return;
-    holdings->nodes = memory_zeroed(scan->rows.count + 1, sizeof *holdings->nodes);
-    for (size_t i = 0; i < scan->rows.count; i++) {
-        const struct profile_site *site = &profile->sites.items[scan->rows.items[i].site];
-        if (&profile->heaps.items[site->heap] == part->heap &&
-            filter_keeps(&selection->filter, site))
-            holdings->nodes[i] = call_tree_place(tree, site->node);
-    }
+    *holdings = (struct holdings){
+        tree, scan_at(selection->profile, selection->query, part->heap->process), part};
 }
 
 void holdings_free(struct holdings *holdings)
 {
-    free(holdings->nodes);
+    free(holdings->places);
 }
 
-static bool belongs(const struct call_tree *tree, const struct track *track, uint32_t node)
+static void place_rows(struct holdings *holdings)
 {
-    if (track->has_many_lines)
-        node = call_tree_allocating_line(tree, node);
-    if (track->stacks > 1)
-        return node &&
-               tree->nodes.items[node].frame == tree->nodes.items[track_line(tree, track)].frame;
-    return node && node == track->node;
+    const struct selection *selection = holdings->tree->selection;
+    const struct profile *profile = selection->profile;
+    const struct profile_scan *scan = holdings->scan;
+
+    holdings->places = memory_zeroed(scan->rows.count, sizeof *holdings->places);
+    for (size_t i = 0; i < scan->rows.count; i++) {
+        const struct profile_site *site = &profile->sites.items[scan->rows.items[i].site];
+        if (&profile->heaps.items[site->heap] != holdings->part->heap ||
+            !filter_keeps(&selection->filter, site))
+            continue;
+        struct placement placed = call_tree_identify(holdings->tree, site->node);
+        holdings->places[i] = (struct row_place){placed.node, placed.identity};
+    }
 }
 
-struct reach holdings_reach(const struct holdings *holdings, const struct track *track)
+// `identity` is that of the track's stack.
+static bool belongs(const struct call_tree *tree, const struct track *track, uint64_t identity,
+                    struct row_place place)
 {
+    if (!place.node || track->stacks <= 1)
+        return place.node && place.identity == identity;
+
+    uint32_t line =
+        track->has_many_lines ? call_tree_allocating_line(tree, place.node) : place.node;
+    return tree->nodes.items[line].frame == tree->nodes.items[track_line(tree, track)].frame;
+}
+
+struct reach holdings_reach(struct holdings *holdings, const struct track *track)
+{
+    const struct profile_site *site = &holdings->tree->selection->profile->sites.items[track->site];
+    uint64_t identity = call_tree_identify(holdings->tree, site->node).identity;
     ARRAY(struct root_sum) roots = {0};
     struct numbering names = {0};
     struct numbering numbers = {0};
     struct reach reach = {0};
 
+    if (holdings->scan && !holdings->places)
+        place_rows(holdings);
     for (size_t i = 0; holdings->scan && i < holdings->scan->rows.count; i++) {
         const struct scan_row *row = &holdings->scan->rows.items[i];
-        if (!belongs(holdings->tree, track, holdings->nodes[i]))
+        if (!belongs(holdings->tree, track, identity, holdings->places[i]))
             continue;
         reach.bytes += row->tally.bytes;
         reach.lost += scan_row_is_lost(row) ? row->tally.bytes : 0;

@@ -8,11 +8,12 @@
 struct holdings {
     struct call_tree *tree;
     const struct profile_scan *scan; // or NULL
-    uint32_t *nodes;                 // of each row; 0 for one of another heap
+    const struct heap_part *part;
+    struct row_place *places; // of each row, once they are needed
 };
 
 void holdings_init(struct holdings *holdings, struct call_tree *tree, const struct heap_part *part);
 void holdings_free(struct holdings *holdings);
 
 // Of a track's stack, or of all that end in its line if it has several.
-struct reach holdings_reach(const struct holdings *holdings, const struct track *track);
+struct reach holdings_reach(struct holdings *holdings, const struct track *track);

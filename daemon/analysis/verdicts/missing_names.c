@@ -36,6 +36,8 @@ struct verdict {
     bool is_interpreted;
 };
 
+typedef ARRAY(uint32_t) location_list;
+
 static enum origin origin_of(const struct profile *profile, uint32_t module)
 {
     static const char *const runtime[] = {
@@ -69,21 +71,28 @@ static struct verdict add_frame(struct verdict verdict, const struct profile *pr
     return (struct verdict){location->module, true, verdict.has_own_name};
 }
 
-// Returns one for each node, which the caller frees.
-static struct verdict *judge_stacks(const struct profile *profile)
+static struct verdict judge_stack(const struct profile *profile, uint32_t node,
+                                  const uint8_t *origins, location_list *path)
 {
-    struct verdict *verdicts = memory_zeroed(profile->nodes.count, sizeof *verdicts);
-    uint8_t *origins = memory_zeroed(profile->modules.count, sizeof *origins);
+    struct verdict verdict = {0};
 
+    for (; node; node = profile->nodes.items[node].parent)
+        *array_push(path) = profile->nodes.items[node].location;
+    while (path->count)
+        verdict = add_frame(verdict, profile, &profile->locations.items[path->items[--path->count]],
+                            origins);
+    return verdict;
+}
+
+// Sets each module's origin, and returns whether any frame could hide the program's code.
+static bool find_origins(const struct profile *profile, uint8_t *origins)
+{
     for (uint32_t module = 0; module < profile->modules.count; module++)
         origins[module] = (uint8_t)origin_of(profile, module);
-    for (size_t i = 1; i < profile->nodes.count; i++) {
-        const struct profile_node *node = &profile->nodes.items[i];
-        verdicts[i] = add_frame(verdicts[node->parent], profile,
-                                &profile->locations.items[node->location], origins);
-    }
-    free(origins);
-    return verdicts;
+    array_for_each (location, &profile->locations)
+        if (!location->line_count && origins[location->module] != ORIGIN_C_RUNTIME)
+            return true;
+    return false;
 }
 
 // Returns the amount in stacks that lack names, and sets the module that lacks the most.
@@ -91,26 +100,31 @@ static double sum_nameless(const struct selection *selection, const struct selec
                            uint32_t *worst)
 {
     const struct profile *profile = selection->profile;
-    struct verdict *verdicts = judge_stacks(profile);
+    uint8_t *origins = memory_zeroed(profile->modules.count, sizeof *origins);
+    bool has_nameless = find_origins(profile, origins);
+    location_list path = {0};
     double *amounts = memory_zeroed(profile->modules.count, sizeof *amounts);
     double sum = 0;
 
-    for (size_t part = 0; part < selection_summed_parts(heap, heap->metric); part++) {
+    for (size_t part = 0; has_nameless && part < selection_summed_parts(heap, heap->metric);
+         part++) {
         array_for_each (site, &heap->parts.items[part].sites) {
-            const struct verdict *verdict = &verdicts[profile->sites.items[*site].node];
-            if (!verdict->lacks_names)
+            struct verdict verdict =
+                judge_stack(profile, profile->sites.items[*site].node, origins, &path);
+            if (!verdict.lacks_names)
                 continue;
 
             double amount =
                 selection_amount(selection, selection_tally(selection, *site, heap->metric));
             sum += amount;
-            amounts[verdict->module] += amount;
-            if (amounts[verdict->module] > amounts[*worst])
-                *worst = verdict->module;
+            amounts[verdict.module] += amount;
+            if (amounts[verdict.module] > amounts[*worst])
+                *worst = verdict.module;
         }
     }
     free(amounts);
-    free(verdicts);
+    free(origins);
+    array_free(&path);
     return sum;
 }
 

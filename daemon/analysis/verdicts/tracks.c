@@ -114,24 +114,22 @@ static void find_sites(struct search *search)
 static stack_list find_stacks(const struct search *search)
 {
     struct call_tree *tree = search->tracks->tree;
-    struct grouping whole = {tree, RANKING_WHOLE_STACKS};
     struct numbering numbers = {0};
     stack_list stacks = {0};
 
     array_for_each (index, &search->sites) {
         const struct profile_site *site = &search->selection->profile->sites.items[*index];
         struct site_state *state = &search->tracks->sites[*index];
-        uint32_t group = grouping_index(&whole, call_tree_place(tree, site->node));
+        struct placement placed = call_tree_identify(tree, site->node);
         bool is_hidden = site->is_inherited || !state->is_selected;
 
-        state->stack = numbering_of_pair(&numbers, group, is_hidden);
+        state->stack = numbering_of(&numbers, placed.identity << 1 | is_hidden);
         struct stack *stack = numbered_item(&stacks, state->stack);
-        stack->node = whole.nodes.items[group];
+        stack->node = placed.node;
         stack->is_hidden = is_hidden;
         stack->changes += state->changes;
     }
     numbering_free(&numbers);
-    grouping_free(&whole);
     return stacks;
 }
 
@@ -191,7 +189,7 @@ static void assign_sites(const struct search *search)
 
     choose_tracks(search, &stacks);
     array_for_each (site, &search->sites) {
-        const float *lifetimes = search->selection->profile->sites.items[*site].totals.lifetimes;
+        const float *lifetimes = search->selection->profile->sites.items[*site].totals->lifetimes;
         struct site_state *state = &search->tracks->sites[*site];
         if (state->stack >= stacks.count)
             continue;

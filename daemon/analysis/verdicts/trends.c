@@ -1,6 +1,7 @@
 #include "daemon/analysis/verdicts/trends.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/analysis/verdicts/suspects.h"
@@ -82,6 +83,17 @@ static void rank_churners(struct trends *trends)
         trends->churners.count--;
 }
 
+static bool has_short_lived(const struct profile *profile, const struct selected_heap *heap)
+{
+    double blocks = 0;
+
+    array_for_each (part, &heap->parts)
+        array_for_each (site, &part->sites)
+            for (int i = 0; i < SHORT_BUCKETS; i++)
+                blocks += profile->sites.items[*site].totals->lifetimes[i];
+    return blocks > 0;
+}
+
 static void find_churn(struct trends *trends, const struct selected_heap *heap)
 {
     const struct profile *profile = trends->tree.selection->profile;
@@ -91,14 +103,14 @@ static void find_churn(struct trends *trends, const struct selected_heap *heap)
     array_for_each (part, &heap->parts) {
         array_for_each (index, &part->sites) {
             const struct profile_site *site = &profile->sites.items[*index];
-            if (!(site->totals.allocated.blocks > 0))
+            if (!(site->totals->allocated.blocks > 0))
                 continue;
 
             uint32_t node = call_tree_place(&trends->tree, site->node);
             uint32_t group = grouping_index(&grouping, node);
             if (group >= groups.count)
                 array_push(&groups)->site = (struct churn_site){node, *index};
-            add_lifetimes(&groups.items[group], &site->totals);
+            add_lifetimes(&groups.items[group], site->totals);
         }
     }
 
@@ -117,10 +129,10 @@ static void find_churn(struct trends *trends, const struct selected_heap *heap)
 }
 
 void trends_make(struct trends *trends, const struct selection *selection,
-                 const struct selected_heap *heap)
+                 const struct selected_heap *heap, uint32_t callers)
 {
     *trends = (struct trends){.churn_basis = TREND_NO_DATA};
-    call_tree_init(&trends->tree, selection, CALL_TREE_OF_SITES);
+    call_tree_init_sites(&trends->tree, selection, 0, MAX(callers, CHURN_CALLERS));
     call_tree_begin(&trends->tree, heap->name);
     if (heap->lacks_frees) {
         trends->growth_basis = trends->churn_basis = TREND_NO_FREES;
@@ -131,7 +143,8 @@ void trends_make(struct trends *trends, const struct selection *selection,
     // Lifetimes are kept only for the whole run.
     if (!(selection->profile->lacks & LACKS_HISTOGRAMS) && !selection->past) {
         trends->churn_basis = TREND_KNOWN;
-        find_churn(trends, heap);
+        if (has_short_lived(selection->profile, heap))
+            find_churn(trends, heap);
     }
 }
 

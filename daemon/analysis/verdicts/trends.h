@@ -82,7 +82,8 @@ struct trends {
     ARRAY(struct churn_site) churners;   // the most blocks first
 };
 
-// Takes time in proportion to the heap's sites and the history's changes.
+// Takes time in proportion to the heap's sites and the history's changes. The tree keeps so many
+// callers, and at least CHURN_CALLERS.
 void trends_make(struct trends *trends, const struct selection *selection,
-                 const struct selected_heap *heap);
+                 const struct selected_heap *heap, uint32_t callers);
 void trends_free(struct trends *trends);

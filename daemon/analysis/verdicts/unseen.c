@@ -22,7 +22,7 @@ static struct tally *sum_peaks(const struct profile *profile)
     array_for_each (site, &profile->sites) {
         const struct profile_heap *heap = &profile->heaps.items[site->heap];
         if (!heap_is_total(profile_text(profile, heap->name)))
-            tally_add(&peaks[heap->process], heap->lacks_frees ? &site->totals.allocated
+            tally_add(&peaks[heap->process], heap->lacks_frees ? &site->totals->allocated
                                                                : profile_site_peak(profile, site));
     }
     return peaks;

@@ -17,7 +17,7 @@ void samples_gather(sample_list *samples, const struct profile *profile, const b
 {
     for (uint32_t i = 0; i < profile->sites.count; i++) {
         const struct profile_site *site = &profile->sites.items[i];
-        const struct site_totals *totals = &site->totals;
+        const struct site_totals *totals = site->totals;
         uint32_t process = profile->heaps.items[site->heap].process;
         bool is_running = profile->processes.items[process].ending == PROCESS_RUNNING;
         bool is_in_use = is_running && (with_shared || !site->is_shared);

@@ -288,7 +288,7 @@ static void add_sites(struct dump *dump)
     array_for_each (stack, &dump->stacks) {
         struct profile_site key = {.node = add_nodes(dump, stack, &allocators)};
         uint32_t site = profile_site(profile, &key);
-        struct site_totals totals = profile->sites.items[site].totals;
+        struct site_totals totals = *profile->sites.items[site].totals;
 
         if (!(profile->lacks & LACKS_LIVE))
             add_scaled(&totals.live, stack->figures.live, dump->interval);

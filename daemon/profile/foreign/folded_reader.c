@@ -248,7 +248,7 @@ static void add_site(struct folded *folded, const struct stack *stack)
         key.node = profile_node(profile, key.node, folded->frames.items[stack->first_frame + i]);
 
     uint32_t site = profile_site(profile, &key);
-    struct site_totals totals = profile->sites.items[site].totals;
+    struct site_totals totals = *profile->sites.items[site].totals;
     struct tally *tally = folded->meaning == FOLDED_PEAK        ? &totals.peak
                           : folded->meaning == FOLDED_ALLOCATED ? &totals.allocated
                                                                 : &totals.live;

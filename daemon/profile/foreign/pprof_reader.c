@@ -310,7 +310,7 @@ static const char *read_sample(struct reader *reader, const void *decoded)
     read_labels(reader, message, &key);
 
     uint32_t site = profile_site(profile, &key);
-    struct site_totals totals = profile->sites.items[site].totals;
+    struct site_totals totals = *profile->sites.items[site].totals;
     struct tally *inuse = reader->is_peak ? &totals.peak : &totals.live;
     totals.allocated.blocks += value_of(reader, message, ALLOC_OBJECTS);
     totals.allocated.bytes += value_of(reader, message, ALLOC_SPACE);

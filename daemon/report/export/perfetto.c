@@ -220,8 +220,9 @@ static void put_snapshots(struct writer *writer, const struct heap_part *part)
 
         uint32_t id = writer->stack_ids[writer->profile->sites.items[step->after->site].node];
         struct stack *stack = &writer->stacks.items[id - 1];
-        add_tallies(&stack->now, -1, &step->before->allocated, &step->before->live);
-        add_tallies(&stack->now, 1, &step->after->allocated, &step->after->live);
+        struct tally before = replay_live_before(step), after = replay_live(step);
+        add_tallies(&stack->now, -1, &step->before->allocated, &before);
+        add_tallies(&stack->now, 1, &step->after->allocated, &after);
         if (!stack->is_pending && !is_empty(stack))
             *array_push(&writer->pending) = id;
         stack->is_pending = true;

@@ -77,7 +77,6 @@ static void write_heap(struct json_writer *json, const struct selection *selecti
 // `first` is the metric to open with, if the reader asked for a derived one.
 static void write_page(FILE *stream, const struct selection *selection, enum derivation first)
 {
-    html_views views = html_views_make(selection);
     struct json_writer page = html_begin(stream, wording_subject(selection));
     struct json_writer *json = &page;
 
@@ -94,6 +93,7 @@ static void write_page(FILE *stream, const struct selection *selection, enum der
     json_close(json, ']');
 
     shown_sites named = html_put_answers(json, selection);
+    html_views views = html_views_make(selection);
     html_put_views(json, &views);
     json_put_flag(json, "hasAccounts", selection->filter.profile->accounts.count > 0);
     html_put_sites(json, selection, &views, &named);

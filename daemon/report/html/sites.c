@@ -274,7 +274,7 @@ static void replay(struct attempt *attempt, size_t snapshot, size_t *taken)
             const struct replay_step *step = &steps->items[taken[heap]];
             struct page_site *site =
                 &attempt->sites.items[attempt->page_site_of[step->after->site] - 1];
-            merged_sites_replay(&site->sum, step->before, step->after);
+            merged_sites_replay(&site->sum, step);
             site->has_changed = true;
         }
     }
@@ -399,6 +399,37 @@ static void draft_sites(struct html_draft *draft, void *context)
     json_close(&draft->json, ']');
 }
 
+// Stacks, and the rows that they end in, can each be few and still make many sites together.
+static bool has_room_for(const struct attempt *attempt, double room)
+{
+    const struct source *source = attempt->source;
+    struct numbering keys = {0};
+
+    for (size_t site = 0; site < source->profile->sites.count && (double)keys.keys.count <= room;
+         site++) {
+        uint32_t row = source->weights.charges[site].row;
+        bool is_heavy = row < source->weights.rows.count &&
+                        source->weights.rows.items[row].weight >= attempt->least_weight;
+        numbering_of_pair(&keys, last_kept(attempt, source->profile->sites.items[site].node),
+                          is_heavy ? row : PROFILE_NONE);
+    }
+
+    bool has_room = (double)keys.keys.count <= room;
+    numbering_free(&keys);
+    return has_room;
+}
+
+static double least_weight_of_view(struct source *source, double room)
+{
+    struct attempt attempt = {.source = source, .least_weight = 1 / room};
+
+    if ((double)source->profile->sites.count <= room)
+        return 0;
+    while (attempt.least_weight < 1 && !has_room_for(&attempt, 2 * room))
+        attempt.least_weight *= 2;
+    return attempt.least_weight;
+}
+
 static void init_source(struct source *source, const struct selection *selection)
 {
     *source = (struct source){.selection = selection, .profile = selection->profile};
@@ -420,7 +451,7 @@ void html_put_sites(struct json_writer *json, const struct selection *selection,
         struct source *source = &items[1 + i];
         double room = DERIVED_SITES / (i ? (double)views->count - 1 : 1);
         init_source(source, &views->items[i]->selection);
-        source->least_weight = (double)source->profile->sites.count > room ? 1 / room : 0;
+        source->least_weight = least_weight_of_view(source, room);
     }
 
     html_write_fitting(json, draft_sites, &sources);

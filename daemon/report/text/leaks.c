@@ -86,7 +86,7 @@ void text_write_scan(const struct terminal *terminal)
     }
 
     groups_make(
-        &groups, selection, is_leaked(selection) ? RANKING_WHOLE_STACKS : CALLERS,
+        &groups, selection, is_leaked(selection) ? WHOLE_STACKS : CALLERS,
         terminal_row_limit(terminal, is_leaked(selection) ? USUAL_STACKS : USUAL_HELD_SITES));
     for (size_t i = 0; i < groups.all.count && (i < limit || is_leaked(selection)); i++)
         write_group(terminal, &groups, &groups.all.items[i]);

@@ -33,10 +33,10 @@ static void write_table(const struct terminal *terminal, const struct selected_h
     const struct selection *selection = terminal->selection;
     const struct tally *total = &heap->totals[heap->metric];
     size_t limit = terminal_row_limit(terminal, usual_rows);
-    uint32_t callers = kind == TABLE_STACKS ? RANKING_WHOLE_STACKS : SHOWN_CALLERS;
+    uint32_t callers = kind == TABLE_STACKS ? WHOLE_STACKS : SHOWN_CALLERS;
     struct call_tree tree;
 
-    call_tree_init(&tree, selection, CALL_TREE_HIGHEST_PEAK | CALL_TREE_OF_SITES);
+    call_tree_init_sites(&tree, selection, CALL_TREE_HIGHEST_PEAK, callers);
     struct ranking ranking = kind == TABLE_TAGS
                                  ? ranking_of_tags(selection, heap, limit)
                                  : ranking_of_stacks(&tree, heap, heap->metric, callers, limit);

@@ -129,7 +129,7 @@ void text_write_trends(const struct terminal *terminal, const struct selected_he
 {
     struct trends trends;
 
-    trends_make(&trends, terminal->selection, heap);
+    trends_make(&trends, terminal->selection, heap, WHOLE_STACKS);
 
     char *why_none = wording_no_suspects(&trends);
     size_t rows = begin_table(terminal, "Leak suspects: live bytes that keep rising",

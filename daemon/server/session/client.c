@@ -165,7 +165,7 @@ static int read_ring(struct client *client, struct error *error)
 {
     struct ring *ring = &client->ring;
 
-    if (!client->merge.pool && ring->status->shard_count <= 1 && ring->status->head == ring->tail)
+    if (!merge_has_records(&client->merge, ring))
         return 0;
     set_clock(client);
 
@@ -225,6 +225,8 @@ void client_read(struct client *client)
     else if (result == 0 && departure != DEPARTURE_NONE)
         client_note_departure(client, departure);
     client->is_finished = result < 0 || (result == 0 && (departure || client->has_exited));
+    if (client->bytes_read || client->is_finished || result)
+        client->sleep = (struct sleep){0};
 
     if (client->has_exited && client->figures.ending == PROCESS_RUNNING)
         client_set_exit_status(client,
@@ -244,6 +246,20 @@ void client_notice_exec(struct client *client)
     client->has_called_exec |= executable && client->executable && executable != client->executable;
 }
 
+// A thread that is running may not have been charged for its last tick, but then it will have been
+// by the next check.
+static void notice_sleep(struct client *client)
+{
+    uint64_t cpu_time = usage_cpu_time(client->pid);
+
+    if (cpu_time && cpu_time == client->cpu_time && client->ring.size && !client->has_exited &&
+        !client->has_called_exec && has_joined(client) && !intake_is_paused(client->intake))
+        client->sleep.is_asleep = true;
+    else
+        client->sleep = (struct sleep){0};
+    client->cpu_time = cpu_time;
+}
+
 // A program that follows exec may be slow to start, and still say hello.
 void client_check_state(struct client *client, uint64_t time)
 {
@@ -254,7 +270,11 @@ void client_check_state(struct client *client, uint64_t time)
     if (client->watch < 0 && !process_is_alive(client->pid, client->start) && errno != EMFILE &&
         errno != ENFILE)
         client->has_exited = true;
-    client_notice_exec(client);
+    notice_sleep(client);
+    if (client->sleep.is_asleep)
+        atomic_fetch_add_explicit(&client->ring.status->heartbeat, 1, memory_order_relaxed);
+    else
+        client_notice_exec(client);
     if (has_joined(client) && !client->has_called_exec)
         client->last_seen = time;
     if (client->has_exited || client->is_finished ||

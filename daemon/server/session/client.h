@@ -26,6 +26,17 @@ struct client_options {
 };
 
 struct client {
+    // These two are all that is read, many times a second, of one that sleeps.
+    struct ring ring;
+    // At the last check it had used no CPU time since the check before, and it has sent nothing.
+    struct sleep {
+        bool is_asleep;
+        bool is_updated;       // the archive has it as it is
+        uint64_t presence_key; // as in `struct registry_entry`, once a search has seen it so
+    } sleep;
+    uint64_t cpu_time;
+    uint64_t next_refresh; // of its RSS while it sleeps, by units_now()
+
     pid_t pid;
     uint64_t start; // as in `struct process`
     uint64_t seed;  // in its session config, by which its children name it
@@ -38,7 +49,6 @@ struct client {
 
     struct translator *translator;
     struct module_files files;
-    struct ring ring;
     struct ring_upkeep upkeep;
     struct merge merge;
     uint64_t resident_chunks[CHUNKS / 64];
@@ -85,6 +95,12 @@ int client_accept(struct client **client, struct pending_client *pending,
 
 // Takes in what the process has reported so far, but stops early when the intake is paused.
 void client_read(struct client *client);
+
+// Whether client_read() can be left out until the next client_check_state().
+static inline bool client_sleeps_on(const struct client *client)
+{
+    return client->sleep.is_asleep && !merge_has_records(&client->merge, &client->ring);
+}
 
 // Sets `has_called_exec` if the process now runs another executable.
 void client_notice_exec(struct client *client);

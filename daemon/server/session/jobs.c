@@ -10,18 +10,37 @@
 
 enum { SNAPSHOTS_PER_AGE = 50, MANY_SITES = 32768, MOST_INVITEES_NAMED = 5 };
 
+enum { REFRESH_REST = 1000 }; // so sleepers take a thousandth of a core, between them
+
 static const uint64_t SHORTEST_SNAPSHOT_GAP = 20 * MILLISECOND;
 static const uint64_t LONGEST_SNAPSHOT_GAP = 2 * SECOND;
 
 // A module's file is open until the archive has it.
 static bool has_new_modules(const struct client *client)
 {
-    return intake_update(client->intake)->modules.count > 0;
+    return !client->sleep.is_updated && intake_update(client->intake)->modules.count > 0;
 }
 
 static bool has_new_sites(const struct client *client)
 {
     return intake_update(client->intake)->sites.count > 0;
+}
+
+// The kernel may still take pages from a sleeping process, and others may stop sharing them.
+static bool is_unchanged(const struct client *client, uint64_t now)
+{
+    return client->sleep.is_updated && now < client->next_refresh && !client->accounts.is_wanted &&
+           !intake_has_changes(client->intake);
+}
+
+static void take_whole_update(const struct session *session, struct client *client, struct job *job)
+{
+    uint64_t start = units_now();
+
+    resident_measure_share(&client->resident, client->pid, session->clients.count);
+    client_take_update(client, array_push(&job->updates));
+    client->sleep.is_updated = client->sleep.is_asleep;
+    client->next_refresh = start + (units_now() - start) * REFRESH_REST * session->clients.count;
 }
 
 void session_submit(struct session *session, enum job_kind kind, char *name)
@@ -33,10 +52,12 @@ void session_submit(struct session *session, enum job_kind kind, char *name)
     job->snapshot_name = name;
     job->pushed_until = session->pushed_until - session->start_time;
     array_for_each (client, &session->clients) {
+        if (kind == JOB_SNAPSHOT && !name && is_unchanged(*client, session->start_time + job->time))
+            continue;
         if (kind != JOB_UPDATE)
-            resident_measure_share(&(*client)->resident, (*client)->pid, session->clients.count);
-        if (kind != JOB_UPDATE || has_new_modules(*client) || has_new_sites(*client) ||
-            (*client)->accounts.is_wanted)
+            take_whole_update(session, *client, job);
+        else if (has_new_modules(*client) || has_new_sites(*client) ||
+                 (*client)->accounts.is_wanted)
             client_take_update(*client, array_push(&job->updates));
     }
     array_for_each (update, &job->updates)

@@ -84,8 +84,14 @@ uint64_t session_read_clients(struct session *session, bool is_urgent)
 {
     uint64_t most = 0;
 
+    // Each status is on a page of its own, so the misses are made to overlap.
+    array_for_each (client, &session->clients)
+        __builtin_prefetch((*client)->ring.status);
     for (size_t i = session->clients.count; i-- > 0;) {
         struct client *client = session->clients.items[i];
+        if (!is_urgent && client_sleeps_on(client))
+            continue;
+
         uint64_t bytes = session_read_client(session, client, is_urgent);
         most = bytes > most ? bytes : most;
         if (client->is_finished)

@@ -54,6 +54,9 @@ def test_a_library_exports_the_functions_of_its_headers_and_nothing_else(name, r
              "heaptap_begin_realloc", "heaptap_end_realloc"}
     expected = {f"{function}@@HEAPTAP_{2 if function in later else 1}"
                 for function in public_functions(name)}
+    if name == "libheaptap.so":
+        expected |= {f"heaptap_inline_{part}@@HEAPTAP_2"
+                     for part in ("word", "filter", "allocated", "freed")}
     assert symbols(library, "--dynamic", "--defined-only") - {"HEAPTAP_1", "HEAPTAP_2"} == expected
     assert f"soname: [{name}.1]" in run(tool("readelf"), "--dynamic", library).stdout
 
@@ -61,8 +64,9 @@ def test_a_library_exports_the_functions_of_its_headers_and_nothing_else(name, r
 def test_the_shim_takes_the_place_of_the_versioned_library():
     program = compile_program(THREE_HEAPS, libheaptap=True)
     log = run(program, env={"LD_PRELOAD": SHIM, "LD_DEBUG": "bindings"}).stderr
-    targets = re.findall(r" to (\S+) .*`AHeap\w+' \[HEAPTAP_1\]", log)
-    assert targets == [str(SHIM)] * 3
+    bound = re.findall(rf"file {program} .* to (\S+) .*`(\w+)' \[HEAPTAP_\d\]", log)
+    assert {target for target, _ in bound} == {str(SHIM)}
+    assert {"AHeapInfo_create", "heaptap_inline_word"} <= {name for _, name in bound}
 
 
 @pytest.mark.parametrize("preload", ["", SHIM], ids=["renamed", "preloaded"])
@@ -70,7 +74,7 @@ def test_a_binary_linked_against_unversioned_symbols_binds(preload):
     Path("stub.c").write_text("".join(f"void {name}(void) {{}}\n" for name in public_functions()))
     library = compile_program(Path("stub.c").resolve(), "-shared", output="libheapprofd.so")
     program = compile_program(
-        THREE_HEAPS, f"-I{INCLUDE}", "-L.", "-lheapprofd", "-Wl,-rpath,$ORIGIN"
+        THREE_HEAPS, f"-I{INCLUDE}", "-DHEAPTAP_NO_INLINE", "-L.", "-lheapprofd", "-Wl,-rpath,$ORIGIN"
     )
     assert "AHeapInfo_create" in symbols(program, "--dynamic")
 

@@ -63,7 +63,8 @@ class Target:
         return [int(name) for name in os.listdir(f"/proc/{self.pid}/task")]
 
     def count(self):
-        with open(f"/proc/{self.threads()[-1]}/mem", "rb") as memory:
+        # The first thread may have exited, and one after those with roles may be about to.
+        with open(f"/proc/{self.threads()[:len(self.roles)][-1]}/mem", "rb") as memory:
             return int.from_bytes(os.pread(memory.fileno(), 8, self.counter), "little")
 
     def await_roles(self):

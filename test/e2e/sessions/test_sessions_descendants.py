@@ -340,8 +340,12 @@ def test_a_stranger_that_gets_a_descendants_pid_is_left_out():
 
     first = start_as(500, master)
     first.allocate()
+    tick = os.times().elapsed
     first.send("exit")
     master.ask("brief", 0)  # which reaps it
+
+    # The kernel tells processes of one pid apart by the tick in which each started.
+    wait_until(lambda: os.times().elapsed > tick + 0.015)
     second = start_as(500, stranger)
     allocate_in(second, second.start("worker"))
     assert allocated_by_pid(session.stop()) == {500: 100}

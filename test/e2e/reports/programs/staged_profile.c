@@ -94,7 +94,7 @@ static void set_blocks(uint32_t index, uint64_t size, uint64_t live, uint64_t al
     uint64_t interval = profile->heaps.items[site->heap].interval;
     struct site_totals totals = {.allocated = tally_of(allocated, size, interval),
                                  .live = tally_of(live, size, interval),
-                                 .peak = site->totals.peak};
+                                 .peak = site->totals->peak};
 
     if (profile->duration == PEAK_SECOND * SECOND)
         totals.peak = totals.live;
@@ -173,7 +173,9 @@ static void act_crowd(uint64_t second, uint32_t stacks)
     for (uint32_t i = (uint32_t)second - 1; i < stacks; i += SECONDS) {
         uint32_t site = site_of(SHOP_POOL, stack_of(i), "shop", "");
         set_blocks(site, 1 + hash_pair(i, 1) % 1000, i % 3 == 0, 1);
-        profile->sites.items[site].totals.peak = profile->sites.items[site].totals.live;
+        struct site_totals totals = *profile->sites.items[site].totals;
+        totals.peak = totals.live;
+        profile_set_totals(profile, site, &totals);
     }
     profile->heaps.items[SHOP_POOL].peak_time = profile->duration;
 }

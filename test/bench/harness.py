@@ -5,7 +5,6 @@ A part runs in an empty folder of its own, with a private HEAPTAP_SOCKET.
 
 import os
 import re
-import resource
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -47,13 +46,19 @@ def run(*command: str | Path) -> str:
     return result.stdout.strip()
 
 
-def usage_of(*command: str) -> resource.struct_rusage:
-    with subprocess.Popen(command) as process:
-        usage: resource.struct_rusage
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        sys.exit(f"{' '.join(command)} failed")
-    return usage
+# A child's highest RSS starts as its parent's, so a small parent comes between.
+USAGE_PROBE = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+
+
+def usage_of(*command: str) -> tuple[float, int]:
+    """Its CPU time, and the highest RSS of any of its processes, in bytes."""
+    *_, seconds, peak = run(sys.executable, "-S", "-c", USAGE_PROBE, *command).split()
+    return float(seconds), int(peak) * KIB
 
 
 def instructions(launcher: list[str], command: list[str]) -> int:

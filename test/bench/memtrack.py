@@ -55,9 +55,10 @@ def instructions_a_pair(contender: str, threads: int, pairs: int) -> float:
 
 
 def nanoseconds_a_pair(contender: str, threads: int, pairs: int) -> float:
-    usage = usage_of(*launcher_of(contender), CONTENDERS[contender][0], str(pairs), str(threads))
+    program = CONTENDERS[contender][0]
+    seconds, _ = usage_of(*launcher_of(contender), program, str(pairs), str(threads))
     require_dump(contender, threads)
-    return (usage.ru_utime + usage.ru_stime) * 1e9 / pairs
+    return seconds * 1e9 / pairs
 
 
 def compare(options: Options, threads: int) -> None:

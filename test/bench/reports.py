@@ -19,8 +19,7 @@ DIFF = ["diff", f"{RECORDING}@1s", f"{RECORDING}@end", "-o", "diff.txt"]
 
 def show(stacks: str, output: str, *command: str) -> tuple[float, float]:
     """Returns the seconds and the mebibytes."""
-    usage = usage_of(*command)
-    seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * KIB
+    seconds, peak = usage_of(*command)
     size = tables.mebibytes(Path(command[-1]).stat().st_size) if output == "HTML" else ""
     tables.row(stacks, output, f"{seconds:.1f} s", tables.mebibytes(peak), size)
     return seconds, peak / MIB

@@ -62,6 +62,8 @@ static const struct {
     {"a sample that", SAMPLE(32, .slot = 1, .heap = 1, .widening = MAX_WIDENING + 1)},
     {"a sample that", SAMPLE(40, .slot = 1, .heap = 1, .depth = 3)},
     {"a sample that", SAMPLE(MAX_RECORD_SIZE, .slot = 1, .heap = 1, .depth = MAX_DEPTH + 1)},
+    {"a sample that", {.sample = {{32, RECORD_SAMPLE, SAMPLE_CONTINUED}, .slot = 1, .heap = 1}}},
+    {"a record of order", {.header = {32, RECORD_ORDER}}},
     {"not free", SAMPLE(32, .slot = 0, .heap = 1)},
     {"not free", SAMPLE(32, .slot = 3 + MOST_SKIPPED_SLOTS, .heap = 1)},
     {"unknown frame", SAMPLE(40, .slot = 1, .heap = 1, .depth = 1)},

@@ -17,6 +17,7 @@ daemon_unit_tests = [
   'report',
   'report_names',
   'seccomp',
+  'shard_merge',
   'text',
   'text_file',
   'translator',

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "daemon/analysis/totals/flame.h"
+#include "daemon/analysis/totals/ranking.h"
+#include "daemon/analysis/totals/shown_site.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
 #include "daemon/profile/history.h"
@@ -381,6 +383,58 @@ START_TEST(an_empty_profile_says_why)
     assert_has(summary(), "too few bytes for an interval of 4.00 KiB");
 }
 
+// Returns each row as text. The stacks have the user's code, libraries and allocators anywhere.
+static char *list_sites(const struct selection *selection, uint32_t callers)
+{
+    struct memory_stream text;
+    struct call_tree tree;
+
+    memory_stream_open(&text);
+    call_tree_init_sites(&tree, selection, 0, callers);
+    struct ranking ranking = ranking_of_stacks(&tree, &selection->heaps.items[0], METRIC_ALLOCATED,
+                                               SHOWN_CALLERS, SIZE_MAX);
+    array_for_each (row, &ranking.rows) {
+        struct shown_site site = shown_site_make(&tree, row->id, SHOWN_CALLERS);
+        for (size_t i = 0; i < site.count; i++)
+            fprintf(text.stream, "%s ", site.frames[i].name);
+        fprintf(text.stream, "%.0f\n", row->tally.bytes);
+        shown_site_free(&site);
+    }
+    array_free(&ranking.rows);
+    call_tree_free(&tree);
+    memory_stream_close(&text);
+    return text.bytes;
+}
+
+START_TEST(a_tree_of_the_nearest_callers_ranks_sites_as_the_whole_tree_does)
+{
+    static const char *const names[] = {"parse",  "render", "load", "std::vector<int>::push_back",
+                                        "malloc", "strdup"};
+    struct selection selection;
+    struct error error;
+
+    add_heap("h", 1);
+    for (uint64_t i = 0; i < 3000; i++) {
+        uint32_t node = 0;
+        for (uint64_t depth = 0; depth < i % 12; depth++)
+            node = call(node, names[hash_pair(i, depth) % COUNT_OF(names)]);
+        struct tally block = tally_of_sample(1 + hash_pair(i, 99) % 1000000, 1);
+        profile_set_totals(profile, profile_site(profile, &(struct profile_site){0, node}),
+                           &(struct site_totals){block});
+    }
+    query.keeps_all_frames = _i;
+    query.has_metric = true;
+    query.metric = METRIC_ALLOCATED;
+    ck_assert_int_eq(selection_make(&selection, profile, &query, &error), 0);
+
+    char *whole = list_sites(&selection, WHOLE_STACKS);
+    output = list_sites(&selection, SHOWN_CALLERS);
+    ck_assert_uint_gt(strlen(whole), 1000);
+    ck_assert(strcmp(output, whole) == 0);
+    free(whole);
+    selection_free(&selection);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -402,4 +456,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, requested_bytes_are_set_beside_capacity_and_rss);
     tcase_add_test(tests, the_summary_tells_what_went_wrong);
     tcase_add_test(tests, an_empty_profile_says_why);
+    tcase_add_loop_test(tests, a_tree_of_the_nearest_callers_ranks_sites_as_the_whole_tree_does, 0,
+                        2);
 }

@@ -178,17 +178,17 @@ START_TEST(a_leak_spread_over_many_stacks_is_one_suspect)
     ck_assert_double_eq_tol(trends.suspects.items[0].rate, 20 * BLOCK, 0.25 * 20 * BLOCK);
 }
 
-// Snapshots thin out as a run goes on, so each stack's lowest point in a period rises.
+// A stack's lowest point in a period is the higher, the fewer snapshots that has. The last has one.
 START_TEST(busy_stacks_of_one_line_whose_sum_is_level_are_no_suspect)
 {
     struct tally sample = tally_of_sample(BLOCK, 1);
 
     add_sites(SITES, "allocate");
     profile->heaps.items[0].interval = 1;
-    for (int step = 0; step < STEPS / 3; step++) {
+    while (profile->duration < 10 * SECOND) {
         for (uint32_t site = 0; site < SITES; site++)
             step_site(site, (struct habit){3, 1}, &sample);
-        end_step(SECOND / 50 + profile->duration / 10);
+        end_step((uint64_t)(SECOND / 100 * exp(0.4 * (double)profile->duration / SECOND)));
     }
     ck_assert_uint_eq(count_suspects(), 0);
 }

@@ -1,5 +1,7 @@
 """The rules of <heaptap/heap_profile.h>, as a program sees them."""
 
+import platform
+
 import pytest
 
 from harness import ROOT, TRANSPORTS, compile_program, program_source, record, run, tool
@@ -83,6 +85,17 @@ def test_block_ids_are_64_bits_per_heap_and_a_reused_one_replaces_its_block(prog
     assert profile.total("first@", "inuse_space") == 5 * 10
     assert profile.total("second@", "alloc_space") == 5 * (5 << 30)
     assert profile.total("second@", "inuse_space") == 0
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("flags", ["-O0", "-O2 -fPIC", "-Os -masm=intel", "-DHEAPTAP_NO_INLINE"])
+def test_reports_and_their_sites_are_the_same_inline_or_not(compiler, flags):
+    if "masm" in flags and platform.machine() != "x86_64":
+        pytest.skip("that is x86-64's syntax")
+    built = compile_program("reallocating.c", *flags.split(), libheaptap=True, compiler=compiler)
+    samples = [each for each in record(built, "sampled").samples if each.labels["heap"] == "pool"]
+    assert sum(sample.values["inuse_space"] for sample in samples) == 21107
+    assert not any("AHeap" in sample.functions[0] for sample in samples)
 
 
 def test_a_heap_works_before_main(program):

@@ -435,6 +435,34 @@ def test_a_late_session_misses_nothing_of_a_quiet_service(python, by):
     assert finish(service).returncode == 0
 
 
+def test_a_session_wakes_hooks_that_the_standard_tracemalloc_has_wrapped(python):
+    service = start_service(python, "import", """
+        import os, tracemalloc
+        kept = []
+        def handle():
+            return bytes(400)
+        while os.write(1, b"ready\\n") and (order := os.read(0, 2)):
+            if order == b"h\\n":
+                kept[:] = [handle() for _ in range(1000)][:3]
+            else:
+                (tracemalloc.stop if tracemalloc.is_tracing() else tracemalloc.start)()
+    """)
+    start_daemon()
+    read_until(service.stdout, "ready")
+
+    def order(*letters):
+        for letter in letters:
+            print(letter, file=service.stdin, flush=True)
+            read_until(service.stdout, "ready")
+
+    for _ in range(3):
+        order("h", "t")
+        session = start_session("-p", service.pid)
+        order("h", "h")
+        assert live(session.stop(), "handle") == 3 * (400 + HEADER)
+    assert finish(service).returncode == 0
+
+
 def test_without_the_option_python_is_a_c_program(python):
     assert record(python.path, write_script(ONE_BLOCK), interval=COARSE).heaps == {"libc.malloc"}
 

@@ -212,3 +212,25 @@ def test_further_sessions_leave_no_mappings_or_descriptors_behind(transport):
     assert len({mapped_size_after_a_session() for _ in range(5)}) == 1
     assert descriptors(puppet.pid) == {"0", "1", "2"}
     wait_until(lambda: len(descriptors(daemon.pid)) <= idle_count)
+
+
+def test_a_process_that_has_slept_is_heard_when_it_wakes_and_when_it_runs_another_program():
+    def let_it_sleep():
+        since = listing("sessions")[0]["seconds"]
+        wait_until(lambda: listing("sessions")[0]["seconds"] > since + 1.1)
+
+    start_daemon()
+    puppet = Puppet()
+    session = start_session("-p", puppet.pid)
+    puppet.allocate("site_a")
+    let_it_sleep()
+
+    samples = listing("sessions")[0]["samples"]
+    puppet.allocate("site_a")
+    wait_until(lambda: listing("sessions")[0]["samples"] == samples + 1)
+    let_it_sleep()
+    puppet.exec("successor")
+    wait_until(lambda: puppet.churn("site_c", 1))
+    puppet.allocate("site_b")
+    profile = session.stop()
+    assert [profile.total(site, "alloc_objects") for site in ("site_a", "site_b")] == [2, 1]

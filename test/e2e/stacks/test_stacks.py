@@ -140,6 +140,13 @@ def test_the_cached_walk_equals_libunwinds(program, arguments):
     Oracle().assert_walks_agree(program, *arguments.split())
 
 
+@pytest.mark.parametrize("compiler, flag", BUILDS.values(), ids=BUILDS)
+def test_a_walk_reuses_only_what_is_still_true_of_the_last(compiler, flag):
+    oracle = Oracle()
+    oracle.assert_walks_agree(compile_program("trails.c", flag, compiler=compiler), least=20_000)
+    assert oracle.reused > 10_000 or platform.machine() != "x86_64"
+
+
 def test_the_cached_walk_equals_libunwinds_in_sqlite():
     script = (WORKLOADS / "index.sql").read_text().replace("300000", "2000")
     Oracle().assert_walks_agree(tool("sqlite3"), ":memory:", stdin=script, least=1000)

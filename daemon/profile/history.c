@@ -123,3 +123,38 @@ void history_thin(struct profile *profile)
             return;
     }
 }
+
+struct heap_history *heap_histories_make(const struct profile *profile)
+{
+    struct heap_history *histories = memory_zeroed(profile->heaps.count, sizeof *histories);
+
+    for (size_t i = 0; i < profile->snapshots.count; i++) {
+        array_for_each (change, &profile->snapshots.items[i].changes) {
+            struct heap_history *history = &histories[profile->sites.items[change->site].heap];
+            while (history->ends.count <= i)
+                *array_push(&history->ends) = (uint32_t)history->changes.count;
+            *array_push(&history->changes) = change;
+            history->ends.items[i]++;
+        }
+    }
+    return histories;
+}
+
+void heap_histories_free(struct heap_history *histories, const struct profile *profile)
+{
+    for (size_t i = 0; histories && i < profile->heaps.count; i++) {
+        array_free(&histories[i].changes);
+        array_free(&histories[i].ends);
+    }
+    free(histories);
+}
+
+struct change_range heap_history_at(const struct heap_history *history, size_t snapshot)
+{
+    if (snapshot >= history->ends.count)
+        return (struct change_range){0};
+
+    uint32_t start = snapshot ? history->ends.items[snapshot - 1] : 0;
+    return (struct change_range){history->changes.items + start,
+                                 history->ends.items[snapshot] - start};
+}

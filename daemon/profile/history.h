@@ -1,4 +1,4 @@
-// A profile's snapshots: taking them, and thinning them as they age.
+// A profile's snapshots: taking them, thinning them as they age, and dividing them among heaps.
 #pragma once
 
 #include "daemon/profile/profile.h"
@@ -18,3 +18,20 @@ enum {
     HISTORY_CHANGES = 1000000,
     HISTORY_FEWEST = 12,
 };
+
+// One heap's changes, so that each of many processes can be followed without reading the others'.
+struct heap_history {
+    ARRAY(const struct snapshot_change *) changes;
+    ARRAY(uint32_t) ends; // of each snapshot's, up to the last that has any
+};
+
+// One for each of the profile's heaps. They last while its history does not change.
+struct heap_history *heap_histories_make(const struct profile *profile);
+void heap_histories_free(struct heap_history *histories, const struct profile *profile); // or NULL
+
+struct change_range {
+    const struct snapshot_change **items;
+    size_t count;
+};
+
+struct change_range heap_history_at(const struct heap_history *history, size_t snapshot);

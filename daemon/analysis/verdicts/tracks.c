@@ -6,6 +6,7 @@
 #include "daemon/analysis/totals/ranking.h"
 #include "daemon/base/memory.h"
 #include "daemon/base/units.h"
+#include "daemon/profile/history.h"
 
 enum { FEWEST_SNAPSHOTS = 6, FEWEST_CHANGES = 3, LAST_POINT = GROWTH_POINTS - 1 };
 
@@ -43,6 +44,12 @@ struct search {
     track_list *followed;
     struct tally *live; // of each of those, as far as the history has been read
 };
+
+static struct change_range changes_in(const struct search *search, size_t snapshot)
+{
+    size_t heap = (size_t)(search->part->heap - search->selection->profile->heaps.items);
+    return heap_history_at(&search->tracks->histories[heap], snapshot);
+}
 
 static size_t snapshots_by(const struct profile *profile, uint64_t time)
 {
@@ -91,14 +98,13 @@ static bool plan_periods(struct search *search)
 // that replaces its blocks would seem to grow.
 static void find_sites(struct search *search)
 {
-    const struct profile *profile = search->selection->profile;
-    size_t heap = (size_t)(search->part->heap - profile->heaps.items);
-
     for (size_t i = search->first; i < search->counts[LAST_POINT]; i++) {
-        array_for_each (change, &profile->snapshots.items[i].changes) {
+        struct change_range range = changes_in(search, i);
+        array_for_each (each, &range) {
+            const struct snapshot_change *change = *each;
             struct site_state *state = &search->tracks->sites[change->site];
             if (!state->last) {
-                if (profile->sites.items[change->site].heap != heap || !(change->live.bytes > 0))
+                if (!(change->live.bytes > 0))
                     continue;
                 *array_push(&search->sites) = change->site;
             }
@@ -218,8 +224,10 @@ static void add_births(struct growth_level *born, const struct tally *before,
 static void replay(const struct search *search, size_t index)
 {
     static const struct snapshot_change nothing;
+    struct change_range range = changes_in(search, index);
 
-    array_for_each (change, &search->selection->profile->snapshots.items[index].changes) {
+    array_for_each (each, &range) {
+        const struct snapshot_change *change = *each;
         struct site_state *state = &search->tracks->sites[change->site];
         if (!state->track)
             continue;
@@ -242,8 +250,10 @@ static void lower_level(struct growth_level *level, const struct tally *live)
 
 static void lower_levels(const struct search *search, size_t index, int level)
 {
-    array_for_each (change, &search->selection->profile->snapshots.items[index].changes) {
-        uint32_t number = search->tracks->sites[change->site].track;
+    struct change_range range = changes_in(search, index);
+
+    array_for_each (change, &range) {
+        uint32_t number = search->tracks->sites[(*change)->site].track;
         if (number)
             lower_level(&search->followed->items[number - 1].series.levels[level],
                         &search->live[number - 1]);
@@ -328,9 +338,11 @@ bool tracks_follow(struct tracks *tracks, const struct heap_part *part)
     tracks->all.count = 0;
     if (!plan_periods(search))
         return false;
-    if (!tracks->sites)
-        tracks->sites =
-            memory_zeroed(search->selection->profile->sites.count + 1, sizeof *tracks->sites);
+    if (!tracks->sites) {
+        const struct profile *profile = search->selection->profile;
+        tracks->sites = memory_zeroed(profile->sites.count + 1, sizeof *tracks->sites);
+        tracks->histories = heap_histories_make(profile);
+    }
 
     find_sites(search);
     assign_sites(search);
@@ -356,4 +368,5 @@ void tracks_free(struct tracks *tracks)
     end_search(tracks);
     array_free(&tracks->all);
     free(tracks->sites);
+    heap_histories_free(tracks->histories, tracks->tree->selection->profile);
 }

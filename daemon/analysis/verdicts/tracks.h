@@ -28,6 +28,7 @@ struct tracks {
     double capacity_rise;        // the heap's, at its mean pace, from the first period to the last
     struct site_state *sites;    // private
     struct search *search;       // likewise
+    struct heap_history *histories; // likewise
 };
 
 // Returns false if the process's history is too short to judge. The profile must have a snapshot.

@@ -362,7 +362,7 @@ static void draft_source(struct html_draft *draft, struct source *source)
         .draft = draft,
         .source = source,
         .least_weight = fmax(draft->least_weight, source->least_weight),
-        .stack_of_node = memory_zeroed(source->profile->nodes.count, sizeof(uint32_t)),
+        .stack_of_node = memory_untouched(source->profile->nodes.count, sizeof(uint32_t)),
         .page_site_of = memory_zeroed(source->profile->sites.count + 1, sizeof(uint32_t)),
     };
 

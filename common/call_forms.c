@@ -76,7 +76,7 @@ const struct call_form CALL_FORMS[] = {
     {CALL(clock_gettime), NEEDED_FOR_CLOCK, {IS(CLOCK_MONOTONIC)}},
 
     {CALL(prctl), 0, {IS(PR_SET_NAME)}},
-    {CALL(mmap), THREAD, {MAPPING(PROT_NONE, ANONYMOUS | MAP_STACK)}},
+    {CALL(mmap), THREAD | JOIN, {MAPPING(PROT_NONE, ANONYMOUS | MAP_STACK)}},
     {CALL(clone3), THREAD},
     {CALL(rseq), THREAD},
     {CALL(set_robust_list), THREAD},

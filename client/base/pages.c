@@ -66,7 +66,7 @@ void *pages_map(size_t size)
 bool pages_have_room(size_t size)
 {
     long result = system_call(SYS_mmap, NULL, size, PROT_NONE,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
 
     if (result >= 0)
         system_call(SYS_munmap, result, size);

@@ -2,6 +2,7 @@
 
 #include "client/session/presence.h"
 #include "client/session/shards.h"
+#include "client/stream/chunks.h"
 
 static bool can_inherit(void)
 {
@@ -85,8 +86,11 @@ bool heritage_open_live_set(const struct heritage *heritage)
 {
     if (heritage && heritage->is_forked && channel_status()->takes_heirs) {
         __auto_type claim = heritage->claim;
+
+        // It may be unable to map its shards' pool later, once it has limited itself.
         if (memcmp(&heritage->session_id, &session.config.session_id, sizeof(struct session_id)) !=
-            0)
+                0 ||
+            (shards_open() != 1 && !chunks_open()))
             claim.record =
                 (struct record_inherit){record_header_for(RECORD_INHERIT, sizeof claim.record)};
         if (channel_send(&session.channel, &claim.record.header) && claim.record.parent) {

@@ -140,6 +140,18 @@ static void note_activity(const struct shard *shard, uint64_t time)
         atomic_store_explicit(&session.channel.needs_order, needs_order, memory_order_relaxed);
 }
 
+// A signal handler may fork during the wait, and the child then has no such shard.
+static bool lock_if_open(struct shard *shard)
+{
+    if (!lock_acquire(&shard->lock, session_timeout))
+        return false;
+
+    bool is_open = shard->session != 0;
+    if (!is_open)
+        lock_release(&shard->lock);
+    return is_open;
+}
+
 bool shard_catch_up(struct shard *shard)
 {
     uint32_t number = shard->session;
@@ -153,8 +165,7 @@ bool shard_catch_up(struct shard *shard)
     }
     if (number == session_number() && is_due)
         session_poll();
-    if (number != session_number() ||
-        (shard != MAIN_SHARD && !lock_acquire(&shard->lock, session_timeout))) {
+    if (shard != MAIN_SHARD && (number != session_number() || !lock_if_open(shard))) {
         session_unlock_guarded();
         return false;
     }
@@ -240,7 +251,7 @@ static void send_deferred_frees(struct shard *shard)
 void shards_send_deferred_frees(void)
 {
     shards_for_each (shard, session.shards_with_deferred) {
-        if (shard != MAIN_SHARD && !lock_acquire(&shard->lock, session_timeout))
+        if (shard != MAIN_SHARD && !lock_if_open(shard))
             continue;
         if (channel_has_room(&session.channel, shard->live.shard, &shard->writer))
             send_deferred_frees(shard);

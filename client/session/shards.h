@@ -52,7 +52,8 @@ static inline bool shard_is_calm(const struct shard *shard, uint64_t size, uint6
 
 // For a locked shard that is not calm, or whose next record needs more of the journal: gets the
 // session's lock too, and sees to the channel. The shard is unlocked meanwhile. On false the
-// session has changed or a lock is stuck, and nothing is locked.
+// session has changed or a lock is stuck, and nothing is locked. The main shard stays locked, and
+// never fails.
 bool shard_catch_up(struct shard *shard);
 
 // The rest need the session's lock.

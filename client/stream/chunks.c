@@ -31,7 +31,8 @@ bool chunks_open(void)
 
     struct blocked_signals signals = system_block_signals();
     struct chunk_pool *start = forget_pool();
-    struct chunk_pool *whole = pages_resize(start, mapped_size, POOL_SIZE);
+    struct chunk_pool *whole =
+        pages_have_room(2 * (size_t)POOL_SIZE) ? pages_resize(start, mapped_size, POOL_SIZE) : NULL;
     if (whole) {
         pool_take(whole, 0);
         mapped_size = POOL_SIZE;

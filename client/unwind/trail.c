@@ -1,6 +1,9 @@
 #include "client/unwind/trail.h"
 
+#include "client/loader/module.h"
+#include "client/unwind/readable.h"
 #include "client/unwind/rule_cache.h"
+#include "client/unwind/unwinder.h"
 #include "common/text.h"
 
 struct trail_step {
@@ -8,7 +11,11 @@ struct trail_step {
     const struct frame *frame;
 };
 
+// A larger frame may be one that switches stacks.
+enum { LARGEST_VARIABLE_FRAME = 16 << 10 };
+
 static bool is_watched;
+static struct loaded_module libc;
 
 static inline struct trail_step step_at(const struct trail *trail, uint32_t depth)
 {
@@ -17,8 +24,10 @@ static inline struct trail_step step_at(const struct trail *trail, uint32_t dept
 }
 
 // The words that are compared may be stale, and memcheck would report each.
-void trail_start(void)
+void trail_start(uintptr_t address_in_libc)
 {
+    if (!module_find((const void *)address_in_libc, &libc))
+        libc = (struct loaded_module){0};
     for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
         is_watched |= map->l_name && text_matches("*/vgpreload_memcheck*", map->l_name);
 }
@@ -58,7 +67,8 @@ static inline struct mark *add_frame(struct mark *mark, struct trail_step step)
     }
     if (unlikely(rule.kind != RULE_PLAIN)) {
         uintptr_t own_bp = (uintptr_t)(cfa - rule.cfa_words);
-        if (rule.kind != RULE_FROM_BP || (bp && bp != own_bp))
+        if (rule.kind != RULE_FROM_BP || (bp && bp != own_bp) ||
+            cfa - step.sp > LARGEST_VARIABLE_FRAME / (int)sizeof *cfa)
             return NULL;
         bp = own_bp;
     }
@@ -66,14 +76,18 @@ static inline struct mark *add_frame(struct mark *mark, struct trail_step step)
     return mark;
 }
 
-// Only a stack that ends in an outermost frame, within the thread's own memory, has a trail.
+// Only a stack that starts where its process or its thread did has a trail. A fiber's may lie just
+// below a stack that has no guard page, and be unmapped later.
 static bool add_outermost(struct trail *trail, struct trail_step step)
 {
     uint64_t address =
         atomic_load_explicit(&step.frame->key, memory_order_relaxed) & ~KEY_NOT_PLAIN;
+    bool is_entry =
+        readable_is_process_entry((uintptr_t)step.sp) ||
+        (module_holds(&libc, (const void *)address) && !unwinder_is_fiber_entry(address));
 
     trail->marks[1] = (struct mark){step.sp - 1, address, 0, step.frame->number, 1};
-    return step.frame->rule.kind == RULE_OUTERMOST && !(address >> KEY_ADDRESS_BITS) &&
+    return is_entry && step.frame->rule.kind == RULE_OUTERMOST && !(address >> KEY_ADDRESS_BITS) &&
            (uintptr_t)step.sp <= this_thread.stack_high;
 }
 

@@ -39,7 +39,7 @@ struct trail {
 static_assert(sizeof(struct trail) <= SCRATCH_TRAIL_SIZE, "it fits in a scratch buffer");
 
 // Call it once, at start-up.
-void trail_start(void);
+void trail_start(uintptr_t address_in_libc);
 
 // Empties a trail, and makes it this thread's. Returns whether it can be used.
 bool trail_reset(struct trail *trail);

@@ -18,7 +18,7 @@ static struct lock lock;
 bool unwinder_start(void)
 {
     fiber_entry = libc_fiber_entry();
-    trail_start();
+    trail_start(fiber_entry);
     return stepper_start();
 }
 

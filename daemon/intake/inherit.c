@@ -295,6 +295,10 @@ static void adopt_blocks(struct intake *heir, const struct intake *parent)
 
     for (uint32_t slot = 0; slot < heir->blocks.count; slot++) {
         struct block *block = &heir->blocks.items[slot];
+
+        // Only a false claim has a block without its heap.
+        if (block->is_live && !heir->heaps[parent->sites.items[block->site].heap->id])
+            block->is_live = false;
         if (!block->is_live)
             continue;
 

@@ -81,6 +81,8 @@ void shared_pool_close(struct chunk_pool *pool)
 
 void shared_pool_release(struct merge *merge, uint64_t resident[CHUNKS / 64])
 {
+    if (getpagesize() > CHUNK_SIZE)
+        return; // the kernel would clear the next chunk too
     for (uint32_t i = 0; merge->pool && i < CHUNKS / 64; i++) {
         for (uint64_t idle = resident[i] & ~merge->used_chunks[i]; idle; idle &= idle - 1) {
             uint32_t chunk = 64 * i + (uint32_t)__builtin_ctzll(idle);

@@ -45,6 +45,10 @@ def test_a_child_inherits_the_blocks_of_every_shard(program):
         assert bytes_at("in_child", "live", "--pid", child["pid"]) == WORKERS * 30
 
 
+def test_a_child_that_limits_its_addresses_keeps_its_shards(program):
+    assert live(record_unharmed(program, "limited_child"), "in_child") == [30]
+
+
 def test_a_block_may_move_to_another_shard(program):
     profile = record_unharmed(program, "moves")
     assert live(profile, "held", "moved", "passing") == [

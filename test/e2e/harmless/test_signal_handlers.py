@@ -47,3 +47,7 @@ def test_a_child_forked_at_any_instruction_returns_into_the_sample(program, kind
     profile = record(program, "forks", kind, options=options)
     assert_exact_afterwards(profile)
     assert profile.total("pool@in_child", "alloc_space") == interruptions(profile) > 0
+
+
+def test_a_child_forked_in_the_free_of_a_range_returns_into_it(program):
+    assert_exact_afterwards(record(program, "forks_in_a_range", options=["--mmap", "--no-leaks"]))

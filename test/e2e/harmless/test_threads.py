@@ -92,6 +92,7 @@ def test_a_process_may_exit_while_its_threads_are_in_samples(threads, transport)
     ("minimal_stack", "nearly_fill_stack", 1),
     ("alternate_stack", "alternate_stack", 3),
     ("migrating_fibers", "fiber_main", 20),
+    ("adjoining_fibers", "fiber_main", 15),
 ])
 def test_a_sample_fits_a_small_stack_and_finds_its_callers(
     stacks, scenario, outer_frame, blocks, transport

@@ -168,3 +168,26 @@ SCENARIO(forks)
         is_forking = whole_reports == 1;
     go_on();
 }
+
+static void on_alarm(int number)
+{
+    (void)number;
+    fork_and_return();
+}
+
+// The range is too long to step through.
+SCENARIO(forks_in_a_range)
+{
+    pool = sampled_heap("pool");
+    for (uint64_t id = 1; id <= 200000; id++)
+        interrupted(pool, 16 * id, 16);
+    heaptap_free_range(pool, 0, 16);
+    signal(SIGALRM, on_alarm);
+    ualarm(500, 0);
+    heaptap_free_range(pool, 0, UINT64_MAX);
+    while (!interruptions)
+        continue;
+    if (is_child)
+        _exit(0);
+    go_on();
+}

@@ -1,8 +1,10 @@
 // Threads with arenas of their own, whose samples therefore go through different shards.
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <sys/resource.h>
 
 #include "scenario.h"
 
@@ -141,4 +143,27 @@ SCENARIO(obeys)
         if (order == 'e' || order == 'f')
             join_workers();
     }
+}
+
+static void *fork_and_limit(void *unused)
+{
+    held();
+    pid_t child = fork();
+    if (child == 0) {
+        char pages[64] = "";
+        REQUIRE(read(open("/proc/self/statm", O_RDONLY), pages, sizeof pages - 1) > 0);
+        rlim_t limit = strtoul(pages, NULL, 10) * getpagesize() + (4 << 20);
+        REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){limit, limit}) == 0);
+        in_child();
+        _exit(0);
+    }
+    await_success(child);
+    return unused;
+}
+
+SCENARIO(limited_child)
+{
+    held();
+    REQUIRE(pthread_create(threads, NULL, fork_and_limit, NULL) == 0);
+    pthread_join(threads[0], NULL);
 }

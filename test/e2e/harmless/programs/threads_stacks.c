@@ -98,6 +98,41 @@ SCENARIO(migrating_fibers)
     }
 }
 
+enum { FIBER_STACK = 256 << 10 };
+
+static void run_fiber_once(char *stack)
+{
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = FIBER_STACK};
+    makecontext(&fiber, fiber_main, 0);
+    for (int i = 0; i < 5; i++)
+        resume_fiber(NULL);
+}
+
+static void *drop_the_middle_stack(void *lowest)
+{
+    char *middle = (char *)lowest + FIBER_STACK;
+
+    run_fiber_once(lowest);
+    run_fiber_once(middle);
+    munmap(middle, FIBER_STACK);
+    run_fiber_once(lowest);
+    return NULL;
+}
+
+// No guard page shows where the thread's own stack ends and its two fibers' begin.
+SCENARIO(adjoining_fibers)
+{
+    char *stacks = guarded_stack((size_t)3 * FIBER_STACK);
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stacks + (size_t)2 * FIBER_STACK, FIBER_STACK);
+    REQUIRE(pthread_create(&thread, &attributes, drop_the_middle_stack, stacks) == 0);
+    pthread_join(thread, NULL);
+}
+
 static uint32_t heap;
 static atomic_int signals;
 

@@ -61,6 +61,14 @@ def show_cost(daemon: Daemon) -> None:
     show("daemon's RSS after the session", tables.mebibytes(memory(daemon.pid, "VmRSS")))
 
 
+def show_sleeping(daemon: Daemon, scale: Scale, interval: str) -> None:
+    before = cpu_seconds(daemon.pid)
+    time.sleep(scale.watch_s)
+    percent = 100 * (cpu_seconds(daemon.pid) - before) / scale.watch_s
+    show(f"daemon's CPU while they sleep, at {interval}", f"{percent:.1f}%")
+    tables.at_most(f"The daemon with {scale.processes} sleepers, at {interval}", percent, 1, "%")
+
+
 def many_processes(daemon: Daemon, scale: Scale) -> None:
     heading(f"{scale.processes} processes with {scale.stacks_per_process:,} stacks each")
     session = daemon.start("-n", "service", "-i", "1")
@@ -73,16 +81,19 @@ def many_processes(daemon: Daemon, scale: Scale) -> None:
             service.answer()
         daemon.heaptap("dump", session, "-o", "dump.heaptap")
 
-    before = cpu_seconds(daemon.pid)
-    time.sleep(scale.watch_s)
-    share = (cpu_seconds(daemon.pid) - before) / scale.watch_s
-    show("daemon's CPU while they sleep", f"{share:.1%}")
-    tables.at_most(f"The daemon with {scale.processes} sleeping processes", 100 * share, 1, "%")
+    show_sleeping(daemon, scale, "-i 1")
     with timed("stop"):
         daemon.heaptap("stop", session)
     show_cost(daemon)
     require("blocks", sum(blocks_by_stack(daemon.options, "leak")),
             scale.processes * scale.stacks_per_process)
+
+    session = daemon.start("-n", "service")
+    for service in services:
+        service.ask(f"grow {scale.stacks_per_process}")
+    daemon.heaptap("dump", session, "-o", "dump.heaptap")
+    show_sleeping(daemon, scale, "512 KiB")
+    daemon.heaptap("stop", session)
 
 
 def many_stacks(daemon: Daemon, scale: Scale) -> None:

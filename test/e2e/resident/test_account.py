@@ -125,7 +125,8 @@ def test_other_allocators_add_up_and_blame_the_survivors(allocator):
     assert account.of("[live blocks]", "dense_block") == approx(DENSE, rel=0.1)
     assert account.of("[freed but resident]") == approx(190_000 * 210, rel=0.2)
     guilty = account.of("pinned by]", "surviving_buffer")
-    assert guilty > 10 * account.of("pinned by]", "dense_block") and guilty > 20 * MIB
+    assert guilty > 10 * account.of("pinned by]", "dense_block")
+    assert guilty > 16 * MIB  # with no walk, only pages with a sample count: about half
 
 
 def test_a_custom_heap_is_shown_within_the_memory_that_it_is_carved_from():

@@ -34,7 +34,9 @@ def require(what: str, found: float, expected: float, tolerance: float = 0) -> N
 
 def require_bytes(options: Options, metric: str, expected: int, interval: int, slack: int) -> None:
     """Compares the total of all heaps. `slack` is how far `expected` itself may be off."""
-    found = sum(amount for _, amount in stacks(options, f"--metric={metric}", "--hide=."))
+    # With a heap named, memory that a program maps for itself, as g++ does, is no loss.
+    folded = stacks(options, f"--metric={metric}", "--hide=.", "--heap=*")
+    found = sum(amount for _, amount in folded)
     # No block adds more variance than its size times the interval. The second term covers the
     # skew of an estimate from few samples.
     error = math.sqrt(expected * interval) + interval

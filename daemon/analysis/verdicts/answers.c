@@ -204,10 +204,6 @@ static void add_heaps(struct answers *answers, struct answer of[QUESTION_COUNT],
     }
     free(is_runtime);
     call_tree_free(&tree);
-
-    array_for_each (heap, &selection->heaps)
-        if (!heap->is_covered && heap->has_figures)
-            add_trends(answers, of, heap);
 }
 
 // A leak that is known comes before one that is suspected, and that before what may be neither.
@@ -230,6 +226,11 @@ void answers_make(struct answers *answers, const struct selection *selection)
     *answers = (struct answers){0};
     for (enum question question = 0; question < QUESTION_COUNT; question++)
         of[question] = (struct answer){question, selection};
+
+    // These need much memory for a while, so they come before the views, which keep theirs.
+    array_for_each (heap, &selection->heaps)
+        if (!heap->is_covered && heap->has_figures)
+            add_trends(answers, of, heap);
 
     answers->has_resident =
         derive(&answers->resident, &answers->resident_query, selection, DERIVED_RESIDENT);

@@ -78,8 +78,10 @@ void session_want_accounts(struct session *session, bool is_demanded)
 // Snapshots read the RSS of the processes that are quiet.
 static void look_at_rss(struct client *client)
 {
-    uint64_t position = intake_figures(client->intake).position;
+    if (client->sleep.is_updated)
+        return;
 
+    uint64_t position = intake_figures(client->intake).position;
     if (position != client->accounts.seen_position)
         client->accounts.seen_rss = usage_rss(client->pid);
     client->accounts.seen_position = position;
@@ -110,7 +112,7 @@ static bool is_stale(const struct client *client, uint64_t time)
 
 static bool is_settled(const struct client *client)
 {
-    return !client->has_called_exec && !intake_claim(client->intake);
+    return client->sleep.is_asleep || (!client->has_called_exec && !intake_claim(client->intake));
 }
 
 // This and the next two return whether they have asked for an account.

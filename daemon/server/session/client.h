@@ -32,6 +32,7 @@ struct client {
     struct sleep {
         bool is_asleep;
         bool is_updated;       // the archive has it as it is
+        uint64_t next_check;   // before which it needs none
         uint64_t presence_key; // as in `struct registry_entry`, once a search has seen it so
     } sleep;
     uint64_t cpu_time;

@@ -111,14 +111,17 @@ static uint64_t ring_share(const struct session *session)
 // theirs, and the session's rings together stay within a few times the largest.
 void session_tend_rings(struct session *session)
 {
+    uint64_t time = session_time(session);
     uint64_t total = 0;
 
     array_for_each (client, &session->clients)
         total += (*client)->ring.tail - (*client)->upkeep.last_tail;
     array_for_each (each, &session->clients) {
         struct client *client = *each;
-        uint64_t pace = client->ring.tail - client->upkeep.last_tail;
+        if (time < client->sleep.next_check)
+            continue;
 
+        uint64_t pace = client->ring.tail - client->upkeep.last_tail;
         client->upkeep.last_tail = client->ring.tail;
         client->upkeep.is_kept =
             pace > client->ring.size / 4 && pace > total / (MOST_KEPT_RINGS + 1);

@@ -6,6 +6,23 @@
 #include "daemon/process/descriptor.h"
 #include "daemon/server/session/internal.h"
 
+// Well within the time for which a client waits for a heartbeat.
+static const uint64_t LONGEST_SLEEPERS_GAP = 2 * SECOND;
+
+static void check_clients(struct session *session, uint64_t time)
+{
+    uint64_t gap = clamp(session->clients.count * 8 * GAP_PER_CLIENT, 0, LONGEST_SLEEPERS_GAP);
+
+    array_for_each (each, &session->clients) {
+        struct client *client = *each;
+        if (time < client->sleep.next_check)
+            continue;
+        client_check_state(client, time);
+        if (client->sleep.is_asleep)
+            client->sleep.next_check = time + gap;
+    }
+}
+
 static void on_timer(evutil_socket_t fd, short events, void *argument)
 {
     struct session *session = argument;
@@ -21,8 +38,7 @@ static void on_timer(evutil_socket_t fd, short events, void *argument)
         session->next_check = time + CHECK_PERIOD + session->clients.count * GAP_PER_CLIENT;
         session_tend_rings(session);
         session_tend_estates(session, time);
-        array_for_each (client, &session->clients)
-            client_check_state(*client, time);
+        check_clients(session, time);
         if (!session->options.is_launch && session_has_outlived_targets(session)) {
             session_stop(session, "its processes ended");
             return;

@@ -44,7 +44,6 @@ __attribute__((returns_nonnull)) static inline void *array_extend_untyped(void *
 
     char *first = array.items + array.count * size;
     array.count += added;
-    memcpy((char *)any_array + offsetof(__typeof__(array), count), &array.count,
-           sizeof array.count);
+    memcpy(any_array, &array, sizeof array);
     return memset(first, 0, added * size);
 }

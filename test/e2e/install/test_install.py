@@ -74,7 +74,8 @@ def test_a_binary_linked_against_unversioned_symbols_binds(preload):
     Path("stub.c").write_text("".join(f"void {name}(void) {{}}\n" for name in public_functions()))
     library = compile_program(Path("stub.c").resolve(), "-shared", output="libheapprofd.so")
     program = compile_program(
-        THREE_HEAPS, f"-I{INCLUDE}", "-DHEAPTAP_NO_INLINE", "-L.", "-lheapprofd", "-Wl,-rpath,$ORIGIN"
+        THREE_HEAPS, f"-I{INCLUDE}", "-DHEAPTAP_NO_INLINE", "-L.", "-lheapprofd",
+        "-Wl,-rpath,$ORIGIN",
     )
     assert "AHeapInfo_create" in symbols(program, "--dynamic")
 

@@ -3,7 +3,6 @@
 
 #include <stddef.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define ARRAY(type)      \
     struct {             \
@@ -28,22 +27,5 @@
     for (__typeof__((array)->items + 0)(item) = (array)->items; \
          (item) && (item) < (array)->items + (array)->count; (item)++)
 
-// Makes room for `added` more items.
-void array_grow_untyped(void *any_array, size_t size, size_t added);
-
-__attribute__((returns_nonnull)) static inline void *array_extend_untyped(void *any_array,
-                                                                          size_t size, size_t added)
-{
-    ARRAY(char) array;
-    memcpy(&array, any_array, sizeof array);
-
-    if (!array.items || added > array.capacity - array.count) {
-        array_grow_untyped(any_array, size, added);
-        memcpy(&array, any_array, sizeof array);
-    }
-
-    char *first = array.items + array.count * size;
-    array.count += added;
-    memcpy(any_array, &array, sizeof array);
-    return memset(first, 0, added * size);
-}
+__attribute__((returns_nonnull)) void *array_extend_untyped(void *any_array, size_t size,
+                                                            size_t added);

@@ -54,7 +54,11 @@ void call_tree_free(struct call_tree *tree)
 
 static uint32_t add_node(struct call_tree *tree, uint32_t parent, uint32_t frame)
 {
-    *array_push(&tree->nodes) = (struct call_node){.parent = parent, .frame = frame};
+    // Each frame of a stack that is laid out comes here, so it is worth sparing the call.
+    bool has_room = tree->nodes.count < tree->nodes.capacity;
+
+    *(has_room ? &tree->nodes.items[tree->nodes.count++] : array_push(&tree->nodes)) =
+        (struct call_node){.parent = parent, .frame = frame};
     return (uint32_t)tree->nodes.count - 1;
 }
 
@@ -139,9 +143,12 @@ static struct visit lay_out(struct call_tree *tree, uint32_t root, uint32_t stac
 {
     const struct profile_node *stacks = tree->selection->profile->nodes.items;
     struct visit visit = {.node = root};
+    size_t depth = 0;
 
-    for (; stack; stack = stacks[stack].parent)
-        *array_push(&tree->path) = stack;
+    for (uint32_t at = stack; at; at = stacks[at].parent)
+        depth++;
+    for (uint32_t *next = array_extend(&tree->path, depth); stack; stack = stacks[stack].parent)
+        *next++ = stack;
     while (tree->path.count) {
         size_t first = tree->nodes.count;
         stack = tree->path.items[--tree->path.count];
